@@ -1,0 +1,1 @@
+"""The `tangentscope` command: it parses arguments and puts the parts together."""

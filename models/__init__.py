@@ -1,0 +1,1 @@
+"""Networks, their prompts, their checkpoints and their training."""

@@ -1,0 +1,84 @@
+"""Checkpoints by name: the bundled ones, then the user's. Folders are read on every call."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from ..errors import CheckpointError, NotFoundError, RequestError
+from ..storage import home
+from .card import ModelCard
+from .header import read_header
+
+BUNDLED = Path(__file__).parent / "weights"
+SUFFIX = ".safetensors"
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+def check_name(name: str) -> str:
+    """Refuse a name that is unsafe as a file's, or that would hide a bundled model."""
+    if not _NAME.fullmatch(name):
+        raise RequestError(
+            f"a model's name is up to 64 letters, digits, '_', '.' and '-', got {name[:80]!r}"
+        )
+    if (BUNDLED / f"{name}{SUFFIX}").exists():
+        raise RequestError(f"{name!r} is a bundled model; choose another name")
+    return name
+
+
+def user_path(name: str) -> Path:
+    return home() / "models" / f"{check_name(name)}{SUFFIX}"
+
+
+def default_name(equation: str) -> str:
+    """An equation's default model has its name, so a first model takes that."""
+    return f"{equation}-custom" if (BUNDLED / f"{equation}{SUFFIX}").exists() else equation
+
+
+def paths() -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for folder in (BUNDLED, home() / "models"):
+        for path in sorted(folder.glob(f"*{SUFFIX}"), key=lambda path: path.stem):
+            if _NAME.fullmatch(path.stem):
+                found.setdefault(path.stem, path)
+    return found
+
+
+def cards() -> list[ModelCard]:
+    """One broken file does not hide the others; asking for it by name gives its error."""
+    found = []
+    for path in paths().values():
+        try:
+            found.append(card_of_file(path))
+        except CheckpointError as error:
+            logging.getLogger(__name__).warning("%s", error)
+    return found
+
+
+def find(name: str, also: Iterable[str] = ()) -> Path:
+    """`also` holds the names of models that are not files, for the error's list."""
+    known = paths()
+    if name not in known:
+        choices = ", ".join([*known, *also])
+        raise NotFoundError(f"unknown model {name[:80]!r}; choose from {choices}")
+    return known[name]
+
+
+def card_of_file(path: Path) -> ModelCard:
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise CheckpointError(f"cannot read {path.name}: {error.strerror}") from None
+    return _read_card(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=256)
+def _read_card(path: Path, identity: tuple[int, ...]) -> ModelCard:
+    header = read_header(path)
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    bundled = path.parent == BUNDLED
+    return ModelCard.of_checkpoint(path.stem, sha256, "bundled" if bundled else "user", header)

@@ -1,0 +1,52 @@
+"""A checkpoint's description, which can be read without loading torch."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from ..errors import CheckpointError
+from .task import Task
+
+FORMAT_VERSION = 1
+METADATA_KEY = "tangentscope"
+
+
+class Header(BaseModel):
+    """Stored as JSON under the key `tangentscope` of the safetensors metadata."""
+
+    format_version: int = FORMAT_VERSION
+    architecture: str
+    config: dict[str, Any]
+    task: Task
+    training: dict[str, Any] = {}
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+def read_header(path: Path) -> Header:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            text = (file.metadata() or {}).get(METADATA_KEY)
+    except (SafetensorError, OSError) as error:
+        raise CheckpointError(f"{path.name} is not a whole safetensors file: {error}") from None
+    if text is None:
+        raise CheckpointError(
+            f"{path.name} holds weights but no tangentscope header; build its model yourself "
+            "and pass that as `model`"
+        )
+    try:
+        version = _Versioned.model_validate_json(text).format_version
+        if version > FORMAT_VERSION:
+            raise CheckpointError(
+                f"{path.name} has format version {version}, and this tangentscope reads up to "
+                f"{FORMAT_VERSION}; upgrade tangentscope"
+            )
+        return Header.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise CheckpointError(f"{path.name} has a broken header: {place} {first['msg']}") from None

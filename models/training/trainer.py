@@ -1,0 +1,153 @@
+"""The training loop, and the file that lets it resume."""
+
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Generator
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ...errors import CheckpointError, ModelError
+from ..checkpoint import build_network, save_checkpoint, save_tensors
+from ..device import bf16_is_faster
+from ..header import Header, read_header
+from ..network import Batch
+from ..task import Task
+from .data import Pool
+from .optimizers import build_optimizers, learning_rate
+from .recipe import Recipe
+
+_SECONDS_BETWEEN_SAVES = 30
+
+
+class Trainer:
+    """Trains into `path`. Until it ends, `path` plus `.resume` holds the run's state."""
+
+    def __init__(
+        self, task: Task, recipe: Recipe, path: Path, device: torch.device, *, compiled: bool
+    ) -> None:
+        self.task, self.recipe, self.path, self.device = task, recipe, path, device
+        self.resume_path = path.with_name(path.name + ".resume")
+        self.step, self.seconds, self.loss = 0, 0.0, 0.0
+        self._pool: Pool | None = None
+        self._header = Header(architecture=recipe.architecture, config=recipe.config, task=task)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(recipe.seed)
+            self.network = build_network(self._header).to(device)
+        self.optimizers = build_optimizers(self.network, recipe)
+        self.bf16 = bf16_is_faster(device)
+        self._compiled = torch.compile(self.network.loss, dynamic=False) if compiled else None
+        if self.resume_path.exists():
+            self._resume()
+
+    @property
+    def done(self) -> float:
+        """The share of the run that is over: of its steps or of its minutes, whichever is more."""
+        by_time = self.seconds / (60 * self.recipe.minutes) if self.recipe.minutes else 0.0
+        return min(1.0, max(self.step / self.recipe.steps, by_time))
+
+    def seconds_per_step(self) -> float:
+        """Timed on made-up data, with no effect on the run."""
+        recipe, n = self.recipe, self.task.n
+        demos, queries = (torch.ones(recipe.batch, k, n) for k in (recipe.demos, recipe.queries))
+        seen = torch.full(queries.shape[:2], recipe.demos)
+        for _ in range(2):  # the first pass compiles
+            start = time.perf_counter()
+            self._backward(Batch(demos, demos + 1, queries, queries + 1, seen)).item()
+        return time.perf_counter() - start
+
+    def prepare(self, on_solved: Callable[[int], None] = lambda _: None) -> Pool:
+        """Solve the training pairs, unless that is done."""
+        self._pool = self._pool or Pool(self.task, self.recipe, on_solved)
+        return self._pool
+
+    def run(self, *, half: bool = False) -> Generator[int, None, None]:
+        """Yield after each step. Closing the iterator saves the state; its end, the checkpoint."""
+        pool = self.prepare()
+        saved_at = self.seconds
+        while self.done < 1:
+            self._advance(pool.batch(self.step))
+            if self.seconds - saved_at > _SECONDS_BETWEEN_SAVES:
+                self._save_state()
+                saved_at = self.seconds
+            try:
+                yield self.step
+            except GeneratorExit:
+                self._save_state()
+                raise
+        save_checkpoint(self.path, self._describe(), self.network, half=half)
+        self.resume_path.unlink(missing_ok=True)
+
+    def _advance(self, batch: Batch) -> None:
+        start = time.perf_counter()
+        loss = self._backward(batch).item()
+        if not loss < float("inf"):
+            raise ModelError(f"the loss is {loss} at step {self.step}; lower the learning rate")
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
+        rate = learning_rate(self.recipe, self.step, self.done)
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+        self.step += 1
+        self.loss += (loss - self.loss) / min(self.step, 50)
+        self.seconds += time.perf_counter() - start
+
+    def _backward(self, batch: Batch) -> Tensor:
+        batch = Batch(*(part.to(self.device) for part in batch))
+        self.network.zero_grad()
+        try:
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+                loss = (self._compiled or self.network.loss)(batch)
+            torch.autograd.backward(loss)
+        except torch._dynamo.exc.TorchDynamoException as error:
+            cause = str(error).splitlines()[0]
+            warnings.warn(f"training without torch.compile: {cause}", stacklevel=1)
+            self._compiled = None
+            return self._backward(batch)
+        return loss
+
+    def _describe(self) -> Header:
+        training = {
+            "recipe": self.recipe.model_dump(),
+            "steps_done": self.step,
+            "seconds": round(self.seconds, 1),
+            "loss": self.loss,
+            "device": self.device.type,
+            "threads": torch.get_num_threads(),
+            "precision": "bf16" if self.bf16 else "full",
+            "torch": str(torch.__version__),
+        }
+        config = self.network.config.model_dump()
+        return self._header.model_copy(update={"config": config, "training": training})
+
+    def _save_state(self) -> None:
+        tensors = {f"network/{name}": w for name, w in self.network.state_dict().items()}
+        for which, optimizer in enumerate(self.optimizers):
+            for index, state in optimizer.state_dict()["state"].items():
+                tensors |= {f"{which}/{index}/{key}": value for key, value in state.items()}
+        save_tensors(self.resume_path, self._describe(), tensors)
+
+    def _resume(self) -> None:
+        header = read_header(self.resume_path)
+        if (header.task, Recipe(**header.training["recipe"])) != (self.task, self.recipe):
+            raise CheckpointError(
+                f"{self.resume_path} is an unfinished run with other settings; repeat its "
+                "command, choose another name, or delete that file"
+            )
+        self.step, self.seconds, self.loss = (
+            header.training[key] for key in ("steps_done", "seconds", "loss")
+        )
+        owners: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for name, tensor in safetensors.torch.load_file(self.resume_path).items():
+            owner, key = name.split("/", 1)
+            owners[owner][key] = tensor
+        self.network.load_state_dict(owners["network"])
+        for which, optimizer in enumerate(self.optimizers):
+            state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+            for name, tensor in owners[str(which)].items():
+                index, key = name.split("/")
+                state[int(index)][key] = tensor
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

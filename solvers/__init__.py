@@ -1,0 +1,1 @@
+"""The truth: each equation's solution and tangent operator, in float64."""

@@ -1,0 +1,142 @@
+"""u_t + u u_x = c u_xx, solved exactly by the Cole–Hopf transform.
+
+With U the antiderivative of the initial state and g = (x − y)/T, the weights
+w = softmax over y of −(T g²/2 + U(y))/2c give u(x, T) = Σ w g. The response to a
+perturbation with antiderivative V is −Σ w (g − u) V(y)/2c.
+"""
+
+from collections.abc import Callable
+from math import ceil, floor, sqrt, tanh
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+
+from . import fourier
+from .arrays import Array, Matrix, Spectrum, State, States
+from .equation import (
+    ACCURACY,
+    Linearization,
+    Parameter,
+    Solution,
+    Symmetry,
+    fronts,
+    relative_distance,
+    sine,
+)
+from .semilinear import SemilinearEquation
+
+# Past this many deviations of the heat kernel, weights are under 1e-12 of the largest.
+_REACH = 7.5
+_MAX_REFINEMENTS = 6
+
+
+class Burgers(SemilinearEquation):
+    """The semilinear parts are not used to solve; they give the tests a second method."""
+
+    name = "burgers"
+    title = "Burgers"
+    formula = "uₜ + u uₓ = c uₓₓ"
+    parameter = Parameter(
+        name="c",
+        meaning="viscosity",
+        default=0.02,
+        trained=(0.005, 0.05),
+        accepted=(0.001, 0.2),
+        logarithmic=True,
+    )
+    horizon = 0.25
+    base_states = {
+        "smooth": sine(0.7),
+        "steep": fronts(0.7 / tanh(1 / 0.22), 0.22),
+        "near_shock": fronts(0.7 / tanh(1 / 0.08), 0.08),
+    }
+    symmetries = (Symmetry(sign=-1, reflect=True),)
+
+    def linear(self, q: Array, eta: float) -> Spectrum:
+        return -eta * q**2
+
+    def nonlinear(self, u: Array, eta: float) -> Array:
+        return u * u / 2
+
+    def outer(self, q: Array, eta: float) -> Spectrum:
+        return -1j * q
+
+    def solve(
+        self, states: States, eta: float, horizon: float, *, accuracy: float = ACCURACY
+    ) -> Solution:
+        solved = [_converge(u, eta, horizon, lambda q: (q.solution,), accuracy) for u in states]
+        return Solution(np.array([parts[0] for parts, _ in solved]), max(e for _, e in solved))
+
+    def linearize(self, state: State, eta: float, horizon: float) -> Linearization:
+        (solution, jacobian), error = _converge(
+            state, eta, horizon, lambda q: (q.solution, q.jacobian()), ACCURACY
+        )
+        return Linearization(solution, jacobian, error)
+
+
+class _Quadrature:
+    """The Cole–Hopf sums on `refinement` nodes per grid cell."""
+
+    def __init__(self, state: State, viscosity: float, horizon: float, refinement: int) -> None:
+        self.n, self.viscosity = len(state), viscosity
+        self.size = size = self.n * refinement
+        spectrum = fourier.spectrum_on(state, size)
+        fine = fourier.values_of(spectrum, size)
+        mean = spectrum[0].real
+        spectrum[0] = 0
+        spectrum[1:] /= 1j * fourier.wavenumbers(size)[1:]
+        potential = fourier.values_of(spectrum, size) / (-2 * viscosity)
+
+        # Characteristics bound where a point's value can come from; diffusion blurs that.
+        blur = _REACH * sqrt(2 * viscosity * horizon)
+        self.first = floor((-horizon * fine.max() - blur) * size)
+        last = ceil((-horizon * fine.min() + blur) * size)
+        self.offsets = np.arange(self.first, last + 1) / size  # y − x
+        self.speeds = -self.offsets / horizon
+
+        unrolled = potential[np.arange(self.first, last + size) % size]
+        windows = sliding_window_view(unrolled, len(self.offsets))[::refinement]
+        weights = windows - (horizon * self.speeds**2 / 2 + mean * self.offsets) / (2 * viscosity)
+        weights -= weights.max(axis=1, keepdims=True)
+        # The floor keeps exp away from denormal numbers, which are slow.
+        self.weights = np.exp(np.maximum(weights, -80, out=weights), out=weights)
+        self.totals = self.weights.sum(axis=1)
+        self.solution: State = self.weights @ self.speeds / self.totals
+
+    def jacobian(self) -> Matrix:
+        n, size, count = self.n, self.size, len(self.offsets)
+        kernel = np.zeros((n, -(-count // size) * size))
+        kernel[:, :count] = self.weights * (self.solution[:, None] - self.speeds)
+        # A constant's antiderivative is y; that of mode q is periodic, so its sum folds.
+        constant = kernel[:, :count] @ self.offsets
+        q = fourier.wavenumbers(n)
+        modes = fft.rfft(kernel.reshape(n, -1, size).sum(axis=1))[:, : len(q)]
+        modes[:, 1:] *= 1j / q[1:] * np.exp(-1j * q[1:] * self.first / size)
+        modes[:, 0] = constant
+        by_offset = fft.irfft(modes, n) / (2 * self.viscosity * self.totals[:, None])
+        points = np.arange(n)
+        return np.take_along_axis(by_offset, (points - points[:, None]) % n, axis=1)
+
+
+def _converge(
+    state: State,
+    viscosity: float,
+    horizon: float,
+    result: Callable[[_Quadrature], tuple[Array, ...]],
+    accuracy: float,
+) -> tuple[tuple[Array, ...], float]:
+    """Start from the narrowest peak that the weights can have; refine until two sums agree."""
+    n = len(state)
+    slope = np.abs(np.diff(state, append=state[0])).max() * n
+    narrowest = sqrt(2 * viscosity / (1 / horizon + slope))
+    refinement = max(2, ceil((1 / narrowest + n / 2) / n))
+    previous = result(_Quadrature(state, viscosity, horizon, refinement))
+    for _ in range(_MAX_REFINEMENTS):
+        refinement += max(1, refinement // 2)
+        current = result(_Quadrature(state, viscosity, horizon, refinement))
+        error = max(map(relative_distance, previous, current))
+        if error <= accuracy / 10:
+            break
+        previous = current
+    return current, error

@@ -1,0 +1,85 @@
+"""Fourth-order exponential integrators for v' = L v + M N(v), with L and M diagonal."""
+
+from collections.abc import Callable
+from math import factorial
+
+import numpy as np
+
+from .arrays import Spectrum
+
+Nonlinear = Callable[[Spectrum], Spectrum]
+
+_STEPS_PER_TABLE = 64
+
+
+def integrate(
+    v: Spectrum, linear: Spectrum, outer: Spectrum, nonlinear: Nonlinear, time: float, steps: int
+) -> Spectrum:
+    scheme = etdrk4 if linear.real.any() else lawson_rk4
+    return scheme(v, linear, outer, nonlinear, time, steps)
+
+
+def etdrk4(
+    v: Spectrum, linear: Spectrum, outer: Spectrum, nonlinear: Nonlinear, time: float, steps: int
+) -> Spectrum:
+    """Krogstad's ETDRK4. Steps start short, because high modes die in an initial layer."""
+    lengths = time * np.diff(np.linspace(0, 1, steps + 1) ** 2)
+    for start in range(0, steps, _STEPS_PER_TABLE):
+        table = _krogstad_weights(lengths[start : start + _STEPS_PER_TABLE, None], linear, outer)
+        for half, full, a21, a32, a41, a43, b1, b23, b4 in table:
+            n1 = nonlinear(v)
+            stage = half * v + a21 * n1
+            n2 = nonlinear(stage)
+            n3 = nonlinear(stage + a32 * (n2 - n1))
+            v = full * v
+            n4 = nonlinear(v + a41 * n1 + a43 * n3)
+            v += b1 * n1 + b23 * (n2 + n3) + b4 * n4
+    return v
+
+
+def lawson_rk4(
+    v: Spectrum, linear: Spectrum, outer: Spectrum, nonlinear: Nonlinear, time: float, steps: int
+) -> Spectrum:
+    """RK4 in the frame that turns with L: pure dispersion then costs no steps of its own."""
+    half = np.exp(linear * time / steps / 2)
+    scaled = outer * time / steps
+    for _ in range(steps):
+        n1 = half * scaled * nonlinear(v)
+        v = half * v
+        n2 = scaled * nonlinear(v + 0.5 * n1)
+        n3 = scaled * nonlinear(v + 0.5 * n2)
+        n4 = scaled * nonlinear(half * (v + n3))
+        v = half * (v + (n1 + 2 * (n2 + n3)) * (1 / 6)) + n4 * (1 / 6)
+    return v
+
+
+def _krogstad_weights(lengths: Spectrum, linear: Spectrum, outer: Spectrum) -> Spectrum:
+    z = lengths * linear
+    (half, full), (half1, phi1), (half2, phi2), (_, phi3) = _phi(np.stack([z / 2, z]))
+    weights = [
+        half1 / 2,
+        half2,
+        phi1 - 2 * phi2,
+        2 * phi2,
+        phi1 - 3 * phi2 + 4 * phi3,
+        2 * phi2 - 4 * phi3,
+        4 * phi3 - phi2,
+    ]
+    scaled = lengths * outer
+    return np.stack([half, full, *(scaled * w for w in weights)], axis=1, dtype=complex)
+
+
+def _phi(z: Spectrum) -> tuple[Spectrum, Spectrum, Spectrum, Spectrum]:
+    """exp and φ1, φ2, φ3; by series near zero, where the recurrence cancels."""
+    small = np.abs(z) < 0.1
+    safe = np.where(small, 1, z)
+    exp = np.exp(z)
+    phi1 = (exp - 1) / safe
+    phi2 = (phi1 - 1) / safe
+    phi3 = (phi2 - 0.5) / safe
+    near = z[small]
+    series = np.polyval([1 / factorial(order) for order in range(10, 2, -1)], near)
+    phi3[small] = series
+    phi2[small] = 0.5 + near * series
+    phi1[small] = 1 + near * phi2[small]
+    return exp, phi1, phi2, phi3
