@@ -1,0 +1,1 @@
+"""A user's file or formula to one real periodic base state."""

@@ -1,0 +1,128 @@
+"""A typed formula in x to a base state. The text is parsed and walked, never executed."""
+
+import ast
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from ..errors import StateError
+from ..solvers.fourier import grid
+from .resampling import seam_notes
+from .state import BaseState
+
+FORMULA_POINTS = 2000
+MAX_LENGTH = 1000
+MAX_DEPTH = 100
+
+Function = Callable[..., np.ndarray]
+
+CONSTANTS = {"pi": np.pi, "e": np.e}
+# Each with its number of arguments.
+FUNCTIONS: dict[str, tuple[Function, int]] = {
+    "sin": (np.sin, 1),
+    "cos": (np.cos, 1),
+    "tan": (np.tan, 1),
+    "atan": (np.arctan, 1),
+    "sinh": (np.sinh, 1),
+    "cosh": (np.cosh, 1),
+    "tanh": (np.tanh, 1),
+    "sech": (lambda value: 1 / np.cosh(value), 1),
+    "exp": (np.exp, 1),
+    "log": (np.log, 1),
+    "sqrt": (np.sqrt, 1),
+    "abs": (np.abs, 1),
+    "sign": (np.sign, 1),
+    "floor": (np.floor, 1),
+    "min": (np.minimum, 2),
+    "max": (np.maximum, 2),
+    "where": (np.where, 3),
+}
+OPERATORS: dict[type[ast.AST], Function] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.UAdd: np.positive,
+    ast.USub: np.negative,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+ALLOWED = (
+    f"a formula may use numbers, x, {', '.join(CONSTANTS)}, + - * / % ^, < <= > >= "
+    f"and {', '.join(FUNCTIONS)}"
+)
+# Python's own ^ binds more loosely than +, so it is replaced before parsing.
+SPELLINGS = str.maketrans({"^": "**", "π": "pi", "−": "-", "×": "*", "·": "*"})
+PASTED_PREFIXES = re.compile(r"^u0?(\(x\))? ?=|\b(np|numpy|jnp|math|torch)\.(?=[a-z])")
+
+
+def evaluate_formula(text: str) -> BaseState:
+    """Sample text such as `0.5*sin(2*pi*x)` on [0, 1)."""
+    x = grid(FORMULA_POINTS)
+    with np.errstate(all="ignore"):
+        result = _evaluate(_parse(text), x, depth=0)
+    values = np.broadcast_to(result, x.shape).astype(np.float64)
+    if not np.isfinite(values).all():
+        point = int(np.argmin(np.isfinite(values)))
+        raise StateError(
+            f"the formula gives {values[point]} at x = {x[point]:g}; "
+            "it must be finite and real on [0, 1)"
+        )
+    note = f"Sampled the formula on {FORMULA_POINTS} points of [0, 1)."
+    return BaseState(values, (note, *seam_notes(values)))
+
+
+def _parse(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise StateError(f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
+    source = PASTED_PREFIXES.sub("", " ".join(text.split())).translate(SPELLINGS).strip()
+    if not source:
+        raise StateError("the formula is empty; try 0.5*sin(2*pi*x)")
+    if "#" in source:
+        raise StateError(f"'#' is not allowed; {ALLOWED}")
+    try:
+        return ast.parse(source, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise StateError(
+            f"the formula cannot be parsed; close every bracket and write products out, "
+            f"as in 2*pi*x; {ALLOWED}"
+        ) from error
+
+
+def _evaluate(node: ast.expr, x: np.ndarray, depth: int) -> np.ndarray:
+    """Every value is a float array, so no step costs more than one pass over x."""
+    if depth > MAX_DEPTH:
+        raise StateError(f"the formula nests more than {MAX_DEPTH} operations")
+
+    def apply(function: Function, *operands: ast.expr) -> np.ndarray:
+        result = function(*(_evaluate(operand, x, depth + 1) for operand in operands))
+        return np.asarray(result, dtype=np.float64)
+
+    match node:
+        case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
+            return np.asarray(float(str(number)))  # through text, a huge integer becomes inf
+        case ast.Name(id="x"):
+            return x
+        case ast.Name(id=name) if name in CONSTANTS:
+            return np.asarray(CONSTANTS[name])
+        case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
+            return apply(OPERATORS[type(op)], operand)
+        case ast.BinOp(left, op, right) if type(op) in OPERATORS:
+            return apply(OPERATORS[type(op)], left, right)
+        case ast.Compare(first, ops, others) if all(type(op) in OPERATORS for op in ops):
+            sides = [_evaluate(side, x, depth + 1) for side in (first, *others)]
+            holds = np.ones_like(x)
+            for comparison, lower, upper in zip(ops, sides, sides[1:], strict=False):
+                holds *= OPERATORS[type(comparison)](lower, upper)
+            return holds
+        case ast.Call(ast.Name(id=name), arguments, []) if name in FUNCTIONS:
+            function, count = FUNCTIONS[name]
+            if len(arguments) != count:
+                raise StateError(f"{name} takes {count} argument(s), not {len(arguments)}")
+            return apply(function, *arguments)
+    raise StateError(f"{ast.unparse(node)[:40]!r} is not allowed; {ALLOWED}")

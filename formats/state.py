@@ -1,0 +1,32 @@
+"""The result of reading a base state, and the limits on what is read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import StateError, StateTooLargeError
+
+MAX_BYTES = 64 * 2**20
+MAX_POINTS = 1_000_000
+MIN_POINTS = 4
+
+
+@dataclass(frozen=True)
+class BaseState:
+    """Float64 samples at x_j = j/N, and what was decided on the way to them."""
+
+    values: np.ndarray
+    notes: tuple[str, ...]
+
+
+def check_points(count: int, what: str) -> None:
+    if count > MAX_POINTS:
+        raise StateTooLargeError(f"{what} has {count:,} points; the limit is {MAX_POINTS:,}")
+    if count < MIN_POINTS:
+        raise StateError(f"{what} has too few points: {count}; a state needs at least {MIN_POINTS}")
+
+
+def check_bytes(size: int, what: str, limit: int = MAX_BYTES) -> None:
+    """`what` ends in a verb, such as "the archive unpacks to"."""
+    if size > limit:
+        raise StateTooLargeError(f"{what} {size:,} bytes; the limit is {limit // 2**20} MiB")
