@@ -1,5 +1,11 @@
 """The exceptions that tangentscope raises on purpose."""
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class TangentscopeError(Exception):
     """Base of every error whose message is written for the user."""
@@ -7,6 +13,25 @@ class TangentscopeError(Exception):
 
 class RequestError(TangentscopeError, ValueError):
     """A field or argument is not allowed."""
+
+    @classmethod
+    def of(cls, error: "ValidationError", fields: Iterable[str] = ()) -> "RequestError":
+        """pydantic's complaints in one line; `fields` are the names that would be known."""
+        problems: dict[str, str] = {}
+        for problem in error.errors():
+            field = str(problem["loc"][0])[:80] if problem["loc"] else ""
+            cause = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                text = f"unknown field {field!r}"
+            elif problem["type"] == "missing":
+                text = f"{field} is missing"
+            else:
+                text = f"{field}: {cause}, got {problem['input']!r:.60}" if field else cause
+            problems.setdefault(field, text)
+        message = "; ".join(list(problems.values())[:5])
+        if any(text.startswith("unknown field") for text in problems.values()):
+            message += f"; the fields are {', '.join(fields)}"
+        return cls(message)
 
 
 class NotFoundError(RequestError):

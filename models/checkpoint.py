@@ -13,8 +13,14 @@ from ..storage import write_atomically
 from .compact import CompactIcon
 from .header import METADATA_KEY, Header, read_header
 from .network import Network
+from .paper import PaperIcon
+from .richardson import RichardsonModel
 
-NETWORKS: dict[str, type[Network]] = {"compact": CompactIcon}
+NETWORKS: dict[str, type[Network]] = {
+    "compact": CompactIcon,
+    "paper": PaperIcon,
+    "richardson": RichardsonModel,
+}
 
 # What DataParallel and torch.compile put into a weight's name.
 _WRAPPERS = re.compile(r"(?:(?<=\.)|^)(?:module|_orig_mod)\.")

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from ..errors import RequestError
+from .card import ModelCard
 
 Function: TypeAlias = Float[Tensor, " n"]
 Demos: TypeAlias = Float[Tensor, "demos n"]
@@ -27,6 +28,11 @@ class Network(nn.Module):
     """An in-context model on n points. Demos never see the query."""
 
     Config: ClassVar[type[BaseModel]]
+    compiles: ClassVar[bool] = True
+    # Rows of the Jacobian that go through one backward pass, which bounds its memory.
+    rows_per_pass: ClassVar[int] = 128
+    # The card of the file that it came from, and its weights' digest then.
+    origin: tuple[ModelCard, str] | None = None
 
     def __init__(self, config: Any, n: int) -> None:
         super().__init__()

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from ..errors import SolverError
 from . import fourier
 from .arrays import Array, Matrix, Spectrum, State, States
 from .equation import (
@@ -29,6 +30,7 @@ from .semilinear import SemilinearEquation
 # Past this many deviations of the heat kernel, weights are under 1e-12 of the largest.
 _REACH = 7.5
 _MAX_REFINEMENTS = 6
+_MAX_TERMS = 6e7
 
 
 class Burgers(SemilinearEquation):
@@ -44,6 +46,7 @@ class Burgers(SemilinearEquation):
         trained=(0.005, 0.05),
         accepted=(0.001, 0.2),
         logarithmic=True,
+        evaluated=(0.005, 0.0125, 0.025, 0.0375, 0.05),
     )
     horizon = 0.25
     base_states = {
@@ -92,6 +95,11 @@ class _Quadrature:
         blur = _REACH * sqrt(2 * viscosity * horizon)
         self.first = floor((-horizon * fine.max() - blur) * size)
         last = ceil((-horizon * fine.min() + blur) * size)
+        if self.n * max(last - self.first, size) > _MAX_TERMS:
+            raise SolverError(
+                "the Burgers solver would need too many nodes for this state, grid and horizon; "
+                "use a smoother state, fewer points or a horizon nearer 1"
+            )
         self.offsets = np.arange(self.first, last + 1) / size  # y − x
         self.speeds = -self.offsets / horizon
 

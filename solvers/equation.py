@@ -28,6 +28,8 @@ class Parameter:
     trained: tuple[float, float]
     accepted: tuple[float, float]
     logarithmic: bool = False
+    # Where `evaluate` scores a model; by default five even steps over the trained range.
+    evaluated: tuple[float, ...] = ()
 
     @property
     def is_vector(self) -> bool:

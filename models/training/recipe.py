@@ -66,6 +66,22 @@ PRESETS = {
         eta_draw="uniform",
         augment=False,
     ),
+    "richardson": Recipe(
+        architecture="richardson",
+        steps=3000,
+        optimizer="adamw",
+        rate=1e-2,
+        weight_decay=0,
+        warmup=50,
+        decay="linear",
+        batch=8,
+        demos=2,
+        queries=1,
+        operators=2000,
+        pairs=3,
+        eta_draw="edges",
+        augment=False,
+    ),
 }
 
 

@@ -39,6 +39,7 @@ class Trainer:
             self.network = build_network(self._header).to(device)
         self.optimizers = build_optimizers(self.network, recipe)
         self.bf16 = bf16_is_faster(device)
+        compiled = compiled and self.network.compiles
         self._compiled = torch.compile(self.network.loss, dynamic=False) if compiled else None
         if self.resume_path.exists():
             self._resume()
@@ -52,7 +53,7 @@ class Trainer:
     def seconds_per_step(self) -> float:
         """Timed on made-up data, with no effect on the run."""
         recipe, n = self.recipe, self.task.n
-        demos, queries = (torch.ones(recipe.batch, k, n) for k in (recipe.demos, recipe.queries))
+        demos, queries = (torch.arange(n).sin().repeat(recipe.batch, k, 1) for k in (recipe.demos, recipe.queries))
         seen = torch.full(queries.shape[:2], recipe.demos)
         for _ in range(2):  # the first pass compiles
             start = time.perf_counter()
