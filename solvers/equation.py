@@ -41,6 +41,15 @@ class Parameter:
             return np.asarray(low * (high / low) ** fractions)
         return low + (high - low) * fractions
 
+    def at(self, fraction: float) -> float:
+        """0 and 1 are the ends of the trained range."""
+        return float(self.between(*self.trained, np.asarray(fraction)))
+
+    def fraction(self, eta: float) -> float:
+        """The inverse of `at`."""
+        low, high, value = (np.log if self.logarithmic else np.array)([*self.trained, eta])
+        return float((value - low) / (high - low))
+
 
 @dataclass(frozen=True)
 class Symmetry:

@@ -1,0 +1,1 @@
+"""The audit: requests, Jacobians, Fourier metrics, findings, reports and studies."""

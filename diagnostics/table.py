@@ -1,0 +1,50 @@
+"""Rows of numbers with named columns, as studies and figures hand them over."""
+
+import csv
+import io
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..solvers.arrays import Array
+from .report import Section, plain
+
+Cell: TypeAlias = int | float | str | None
+Row: TypeAlias = dict[str, Any]
+
+
+class Table(Section):
+    columns: list[str]
+    rows: list[dict[str, Cell]]
+
+    @classmethod
+    def of(cls, rows: Iterable[Row], **others: Any) -> Any:
+        listed = [plain(row) for row in rows]
+        columns = list(dict.fromkeys(name for row in listed for name in row))
+        filled = [{name: row.get(name) for name in columns} for row in listed]
+        return cls(columns=columns, rows=filled, **others)
+
+    def column(self, name: str) -> Array:
+        """Numbers, with NaN for what is undefined."""
+        return np.array([row[name] for row in self.rows], dtype=float)
+
+    def distinct(self, name: str) -> list[Any]:
+        return list(dict.fromkeys(row[name] for row in self.rows))
+
+    def where(self, **wanted: Cell) -> "Table":
+        rows = [row for row in self.rows if all(row[k] == v for k, v in wanted.items())]
+        return Table.model_construct(columns=self.columns, rows=rows)
+
+    def to_csv(self) -> str:
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(self.columns)
+        writer.writerows([_as_text(row[name]) for name in self.columns] for row in self.rows)
+        return text.getvalue()
+
+
+def _as_text(cell: Cell) -> Cell:
+    """A spreadsheet would run text that starts like a formula."""
+    risky = isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@")
+    return f"'{cell}" if risky else cell
