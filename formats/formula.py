@@ -125,4 +125,15 @@ def _evaluate(node: ast.expr, x: np.ndarray, depth: int) -> np.ndarray:
             if len(arguments) != count:
                 raise StateError(f"{name} takes {count} argument(s), not {len(arguments)}")
             return apply(function, *arguments)
-    raise StateError(f"{ast.unparse(node)[:40]!r} is not allowed; {ALLOWED}")
+    raise StateError(f"{_describe(node)} is not allowed; {ALLOWED}")
+
+
+def _describe(node: ast.expr) -> str:
+    match node:
+        case ast.Name(id=name) | ast.Call(func=ast.Name(id=name), keywords=[]):
+            return repr(name[:40])
+        case ast.Constant(value=value):
+            return repr(value)[:40]
+        case ast.BinOp(op=op) | ast.UnaryOp(op=op) | ast.BoolOp(op=op):
+            return f"the operator {type(op).__name__}"
+    return f"Python's {type(node).__name__} syntax"

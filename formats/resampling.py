@@ -36,12 +36,17 @@ def _share_lost(values: np.ndarray, n: int) -> float:
     return float(mode_energy(values - kept).sum() / energy)
 
 
-def seam_notes(values: np.ndarray) -> tuple[str, ...]:
-    """A note if the step from the last value to the first is unlike the steps around it."""
-    peak = float(np.abs(values).max()) or 1.0
-    unit = values / peak
-    before, after = np.diff(unit[-4:]), np.diff(unit[:4])
-    excess = abs(unit[0] - unit[-1] - (before[-1] + after[0]) / 2)
+def seam_notes(values: np.ndarray, gaps: np.ndarray | None = None) -> tuple[str, ...]:
+    """A note if the step from the last value to the first is unlike the steps around it.
+
+    On an uneven grid, `gaps` holds the distance from each point to the next.
+    """
+    unit = values / (np.abs(values).max() or 1.0)
+    steps = np.roll(unit, -1) - unit
+    if gaps is not None:
+        steps *= gaps[-1] / gaps
+    before, after = steps[-4:-1], steps[:3]
+    excess = abs(steps[-1] - (before[-1] + after[0]) / 2)
     if excess <= max(2 * np.abs([before, after]).max(), 1e-3 * np.ptp(unit), 1e-12):
         return ()
     return (

@@ -1,0 +1,109 @@
+"""Where a table's numbers begin, and what its columns are called."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from .endpoint import leakage
+from .spellings import parse_complex, parse_number
+from .text import Sheet
+from .variables import names_space
+
+SAMPLED_ROWS = 200
+
+
+def first_data_row(rows: list[list[str]], decimal_comma: bool) -> int | None:
+    """The first row with numbers where most rows have them; None for a table of text."""
+
+    def numeric_columns(row: list[str]) -> frozenset[int]:
+        return frozenset(
+            column
+            for column, cell in enumerate(row[:50])
+            if parse_number(cell, decimal_comma=decimal_comma) is not None
+            or parse_complex(cell) is not None
+        )
+
+    patterns = Counter(map(numeric_columns, rows[:: -(len(rows) // SAMPLED_ROWS + 1)]))
+    usual = next((columns for columns, _ in patterns.most_common() if columns), None)
+    if usual is None:
+        return None
+    start = next(number for number, row in enumerate(rows) if usual <= numeric_columns(row))
+    # A damaged first row is data to complain about, not a title to skip.
+    while start and (found := numeric_columns(rows[start - 1]) & usual):
+        above = rows[start - 1]
+        if min(usual) not in found and (above[min(usual)] or is_numbered(above[1:])):
+            break
+        start -= 1
+    return start
+
+
+def is_numbered(cells: list[str]) -> bool:
+    """Whether these are the names 0, 1, 2, … that pandas gives to unnamed columns."""
+    return bool(cells) and all(cell == str(number) for number, cell in enumerate(cells))
+
+
+def starts_with_numbered_header(rows: list[list[str]], values: np.ndarray) -> bool:
+    """Whether a first row of `0` or `0,1` names the columns or is the first point."""
+    if len(rows) < 2 or not is_numbered(rows[0]):
+        return False
+    if len(rows[0]) > 3:
+        return True
+    if len(rows) < 5:
+        return False
+    cells = [cell for row in rows[1:] for cell in row]
+    bare = [cell.lstrip("-").isdigit() for cell in cells]
+    # A writer that spells whole numbers as 1.0 did not write the bare 0 as a value.
+    if not any(bare) and any(cell.endswith((".0", ",0")) for cell in cells):
+        return True
+    if len(rows[0]) == 1:
+        if all(bare):
+            return False
+        # Either reading may or may not repeat its end point.
+        as_data, as_header = (
+            min(leakage(points), leakage(points[:-1])) + 1e-14 * np.abs(values).max()
+            for points in (values[:, 0], values[1:, 0])
+        )
+        if max(as_data, as_header) > 10 * min(as_data, as_header):
+            return bool(as_header < as_data)
+        if not any(bare) and _written_by_python(cells[:50], values[1:51, 0]):
+            return True
+    bends = np.abs(np.diff(values[:12], n=2, axis=0))
+    return bool((bends[0] > 4 * bends[1:].max(axis=0) + 1e-3 * np.ptp(values[:12], axis=0)).any())
+
+
+def _written_by_python(cells: list[str], values: np.ndarray) -> bool:
+    """Python writes up to 17 digits and no bare 0; MATLAB, R and Excel stop at 15."""
+    digits = max(len(re.sub(r"e.*|\D", "", cell).strip("0")) for cell in cells)
+    return digits > 15 and cells == [repr(float(value)) for value in values]
+
+
+def column_names(sheet: Sheet, start: int, width: int) -> list[str] | None:
+    """Names from the rows or comments above the data; a line that names x beats one of units."""
+    fitting = [
+        row + [""] * (width - len(row))
+        for row in sheet.rows[max(start - 50, 0) : start]
+        if not any(row[width:]) and (len(row) >= width or sum(map(bool, row)) > 1)
+    ]
+    # R leaves out the name of its column of row numbers.
+    if start and len(sheet.rows[start - 1]) == width - 1 > 0 and sheet.rows[start][0] == "1":
+        fitting.append(["", *sheet.rows[start - 1]])
+    loose = [names for line in sheet.headings if (names := _split_heading(line[:100_000], width))]
+    candidates = loose + fitting
+    naming_x = [names for names in candidates if any(map(names_space, names))]
+    return (naming_x or candidates)[-1] if candidates else None
+
+
+def _split_heading(line: str, width: int) -> list[str] | None:
+    if ":" in line and "@" not in line:  # COMSOL's "Nodes: 101" and the like
+        return None
+    for separator in (r"[,;\t]", r"\s{2,}|\t", r"(?<![@\s])\s+(?![\s(\[@])"):
+        names = [name.strip(' "') for name in re.split(separator, line)]
+        if len(names) == width:
+            return names
+    first, _, rest = line.partition(" ")
+    if not names_space(first) or width < 2:
+        return None
+    # COMSOL puts a single space between names that outgrow their column.
+    others = re.findall(r"\S[^@]{0,200}@ \S+", rest) if width > 2 else [rest.strip()]
+    return [first, *others] if len(others) == width - 1 else None

@@ -1,0 +1,96 @@
+"""What a list of numbers looks like: positions or a state, evenly spaced or not."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .state import MIN_POINTS
+
+MAX_DIGITS = 7
+
+
+@dataclass(frozen=True)
+class EvenGrid:
+    first: float
+    step: float
+    # How far the stored positions stray from the fitted line.
+    scatter: float
+
+
+def is_monotone(x: np.ndarray, *, strictly: bool = False) -> bool:
+    if len(x) < 2 or x[0] == x[-1]:
+        return False
+    steps = np.diff(x) * np.sign(x[-1] - x[0])
+    return bool((steps > 0).all() if strictly else (steps >= 0).all())
+
+
+def closes_smoothly(values: np.ndarray) -> bool:
+    """A periodic state comes back in small steps; positions, in any order, leap."""
+    return bool(np.abs(values - np.roll(values, 1)).max() < np.ptp(values) / 2)
+
+
+def could_be_positions(x: np.ndarray, values: np.ndarray) -> bool:
+    """True for ordered nodes, and for shuffled ones whose order makes `values` smooth."""
+    distinct = np.unique(x)
+    if len(distinct) < MIN_POINTS or not np.isfinite(x).all():
+        return False
+    if is_monotone(x):
+        return 3 * len(distinct) > len(x) or fit_even_grid(np.sort(x)) is not None
+    if closes_smoothly(x):
+        return False
+    if np.ptp(np.diff(distinct)) < 1e-3 * np.diff(distinct).min():
+        return True
+    sorted_variation = np.abs(np.diff(values[np.argsort(x, kind="stable")])).sum()
+    smoother = sorted_variation < 0.75 * np.abs(np.diff(values)).sum()
+    return bool(smoother) and 3 * len(distinct) > len(x)
+
+
+def fit_even_grid(x: np.ndarray) -> EvenGrid | None:
+    """The even grid that these ascending positions are a rounding of, if there is one."""
+    offsets = np.arange(len(x)) - (len(x) - 1) / 2
+    step = float((offsets * (x - x.mean())).sum() / (offsets**2).sum())
+    line = x.mean() + step * offsets
+    scatter = float(np.abs(x - line).max())
+    if step > 0 and (scatter <= 1e-3 * step or scatter <= min(_last_place(x), np.ptp(x) / 16)):
+        return EvenGrid(float(line[0]), step, scatter)
+    return None
+
+
+def _last_place(x: np.ndarray) -> float:
+    """The worth of the last digit or bit that the largest position was stored with."""
+    peak = float(np.abs(x).max())
+    nonzero = x[x != 0]
+    place = 4e-7 * peak
+    mantissas = np.frexp(nonzero)[0]
+    for bits in (8, 11):  # bfloat16 and float16
+        if (mantissas * 2**bits % 1 == 0).all():
+            place = max(place, 2.0**-bits * peak * 2)
+    decades = 10.0 ** np.floor(np.log10(np.abs(nonzero)))
+    for digits in range(MAX_DIGITS):
+        scaled = nonzero / decades * 10**digits
+        if np.abs(scaled - np.round(scaled)).max() < 1e-6:
+            return max(place, 0.75 * float(decades.max()) / 10.0**digits)
+    for decimals in range(MAX_DIGITS + 3):
+        scaled = nonzero * 10**decimals
+        if np.abs(scaled - np.round(scaled)).max() < 1e-6:
+            return max(place, 0.75 / 10.0**decimals)
+    return place
+
+
+def roundest(near: float, low: float, high: float) -> tuple[float, float]:
+    """The simplest number or multiple of π in [low, high], and how many digits it takes.
+
+    People choose domains with simple ends, which tells [0, 1) from [0, 0.99].
+    """
+    if low <= 0 <= high:
+        return 0.0, 0.0
+    for digits in range(1, MAX_DIGITS):
+        for unit, surcharge in ((1.0, 0.0), (math.pi, 0.25)):
+            place = unit * 10.0 ** (math.floor(math.log10(abs(near or high) / unit)) - digits + 1)
+            below = math.floor(near / place)
+            for count in sorted((below, below + 1), key=lambda c: abs(c * place - near)):
+                if low <= count * place <= high:
+                    is_power_of_ten = unit == 1 and abs(count) in (1, 10)
+                    return count * place, 0.5 if is_power_of_ten else digits + surcharge
+    return near, MAX_DIGITS

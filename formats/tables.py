@@ -1,0 +1,213 @@
+"""Rows of cells, from text or a workbook, to variables."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ..errors import StateError
+from .headers import column_names, first_data_row, is_numbered, starts_with_numbered_header
+from .positions import closes_smoothly, could_be_positions, is_monotone
+from .spellings import parse_complex, parse_number, uses_decimal_comma
+from .state import MIN_POINTS
+from .text import Sheet
+from .variables import (
+    Index,
+    Variable,
+    check_cell_count,
+    check_variable_count,
+    names_space,
+    names_time,
+    quoted,
+)
+
+_INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|index|idx|id|level_0|row|node|no\.?|nr|[ijn#]")
+_FRAME_NAME = re.compile(r"(.*?) ?@ ?t(?:ime)? ?=.*")
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The data rows; `values` is NaN where a cell is not a number."""
+
+    rows: list[list[str]]
+    numbers: list[int]
+    values: np.ndarray
+
+    def variable(self, name: str, rows: np.ndarray | int, columns: np.ndarray | int) -> Variable:
+        """Any arrangement of the cells. A bad cell is an error only once it is read."""
+        at_rows, at_columns = np.broadcast_arrays(rows, columns)
+
+        def read(index: Index) -> np.ndarray:
+            values: np.ndarray = self.values[at_rows[index], at_columns[index]]
+            if not np.isfinite(values).all():
+                bad = np.argmin(np.isfinite(values))
+                raise self.complaint(at_rows[index][bad], at_columns[index][bad])
+            return values
+
+        return Variable(name, at_rows.shape, read, space_last=False)
+
+    def complaint(self, row: int, column: int) -> StateError:
+        place = f"row {self.numbers[row]}, column {column + 1}"
+        if column >= len(self.rows[row]):
+            return StateError(f"{place} is missing: the row is short, or the file is cut")
+        cell = self.rows[row][column]
+        if not cell:
+            return StateError(f"{place} is empty (NaN); every value must be a finite number")
+        return StateError(f"{place} holds {quoted(cell)}, which is not a finite number")
+
+
+def table_variables(sheet: Sheet, group: str = "") -> list[Variable]:
+    decimal_comma = uses_decimal_comma([cell for row in sheet.rows for cell in row])
+    start = first_data_row(sheet.rows, decimal_comma)
+    if start is None:
+        return []
+    notes = ["Read commas as decimal marks."] if decimal_comma else []
+    rows = sheet.rows[start:]
+    body = _Body(rows, sheet.numbers[start:], _numbers(rows, decimal_comma))
+    names = column_names(sheet, start, body.values.shape[1])
+    if start == 0 and starts_with_numbered_header(rows, body.values.real):
+        names, body = rows[0], _Body(rows[1:], body.numbers[1:], body.values[1:])
+        notes.append("Took the first row for pandas' numbered header, not for data.")
+    elif start == 0 and is_numbered(rows[0]) and len(rows[0]) == 1:
+        notes.append("Took the 0 in the first row for a value, not for pandas' header.")
+    variables = _arrange(body, names, sheet.blank_numbers, notes)
+    return [replace(variable, group=group, notes=tuple(notes)) for variable in variables]
+
+
+def _numbers(rows: list[list[str]], decimal_comma: bool) -> np.ndarray:
+    width = max(map(len, rows))
+    check_cell_count(width * len(rows))
+    cells = [cell for row in rows for cell in row + [""] * (width - len(row))]
+    parsed = [parse_number(cell, decimal_comma=decimal_comma) if cell else None for cell in cells]
+    values = np.array(parsed, dtype=np.float64)
+    for position in np.flatnonzero(np.isnan(values)):
+        if cells[position] and (number := parse_complex(cells[position])) is not None:
+            values = values.astype(np.complex128, copy=False)
+            values[position] = number
+    return values.reshape(len(rows), width)
+
+
+def _arrange(
+    body: _Body, names: list[str] | None, blanks: list[int], notes: list[str]
+) -> list[Variable]:
+    height, width = body.values.shape
+    rows = np.arange(height)
+    columns = _data_columns(body, names)
+    if len(columns) > 1 and height > 1:
+        _check_widths(body, columns)
+    if not names and 0 not in columns and height < len(columns) and body.rows[0][0]:
+        return [body.variable(body.rows[row][0], row, np.array(columns)) for row in range(height)]
+    while len(columns) > 1 and _is_index(body.values[:, columns[0]], names and names[columns[0]]):
+        notes.append(f"Skipped column {columns.pop(0) + 1}, an index.")
+    if not columns:
+        return []
+
+    titles = [names[column] for column in columns] if names else []
+    unnamed = not any(titles) or is_numbered(titles)
+    if len(columns) >= MIN_POINTS and (unnamed or height < MIN_POINTS):
+        return [body.variable("table", rows[:, None], np.array(columns))]
+    check_variable_count(len(columns))
+    titles = _unique(titles or [""] * len(columns), columns)
+    grid = _grid_column(body.values[:, columns].real, titles)
+    if grid is None:
+        _check_no_gaps(body.numbers, blanks)
+        return [body.variable(t, rows, column) for t, column in zip(titles, columns, strict=True)]
+
+    grid_title, grid_column = titles.pop(grid), columns.pop(grid)
+    times = [column for t, column in zip(titles, columns, strict=True) if names_time(t)]
+    if times:
+        rows = _rows_by_frame(body, times[0], grid_column)
+    positions = body.variable(grid_title, rows[0] if times else rows, grid_column)
+    quantities = {match[1] if (match := _FRAME_NAME.fullmatch(t[:300])) else None for t in titles}
+    if len(titles) > 1 and len(quantities) == 1 and (quantity := quantities.pop()):
+        states = [body.variable(quantity, rows, np.array(columns)[:, None])]
+    else:
+        states = [
+            body.variable(title, rows, column)
+            for title, column in zip(titles, columns, strict=True)
+            if column not in times
+        ]
+    return [
+        replace(positions, is_grid=True),
+        *(replace(state, axis_names=("t", "x")[-len(state.shape) :]) for state in states),
+    ]
+
+
+def _data_columns(body: _Body, names: list[str] | None) -> list[int]:
+    """Columns of text are labels, but a column of NaN is data that went wrong."""
+    has_number = ~np.isnan(body.values).all(axis=0)
+    first = body.rows[0] + [""] * len(has_number)
+    columns = [
+        column
+        for column in range(len(has_number))
+        if has_number[column] or first[column].lower() == "nan"
+    ]
+    if len(body.rows) == 1 and columns:  # in a single row, a bad cell is a missing point
+        last = max(column for column, cell in enumerate(body.rows[0]) if cell)
+        return list(range(min(columns[0], 1) if first[0] else columns[0], last + 1))
+    if len(columns) == 1 and names and (empty := [c for c, name in enumerate(names) if name]):
+        later = [column for column in empty if column > columns[0] and not first[column]]
+        if later and is_monotone(body.values[:, columns[0]].real):
+            raise body.complaint(0, later[0])
+    return columns
+
+
+def _check_widths(body: _Body, columns: list[int]) -> None:
+    """A row with a cell too many may have every later cell in the wrong column."""
+    widths = np.array([len(row) for row in body.rows])
+    usual = int(np.median(widths))
+    for row in np.flatnonzero(widths > usual) if columns[-1] >= usual else ():
+        if len(body.rows) > 2 and np.isfinite(body.values[row, usual]):
+            raise StateError(
+                f"row {body.numbers[row]} has {widths[row]} cells and most rows have {usual}"
+            )
+
+
+def _check_no_gaps(numbers: list[int], blanks: list[int]) -> None:
+    """Without positions, a skipped empty cell would shift every point after it."""
+    inner = [blank for blank in blanks if numbers[0] < blank < numbers[-1]]
+    double_spaced = all(later - earlier == 2 for earlier, later in pairwise(numbers))
+    if inner and not double_spaced:
+        raise StateError(f"row {inner[0]} is empty (NaN); fill it in or remove it")
+
+
+def _is_index(values: np.ndarray, name: str | None) -> bool:
+    if not np.isfinite(values).all() or (values != np.round(values)).any():
+        return False
+    if name is not None and not name.isdigit():
+        return bool(_INDEX_NAME.fullmatch(name.lower())) and len(np.unique(values)) == len(values)
+    return len(values) >= MIN_POINTS and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _unique(titles: list[str], columns: list[int]) -> list[str]:
+    unique: dict[str, None] = {}
+    for title, column in zip(titles, columns, strict=True):
+        place = f"column {column + 1}"
+        unique[f"{title} ({place})" if title in unique else title or place] = None
+    return list(unique)
+
+
+def _grid_column(values: np.ndarray, titles: list[str]) -> int | None:
+    if len(titles) < 2:
+        return None
+    named = next((number for number, title in enumerate(titles) if names_space(title)), None)
+    if named is not None:
+        return None if closes_smoothly(values[:, named]) else named
+    whole = values[np.isfinite(values[:, :2]).all(axis=1)]
+    if len(whole) < MIN_POINTS or could_be_positions(whole[:, 0], whole[:, 1]):
+        return 0
+    return 1 if len(titles) == 2 and is_monotone(whole[:, 1], strictly=True) else None
+
+
+def _rows_by_frame(body: _Body, time_column: int, grid_column: int) -> np.ndarray:
+    """The row of each (frame, point) in a long table of t, x and values."""
+    rows = np.arange(len(body.rows))
+    times = body.variable("t", rows, time_column).line(0).real
+    x = body.variable("x", rows, grid_column).line(0).real
+    counts = np.unique(times, return_counts=True)[1]
+    if (counts == counts[0]).all() and counts[0] >= MIN_POINTS:
+        frames = np.argsort(times, kind="stable").reshape(len(counts), -1)
+        if (x[frames] == x[frames[0]]).all():
+            return frames
+    raise StateError("the table has a time column, but its times do not share one grid in x")

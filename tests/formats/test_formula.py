@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from tangentscope.errors import StateError
+from tangentscope.formats.formula import evaluate_formula
+
+X = np.arange(2000) / 2000
+SINE = np.sin(2 * np.pi * X)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0.5*sin(2*pi*x)", 0.5 * SINE),
+        ("1 + 2*sin(2*pi*x)^2", 1 + 2 * SINE**2),
+        (" u(x) = −np.sin(2·π*x)\n", -SINE),
+        ("exp(-(x - 0.5)^2/0.01)", np.exp(-((X - 0.5) ** 2) / 0.01)),
+        ("where(0.25 <= x < 0.5, 1, -1)", np.where((X >= 0.25) & (X < 0.5), 1, -1)),
+        ("max(sin(2*pi*x), 0)", np.maximum(SINE, 0)),
+        ("2^-1", np.full(2000, 0.5)),
+    ],
+)
+def test_values(text, expected):
+    state = evaluate_formula(text)
+    np.testing.assert_allclose(state.values, expected, atol=1e-14)
+    assert "jump" not in " ".join(state.notes)
+
+
+@pytest.mark.parametrize("text", ["x", "sin(3*x)", "exp(-(x-0.2)^2/0.02)"])
+def test_a_jump_at_the_seam_is_noted(text):
+    assert "jump at the seam" in evaluate_formula(text).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("2 pi x", "write products out"),
+        ("sin(y)", "'y' is not allowed; a formula may use"),
+        ("__import__('os')", "not allowed"),
+        ("x.real", "not allowed"),
+        ("[x for x in x]", "not allowed"),
+        ("1j*x", "not allowed"),
+        ("x # + 1", "not allowed"),
+        ("x\0", "cannot be parsed"),
+        ("sin(x, x)", "takes 1"),
+        ("1/x", "inf at x = 0"),
+        ("sqrt(x - 1)", "nan at x = 0"),
+        ("9^9^9^9", "inf"),
+        ("9" * 900, "inf"),
+        ("-" * 900 + "x", "nests"),
+        ("(" * 400 + "x" + ")" * 400, "cannot be parsed"),
+        ("[" + "-" * 900 + "x]", "not allowed"),
+        ("x+" * 600 + "x", "limit is 1,000"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_refusals(text, message):
+    with pytest.raises(StateError, match=message):
+        evaluate_formula(text)

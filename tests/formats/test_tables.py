@@ -1,0 +1,180 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tangentscope.errors import AmbiguousStateError
+
+X = np.arange(50) / 50
+
+
+def lines(template, *columns):
+    return "".join(template.format(*row) for row in zip(*columns, strict=True))
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t", ",", ", ", ";"])
+@pytest.mark.parametrize("header", ["", "x u", "a wave, saved on 2024-01-02"])
+def test_savetxt(write, reads, wave, delimiter, header):
+    u = wave(X)
+    for array in (u, u[None], np.c_[X, u], np.stack([X, u])):
+        reads(write.txt(array, delimiter=delimiter, header=header), wave, 50)
+
+
+@pytest.mark.parametrize("function", [np.sin, np.cos, lambda angle: np.sin(angle + 0.3)])
+@pytest.mark.parametrize("index", [False, True])
+def test_pandas(reads, function, index):
+    def state(x):
+        return function(2 * np.pi * x)
+
+    u = state(X)
+    named = pd.DataFrame({"x": X, "u": u})
+    for frame in (
+        named,
+        named.reset_index(names="Unnamed: 0"),
+        named.sample(frac=1, random_state=0),
+        named[["u", "x"]],
+        pd.DataFrame(np.c_[X, u]),
+        pd.DataFrame(np.stack([u, 2 * u, -u, u, 3 * u])),
+        pd.Series(u),
+    ):
+        reads(frame.to_csv(index=index), state, 50)
+    reads(named.to_csv(index=index, header=False), state, 50)
+    reads(pd.Series(u, index=X).to_csv(), state, 50)
+
+
+def test_positions_may_come_second(write, reads, wave):
+    reads(write.txt(np.c_[wave(X), X]), wave, 50)
+
+
+def test_a_column_called_x_may_be_the_state(write, refuses, wave):
+    data = write.txt(np.c_[wave(X), wave(X) / 2], header="x y")
+    assert refuses(data, "several", AmbiguousStateError).choices == ["x", "y"]
+
+
+def test_matlab_zero_and_one_are_data(reads):
+    x = np.linspace(0, 1, 101)
+    sine, cosine = np.sin(2 * np.pi * x), np.cos(2 * np.pi * x)
+    reads(lines("{:.15g},{:.15g}\n", x, cosine), lambda x: np.cos(2 * np.pi * x), 100)
+    reads(lines("{:.15g}\n", sine), lambda x: np.sin(2 * np.pi * x), 100)
+    reads(lines("{:.15g},", sine)[:-1], lambda x: np.sin(2 * np.pi * x), 100)
+
+
+def test_comsol(reads, wave):
+    nodes = np.linspace(0, 1, 201) ** 1.3
+    x = np.random.default_rng(0).permutation(np.r_[nodes, nodes[5::7]])
+    top = "% Model:  wave.mph\n% Date:  Jan 2 2024, 10:00\n% Nodes:  229\n"
+    body = lines("{:<25.17g}{:<25.17g}\n", x, wave(x))
+    notes = reads(f"{top}% x        Dependent variable u (1)\n{body}", wave, atol=1e-5)
+    assert "'Dependent variable u (1)'" in notes
+    body = lines("{} {} {}\n", x, 0 * x, wave(x))
+    reads(f"{top}% X   u (1) @ t=0 u (1) @ t=0.5\n{body}", wave, atol=1e-5, frame=1)
+
+
+@pytest.mark.parametrize(
+    ("top", "row", "encoding"),
+    [
+        ("x;u\r\n", "{};{}\r\n", "utf-8-sig"),
+        ("sep=;\r\nMessung 3;;;\r\n;;;\r\nx;u;;\r\n", "{};{};;\r\n", "utf-8"),
+        ("x\tu\r\n", "{}\t{}\r\n", "utf-16"),
+        ("Weg;Höhe\r\nµm;m\r\n", "{};{}\r\n", "cp1252"),
+        ("x,u\n", '"{}","{}"\n', "utf-8"),
+        ("", "{} {}\r", "utf-8"),
+        ("", "{1}\r\n", "utf-8"),
+        ("u\n", "{1}\n", "utf-8"),
+    ],
+)
+def test_excel_with_decimal_commas(reads, wave, top, row, encoding):
+    x, u = ([f"{value:.12g}".replace(".", ",") for value in column] for column in (X, wave(X)))
+    assert "decimal" in reads((top + lines(row, x, u)).encode(encoding), wave, 50)
+
+
+def test_commas_between_digits(reads):
+    reads("0,25\n0,5\n1,25\n0,75\n", lambda _: [0.25, 0.5, 1.25, 0.75], 4)
+    reads("0,25\n1,50\n2,75\n3,40\n", lambda _: [25, 50, 75, 40], 4)
+
+
+def test_xlsx(write, reads, refuses, wave):
+    rows = [["Run 3"], [], [None, "x", "u"], *([None, x, wave(x)] for x in X)]
+    reads(write.xlsx(data=rows, about=[["A note"]]), wave, 50)
+    two = write.xlsx(first=[[1], [2], [3], [1.5]], second=rows)
+    error = refuses(two, "several", AmbiguousStateError)
+    assert error.choices == ["first/column 1", "second/u"]
+    reads(two, wave, 50, variable="second/u")
+    reads(two, wave, 50, variable="second")
+    refuses(write.xlsx(data=[["x", "u"], *([x, "=SIN(A2)"] for x in X)]), "row 2, column 2")
+
+
+def test_several_columns_are_listed(reads, refuses, wave):
+    text = pd.DataFrame({"x": X, "u": -wave(X), "v (m/s)": wave(X), "case": "a"}).to_csv()
+    error = refuses(text, "'u', 'v", AmbiguousStateError)
+    assert (error.option, error.choices) == ("variable", ["u", "v (m/s)"])
+    reads(text, wave, 50, variable="v (m/s)")
+    refuses(text, "no variable 'w'; it holds", variable="w")
+
+
+def test_trajectories_in_text(write, reads, wave):
+    frames = np.stack([wave(X - 0.03 * step) for step in range(6)])
+
+    def third(x):
+        return wave(x - 0.06)
+
+    reads(write.txt(frames), third, 50, frame=2)
+    reads(write.txt(np.c_[X, frames.T]), third, 50, frame=2)
+    long = pd.DataFrame({"t": np.repeat(range(6), 50), "x": np.tile(X, 6), "u": frames.ravel()})
+    reads(long.to_csv(index=False), third, 50, frame=2)
+
+
+def test_labelled_rows_and_printed_arrays(reads, wave):
+    reads(f"x{lines(',{}', X)}\nu{lines(',{}', wave(X))}\n", wave, 50)
+    reads(str(wave(X)), wave, 50, atol=1e-7)
+
+
+def test_json(reads, wave):
+    x, u = X.tolist(), wave(X).tolist()
+    for content in (u, [u], {"x": x, "u": u, "nu": 0.1}, {"run": {"x": x, "y": u}}, [x, u]):
+        reads(json.dumps(content), wave, 50)
+    frame = pd.DataFrame({"x": x, "u": u})
+    for orient in ("columns", "records", "split", "values", "index", "table"):
+        reads(frame.to_json(orient=orient), wave, 50)
+    reads(frame.to_json(orient="records", lines=True), wave, 50)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        (" \n\n", "empty"),
+        ("x,u\n", "no numbers"),
+        ("1\n2\n3\n", "too few points: 3"),
+        ("1\n2\nnan\n4\n5\n", "row 3, column 1 holds 'nan'"),
+        ("1\n2\n\n4\n5\n6\n", "row 3 is empty"),
+        ('u\n1\n2\n4\n5\n""\n', "row 6"),
+        ("#N/A\n2\n4\n5\n1\n", "row 1, column 1 holds '#N/A'"),
+        ("1,2,,4,1\n", "row 1, column 3 is empty"),
+        (",x,u\n0,0.0,1\n1,0.2,\n2,0.4,3\n3,0.6,2\n4,0.8,1\n", "row 3, column 3 is empty"),
+        ("x,u\n0.0,\n0.2,\n0.4,\n0.6,\n", "row 2, column 2 is empty"),
+        ("0 oops\n0.2 1\n0.4 2\n0.6 1\n0.8 0\n", "row 1, column 2 holds 'oops'"),
+        ("0 1\n0.2 1e999\n0.4 2\n0.6 1\n", "row 2, column 2 holds '1e999'"),
+        ("0 1\n0.2 1\n0.4 2\n0.6 1\n0.8", "row 5, column 2 is missing"),
+        ("0 1\n0.2 1 7\n0.4 2\n0.6 1\n", "row 2 has 3 cells"),
+        ("0;1,5\n0,2;1.234\n0,4;2\n0,6;1\n", "row 2, column 2 holds '1.234'"),
+        ("1.2500e-01\n" * 12 + "1.25", "cut: row 13"),
+        ("(1+0j)\n(0+1j)\n(2+0j)\n(3+0j)\n", "complex"),
+        ("[0. 0.1 ... 0.2 0.1]", "cut short"),
+        ("[1, 2, NaN, 4]", "NaN"),
+        ("[1, 2, 1e999, 4]", "not a finite number"),
+        ('{"u": [1, 2, 1e999, 4]}', "infinite at index 2"),
+        ('{"u": [1, null, 3, 4]}', "missing at index 1"),
+        ("[1, 2, 3, 4", "cut or invalid at line 1"),
+        ("[[1, 2, 3, 4], [1, 2]]", "row 2 of 'list' has 2 values"),
+        ('{"u": [1, 2, 3, 4], "u": [1]}', "twice"),
+        ('{"x": [0, 1, 2, 3], "u": [1, 2, 1, 4, 2]}', "4 positions"),
+        ('{"x": [0, 1, 2, 3], "u": []}', "only the positions"),
+        ("[" * 100_000, "nested too deeply"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "LFS pointer"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_refusals(refuses, text, message):
+    refuses(text, message)
