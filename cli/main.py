@@ -1,7 +1,53 @@
+"""The command's entry point."""
+
+import sys
+from typing import Annotated
+
 import typer
+from pydantic import ValidationError
+
+from .. import __version__
+from ..errors import RequestError, TangentscopeError
+from .audit import audit
+from .evaluate import evaluate, study
+from .models import models
+from .options import messages
+from .reproduce import reproduce
+from .serve import serve, worker
 from .train import train
-app = typer.Typer()
-app.command()(train)
-@app.command()
-def x() -> None: ...
-def main() -> None: app()
+
+BAD_INPUT = 2
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (serve, worker, train, evaluate, reproduce):
+    app.command()(command)
+for command_with_fields in (audit, study):
+    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+        command_with_fields
+    )
+app.add_typer(models, name="models")
+
+
+@app.callback(invoke_without_command=True)
+def about(version: Annotated[bool, typer.Option("--version")] = False) -> None:
+    """Audit the tangent operator of a neural PDE solver. With no command, serve."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if not arguments or (
+        arguments[0].startswith("-") and arguments[0] not in ("--help", "--version")
+    ):
+        arguments = ["serve", *arguments]
+    try:
+        app(arguments, prog_name="tangentscope")
+    except SystemExit as ended:
+        return ended.code if isinstance(ended.code, int) else 0
+    except ValidationError as error:
+        messages.print(f"Error: {RequestError.of(error)}")
+    except (TangentscopeError, OSError) as error:
+        messages.print(f"Error: {error}")
+    return BAD_INPUT

@@ -2,15 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from ..errors import RequestError
+from ..plugins import import_plugins as import_plugins
+
 Equation = Annotated[str, typer.Argument(help="advection, burgers, allen_cahn, …")]
 Device = Annotated[
-    str, typer.Option(envvar="TANGENTSCOPE_DEVICE", help="auto (a GPU if any), cpu or cuda.")
+    str | None,
+    typer.Option(
+        envvar="TANGENTSCOPE_DEVICE", help="auto (a GPU if any; the default), cpu or cuda."
+    ),
+]
+Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads; all cores by default.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an existing model.")]
+Model = Annotated[
+    str | None, typer.Option(help="A name, a checkpoint's path, or NAME=package.module:factory.")
 ]
 Plugins = Annotated[
     list[str] | None,
@@ -25,6 +37,42 @@ Plugins = Annotated[
 # Markup is off because users' names and paths are printed.
 out = Console(markup=False, highlight=False, emoji=False)
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def model_of(option: str | None) -> Any:
+    """What the library takes as `model`."""
+    if option is None or "=" not in option or Path(option).exists():
+        return option
+
+    from ..models.user import subjects_from_specs
+
+    return subjects_from_specs([option]).popitem()[1]
+
+
+def further_fields(arguments: list[str]) -> dict[str, Any]:
+    """`--max-mode 30` and `--c=0.02` as request fields, which the request itself then checks."""
+    fields: dict[str, Any] = {}
+    remaining = iter(arguments)
+    for argument in remaining:
+        flag, equals, value = argument.partition("=")
+        name = flag.removeprefix("--").replace("-", "_")
+        if not flag.startswith("--"):
+            raise RequestError(
+                f"unexpected argument {argument!r}; options are written --name VALUE"
+            )
+        if name in fields:
+            raise RequestError(f"{flag} is given twice")
+        fields[name] = value if equals else next(remaining, None)
+        if fields[name] is None:
+            raise RequestError(f"{flag} is not a known switch, and has no value; see --help")
+    return fields
+
+
+def writable(path: Path, force: bool) -> Path:
+    if path.exists() and not force:
+        raise RequestError(f"{path} exists; choose another --name, or replace it with --force")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 @contextmanager

@@ -6,11 +6,9 @@ from typing import Annotated
 
 import typer
 
-from ..errors import RequestError
 from ..models import catalog
 from ..models.task import PAPER_BANDWIDTH, Task
 from ..models.training.recipe import PRESETS, recipe_for
-from ..plugins import import_plugins
 from ..solvers.registry import get_equation
 from . import options
 from .options import messages
@@ -33,15 +31,15 @@ def train(
     corruption: Annotated[
         float | None, typer.Option(help="Share of prompts whose demos come from another η.")
     ] = None,
-    device: options.Device = "auto",
-    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads.")] = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
     compiled: Annotated[bool, typer.Option("--compile/--no-compile")] = True,
     half: Annotated[bool, typer.Option("--half", help="Store the weights as float16.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing model.")] = False,
+    force: options.Force = False,
     plugin: options.Plugins = None,
 ) -> None:
     """Train a model. After an interruption, the same command resumes."""
-    import_plugins(plugin or [])
+    options.import_plugins(plugin or [])
     chosen = get_equation(equation)
     task = Task.standard(chosen, bandwidth=bandwidth)
     recipe = recipe_for(
@@ -55,10 +53,9 @@ def train(
         operators=operators,
         corruption=corruption,
     )
-    path = out or catalog.user_path(name or catalog.default_name(chosen.name))
-    if path.exists() and not force:
-        raise RequestError(f"{path} exists; choose another --name, or replace it with --force")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path = options.writable(
+        out or catalog.user_path(name or catalog.default_name(chosen.name)), force
+    )
 
     import torch
 
@@ -67,12 +64,13 @@ def train(
 
     if threads:
         torch.set_num_threads(threads)
-    trainer = Trainer(task, recipe, path, choose_device(device), compiled=compiled)
+    trainer = Trainer(task, recipe, path, choose_device(device or "auto"), compiled=compiled)
     if trainer.step:
         messages.print(f"Resuming at step {trainer.step}.")
     messages.print(f"Timing one step on {trainer.device.type}…")
     seconds = trainer.seconds_per_step() * (recipe.steps - trainer.step)
-    seconds = min(seconds, 60 * (recipe.minutes or seconds) - trainer.seconds * bool(minutes))
+    if minutes:
+        seconds = min(seconds, 60 * minutes - trainer.seconds)
     span = f"{seconds / 3600:.1f} hours" if seconds > 7200 else f"{seconds / 60:.1f} minutes"
     messages.print(f"Expected training time: about {span}.")
 

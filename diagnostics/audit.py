@@ -101,7 +101,9 @@ class Audit:
             "prompt": {"u": prompts[0].u, "v": prompts[0].v} if card.uses_prompt else None,
         }
         report = Report(**plain(parts | _over_prompts(results, request) | sections))
-        return report.model_copy(update={"findings": findings(report, card, tangents, own_findings)})
+        return report.model_copy(
+            update={"findings": findings(report, card, tangents, own_findings)}
+        )
 
 
 def _over_prompts(results: list[Tree], request: ResolvedRequest) -> Tree:
@@ -115,7 +117,8 @@ def _over_prompts(results: list[Tree], request: ResolvedRequest) -> Tree:
         "map": results[0]["map"],
         "gains": reduced("gains") | gain_modes,
         "phase": reduced("phase") | phase,
-        "metrics": reduced("metrics") | {"trusted_modes": spectral.trusted_modes(reduced("distrust"))},
+        "metrics": reduced("metrics")
+        | {"trusted_modes": spectral.trusted_modes(reduced("distrust"))},
     }
     if len(results) > 1:
         summary["spread"] = {

@@ -48,7 +48,9 @@ def budget_sections(
     return sections, _findings(options=options, **sections)
 
 
-def _estimate(f: Array, u: Array, options: RichardsonOptions, components: int) -> tuple[Ridge, Array]:
+def _estimate(
+    f: Array, u: Array, options: RichardsonOptions, components: int
+) -> tuple[Ridge, Array]:
     rows, right_side = weak_form(f, u, components, options.tests)
     ridge = Ridge.of(rows, options.ridge)
     return ridge, ridge.estimate(right_side)

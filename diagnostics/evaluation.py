@@ -59,7 +59,9 @@ def evaluate(
             linearize = subject.prompted(prompt, options, eta)
             for tangent, truth in zip(map(linearize, states), truths, strict=True):
                 maps = (project(side.jacobian, request.modes) for side in (tangent, truth))
-                errors.append((relative_error(*maps), relative_error(tangent.prediction, truth.state)))
+                errors.append(
+                    (relative_error(*maps), relative_error(tangent.prediction, truth.state))
+                )
             on_progress(index * prompts + offset + 1, len(etas) * prompts)
         map_error, prediction_error = np.mean(errors, axis=0)
         rows.append(

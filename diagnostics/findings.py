@@ -1,7 +1,7 @@
 """A report's numbers in plain words."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,8 +35,37 @@ def findings(
     return [_verdict(report), *sorted(rest, key=lambda finding: order.index(finding.severity))]
 
 
-def percent(value: float) -> str:
-    return f"{value:.1%}" if 1e-3 <= value < 10 else f"{100 * value:.2g}%"
+def percent(value: float | None, decimals: int = 1) -> str:
+    """Errors too small or too large for a percentage are given as plain numbers."""
+    if value is None:
+        return "undefined"
+    if value == 0 or 1e-3 <= value < 100:
+        return f"{value:.{decimals}%}"
+    return f"{100 * value:.2g}%" if 1e-5 <= value < 1 else f"{value:.1e}"
+
+
+def headline(report: Report) -> dict[str, str]:
+    """The main metrics as text, with their spread where there is one."""
+
+    def shown(name: str, form: Callable[[Any], str]) -> str:
+        value = getattr(report.metrics, name)
+        if value is None:
+            return "undefined"
+        spread = report.spread and getattr(report.spread.metrics, name)
+        return form(value) + (f" ± {form(spread)}" if spread is not None else "")
+
+    coupling = report.metrics.off_block
+    return {
+        "Map error": shown("map_error", percent),
+        "Prediction error": shown("prediction_error", percent),
+        "Gain error": shown("gain_error", percent),
+        "Phase error": shown("phase_error", lambda value: f"{value:.2g} rad"),
+        "Block error": shown("block_error", percent),
+        "Trusted modes": shown("trusted_modes", lambda value: f"{value:.3g}"),
+        "Coupling, model / true": " / ".join(
+            "undefined" if share is None else f"{share:.1%}" for _, share in coupling
+        ),
+    }
 
 
 def _finding(code: str, text: str, severity: Literal["info", "warning", "error"]) -> Finding:
@@ -61,9 +90,13 @@ def _verdict(report: Report) -> Finding:
 
 def _structure(report: Report) -> Iterator[Finding]:
     metrics, request = report.metrics, report.request
-    gain, whole, phase = metrics.gain_error or 0, metrics.map_error or 0, metrics.phase_error or 0
-    if phase > _TOLERANCE and whole > GOOD:
-        turned = f"modes are turned by {phase:.2f} rad on average"
+    gain, whole = metrics.gain_error or 0, metrics.map_error or 0
+    # Weighted by the true blocks, since a mode that has died out has no phase to speak of.
+    true = np.array(report.map.true, dtype=float)
+    weights = ((true - off_block_part(true)) ** 2).reshape(request.modes, -1).sum(axis=1)
+    turning = np.nansum(weights * np.array(report.phase.error, dtype=float) ** 2)
+    if turning > GOOD**2 * np.sum(true**2) and whole > GOOD:
+        turned = f"modes are turned by {np.sqrt(turning / weights.sum()):.2f} rad (RMS)"
         if gain < min(whole / 2, POOR):
             text = f"Gains match but phases don't: gains are {percent(gain)} off, while {turned}."
         else:
@@ -72,7 +105,9 @@ def _structure(report: Report) -> Iterator[Finding]:
     if gain > _TOLERANCE:
         yield _warning("gain_mismatch", f"Gains are {percent(gain)} off: modes have wrong sizes.")
     if whole > _TOLERANCE and (prediction := metrics.prediction_error or 0) and prediction < GOOD:
-        text = f"The prediction is only {percent(prediction)} off, which hides the operator's error."
+        text = (
+            f"The prediction is only {percent(prediction)} off, which hides the operator's error."
+        )
         yield _warning("prediction_hides_error", text)
     trusted = metrics.trusted_modes
     if trusted < max(request.modes, request.max_mode):
@@ -182,7 +217,9 @@ def _state(state: State, bandwidth: int, amplitude: float, ours: bool) -> Iterat
             f"The state's amplitude (RMS {rms:.2g}) is outside what the model was trained on "
             f"(about {typical:.2g})."
         )
-        yield _finding("state_amplitude_outside_training", text, "warning" if rms > typical else "info")
+        yield _finding(
+            "state_amplitude_outside_training", text, "warning" if rms > typical else "info"
+        )
     if (beyond := energy[bandwidth + 1 :].sum()) > max(1e-3 * energy.sum(), 1e-20):
         text = (
             f"{percent(beyond / energy.sum())} of the state's energy is above mode {bandwidth}, "

@@ -37,7 +37,9 @@ def implied_eta(
 
 
 @lru_cache(maxsize=256)
-def _true_map(equation: Equation[Any], state: bytes, eta: Eta, horizon: float, modes: int) -> Matrix:
+def _true_map(
+    equation: Equation[Any], state: bytes, eta: Eta, horizon: float, modes: int
+) -> Matrix:
     return project(equation.linearize(np.frombuffer(state), eta, horizon).jacobian, modes)
 
 

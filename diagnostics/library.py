@@ -60,7 +60,9 @@ def study(
     subjects = [subject_of(each, chosen, device) for each in models or [model]]
     by_name = {subject.card.name: subject for subject in subjects}
     names = {"models": [subject.card.name for subject in subjects]} if models else {}
-    request = StudyRequest.parse(_with_values(fields) | names | {"study": name, "equation": equation})
+    request = StudyRequest.parse(
+        _with_values(fields) | names | {"study": name, "equation": equation}
+    )
     plan = Plan(request, lambda name: (by_name[name] if name else subjects[0]).card)
     readings = []
     for step in plan.steps:

@@ -94,6 +94,13 @@ class Metrics(Section):
         return flat
 
 
+METRIC_NAMES = [
+    f"{name}{side}"
+    for name in Metrics.model_fields
+    for side in (("_model", "_true") if name.startswith("off_") else ("",))
+]
+
+
 class MetricsSpread(Metrics):
     trusted_modes: float  # type: ignore[assignment]
 
@@ -207,8 +214,14 @@ class Report(Section):
     decoder: Decoder | None = None
     budget: Budget | None = None
 
+    def title(self) -> str:
+        request = self.request
+        eta = ", ".join(f"{value:g}" for value in np.ravel(request.eta))
+        base = request.base if isinstance(request.base, str) else "given values"
+        return f"Model {self.model.name} on {request.equation}, η = {eta}, base {base}"
+
     def __repr__(self) -> str:
-        return f"<Report of {self.model.name} on {self.request.equation}: {self.metrics!r}>"
+        return "\n".join([self.title(), *(f"  {f.severity}: {f.text}" for f in self.findings)])
 
     __str__ = __repr__
 

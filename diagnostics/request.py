@@ -1,6 +1,7 @@
 """What to audit: one request for REST, Python, the command line and the dashboard."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -113,7 +114,11 @@ class AuditRequest(BaseModel):
         try:
             options = card.options.model_validate(self.model_extra)
         except ValidationError as error:
-            known = [equation.parameter.name, *AuditRequest.model_fields, *card.options.model_fields]
+            known = [
+                equation.parameter.name,
+                *AuditRequest.model_fields,
+                *card.options.model_fields,
+            ]
             raise RequestError.of(error, dict.fromkeys(known)) from None
 
         resolved = self.__dict__ | options.model_dump()
@@ -164,14 +169,24 @@ class ResolvedRequest(AuditRequest):
         elif self.base == "random":
             values = self.prompt_maker(card).queries(self.base_seed, 1)[0]
         elif store.is_id(self.base):
-            values = store.load(self.base)
+            return _stored_on_grid(store.describe(self.base).id, self.n)
         else:
             raise RequestError(f"unknown base {self.base[:80]!r}; {_bases_allowed(equation)}")
-        if not (peak := np.abs(values).max()) <= MAX_PEAK:
-            raise RequestError(
-                f"the base state peaks at {peak:.4g}; the limit is {MAX_PEAK:g}, so rescale it"
-            )
-        return to_grid(values, self.n)
+        return _on_grid(values, self.n)
+
+
+def _on_grid(values: State, n: int) -> BaseState:
+    if not (peak := np.abs(values).max()) <= MAX_PEAK:
+        raise RequestError(
+            f"the base state peaks at {peak:.4g}; the limit is {MAX_PEAK:g}, so rescale it"
+        )
+    return to_grid(values, n)
+
+
+@lru_cache(maxsize=64)
+def _stored_on_grid(state_id: str, n: int) -> BaseState:
+    """An id is a hash of the values, so this cannot go stale."""
+    return _on_grid(store.load(state_id), n)
 
 
 def check_direction(direction: Any, n: int) -> State:

@@ -58,7 +58,11 @@ def compare(model: Matrix, true: Matrix, modes: int, max_mode: int) -> Tree:
         return {"model": model_share, "true": true_share}
 
     return {
-        "gains": {"model": _named(gains[0]), "true": _named(gains[1]), "error": _named(accumulated)},
+        "gains": {
+            "model": _named(gains[0]),
+            "true": _named(gains[1]),
+            "error": _named(accumulated),
+        },
         "map": {
             "model": maps[0],
             "true": maps[1],

@@ -18,7 +18,9 @@ def response(model: Matrix, true: Matrix, direction: State) -> Response:
     learned, exact = model @ direction, true @ direction
     size = np.abs(direction).max() or 1.0  # the error does not depend on the direction's scale
     error = relative_error(learned / size, exact / size)
-    return Response(**plain({"direction": direction, "model": learned, "true": exact, "error": error}))
+    return Response(
+        **plain({"direction": direction, "model": learned, "true": exact, "error": error})
+    )
 
 
 def stability(model: Matrix, true: Matrix, modes: int) -> Stability:

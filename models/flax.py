@@ -74,7 +74,9 @@ def _convert(arrays: dict[str, Any]) -> tuple[PaperConfig, dict[str, Tensor]]:
     linear = {"embed": "pre_projection", "head": "post_projection"}
     for i in range(config.blocks):
         block = f"blocks.{i}"
-        linear |= {f"{block}.{name}": f"{attention}_{i}/{name}" for name in ("query", "key", "value")}
+        linear |= {
+            f"{block}.{name}": f"{attention}_{i}/{name}" for name in ("query", "key", "value")
+        }
         linear[f"{block}.mix"] = f"{attention}_{i}/out"
         linear[f"{block}.up"] = f"transformer/MLP_{i}/Dense_0"
         linear[f"{block}.down"] = f"transformer/MLP_{i}/Dense_1"

@@ -67,7 +67,11 @@ def tensors_of(items: Iterable[Any]) -> Iterator[Tensor]:
     for item in items:
         held = (*item.parameters(), *item.buffers()) if isinstance(item, nn.Module) else (item,)
         for tensor in held:
-            if torch.is_tensor(tensor) and id(tensor) not in seen and not nn.parameter.is_lazy(tensor):
+            if (
+                torch.is_tensor(tensor)
+                and id(tensor) not in seen
+                and not nn.parameter.is_lazy(tensor)
+            ):
                 seen.add(id(tensor))
                 yield tensor
 

@@ -105,7 +105,9 @@ class RichardsonModel(Network):
     def loss(self, batch: Batch) -> Tensor:
         """The log of what one step leaves of any error, for the coefficients of these prompts."""
         prompts = zip(batch.demo_u.double(), batch.demo_v.double(), strict=True)
-        a = torch.stack([self.recover(f, u, DEFAULT_OPTIONS, DEFAULT_COMPONENTS) for f, u in prompts])
+        a = torch.stack(
+            [self.recover(f, u, DEFAULT_OPTIONS, DEFAULT_COMPONENTS) for f, u in prompts]
+        )
         # Stretched past the cube's own contrasts, which other K and noisy prompts reach.
         stretch = torch.linspace(0.6, 1.5, len(a)).to(a)[:, None]
         _, iteration = self.iteration((1 + stretch * (a - 1)).clamp_min(0.15), "learned")

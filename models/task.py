@@ -1,10 +1,11 @@
 """What a model was made for."""
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..solvers.equation import Equation
+from ..solvers.fourier import highest_mode
 
 MIN_POINTS, MAX_POINTS = 16, 1024
 PAPER_POINTS = 100
@@ -19,6 +20,12 @@ class Task(BaseModel):
     horizon: float = Field(ge=0)
     trained_range: tuple[float, float]
     bandwidth: int = Field(ge=1)
+
+    @model_validator(mode="after")
+    def _bandwidth_fits(self) -> Self:
+        if self.bandwidth > (highest := highest_mode(self.n)):
+            raise ValueError(f"bandwidth must be from 1 to {highest}, got {self.bandwidth}")
+        return self
 
     @classmethod
     def standard(cls, equation: Equation[Any], **changes: Any) -> "Task":

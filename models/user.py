@@ -1,7 +1,7 @@
 """A user's own model: the fastest Jacobian that passes a check by finite differences."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,15 +11,18 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ..errors import ModelError
+from ..errors import ModelError, RequestError
+from ..plugins import import_target
 from ..solvers import fourier
 from ..solvers.arrays import Eta, Matrix, State
 from ..solvers.equation import relative_distance
 from ..solvers.registry import get_equation
+from . import catalog
 from .calling import Call, checked, find_call
 from .card import ModelCard, NoOptions
 from .differentiation import Differences, audit_mode, batched_rows, rows_one_by_one
 from .inspection import evaluating, reachable, weights_digest
+from .network import Network
 from .prompts import Prompt
 from .subject import Method, Subject, Tangent
 from .task import PAPER_POINTS
@@ -30,10 +33,15 @@ _ROUNDING = 1e-5
 _WORST_DIFFERENCES = 0.05
 # Rows × points in one backward pass, which bounds its memory.
 _PASS_SIZE = 4096
+_DECLARED = {"n", "horizon", "trained_range", "bandwidth", "max_demos"}
 
 
 class UserSubject(Subject):
     def __init__(self, model: Callable[..., Any], name: str | None = None) -> None:
+        if isinstance(model, Network) and model.origin:  # a loaded checkpoint knows its task
+            model = ContextModel(
+                model, **model.origin[0].model_dump(include=_DECLARED | {"equation"})
+            )
         self.model = model if isinstance(model, ContextModel) else ContextModel(model)
         function, declared = self.model.function, self.model.declared
         self._held = reachable(function)
@@ -47,7 +55,7 @@ class UserSubject(Subject):
             equation=declared.equation and get_equation(declared.equation).name,
             dtype=declared.dtype or "auto",
             uses_prompt=not fixed,
-            **declared.model_dump(include={"n", "horizon", "trained_range", "bandwidth", "max_demos"}),
+            **declared.model_dump(include=_DECLARED),
         )
 
     def fingerprint(self) -> None:
@@ -70,6 +78,27 @@ class UserSubject(Subject):
                 return _checked_tangent(call, state)
 
         return linearize
+
+
+def subjects_from_specs(specs: Iterable[str]) -> dict[str, UserSubject]:
+    """Each spec is NAME=package.module:factory, and factory() returns the model."""
+    subjects = {}
+    for spec in specs:
+        name, _, target = spec.partition("=")
+        if ":" not in target:
+            raise RequestError(f"a model in code is NAME=package.module:factory, got {spec!r}")
+        if catalog.check_name(name) in subjects or name in catalog.paths():
+            raise RequestError(f"there is already a model named {name!r}; choose another name")
+        factory = import_target(target)
+        try:
+            model = factory()
+        except Exception as error:
+            raise ModelError(
+                f"{target}() raised {type(error).__name__}: {error}; it must take no arguments "
+                "and return the model"
+            ) from error
+        subjects[name] = UserSubject(model, name)
+    return subjects
 
 
 def _checked_tangent(call: Call, state: State) -> Tangent:

@@ -8,7 +8,9 @@ from ..solvers import elliptic, fourier
 from ..solvers.arrays import Array, Matrix, States
 
 
-def weak_form(sources: States, solutions: States, components: int, tests: int) -> tuple[Matrix, Array]:
+def weak_form(
+    sources: States, solutions: States, components: int, tests: int
+) -> tuple[Matrix, Array]:
     """G and b of G z ≈ b, one row for each demo i and test function v_r.
 
     G[(i, r), k] = ⟨A_k u_i, v_r⟩ and b[(i, r)] = ⟨f_i − A_0 u_i, v_r⟩.

@@ -23,6 +23,7 @@ class AllenCahn(SemilinearEquation):
         "interface": fronts(0.75, 0.04),
     }
     symmetries = (Symmetry(sign=-1), Symmetry(reflect=True))
+    preset = "narrow"
 
     def linear(self, q: Array, eta: float) -> Spectrum:
         return 1 - (eta * q) ** 2

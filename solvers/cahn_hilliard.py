@@ -25,6 +25,7 @@ class CahnHilliard(SemilinearEquation):
     # Keeps random states between the phases u = ±1, and much of each where modes grow.
     amplitude = 0.3
     symmetries = (Symmetry(sign=-1), Symmetry(reflect=True))
+    preset = "narrow"
 
     def linear(self, q: Array, eta: float) -> Spectrum:
         return q**2 - eta**2 * q**4

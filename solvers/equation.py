@@ -111,8 +111,7 @@ class Equation(ABC, Generic[EtaT]):
         values = np.asarray(eta)
         if not np.all((low <= values) & (values <= high)):
             raise RequestError(
-                f"{parameter.name} = {eta} is outside what {self.name} accepts: "
-                f"{low:g} to {high:g}"
+                f"{parameter.name} = {eta} is outside what {self.name} accepts: {low:g} to {high:g}"
             )
 
 

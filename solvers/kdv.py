@@ -26,6 +26,7 @@ class KortewegDeVries(SemilinearEquation):
     )
     horizon = 0.01
     base_states = {"smooth": sine(0.7), "steep": fronts(0.7, 0.22), "soliton": _soliton}
+    preset = "narrow"
 
     def linear(self, q: Array, eta: float) -> Spectrum:
         return 1j * eta * q**3

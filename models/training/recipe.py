@@ -34,7 +34,7 @@ class Recipe(BaseModel):
     augment: bool
 
 
-_GENERIC = ("compact", "paper")
+_GENERIC = ("compact", "narrow", "paper")
 
 PRESETS = {
     "compact": Recipe(
@@ -83,6 +83,10 @@ PRESETS = {
         augment=False,
     ),
 }
+# Twice the steps a minute, which pays where an operator moves little across the domain.
+PRESETS["narrow"] = PRESETS["compact"].model_copy(
+    update={"config": {"width": 64, "hidden": 128, "heads": 2}, "steps": 32_000}
+)
 
 
 def recipe_for(equation: Equation[Any], preset: str | None = None, **changes: Any) -> Recipe:

@@ -53,7 +53,9 @@ class Trainer:
     def seconds_per_step(self) -> float:
         """Timed on made-up data, with no effect on the run."""
         recipe, n = self.recipe, self.task.n
-        demos, queries = (torch.arange(n).sin().repeat(recipe.batch, k, 1) for k in (recipe.demos, recipe.queries))
+        demos, queries = (
+            torch.arange(n).sin().repeat(recipe.batch, k, 1) for k in (recipe.demos, recipe.queries)
+        )
         seen = torch.full(queries.shape[:2], recipe.demos)
         for _ in range(2):  # the first pass compiles
             start = time.perf_counter()

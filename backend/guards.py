@@ -1,0 +1,99 @@
+"""What a request must pass before it reaches a route: origin, token and size."""
+
+import hashlib
+import hmac
+import json
+from urllib.parse import urlsplit
+
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..formats.state import MAX_BYTES
+from .failures import Failure
+from .settings import MAX_JSON_BYTES
+
+_OPEN_PATHS = ("/healthz", "/readyz")
+_COOKIE = "tangentscope"
+_FORM_OVERHEAD = 2**16
+
+
+def error_reply(failure: Failure) -> Response:
+    headers = {"Retry-After": "2"} if failure.status in (429, 503) else {}
+    headers |= {"WWW-Authenticate": "Bearer"} if failure.status == 401 else {}
+    content = json.dumps({"detail": failure.detail, **failure.extra})
+    return Response(content, failure.status, headers, "application/json")
+
+
+class Guards:
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
+        self._cookie = hashlib.sha256(f"cookie {token}".encode()).hexdigest()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        connection = HTTPConnection(scope)
+        limit, too_large = _body_limit(scope["path"])
+        reply = _foreign_origin(connection) or self._unauthorised(connection)
+        declared = connection.headers.get("content-length", "")
+        if not reply and declared.isdecimal() and int(declared) > limit:
+            reply = error_reply(Failure(413, too_large))
+        if reply and scope["type"] == "websocket":
+            return await send({"type": "websocket.close", "code": 1008})
+        if reply:
+            return await reply(scope, receive, send)
+
+        async def receive_within_limit() -> Message:
+            nonlocal limit
+            message = await receive()
+            limit -= len(message.get("body", b""))
+            if limit < 0:
+                raise HTTPException(413, too_large)
+            return message
+
+        return await self._app(scope, receive_within_limit, send)
+
+    def _unauthorised(self, connection: HTTPConnection) -> Response | None:
+        if not self._token or connection.scope["path"] in _OPEN_PATHS:
+            return None
+        is_page = connection.scope["path"] in ("/", "/docs")
+        if is_page and _same(connection.query_params.get("token", ""), self._token):
+            # A cookie takes over, so that links copied from the page never hold the token.
+            url = connection.url.remove_query_params("token")
+            reply = RedirectResponse(f"{url.path}?{url.query}".rstrip("?"), 303)
+            secure = url.scheme == "https"
+            reply.set_cookie(_COOKIE, self._cookie, httponly=True, samesite="lax", secure=secure)
+            return reply
+        scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and _same(bearer, self._token):
+            return None
+        if _same(connection.cookies.get(_COOKIE, ""), self._cookie):
+            return None
+        hint = "send `Authorization: Bearer TOKEN`, or open /?token=TOKEN in a browser"
+        return error_reply(Failure(401, f"this service needs its token: {hint}"))
+
+
+def _foreign_origin(connection: HTTPConnection) -> Response | None:
+    """Browsers let any site open a websocket to, or post a form at, a local port."""
+    origin = connection.headers.get("origin")
+    if origin is None or connection.scope.get("method") in ("GET", "HEAD"):
+        return None
+    try:
+        if urlsplit(origin).netloc.lower() == connection.headers.get("host", "").lower():
+            return None
+    except ValueError:
+        pass
+    return error_reply(Failure(403, "requests from another site's page are refused"))
+
+
+def _body_limit(path: str) -> tuple[int, str]:
+    if path == "/states":
+        hint = "`tangentscope audit --base FILE` slices larger HDF5 files"
+        return MAX_BYTES + _FORM_OVERHEAD, f"uploads stop at {MAX_BYTES // 2**20} MiB; {hint}"
+    return MAX_JSON_BYTES, f"a body may have {MAX_JSON_BYTES // 2**20} MiB; upload large states"
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())

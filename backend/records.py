@@ -1,0 +1,127 @@
+"""What the API and the workers tell each other through Redis, all of it as JSON or bytes."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from .. import __version__
+from ..errors import RequestError
+from ..models import catalog
+from ..models.card import ModelCard
+from ..solvers.equation import NUMERICS_VERSION
+from ..solvers.registry import get_equation
+from .broker import Broker, redis_key
+from .cache import Cache
+from .settings import Settings
+
+PRESENCE_SECONDS = 4
+_OUTCOME_SECONDS = 30
+_STUDY_SECONDS = 7 * 24 * 3600
+
+
+class Work(BaseModel):
+    """One call of the computing process. `payload` is a resolved request or a study's step."""
+
+    kind: Literal["audit", "jacobians", "step"]
+    equation: str
+    model: str
+    payload: str
+
+    def key(self, model_sha256: str) -> str:
+        """Covers all that the result depends on."""
+        code = _source_digest(type(get_equation(self.equation)))
+        parts = [self.kind, self.payload, model_sha256, code, NUMERICS_VERSION, __version__]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+@cache
+def _source_digest(equation: type) -> str:
+    """A user's equation can be edited with no change of our version."""
+    try:
+        source = inspect.getsource(inspect.getmodule(equation) or equation)
+    except (OSError, TypeError):
+        source = equation.__qualname__
+    return hashlib.sha256(source.encode()).hexdigest()
+
+
+def find_card(equation: str, name: str | None, in_code: Mapping[str, ModelCard]) -> ModelCard:
+    """Only names are looked up, never paths."""
+    default = get_equation(equation).name
+    if name == "":
+        raise RequestError("model is empty; leave it out, or give a name from /models")
+    name = name or default
+    return in_code.get(name) or catalog.card_of_file(catalog.find(name, in_code))
+
+
+class Presence(BaseModel):
+    device: str
+    cards: list[ModelCard]
+
+
+class Records:
+    def __init__(self, broker: Broker, settings: Settings) -> None:
+        self.broker = broker
+        self.cache = Cache(broker, "cache", settings.cache_mib)
+        # Apart from the cache, so that a busy slider cannot push out a finished study.
+        self.study_results = Cache(broker, "study-results", settings.cache_mib / 4)
+
+    async def announce(self, worker: str, presence: Presence | None) -> None:
+        """A worker counts as alive for a few seconds; None withdraws it."""
+        key = redis_key("worker", worker)
+        async with self.broker.redis() as redis:
+            if presence:
+                await redis.set(key, presence.model_dump_json(), ex=PRESENCE_SECONDS)
+                await redis.sadd(redis_key("workers"), key)
+            else:
+                await redis.delete(key)
+
+    async def workers(self) -> list[Presence]:
+        async with self.broker.redis() as redis:
+            keys = sorted(await redis.smembers(redis_key("workers")))
+            found = await redis.mget(*keys) if keys else []
+            if gone := [key for key, text in zip(keys, found, strict=True) if not text]:
+                await redis.srem(redis_key("workers"), *gone)
+        return [Presence.model_validate_json(text) for text in found if text]
+
+    async def code_cards(self) -> dict[str, ModelCard]:
+        return {card.name: card for worker in await self.workers() for card in worker.cards}
+
+    async def set_outcome(self, key: str, outcome: dict[str, Any] | None) -> None:
+        async with self.broker.redis() as redis:
+            await redis.set(redis_key("outcome", key), json.dumps(outcome), ex=_OUTCOME_SECONDS)
+
+    async def outcome(self, key: str) -> Any:
+        async with self.broker.redis() as redis:
+            return json.loads(await redis.get(redis_key("outcome", key)) or "null")
+
+    async def take(self, job: str, worker: str) -> int:
+        """Note who holds a job. Returns how many other workers took it and never let go."""
+        key = redis_key("holders", job)
+        async with self.broker.redis() as redis:
+            await redis.sadd(key, worker)
+            await redis.expire(key, 24 * 3600)
+            return len(await redis.smembers(key)) - 1
+
+    async def let_go(self, job: str) -> None:
+        async with self.broker.redis() as redis:
+            await redis.delete(redis_key("holders", job))
+
+    async def update_study(self, study_id: str, **fields: str | int) -> None:
+        key = redis_key("study", study_id)
+        async with self.broker.redis() as redis:
+            await redis.hset(key, mapping={name: str(value) for name, value in fields.items()})
+            await redis.expire(key, _STUDY_SECONDS)
+
+    async def study(self, study_id: str) -> dict[str, str]:
+        async with self.broker.redis() as redis:
+            found = await redis.hgetall(redis_key("study", study_id))
+        return {name.decode(): value.decode() for name, value in found.items()}
+
+    async def count_computed(self, increase: int = 0) -> int:
+        async with self.broker.redis() as redis:
+            return int(await redis.hincrby(redis_key("counts"), "computed", increase))

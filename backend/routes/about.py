@@ -1,0 +1,88 @@
+"""What can be asked, and how the service is doing."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
+from pydantic import BaseModel
+
+from ... import __version__
+from ...models import catalog
+from ...models.card import ModelCard
+from ...solvers.arrays import Eta
+from ...solvers.registry import equations
+from ..failures import Failure
+from ..service import NO_WORKER
+from .fields import TheService
+
+routes = APIRouter(tags=["Service"])
+
+
+class ParameterInfo(BaseModel):
+    name: str
+    meaning: str
+    default: Eta
+    trained: tuple[float, float]
+    accepted: tuple[float, float]
+    logarithmic: bool
+
+
+class EquationInfo(BaseModel):
+    name: str
+    title: str
+    formula: str
+    parameter: ParameterInfo
+    horizon: float
+    base_states: list[str]
+
+
+class ModelInfo(ModelCard):
+    option_fields: dict[str, Any]
+
+
+@routes.get("/equations")
+async def list_equations() -> list[EquationInfo]:
+    return [
+        EquationInfo(
+            name=equation.name,
+            title=equation.title or equation.name,
+            formula=equation.formula,
+            parameter=ParameterInfo.model_validate(vars(equation.parameter)),
+            horizon=equation.horizon,
+            base_states=list(equation.base_states),
+        )
+        for equation in equations()
+    ]
+
+
+@routes.get("/models")
+async def list_models(service: TheService) -> list[ModelInfo]:
+    """Bundled models, the user's checkpoints, and those that workers hold as code."""
+    cards = {card.name: card for card in catalog.cards()} | await service.records.code_cards()
+    return [
+        ModelInfo(**dict(card), option_fields=card.options.model_json_schema()["properties"])
+        for card in cards.values()
+    ]
+
+
+@routes.get("/healthz")
+async def alive() -> dict[str, str]:
+    return {"status": "ok", "version": __version__}
+
+
+@routes.get("/readyz")
+async def ready(service: TheService) -> Response:
+    """200 when Redis and a worker are there, else 503."""
+    try:
+        workers, redis, problem = await service.records.workers(), True, NO_WORKER
+    except Failure as failure:
+        workers, redis, problem = [], False, failure.detail
+    state = {"redis": redis, "workers": len(workers), "devices": [w.device for w in workers]}
+    if workers:
+        return JSONResponse({"status": "ready"} | state)
+    return JSONResponse({"status": "unready", "detail": problem} | state, 503, {"Retry-After": "2"})
+
+
+@routes.get("/metrics", response_class=PlainTextResponse)
+async def metrics(service: TheService) -> Response:
+    return PlainTextResponse(await service.monitor.exposition(service.records))

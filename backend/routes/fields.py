@@ -1,0 +1,100 @@
+"""A request's fields, from its query string and its JSON body, and their OpenAPI description."""
+
+import json
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Request
+from pydantic import BaseModel
+
+from ...diagnostics.request import AuditRequest
+from ...errors import RequestError
+from ...models.card import ARCHITECTURES
+from ...solvers.registry import equations
+from ..service import Service
+from ..settings import MAX_JSON_DEPTH
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _fields(request: Request) -> dict[str, Any]:
+    body = await request.body()
+    try:
+        given = json.loads(body, object_pairs_hook=each_once) if body.strip() else {}
+        too_deep = _nests_deeper(given, MAX_JSON_DEPTH)
+    except RecursionError:
+        too_deep = True
+    except RequestError:
+        raise
+    except ValueError as error:
+        raise RequestError(f"the body is not JSON: {error}") from None
+    if too_deep:
+        raise RequestError(f"the body may nest {MAX_JSON_DEPTH} levels deep at most")
+    if not isinstance(given, dict):
+        raise RequestError('the body must be a JSON object, such as {"c": 0.02}')
+    return each_once([*request.query_params.multi_items(), *given.items()])
+
+
+def each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise RequestError(f"{name[:80]!r} is given twice; a list is written 1,2 or [1, 2]")
+        fields[name] = value
+    return fields
+
+
+def _nests_deeper(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_nests_deeper(item, depth - 1) for item in items)
+
+
+TheService = Annotated[Service, Depends(_service)]
+Fields = Annotated[dict[str, Any], Depends(_fields)]
+EquationName = Annotated[str, Path(description="A name from /equations", examples=["burgers"])]
+
+
+def audit_properties() -> dict[str, Any]:
+    """The schema of every field: η under each of its names, the audit's, and models' options."""
+    properties: dict[str, Any] = {}
+    for equation in equations():
+        parameter = equation.parameter
+        kind = {"type": "array", "items": {"type": "number"}} if parameter.is_vector else {}
+        entry = properties.setdefault(parameter.name, {"type": "number", "description": "η"} | kind)
+        entry["description"] += f"; {parameter.meaning} in {equation.name}"
+    for model in (AuditRequest, *(each.options for each in ARCHITECTURES.values())):
+        for name, schema in model.model_json_schema()["properties"].items():
+            # A default in the schema would be sent by the docs page, also to other models.
+            properties[name] = {key: value for key, value in schema.items() if key != "default"}
+    del properties["equation"]
+    return properties
+
+
+def query_docs() -> dict[str, Any]:
+    parameters = []
+    for name, schema in audit_properties().items():
+        simplest = schema.get("anyOf", [schema])[0]
+        example = {"example": 0.02} if name == "c" else {}
+        about = {"description": schema.get("description", ""), "explode": False}
+        parameters.append({"name": name, "in": "query", "schema": simplest} | about | example)
+    return {"parameters": parameters}
+
+
+def body_docs(
+    properties: dict[str, Any], examples: dict[str, Any], *required: str
+) -> dict[str, Any]:
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    content = {
+        "schema": schema | {"additionalProperties": False},
+        "examples": {name: {"value": value} for name, value in examples.items()},
+    }
+    return {"requestBody": {"content": {"application/json": content}}}

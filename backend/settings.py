@@ -1,0 +1,31 @@
+"""Settings, each also read from TANGENTSCOPE_<NAME>."""
+
+from typing import Literal
+
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MAX_JSON_BYTES = 4 * 2**20
+MAX_JSON_DEPTH = 4
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TANGENTSCOPE_", env_ignore_empty=True)
+
+    redis_url: str | None = None
+    token: SecretStr | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: int | None = Field(None, ge=1, description="Of a worker; all cores by default")
+    job_seconds: float = Field(300, gt=0, description="For one audit or one step of a study")
+    job_gib: float | None = Field(None, gt=0, description="Memory of a worker's computing process")
+    lease_seconds: float = Field(10, ge=1, description="Until a dead worker's job is handed on")
+    cache_mib: float = Field(256, gt=0)
+    max_queued_audits: int = Field(256, ge=1)
+    max_queued_studies: int = Field(16, ge=1)
+
+    @field_validator("redis_url")
+    @classmethod
+    def _real_redis(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("redis://", "rediss://", "redis+sentinel://", "unix://")):
+            raise ValueError("must look like redis://host:6379/0")
+        return url

@@ -1,0 +1,185 @@
+"""The worker: it takes jobs from the queue and has its child process compute them."""
+
+import asyncio
+import json
+import logging
+import time
+import uuid
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from ..diagnostics.study_plan import Plan, StudyRequest
+from ..models.card import ModelCard
+from .child import Child, ChildDied
+from .failures import Failure, RedisDown
+from .records import PRESENCE_SECONDS, Presence, Records, Work, find_card
+from .settings import Settings
+
+_MAX_VICTIMS = 2
+# On shutdown, a job in hand gets this long before it is handed back to the queue.
+_FAREWELL_SECONDS = 2.0
+# A study lets waiting audits go first for this long at each step, so that it cannot starve.
+_YIELD_SECONDS = 2.0
+
+
+class _Leaving(Exception):
+    """The worker is shutting down, and the job in hand is not done."""
+
+
+class Worker:
+    def __init__(
+        self,
+        records: Records,
+        settings: Settings,
+        models: Sequence[str] = (),
+        plugins: Sequence[str] = (),
+    ) -> None:
+        self._records, self._broker, self._settings = records, records.broker, settings
+        self._name = uuid.uuid4().hex
+        setup = settings.model_dump(include={"device", "threads", "job_gib"})
+        self._child = Child(
+            f"{__package__}.compute", setup | {"models": list(models), "plugins": list(plugins)}
+        )
+        self._leave = asyncio.Event()
+
+    @property
+    def presence(self) -> Presence:
+        return Presence.model_validate(self._child.greeting)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        await self._child.start()
+        with suppress(Failure):
+            await self._records.announce(self._name, self.presence)
+        tasks = [
+            asyncio.create_task(self._broker.serve("audits", self._name, self._run_audit)),
+            asyncio.create_task(self._broker.serve("studies", self._name, self._run_study)),
+            asyncio.create_task(self._keep_announcing()),
+            asyncio.create_task(self._keep_child_warm()),
+        ]
+        try:
+            yield
+        finally:
+            asyncio.get_running_loop().call_later(_FAREWELL_SECONDS, self._leave.set)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=_FAREWELL_SECONDS + 5)
+            with suppress(Failure):
+                await self._records.announce(self._name, None)
+            await self._child.stop()
+
+    async def _keep_announcing(self) -> None:
+        while True:
+            with suppress(Failure):
+                await self._records.announce(self._name, self.presence)
+            await asyncio.sleep(PRESENCE_SECONDS / 4)
+
+    async def _keep_child_warm(self) -> None:
+        while True:
+            await asyncio.sleep(0.5)
+            try:
+                await self._child.start()
+            except Failure as failure:
+                logging.getLogger(__name__).error("cannot restart: %s", failure)
+                await asyncio.sleep(10)
+
+    async def _run_audit(self, payload: str) -> None:
+        """With no outcome left behind, whoever waits submits the job again."""
+        job = json.loads(payload)
+        key, work = job["key"], Work(**job["work"])
+        await self._records.set_outcome(key, None)
+        try:
+            async with self._holding(key):
+                outcome = {"key": (await self._unless_leaving(self._result(work)))[0]}
+        except (_Leaving, RedisDown):
+            return
+        except Exception as error:
+            outcome = Failure.of(error).to_dict()
+        await self._records.set_outcome(key, outcome)
+
+    async def _run_study(self, payload: str) -> None:
+        """Finished steps are in the cache, so a second attempt goes on where the first ended."""
+        job = json.loads(payload)
+        while not self._leave.is_set():
+            try:
+                return await self._attempt_study(job["id"], job["request"])
+            except RedisDown:
+                await asyncio.sleep(0.5)
+            except _Leaving:
+                break
+        await self._broker.submit("studies", uuid.uuid4().hex, payload)
+
+    async def _attempt_study(self, study_id: str, fields: dict[str, Any]) -> None:
+        try:
+            async with self._holding(study_id):
+                await self._unless_leaving(self._study(study_id, StudyRequest.parse(fields)))
+        except (RedisDown, _Leaving):
+            raise
+        except Exception as error:
+            detail = Failure.of(error).detail
+            await self._records.update_study(study_id, status="failed", detail=detail)
+
+    async def _study(self, study_id: str, request: StudyRequest) -> None:
+        records = self._records
+        plan = await asyncio.to_thread(
+            Plan, request, lambda name: self._card(request.equation, name)
+        )
+        planned = {card.name: card.sha256 for card in plan.cards}
+        readings: list[Any] = []
+        for step in plan.steps:
+            record = await records.study(study_id)
+            if "total" not in record or "cancelled" in record:
+                return
+            await records.update_study(study_id, status="running", done=len(readings))
+            deadline = time.monotonic() + _YIELD_SECONDS
+            while await self._broker.unclaimed("audits") and time.monotonic() < deadline:
+                await asyncio.sleep(0.005)
+            model, payload = step.request.model, step.model_dump_json()
+            work = Work(kind="step", equation=request.equation, model=model, payload=payload)
+            key, content = await self._result(work)
+            if key != work.key(planned[model]):
+                raise Failure(409, f"model {model} changed during the study; start it again")
+            readings.append(json.loads(content))
+        result = await asyncio.to_thread(plan.result, readings)
+        await records.study_results.put(study_id, result.model_dump_json().encode())
+        await records.update_study(study_id, status="done", done=len(readings))
+
+    async def _result(self, work: Work) -> tuple[str, bytes]:
+        """The cache key and the content, which is filed under the weights that really made it."""
+        key = work.key(self._card(work.equation, work.model).sha256)
+        if (content := await self._records.cache.get(key)) is not None:
+            return key, content
+        body, seconds = work.model_dump_json().encode(), self._settings.job_seconds
+        try:
+            sha256, content = await self._child.call(None, body, seconds=seconds)
+        except ChildDied:  # once may have been someone else's doing
+            sha256, content = await self._child.call(None, body, seconds=seconds)
+        key = work.key(sha256)
+        await self._records.cache.put(key, content)
+        await self._records.count_computed(1)
+        return key, content
+
+    def _card(self, equation: str, name: str | None) -> ModelCard:
+        return find_card(equation, name, {card.name: card for card in self.presence.cards})
+
+    @asynccontextmanager
+    async def _holding(self, job: str) -> AsyncIterator[None]:
+        try:
+            if await self._records.take(job, self._name) >= _MAX_VICTIMS:
+                raise Failure(500, "two workers died while running this job; it is not tried again")
+            yield
+        finally:
+            await self._records.let_go(job)
+
+    async def _unless_leaving(self, work: Coroutine[Any, Any, Any]) -> Any:
+        task, leave = asyncio.create_task(work), asyncio.create_task(self._leave.wait())
+        try:
+            await asyncio.wait([task, leave], return_when=asyncio.FIRST_COMPLETED)
+            if not task.done():
+                raise _Leaving
+            return task.result()
+        finally:
+            leave.cancel()
+            if task.cancel():
+                await asyncio.wait([task])

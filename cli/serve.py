@@ -1,0 +1,151 @@
+"""`tangentscope serve` and `tangentscope worker`."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..errors import RequestError
+from ..plugins import import_plugins
+from . import options
+from .options import messages
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+    from ..backend.settings import Settings
+
+Redis = Annotated[
+    str | None, typer.Option(metavar="URL", help="A Redis to share (or TANGENTSCOPE_REDIS_URL).")
+]
+Models = Annotated[
+    list[str] | None,
+    typer.Option("--model", metavar="NAME=MODULE:FACTORY", help="Offer a model of your own."),
+]
+
+
+def serve(
+    host: str = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    redis: Redis = None,
+    dashboard: Annotated[bool, typer.Option(help="Serve the page as well as the API.")] = True,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    model: Models = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Serve the API and the dashboard; without --redis, also compute."""
+    settings = _settings(redis_url=redis, device=device, threads=threads)
+    import_plugins(plugin or [])
+    if model and settings.redis_url:
+        messages.print("With --redis, workers load the models: give each of them this --model.")
+    with _listen(host, port) as listener:
+        from ..backend.app import create_app
+
+        app = create_app(settings, model or [], plugin or [])
+        if not (settings.token or listener.getsockname()[0].startswith(("127.", "::1"))):
+            messages.print("Anyone who reaches this port can use it; set TANGENTSCOPE_TOKEN.")
+        _run_until_signal(_serve(app, settings, listener, host, dashboard))
+
+
+def worker(
+    redis: Redis = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    model: Models = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Compute the jobs of the API processes that share a Redis."""
+    settings = _settings(redis_url=redis, device=device, threads=threads)
+    if not settings.redis_url:
+        raise RequestError("a worker needs --redis URL; `tangentscope serve` alone has its own")
+    import_plugins(plugin or [])
+
+    from ..backend.broker import Broker
+    from ..backend.records import Records
+    from ..backend.worker import Worker
+
+    async def work() -> None:
+        async with Broker(settings) as broker:
+            running = Worker(Records(broker, settings), settings, model or [], plugin or [])
+            async with running.running():
+                print(f"Worker ready on {running.presence.device}.", flush=True)
+                await asyncio.Event().wait()
+
+    _run_until_signal(work())
+
+
+async def _serve(
+    app: "FastAPI", settings: "Settings", listener: socket.socket, host: str, dashboard: bool
+) -> None:
+    import uvicorn
+
+    class Server(uvicorn.Server):
+        def handle_exit(self, *_: Any) -> None:
+            """Without uvicorn's raising the signal again, which would read as a crash."""
+            self.force_exit, self.should_exit = self.should_exit, True
+
+    def mount_page() -> None:
+        from ..dashboard.mounting import mount
+
+        mount(app, settings.token.get_secret_value() if settings.token else None)
+
+    # The page's slow imports run beside the start of the computing process.
+    mounting = asyncio.create_task(asyncio.to_thread(mount_page if dashboard else lambda: None))
+    # Entered here and not by uvicorn, so that a bad --model is one line and not a traceback.
+    async with app.router.lifespan_context(app):
+        await mounting
+        gc.freeze()
+        config = uvicorn.Config(
+            app, lifespan="off", log_level="warning", timeout_graceful_shutdown=3, ws_max_size=2**25
+        )
+        shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
+            host, f"[{host}]" if ":" in host else host
+        )
+        print(f"tangentscope is at http://{shown}:{listener.getsockname()[1]}", flush=True)
+        await Server(config).serve([listener])
+
+
+def _run_until_signal(main: Any) -> None:
+    async def run() -> None:
+        task = asyncio.create_task(main)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop = asyncio.get_running_loop()
+            signal.signal(number, lambda *_, loop=loop: loop.call_soon_threadsafe(task.cancel))
+        with suppress(asyncio.CancelledError):
+            await task
+
+    handler = logging.StreamHandler()
+    handler.addFilter(_one_line_for_the_queue)
+    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s", handlers=[handler])
+    asyncio.run(run())
+
+
+def _one_line_for_the_queue(record: logging.LogRecord) -> bool:
+    """While Redis is down, the queue library logs a traceback every second."""
+    if record.name.startswith("docket") and record.exc_info:
+        record.msg, record.args = f"{record.getMessage()} ({record.exc_info[1]!r})", ()
+        record.exc_info = None
+    return True
+
+
+def _settings(**given: Any) -> "Settings":
+    from ..backend.settings import Settings
+
+    return Settings(**{name: value for name, value in given.items() if value is not None})
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = (error.strerror or "").split(" (")[0]
+        raise RequestError(f"cannot listen on {host}:{port}: {cause}; try another --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
