@@ -12,6 +12,8 @@ from .variables import names_space
 
 SAMPLED_ROWS = 200
 
+_DECORATED_NUMBER = re.compile(r"([^\W\d]+\.? |\W{1,2} ?)?[-+]?\d+[.,]\d+ ?\D{0,8}")
+
 
 def first_data_row(rows: list[list[str]], decimal_comma: bool) -> int | None:
     """The first row with numbers where most rows have them; None for a table of text."""
@@ -30,12 +32,19 @@ def first_data_row(rows: list[list[str]], decimal_comma: bool) -> int | None:
         return None
     start = next(number for number, row in enumerate(rows) if usual <= numeric_columns(row))
     # A damaged first row is data to complain about, not a title to skip.
-    while start and (found := numeric_columns(rows[start - 1]) & usual):
-        above = rows[start - 1]
-        if min(usual) not in found and (above[min(usual)] or is_numbered(above[1:])):
-            break
+    while start and _is_data(rows[start - 1], min(usual), numeric_columns(rows[start - 1]) & usual):
         start -= 1
     return start
+
+
+def _is_data(row: list[str], first: int, numeric: frozenset[int]) -> bool:
+    """`first` is the table's first column of numbers; `numeric` is where this row has them."""
+    if first in numeric:
+        return True
+    cell = row[first][:100] if first < len(row) else ""
+    if not numeric:
+        return bool(_DECORATED_NUMBER.fullmatch(" ".join(row)[:100]))
+    return not is_numbered(row[1:]) and (not cell or any(map(str.isdigit, cell)))
 
 
 def is_numbered(cells: list[str]) -> bool:
@@ -79,12 +88,13 @@ def _written_by_python(cells: list[str], values: np.ndarray) -> bool:
 
 
 def column_names(sheet: Sheet, start: int, width: int) -> list[str] | None:
-    """Names from the rows or comments above the data; a line that names x beats one of units."""
+    """At least `width` names from above the data; a line that names x beats one of units."""
     fitting = [
         row + [""] * (width - len(row))
         for row in sheet.rows[max(start - 50, 0) : start]
-        if not any(row[width:]) and (len(row) >= width or sum(map(bool, row)) > 1)
+        if len(row) >= width or sum(map(bool, row)) > 1
     ]
+    fitting = [row for row in fitting if not any(row[width:]) or names_space(row[0])]
     # R leaves out the name of its column of row numbers.
     if start and len(sheet.rows[start - 1]) == width - 1 > 0 and sheet.rows[start][0] == "1":
         fitting.append(["", *sheet.rows[start - 1]])

@@ -108,8 +108,11 @@ def _states(pool: list[Variable]) -> list[Variable]:
         plain = [v for v in pool if not (v.is_grid or names_space(v.name) or names_time(v.name))]
         return plain or pool
     states = [one for one in pool if not (one.is_grid or names_time(one.name))] or pool
+    if all(names_space(one.name) or one.is_grid for one in states) or states is pool:
+        states = [one for one in pool if one.name == "T"] or states  # a temperature, not a time
     coordinates: list[Variable | None] = []
-    fitting, misfits = [], []
+    fitting: list[Variable] = []
+    misfits: list[Variable] = []
     for state in states:
         neighbours = _neighbours(state, pool)
         grid, x = _named_grid(state, neighbours)
@@ -120,7 +123,8 @@ def _states(pool: list[Variable]) -> list[Variable]:
     for group in (fitting, misfits):
         if found := [one for one in group if one not in coordinates]:
             only = found[0]
-            if len(found) == 1 and names_space(only.name) and _is_even_vector(only):
+            heading = re.split("[,;]", only.name)[0]  # `x,u` above a single column
+            if len(found) == 1 and names_space(heading) and _is_even_vector(only):
                 raise StateError(
                     f"the file holds only the positions {only.label} and no values for them"
                 )
@@ -206,6 +210,9 @@ def _starts_with_positions(state: Variable, axis: int) -> bool:
     if len(state.shape) != 2 or min(state.shape) < 2:
         return False
     x, values = (state.line(axis, {1 - axis: line}).real for line in (0, 1))
+    gaps = np.diff(np.unique(x))
+    if not len(gaps) or np.median(gaps) < 0.1 * gaps.mean():  # a front is ordered too, but flat
+        return False
     if state.shape[1 - axis] == 2 and is_monotone(x):
         return could_be_positions(x, values)
     if state.shape[1 - axis] == 2:  # shuffled nodes must make the values much smoother

@@ -3,10 +3,11 @@
 import math
 import re
 
-MISSING = frozenset({"na", "n/a", "null", "none", "missing", "<na>", "-", "--"})
+MISSING = frozenset({"na", "n/a", "null", "none", "missing", "<na>"})
 SPREADSHEET_ERROR = re.compile(r"#(N/?[AV]\b|DIV/0!|[A-Z]{3,8}[!?])")
 
 _SPELLINGS = str.maketrans("−–dD", "--ee", "\u00a0\u202f\u200b\ufeff'’")
+_FULL_WIDTH = {code + 0xFEE0: code for code in map(ord, "+-.eE")}
 _COMMA_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _POINT_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}([. ]\d{3})+(,\d*)?")
 _COMMA_DECIMAL = re.compile(r"[-+−]?[\d. ]*,\d+([eE][-+]?\d+)?")
@@ -31,7 +32,7 @@ def parse_number(cell: str, *, decimal_comma: bool = False) -> float | None:
             return math.nan
     if scalar := _NUMPY_SCALAR.fullmatch(cell):
         cell = scalar[1]
-    cell = cell.translate(_SPELLINGS)
+    cell = cell.translate(_SPELLINGS).translate(_FULL_WIDTH)
     try:
         return float(cell.replace(",", "") if _COMMA_GROUPS.fullmatch(cell) else cell)
     except ValueError:

@@ -63,6 +63,8 @@ def table_variables(sheet: Sheet, group: str = "") -> list[Variable]:
     if start is None:
         return []
     notes = ["Read commas as decimal marks."] if decimal_comma else []
+    if start > 1:
+        notes.append(f"The numbers begin at row {sheet.numbers[start]}.")
     rows = sheet.rows[start:]
     body = _Body(rows, sheet.numbers[start:], _numbers(rows, decimal_comma))
     names = column_names(sheet, start, body.values.shape[1])
@@ -96,9 +98,12 @@ def _arrange(
     columns = _data_columns(body, names)
     if len(columns) > 1 and height > 1:
         _check_widths(body, columns)
-    if not names and 0 not in columns and height < len(columns) and body.rows[0][0]:
+    labelled_rows = 0 not in columns and height < len(columns) and body.rows[0][0]
+    if labelled_rows and (not names or is_numbered(names[1:])):
         return [body.variable(body.rows[row][0], row, np.array(columns)) for row in range(height)]
-    while len(columns) > 1 and _is_index(body.values[:, columns[0]], names and names[columns[0]]):
+    while len(columns) > 1:
+        if not _is_index(body.values[:, columns[0]], names[columns[0]] if names else None):
+            break
         notes.append(f"Skipped column {columns.pop(0) + 1}, an index.")
     if not columns:
         return []
@@ -116,6 +121,7 @@ def _arrange(
 
     grid_title, grid_column = titles.pop(grid), columns.pop(grid)
     times = [column for t, column in zip(titles, columns, strict=True) if names_time(t)]
+    times = [] if titles == ["T"] else times  # a temperature
     if times:
         rows = _rows_by_frame(body, times[0], grid_column)
     positions = body.variable(grid_title, rows[0] if times else rows, grid_column)
@@ -137,7 +143,7 @@ def _arrange(
 def _data_columns(body: _Body, names: list[str] | None) -> list[int]:
     """Columns of text are labels, but a column of NaN is data that went wrong."""
     has_number = ~np.isnan(body.values).all(axis=0)
-    first = body.rows[0] + [""] * len(has_number)
+    first = body.rows[0] + [""] * len(names or has_number)
     columns = [
         column
         for column in range(len(has_number))
@@ -146,10 +152,10 @@ def _data_columns(body: _Body, names: list[str] | None) -> list[int]:
     if len(body.rows) == 1 and columns:  # in a single row, a bad cell is a missing point
         last = max(column for column, cell in enumerate(body.rows[0]) if cell)
         return list(range(min(columns[0], 1) if first[0] else columns[0], last + 1))
-    if len(columns) == 1 and names and (empty := [c for c, name in enumerate(names) if name]):
-        later = [column for column in empty if column > columns[0] and not first[column]]
-        if later and is_monotone(body.values[:, columns[0]].real):
-            raise body.complaint(0, later[0])
+    if len(columns) == 1 and names and is_monotone(body.values[:, columns[0]].real):
+        for column in range(columns[0] + 1, len(names)):
+            if names[column] and not first[column]:  # positions beside a column left empty
+                raise body.complaint(0, column)
     return columns
 
 

@@ -53,6 +53,8 @@ def decode(data: bytes) -> str | None:
             return None
         text = data.decode("cp1252", "replace")
     text = text.lstrip("\ufeff").removesuffix("\x1a")
+    if text.lstrip().startswith("```"):  # pasted with its Markdown fence
+        text = re.sub(r"(?m)^```\w*", "", text)
     return None if _CONTROL.search(text) else text
 
 
@@ -75,7 +77,8 @@ def split_text(text: str) -> Sheet:
     if text.count("\n") > MAX_ROWS:
         raise StateTooLargeError(f"the file has more than {MAX_POINTS:,} rows, the limit")
     check_cell_count(sum(map(text.count, ",;\t|")))
-    lines, blanks, headings, delimiter, in_data = {}, [], [], None, False
+    lines: dict[int, str] = {}
+    blanks, headings, delimiter, in_data = [], [], None, False
     for number, line in enumerate(text.split("\n"), start=1):
         comment = _COMMENT.match(line)
         if not line.strip():

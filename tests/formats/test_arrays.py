@@ -30,6 +30,13 @@ def test_npy_shapes(write, reads, wave, batch):
         reads(write.npy(array), lambda x: wave(x + 0.5), 64, sample=1)
 
 
+def test_a_front_is_not_taken_for_positions(write, reads, wave):
+    def front(x):
+        return np.tanh(20 * (x - 0.5))
+
+    reads(write.npy(np.stack([front(X), wave(X)])), front, 64)
+
+
 def test_npz_keys(write, reads, refuses, wave, frames):
     reads(write.npz(wave(X)), wave, 64)
     assert "centres" in reads(write.npz(X + 1 / 128, wave(X + 1 / 128)), wave, 64)

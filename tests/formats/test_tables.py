@@ -130,6 +130,20 @@ def test_labelled_rows_and_printed_arrays(reads, wave):
     reads(str(wave(X)), wave, 50, atol=1e-7)
 
 
+def test_pandas_rows_with_labels(reads, wave):
+    reads(pd.DataFrame([X, wave(X)], index=["x", "u"]).to_csv(), wave, 50)
+
+
+def test_a_capital_t_may_be_a_temperature(write, reads, wave):
+    reads(pd.DataFrame({"x": X, "T": wave(X)}).to_csv(), wave, 50)
+    reads(write.npz(x=X, T=wave(X)), wave, 50)
+
+
+def test_pasted_text(reads):
+    for text in ("```csv\nu\n0.5\n1\n2\n-1\n```\n", "u\n-\n０．５\n1\n2\n−1\n"):
+        reads(text, lambda _: [0.5, 1, 2, -1], 4)
+
+
 def test_json(reads, wave):
     x, u = X.tolist(), wave(X).tolist()
     for content in (u, [u], {"x": x, "u": u, "nu": 0.1}, {"run": {"x": x, "y": u}}, [x, u]):
@@ -155,6 +169,9 @@ def test_json(reads, wave):
         (",x,u\n0,0.0,1\n1,0.2,\n2,0.4,3\n3,0.6,2\n4,0.8,1\n", "row 3, column 3 is empty"),
         ("x,u\n0.0,\n0.2,\n0.4,\n0.6,\n", "row 2, column 2 is empty"),
         ("0 oops\n0.2 1\n0.4 2\n0.6 1\n0.8 0\n", "row 1, column 2 holds 'oops'"),
+        ("x,u\nca. 0,1\n0.2,1\n0.4,2\n0.6,1\n0.8,0\n", "row 2, column 1 holds 'ca. 0'"),
+        ("u\nabout 0.5\n1\n2\n1\n0\n", "row 2, column 1 holds 'about 0.5'"),
+        ("x,u\n0.0\n0.2\n0.4\n0.6\n", "only the positions"),
         ("0 1\n0.2 1e999\n0.4 2\n0.6 1\n", "row 2, column 2 holds '1e999'"),
         ("0 1\n0.2 1\n0.4 2\n0.6 1\n0.8", "row 5, column 2 is missing"),
         ("0 1\n0.2 1 7\n0.4 2\n0.6 1\n", "row 2 has 3 cells"),
