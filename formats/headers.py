@@ -31,6 +31,9 @@ def first_data_row(rows: list[list[str]], decimal_comma: bool) -> int | None:
     if usual is None:
         return None
     start = next(number for number, row in enumerate(rows) if usual <= numeric_columns(row))
+    below = rows[start + 1 : start + 2]
+    if below and below[0][0] and not rows[start][0] and is_numbered(rows[start][1:]):
+        return start + 1  # pandas' header above rows that have labels
     # A damaged first row is data to complain about, not a title to skip.
     while start and _is_data(rows[start - 1], min(usual), numeric_columns(rows[start - 1]) & usual):
         start -= 1

@@ -170,7 +170,7 @@ def test_json(reads, wave):
         ("x,u\n0.0,\n0.2,\n0.4,\n0.6,\n", "row 2, column 2 is empty"),
         ("0 oops\n0.2 1\n0.4 2\n0.6 1\n0.8 0\n", "row 1, column 2 holds 'oops'"),
         ("x,u\nca. 0,1\n0.2,1\n0.4,2\n0.6,1\n0.8,0\n", "row 2, column 1 holds 'ca. 0'"),
-        ("u\nabout 0.5\n1\n2\n1\n0\n", "row 2, column 1 holds 'about 0.5'"),
+        ("u\nabout 0.5\n1\n2\n1\n0\n", "row 2 has 2 cells"),
         ("x,u\n0.0\n0.2\n0.4\n0.6\n", "only the positions"),
         ("0 1\n0.2 1e999\n0.4 2\n0.6 1\n", "row 2, column 2 holds '1e999'"),
         ("0 1\n0.2 1\n0.4 2\n0.6 1\n0.8", "row 5, column 2 is missing"),
