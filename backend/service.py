@@ -33,6 +33,7 @@ class Job(BaseModel):
     progress: float = Field(description="From 0 to 1")
     steps_done: int
     steps: int
+    request: dict[str, Any] = Field(description="The fields that it was started with")
     detail: str | None = Field(None, description="Why it failed, or why it is not moving")
     result: StudyResult | None = None
 
@@ -80,7 +81,9 @@ class Service:
         )
         await self._admit("studies", self.settings.max_queued_studies)
         study_id = uuid.uuid4().hex
-        await self.records.update_study(study_id, status="queued", done=0, total=len(plan.steps))
+        await self.records.update_study(
+            study_id, status="queued", done=0, total=len(plan.steps), request=json.dumps(fields)
+        )
         await self.broker.submit(
             "studies", study_id, json.dumps({"id": study_id, "request": fields})
         )
@@ -93,6 +96,7 @@ class Service:
         done, total = int(record["done"]), int(record["total"])
         job = {"id": study_id, "progress": done / total, "steps_done": done, "steps": total}
         job |= {"status": "cancelled" if "cancelled" in record else record["status"]}
+        job["request"] = json.loads(record["request"])
         if job["status"] == "done":
             if (content := await self.records.study_results.get(study_id)) is None:
                 raise NotFoundError("this job's result has made room for newer ones; run it again")

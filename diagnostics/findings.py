@@ -11,7 +11,7 @@ from ..solvers import fourier
 from ..solvers.arrays import State
 from ..solvers.equation import ACCURACY
 from ..solvers.registry import get_equation
-from .report import Finding, Report
+from .report import Both, Finding, Number, Report
 from .spectral import off_block_part, relative_error
 
 GOOD, POOR = 0.05, 0.2
@@ -65,6 +65,21 @@ def headline(report: Report) -> dict[str, str]:
         "Coupling, model / true": " / ".join(
             "undefined" if share is None else f"{share:.1%}" for _, share in coupling
         ),
+    }
+
+
+def stability_figures(report: Report) -> dict[str, str]:
+    """What the report says of stability and of how it was made, as text."""
+
+    def both(pair: Both[Number]) -> str:
+        return " / ".join("undefined" if v is None else f"{round(v, 9) + 0:.3g}" for _, v in pair)
+
+    stability, made = report.stability, report.differentiation
+    return {
+        "Spectral radius, model / true": both(stability.spectral_radius),
+        "Kept of an added mean, model / true": both(stability.mean.gain),
+        "Mean made from none, model / true": both(stability.mean.leak),
+        "Differentiated by": f"{made.method.replace('_', ' ')}, {made.dtype}",
     }
 
 

@@ -214,11 +214,13 @@ class Report(Section):
     decoder: Decoder | None = None
     budget: Budget | None = None
 
+    def base_name(self) -> str:
+        return self.request.base if isinstance(self.request.base, str) else "given values"
+
     def title(self) -> str:
         request = self.request
         eta = ", ".join(f"{value:g}" for value in np.ravel(request.eta))
-        base = request.base if isinstance(request.base, str) else "given values"
-        return f"Model {self.model.name} on {request.equation}, η = {eta}, base {base}"
+        return f"Model {self.model.name} on {request.equation}, η = {eta}, base {self.base_name()}"
 
     def __repr__(self) -> str:
         return "\n".join([self.title(), *(f"  {f.severity}: {f.text}" for f in self.findings)])

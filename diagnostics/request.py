@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from ..errors import RequestError
 from ..formats import store
-from ..formats.resampling import to_grid
+from ..formats.resampling import seam_notes, to_grid
 from ..formats.state import MAX_POINTS as MAX_STATE_POINTS
 from ..formats.state import BaseState
 from ..models.card import MAX_DEMOS, ModelCard
@@ -163,8 +163,10 @@ class ResolvedRequest(AuditRequest):
         """The base on the model's grid."""
         equation = get_equation(self.equation)
         if not isinstance(self.base, str):
-            values = np.array(self.base)
-        elif self.base in equation.base_states:
+            given = np.array(self.base)
+            state = _on_grid(given, self.n)
+            return BaseState(state.values, (*state.notes, *seam_notes(given)))
+        if self.base in equation.base_states:
             values = np.asarray(equation.base_states[self.base](fourier.grid(self.n)), dtype=float)
         elif self.base == "random":
             values = self.prompt_maker(card).queries(self.base_seed, 1)[0]

@@ -1,7 +1,7 @@
 """Studies as lists of single-prompt audits, and the table that their readings make."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -12,7 +12,7 @@ from ..errors import RequestError
 from ..models.card import ModelCard
 from ..solvers.equation import Equation
 from ..solvers.registry import get_equation
-from .request import MAX_CONTEXTS, AuditRequest, ResolvedRequest
+from .request import DEFAULT_DEMOS, MAX_CONTEXTS, AuditRequest, ResolvedRequest
 from .spectral import deviation
 from .table import Row, Table
 
@@ -104,7 +104,7 @@ class Plan:
                 groups[(*step.point.items(), *row.get("at", {}).items())].append(measured)
         card, parameter = self.cards[0], self.equation.parameter
         result: StudyResult = StudyResult.of(
-            (dict(point) | _averaged(rows) for point, rows in groups.items()),
+            (dict(point) | averaged(rows) for point, rows in groups.items()),
             study=self.request.study,
             equation=self.equation.name,
             parameter=f"largest of {parameter.name}" if parameter.is_vector else parameter.name,
@@ -173,11 +173,7 @@ class Plan:
         cards = self.cards
         if len({card.name for card in cards}) < max(len(cards), 2):
             raise RequestError("the models study needs `models`: two or more different names")
-        shared: dict[str, Any] = {"demos": min(5, *(card.max_demos for card in cards))}
-        shared["bandwidth"] = max(card.bandwidth or 0 for card in cards) or None
-        for field in ("n", "horizon"):
-            shared[field] = next((v for card in cards if (v := getattr(card, field))), None)
-        shared = {k: v for k, v in shared.items() if getattr(self.fixed, k) is None}
+        shared = same_prompts(cards, dict(self.fixed))
         for card in cards:
             for point, fields in self._etas(np.linspace(-0.25, 1.25, 7)):
                 yield {"model": card.name} | point, fields | shared | {"card": card}
@@ -196,10 +192,27 @@ class Plan:
                 yield point, noise | {"bandwidth": bandwidth, "eta": z}
 
 
-def _averaged(rows: list[Row]) -> Row:
-    averaged: Row = {}
+def same_prompts(cards: Sequence[ModelCard], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields to add to `given` so that these models all get one prompt."""
+    shared: dict[str, Any] = {"demos": min(DEFAULT_DEMOS, *(card.max_demos for card in cards))}
+    shared["bandwidth"] = max(card.bandwidth or 0 for card in cards) or None
+    for field in ("n", "horizon"):
+        shared[field] = next((v for card in cards if (v := getattr(card, field))), None)
+    usual = get_equation(given["equation"]).parameter.trained
+    ranges = {card.trained_range or usual for card in cards if card.uses_prompt}
+    if given.get("corruption") and given.get("corruption_kind") != "noise" and len(ranges) > 1:
+        raise RequestError(
+            "this corruption depends on the trained range, which differs between these models; "
+            "use corruption_kind noise"
+        )
+    return {field: value for field, value in shared.items() if given.get(field) is None}
+
+
+def averaged(rows: list[Row]) -> Row:
+    """Each column's mean, and its standard deviation as `…_std`."""
+    summary: Row = {}
     for name in rows[0]:
         values = np.array([row[name] for row in rows], dtype=float)
-        averaged[name] = values.mean()
-        averaged[f"{name}_std"] = deviation(values) if len(values) > 1 else None
-    return averaged
+        summary[name] = values.mean()
+        summary[f"{name}_std"] = deviation(values) if len(values) > 1 else None
+    return summary

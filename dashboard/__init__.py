@@ -1,0 +1,1 @@
+"""The Panel page. It gets every number from the REST API."""

@@ -1,0 +1,123 @@
+"""Downloads of what is shown, and the calls that repeat it."""
+
+import asyncio
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import panel as pn
+import panel_material_ui as pmui
+from pydantic_core import to_json, to_jsonable_python
+
+from ..diagnostics.table import Table
+from ..errors import TangentscopeError
+from . import parts, snippets
+from .session import Session
+from .views.view import Shown
+
+_BUTTON: dict[str, Any] = {"variant": "text", "size": "small", "margin": 0, "disabled": True}
+_ON_THE_BAR = {"color": "white", "minWidth": 0, "textTransform": "none"}
+# The clipboard API is missing on plain HTTP, except on localhost.
+_COPY = """
+const plain = (html) => new DOMParser().parseFromString(html, "text/html").body.textContent;
+const code = plain(plain(text.text));  // Panel escapes a pane's HTML once more
+const area = document.createElement("textarea");
+area.value = code;
+document.body.append(area);
+area.select();
+if (!document.execCommand("copy")) navigator.clipboard?.writeText(code);
+area.remove();
+"""
+
+
+class Exports:
+    def __init__(
+        self, session: Session, origin: str, guarded: bool, on_error: Callable[[str], None]
+    ) -> None:
+        self._session, self._on_error = session, on_error
+        self._curl = partial(snippets.curl, origin=origin, guarded=guarded)
+        self._shown: Shown | None = None
+        self._downloads = {
+            form: pmui.FileDownload(
+                label=form.upper(),
+                filename=f"tangentscope.{form}",
+                callback=partial(self._download, form),
+                sx=_ON_THE_BAR,
+                **_BUTTON,
+            )
+            for form in ("svg", "png", "csv", "json", "npz")
+        }
+        self._code = {"curl": parts.html(), "Python": parts.html()}
+        self._copies = []
+        for name, pane in self._code.items():
+            button = pmui.Button(label=name, icon="content_copy", sx=_ON_THE_BAR, **_BUTTON)
+            button.js_on_click({"text": pane}, _COPY)
+            self._copies.append(button)
+        self.buttons = pn.Row(*self._downloads.values(), *self._copies, align="center")
+        self.calls = parts.column(
+            parts.html(parts.heading("The same numbers from a script")),
+            *self._code.values(),
+            visible=False,
+        )
+
+    def offer(self, shown: Shown | None) -> None:
+        self._shown = shown
+        for button in (*self._downloads.values(), *self._copies):
+            button.disabled = not shown
+        self.calls.visible = bool(shown)
+        if shown:
+            python = snippets.python(shown.calls, self._session.cards)
+            parts.write(self._code["curl"], parts.code(self._curl(shown.calls)))
+            parts.write(self._code["Python"], parts.code(python))
+
+    async def _download(self, form: str) -> io.BytesIO | None:
+        assert self._shown
+        with pn.io.hold():  # the browser saves a file only when this value changes
+            self._downloads[form].data = None
+        try:
+            return io.BytesIO(await self._content(form, self._shown))
+        except TangentscopeError as error:
+            with pn.io.hold():
+                self._on_error(str(error))
+            raise
+
+    async def _content(self, form: str, shown: Shown) -> bytes:
+        if form == "png" or form == "svg":
+            return await asyncio.to_thread(_picture, shown, form)
+        if form == "csv":
+            table = shown.reply if isinstance(shown.reply, Table) else shown.sheet.table()
+            return table.to_csv().encode()
+        return to_json(shown.reply) if form == "json" else await self._arrays(shown)
+
+    async def _arrays(self, shown: Shown) -> bytes:
+        reply = shown.reply
+        if isinstance(reply, Table):
+            trees = [{name: [row[name] for row in reply.rows] for name in reply.columns}]
+        else:
+            trees = to_jsonable_python(reply if isinstance(reply, list) else [reply])
+            for tree, call in zip(trees, shown.calls, strict=True):
+                fields = {k: v for k, v in call.fields.items() if k != "direction"}
+                tree["jacobian"] = (await self._session.api.jacobians(fields)).to_dict()
+                tree["request"] = to_json(tree["jacobian"].pop("request")).decode()
+        named = dict(zip(("first", "second"), trees, strict=True)) if trees[1:] else trees[0]
+        file = io.BytesIO()
+        np.savez_compressed(file, allow_pickle=False, **dict(_flattened(named)))
+        return file.getvalue()
+
+
+def _picture(shown: Shown, form: Literal["png", "svg"]) -> bytes:
+    from ..plots import static  # Matplotlib would slow the service's start
+
+    return static.encode(static.draw(shown.sheet), form)
+
+
+def _flattened(tree: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Numbers and text as arrays that need no pickle, named like map_model."""
+    if isinstance(tree, dict):
+        for key, value in tree.items():
+            yield from _flattened(value, f"{name}_{key}".lstrip("_"))
+    elif tree is not None and name.split("_")[-1] != "findings":
+        array = np.array(tree)
+        yield name, array.astype(float) if array.dtype == object else array

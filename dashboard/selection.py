@@ -1,0 +1,67 @@
+"""All that a view depends on, and its form in the URL."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+from urllib.parse import parse_qsl, urlencode
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ..diagnostics.request import AuditRequest
+from ..diagnostics.study_plan import StudyName
+from ..errors import RequestError
+from .client import Fields
+
+FIRST_EQUATION = "burgers"
+_NUMBER = r"-?\d{1,3}(\.\d{1,6})?"
+
+
+class Look(BaseModel):
+    """What the page shows, beyond the fields of the audit."""
+
+    model_config = ConfigDict(frozen=True)
+
+    view: Literal["explore", "probe", "compare", "studies", "tour", "state"] = "explore"
+    theme: Literal["default", "dark"] = "default"
+    log_gains: bool = False
+    shown_demos: int | None = Field(None, ge=1)
+    # A wave, or the values of a drawing.
+    probe: str = Field(
+        "sin 3", pattern=rf"^((cos|sin) [1-9]\d?\d?|({_NUMBER},){{3,200}}{_NUMBER})$"
+    )
+    other: str | None = None
+    study: StudyName = "eta"
+    prompts: int = 5
+    job: str | None = Field(None, pattern=r"^[0-9a-f]{32}$")
+    lesson: str | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`fields` holds only what was chosen; the rest is left to the API's defaults."""
+
+    fields: Fields
+    look: Look
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        fields = {k: v for k, v in values.items() if k not in Look.model_fields}
+        request = AuditRequest.parse(fields.get("equation") or FIRST_EQUATION, fields)
+        chosen = {k: v for k, v in values.items() if k in Look.model_fields and v is not None}
+        try:
+            return cls(request.model_dump(exclude_defaults=True), Look(**chosen))
+        except ValidationError as error:
+            raise RequestError.of(error) from None
+
+    @classmethod
+    def from_query(cls, query: str) -> Self:
+        return cls.of(dict(parse_qsl(query.removeprefix("?"))))
+
+    def values(self) -> dict[str, Any]:
+        return self.fields | self.look.model_dump(exclude_defaults=True)
+
+    def query(self) -> str:
+        def text(value: Any) -> str:
+            return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+        return "?" + urlencode({k: text(v) for k, v in self.values().items()}, safe=",")

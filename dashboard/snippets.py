@@ -1,0 +1,33 @@
+"""The curl and Python calls that repeat what is shown."""
+
+import json
+import shlex
+from collections.abc import Sequence
+
+from ..models.card import ModelCard
+from .views.view import Call
+
+
+def curl(calls: Sequence[Call], origin: str, *, guarded: bool) -> str:
+    token = ' -H "Authorization: Bearer $TANGENTSCOPE_TOKEN"' if guarded else ""
+    lines = []
+    for call in calls:
+        fields = dict(call.fields)
+        path = "jobs" if call.route == "jobs" else f"{call.route}/{fields.pop('equation')}"
+        url, body = shlex.quote(f"{origin}/{path}"), shlex.quote(json.dumps(fields))
+        lines.append(f"curl {url}{token} -H 'Content-Type: application/json' -d {body}")
+    return "\n".join(lines)
+
+
+def python(calls: Sequence[Call], cards: dict[str, ModelCard]) -> str:
+    lines = ["import tangentscope"]
+    for call in calls:
+        fields = dict(call.fields)
+        first = [fields.pop(name) for name in ("study", "equation") if name in fields]
+        arguments = [*map(repr, first), *(f"{name}={value!r}" for name, value in fields.items())]
+        for name in fields.get("models", [fields.get("model")]):
+            if name in cards and cards[name].source == "code":
+                lines.append(f"# {name} is code: pass the model itself in place of its name")
+        function = "study" if call.route == "jobs" else call.route
+        lines.append(f"print(tangentscope.{function}({', '.join(arguments)}))")
+    return "\n".join(lines)

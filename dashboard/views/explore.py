@@ -1,0 +1,82 @@
+"""Explore: the verdict, the three maps and every plot of one audit."""
+
+from collections.abc import Callable
+from functools import partial
+
+import panel_material_ui as pmui
+
+from ...diagnostics.findings import headline, stability_figures
+from ...diagnostics.report import Report
+from ...plots import audit_charts
+from ...plots.charts import Sheet, in_rows, wave
+from ...plots.elliptic_charts import budget_charts
+from .. import parts
+from ..fields import Field
+from ..live import PlotGrid
+from ..selection import Look, Selection
+from ..session import Session
+from .tour import LESSONS
+from .view import Call, Shown, View
+
+
+class Explore(View):
+    title = "Explore"
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._verdict, self._metrics, self._stability = (parts.html() for _ in range(3))
+        # A least height keeps the plots below from jumping as findings come and go.
+        self._findings = parts.html(min_height=130)
+        self._maps = PlotGrid(3, lambda column: session.change(view="probe", probe=wave(column)))
+        self._budget, self._details = PlotGrid(), PlotGrid()
+        player = pmui.Player(
+            label="Demos shown to the encoder", start=1, end=2, value=1, interval=700, width=420
+        )
+        self._player = Field.of(session, "shown_demos", player)
+        self._budget_section = parts.column(
+            parts.html(parts.heading("Identifying the equation, and solving it")),
+            player,
+            self._budget.layout,
+            visible=False,
+        )
+        self.layout = parts.column(
+            self._verdict,
+            self._metrics,
+            self._maps.layout,
+            self._findings,
+            self._budget_section,
+            self._details.layout,
+            self._stability,
+        )
+
+    async def fetch(self, selection: Selection) -> Callable[[], None]:
+        return partial(self._draw, await self.session.api.audit(selection.fields), selection)
+
+    def _draw(self, report: Report, selection: Selection) -> None:
+        look, (verdict, *others) = selection.look, report.findings
+        lesson = LESSONS.get(look.lesson or "")
+        parts.write(
+            self._verdict,
+            parts.box(verdict.severity, verdict.text, "verdict"),
+            parts.hint(f"{lesson.title}. {lesson.text}" if lesson else ""),
+        )
+        parts.write(self._metrics, parts.figures(headline(report)))
+        parts.write(self._findings, parts.finding_list(others))
+        parts.write(
+            self._stability,
+            parts.figures(stability_figures(report)),
+            parts.hint(f"Shown: {report.title()}."),
+        )
+        maps, budget = audit_charts.maps(report)[0], budget_charts(report, look.shown_demos)
+        details = audit_charts.details(report, log_gains=look.log_gains)
+        self._maps.show(maps)
+        self._budget.show(budget)
+        self._details.show(details)
+        self._budget_section.visible = bool(budget)
+        if budget:
+            self._show_player(report.request.demos, self.session.selection.look)
+        sheet = Sheet(report.title(), in_rows([*maps, *budget, *details]))
+        self.shown = Shown(sheet, [Call("audit", selection.fields)], report)
+
+    def _show_player(self, demos: int, look: Look) -> None:
+        self._player.show(min(look.shown_demos or demos, demos), end=max(demos, 2))

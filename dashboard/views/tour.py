@@ -1,0 +1,88 @@
+"""Tour: settings that each teach one thing."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import panel_material_ui as pmui
+
+from .. import parts
+from ..client import Fields
+from ..selection import Selection
+from ..session import Session
+from .view import View
+
+
+@dataclass(frozen=True)
+class Lesson:
+    title: str
+    text: str
+    fields: Fields
+
+
+LESSONS = {
+    "phase": Lesson(
+        "Right gains, wrong operator",
+        "Just past its trained speeds, the advection model keeps each wave's size but shifts it "
+        "by the wrong distance. Set the gain error against the map error, and see the phase.",
+        {"equation": "advection", "eta": 1.03},
+    ),
+    "bandwidth": Lesson(
+        "A model that saw 8 modes",
+        "It predicts a smooth state well, yet its map ends at mode 8: it never learned to move "
+        "finer waves.",
+        {"equation": "advection", "model": "advection-8modes"},
+    ),
+    "corrupted": Lesson(
+        "A model trained on bad prompts",
+        "Its demos never matched its queries, so it learned to ignore them. Drag the viscosity: "
+        "the true map moves and the learned one stays.",
+        {"equation": "burgers", "model": "burgers-corrupted", "eta": 0.04},
+    ),
+    "lying": Lesson(
+        "A lying prompt",
+        "The demos come from a far higher viscosity, and a good model believes them. Drag the "
+        "corruption level back to 0, and the maps meet.",
+        {"equation": "burgers", "eta": 0.008, "corruption": 1.0},
+    ),
+    "shock": Lesson(
+        "Coupling near a shock",
+        "At a sharp front one input wave excites many others, so the map fills far from its "
+        "diagonal. Click a column to see that response in space.",
+        {"equation": "burgers", "eta": 0.006, "base": "near_shock"},
+    ),
+    "growth": Lesson(
+        "Growth near zero",
+        "Allen–Cahn is unstable about u = 0: low modes have gains above 1, while diffusion damps "
+        "the high ones. Switch the base state to interface, and the growth fades.",
+        {"equation": "allen_cahn", "base": "near_zero"},
+    ),
+}
+
+
+class Tour(View):
+    title = "Tour"
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        cards = [
+            parts.column(
+                pmui.Button(
+                    label=lesson.title,
+                    on_click=partial(self._open, name),
+                    variant="outlined",
+                    sizing_mode="stretch_width",
+                    margin=8,
+                ),
+                parts.html(parts.paragraph(lesson.text), margin=(0, 10, 24, 10)),
+            )
+            for name, lesson in LESSONS.items()
+        ]
+        intro = "Each button sets the controls for one lesson and opens it in Explore."
+        self.layout = parts.column(parts.html(parts.paragraph(intro)), parts.grid(*cards))
+
+    def _open(self, name: str, _: Any) -> None:
+        session = self.session
+        look = {"lesson": name, "theme": session.selection.look.theme}
+        session.selection = Selection.of(LESSONS[name].fields | look)
+        session.announce()

@@ -1,0 +1,43 @@
+"""What every tab of the page provides."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ...plots.charts import Sheet
+from ..client import Fields
+from ..selection import Selection
+from ..session import Session
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request to the API; `route` is audit, jvp or jobs."""
+
+    route: str
+    fields: Fields
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What is on the screen. Exports are made from it, and never from the controls."""
+
+    sheet: Sheet
+    calls: Sequence[Call]
+    reply: Any
+
+
+class View:
+    title: ClassVar[str]
+    layout: Any
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.shown: Shown | None = None
+
+    def show_controls(self) -> None:
+        """Called at once on a change, also when the numbers then fail to come."""
+
+    async def fetch(self, selection: Selection) -> Callable[[], None]:
+        """Get the numbers, and return what draws them. On an error, nothing is redrawn."""
+        return lambda: None

@@ -1,0 +1,1 @@
+"""Plots shared by the page, notebooks and reports."""

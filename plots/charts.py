@@ -1,0 +1,186 @@
+"""What a plot shows, apart from how it is drawn."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ..diagnostics.table import Row, Table
+from ..solvers.arrays import Array, Matrix
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers and on either theme.
+MODEL, TRUE, OTHER, NEUTRAL = "#0072B2", "#E69F00", "#CC79A7", "#888888"
+COLOURS = (MODEL, TRUE, "#009E73", OTHER, "#D55E00", "#56B4E9", "#B8A800", NEUTRAL)
+
+Style: TypeAlias = Literal["solid", "dashed", "dotted", "points", "marked", "bar"]
+
+
+def numbers(values: Any) -> Array:
+    """A report's lists, with NaN in place of None."""
+    return np.array(values, dtype=float)
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+@dataclass(frozen=True)
+class Series:
+    """Series that share a `legend` have one entry in it; an empty one has none."""
+
+    name: str
+    x: Any
+    y: Any
+    colour: str = MODEL
+    style: Style = "solid"
+    spread: Any = None
+    legend: str | None = None
+
+    @property
+    def entry(self) -> str:
+        return self.name if self.legend is None else self.legend
+
+
+@dataclass(frozen=True)
+class Band:
+    """A shaded stretch of the x axis."""
+
+    name: str
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Curves:
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    caption: str = ""
+    band: Band | None = None
+    log_x: bool = False
+    log_y: bool = False
+    # A logarithmic axis shows this many powers of ten at most.
+    decades: float = 17
+    x_ticks: Sequence[tuple[float, str]] = ()
+    # Values that the y axis includes, so that noise is not blown up into structure.
+    y_includes: Sequence[float] = ()
+
+    def x_limits(self) -> tuple[float, float]:
+        if self.x_ticks:
+            return self.x_ticks[0][0] - 0.6, self.x_ticks[-1][0] + 0.6
+        return _limits([series.x for series in self.series], self.log_x, 0.02)
+
+    def y_limits(self) -> tuple[float, float]:
+        shown = [self.y_includes, *(series.y for series in self.series)]
+        for series in self.series:
+            if series.spread is not None:
+                y, spread = numbers(series.y), numbers(series.spread)
+                shown += [y + spread] if self.log_y else [y + spread, y - spread]
+        return _limits(shown, self.log_y, 0.06, self.decades)
+
+    def points(self, series: Series) -> tuple[Array, Array]:
+        """What to draw. A bar is a thick line that rises from the axis."""
+        x, y = numbers(series.x), numbers(series.y)
+        floor = self.y_limits()[0]
+        if self.log_y:
+            y = np.maximum(y, floor / 10)  # zero leaves through the axis, and is not dropped
+        if series.style == "bar":
+            return np.repeat(x, 2), np.append(floor if self.log_y else 0, y)
+        return x, y
+
+    def envelope(self, series: Series) -> tuple[Array, Array, Array]:
+        """x, and one standard deviation to either side, where all are defined."""
+        x, y, spread = numbers(series.x), numbers(series.y), numbers(series.spread)
+        defined = np.isfinite(y + spread)
+        floor = self.y_limits()[0] if self.log_y else -np.inf
+        low, high = (np.maximum(y + sign * spread, floor)[defined] for sign in (-1, 1))
+        return x[defined], low, high
+
+    def rows(self) -> Iterator[Row]:
+        ticks = dict(self.x_ticks)
+        for series in self.series:
+            spread = np.full(len(series.x), np.nan) if series.spread is None else series.spread
+            for x, y, std in zip(*map(numbers, (series.x, series.y, spread)), strict=True):
+                yield {"series": series.name, "x": ticks.get(x, x), "value": y, "std": std}
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    """A projected map. Colours run from −limit, or from 0 if it is not signed, to limit."""
+
+    title: str
+    values: Matrix
+    limit: float
+    signed: bool = True
+    caption: str = ""
+    x_label = "input mode"
+    y_label = "output mode"
+
+    @property
+    def modes(self) -> int:
+        return len(self.values) // 2
+
+    @property
+    def colour_map(self) -> str:
+        return "RdBu_r" if self.signed else "Reds"
+
+    @property
+    def colour_limits(self) -> tuple[float, float]:
+        return -self.limit if self.signed else 0.0, self.limit
+
+    @property
+    def ticks(self) -> list[int]:
+        step = 1 if self.modes <= 8 else 4 if self.modes <= 24 else 8 * -(-self.modes // 48)
+        return sorted({1, *range(step, self.modes + 1, step)})
+
+    def rows(self) -> Iterator[Row]:
+        for (row, column), value in np.ndenumerate(self.values):
+            yield {"series": wave(row), "x": wave(column), "value": value, "std": None}
+
+
+Chart: TypeAlias = Curves | Heatmap
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Rows of charts that make one figure."""
+
+    title: str
+    charts: Sequence[Sequence[Chart]]
+    caption: str = ""
+
+    def table(self) -> Table:
+        """Every plotted number. For a map, `x` is the input and `series` the output."""
+        table: Table = Table.of(
+            {"panel": chart.title, "x_axis": chart.x_label, "y_axis": chart.y_label} | row
+            for charts in self.charts
+            for chart in charts
+            for row in chart.rows()
+        )
+        return table
+
+
+def wave(index: int) -> str:
+    """The name of a map's row or column."""
+    return f"{('cos', 'sin')[index % 2]} {index // 2 + 1}"
+
+
+def in_rows(charts: Sequence[Chart], width: int = 3) -> list[Sequence[Chart]]:
+    return [charts[start : start + width] for start in range(0, len(charts), width)]
+
+
+def _limits(
+    parts: Sequence[Any], logarithmic: bool, margin: float, decades: float = np.inf
+) -> tuple[float, float]:
+    values = np.concatenate([np.empty(0), *map(numbers, parts)])
+    values = values[np.isfinite(values)]
+    if logarithmic:
+        values = np.log10(values[values > 0])
+        values = np.maximum(values, values.max(initial=-300) - decades)
+    low, high = (values.min(), values.max()) if values.size else (0.0, 1.0)
+    room = margin * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 0.5
+    ends = np.array([low - room, high + room])
+    low, high = 10**ends if logarithmic else ends
+    return float(low), float(high)

@@ -1,0 +1,107 @@
+"""The charts of an encoder–decoder model: what it identified, and how well it solved."""
+
+import numpy as np
+
+from ..diagnostics.report import Budget, Decoder, Encoder, Report
+from .charts import MODEL, NEUTRAL, TRUE, Chart, Curves, Series, colour
+
+
+def budget_charts(report: Report, demos: int | None = None) -> list[Chart]:
+    """None for other models. `demos` shows the coefficient from the first few alone."""
+    if not (report.encoder and report.decoder and report.budget):
+        return []
+    return [
+        coefficient(report.encoder, demos),
+        solution(report),
+        budget(report.budget),
+        spectrum(report.encoder),
+        leverage(report.encoder),
+        layers(report.decoder, report.budget),
+    ]
+
+
+def coefficient(encoder: Encoder, demos: int | None = None) -> Curves:
+    count = min(demos or len(encoder.a_by_demos), len(encoder.a_by_demos))
+    return Curves(
+        f"Coefficient from {count} demo{'s' * (count > 1)}",
+        "x",
+        "a(x)",
+        [
+            Series("true", encoder.x, encoder.a_true, TRUE),
+            Series("recovered", encoder.x, encoder.a_by_demos[count - 1], MODEL, "dashed"),
+        ],
+        "The a(x) that the encoder reads from the prompt, against the true one.",
+    )
+
+
+def solution(report: Report) -> Curves:
+    return Curves(
+        "Solution of the query",
+        "x",
+        "u",
+        [
+            Series("true", report.x, report.prediction.true, TRUE),
+            Series("model", report.x, report.prediction.model, MODEL, "dashed"),
+        ],
+        "The decoder's answer for the query's source, against the exact solution.",
+    )
+
+
+def budget(errors: Budget) -> Curves:
+    parts = {"encoder": errors.encoder, "decoder": errors.decoder, "total": errors.total}
+    return Curves(
+        "Error budget",
+        "",
+        "relative error",
+        [
+            Series(name, [index], [value], colour(index), "bar", legend="")
+            for index, (name, value) in enumerate(parts.items())
+        ],
+        "The taller of encoder and decoder is the bottleneck: identifying, or solving.",
+        log_y=True,
+        x_ticks=list(enumerate(parts)),
+        y_includes=[min(value or 1 for value in parts.values()) / 10],
+    )
+
+
+def spectrum(encoder: Encoder) -> Curves:
+    rank = np.arange(1, len(encoder.spectrum) + 1)
+    return Curves(
+        "Spectrum of the prompt",
+        "direction of z",
+        "eigenvalue of GᵀG",
+        [Series("eigenvalue", rank, encoder.spectrum, MODEL, "marked")],
+        "How strongly the prompt sees each direction of z; small values amplify noise.",
+        log_y=True,
+    )
+
+
+def leverage(encoder: Encoder) -> Curves:
+    rows = np.arange(1, len(encoder.leverage) + 1)
+    return Curves(
+        "Leverage",
+        "weak equation, demo by demo",
+        "leverage",
+        [Series("leverage", rows, encoder.leverage, MODEL, "points")],
+        "How much the estimate leans on each weak equation; a few high ones make it fragile.",
+        y_includes=[0],
+    )
+
+
+def layers(decoder: Decoder, errors: Budget) -> Curves:
+    layer = np.arange(1, len(decoder.errors) + 1)
+    floor = [errors.encoded_floor] * len(layer)
+    return Curves(
+        "Error by layer",
+        "layer",
+        "distance from the true solution",
+        [
+            *(
+                Series(name, layer, run.totals, colour(index), "marked")
+                for index, (name, run) in enumerate(decoder.preconditioners.items())
+            ),
+            Series("encoded floor", layer, floor, NEUTRAL, "dashed"),
+        ],
+        "Each preconditioner settles on the encoded floor, which only a better prompt lowers.",
+        log_y=True,
+    )

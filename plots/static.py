@@ -1,0 +1,95 @@
+"""Sheets as PNG and SVG, drawn by Matplotlib with no global state and no browser."""
+
+import io
+import textwrap
+from typing import Any, Literal
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from .charts import NEUTRAL, Curves, Heatmap, Sheet, Style, numbers
+
+_PANEL_INCHES = (3.9, 3.2)
+_LOOKS: dict[Style, dict[str, Any]] = {
+    "solid": {},
+    "dashed": {"linestyle": "--"},
+    "dotted": {"linestyle": ":"},
+    "points": {"linestyle": "", "marker": "o", "markersize": 3},
+    "marked": {"marker": "o", "markersize": 3},
+    "bar": {"linewidth": 36, "solid_capstyle": "butt"},
+}
+
+
+def draw(sheet: Sheet) -> Figure:
+    rows, columns = len(sheet.charts), max(map(len, sheet.charts))
+    width, height = _PANEL_INCHES
+    figure = Figure((width * columns, height * rows + 0.4), layout="constrained")
+    figure.suptitle(_literal(textwrap.fill(sheet.title, 44 * columns)), fontsize=11)
+    for row, charts in enumerate(sheet.charts):
+        for column, chart in enumerate(charts):
+            axes = figure.add_subplot(rows, columns, row * columns + column + 1)
+            if isinstance(chart, Heatmap):
+                _heatmap(figure, axes, chart)
+            else:
+                _curves(axes, chart)
+            axes.set_title(_literal(chart.title), fontsize=10)
+            axes.set(xlabel=_literal(chart.x_label), ylabel=_literal(chart.y_label))
+            axes.tick_params(labelsize=8.5)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # each format would otherwise work the layout out again
+    return figure
+
+
+def encode(figure: Figure, form: Literal["png", "svg"]) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=form, dpi=200)
+    return file.getvalue()
+
+
+def _heatmap(figure: Figure, axes: Axes, chart: Heatmap) -> None:
+    end, (low, high) = chart.modes + 0.5, chart.colour_limits
+    image = axes.imshow(
+        chart.values,
+        chart.colour_map,
+        vmin=low,
+        vmax=high,
+        extent=(0.5, end, end, 0.5),
+        interpolation="none",
+    )
+    axes.set(xticks=chart.ticks, yticks=chart.ticks)
+    bar = figure.colorbar(image, ax=axes, shrink=0.9, format="%.3g")
+    bar.ax.tick_params(labelsize=8.5)
+
+
+def _curves(axes: Axes, chart: Curves) -> None:
+    entries: dict[str, Any] = {}
+    for series in chart.series:
+        look = {"color": series.colour, "linewidth": 1.4} | _LOOKS[series.style]
+        entries.setdefault(series.entry, axes.plot(*chart.points(series), **look)[0])
+        if series.spread is not None:
+            axes.fill_between(*chart.envelope(series), color=series.colour, alpha=0.18, linewidth=0)
+    if band := chart.band:
+        entries[band.name] = axes.axvspan(band.low, band.high, color=NEUTRAL, alpha=0.15, lw=0)
+    entries.pop("", None)
+    if len(entries) > 1:
+        labels = list(map(_literal, entries))
+        axes.legend(entries.values(), labels, fontsize=7, framealpha=0.7, labelspacing=0.25)
+    axes.set(xscale="log" if chart.log_x else "linear", yscale="log" if chart.log_y else "linear")
+    axes.set(xlim=chart.x_limits(), ylim=chart.y_limits())
+    if chart.x_ticks:
+        axes.set_xticks(*zip(*chart.x_ticks, strict=True))
+    elif chart.log_x:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        whole = all((numbers(series.x) % 1 == 0).all() for series in chart.series)
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 4, 5, 10], integer=whole))
+    axes.grid(alpha=0.25, linewidth=0.6)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _literal(text: str) -> str:
+    """Matplotlib would read a name between two dollar signs as mathematics."""
+    return text.replace("$", r"\$")
