@@ -3,11 +3,12 @@
 import hashlib
 import inspect
 import json
+import socket
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from .. import __version__
 from ..errors import RequestError
@@ -60,6 +61,7 @@ def find_card(equation: str, name: str | None, in_code: Mapping[str, ModelCard])
 
 class Presence(BaseModel):
     device: str
+    host: str = Field(default_factory=socket.gethostname)
     cards: list[ModelCard]
 
 

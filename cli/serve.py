@@ -59,6 +59,9 @@ def worker(
     threads: options.Threads = None,
     model: Models = None,
     plugin: options.Plugins = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only test that a worker of this host is alive.")
+    ] = False,
 ) -> None:
     """Compute the jobs of the API processes that share a Redis."""
     settings = _settings(redis_url=redis, device=device, threads=threads)
@@ -72,7 +75,12 @@ def worker(
 
     async def work() -> None:
         async with Broker(settings) as broker:
-            running = Worker(Records(broker, settings), settings, model or [], plugin or [])
+            records = Records(broker, settings)
+            if check:
+                if socket.gethostname() not in [each.host for each in await records.workers()]:
+                    raise RequestError("no worker of this host is reporting to Redis")
+                return
+            running = Worker(records, settings, model or [], plugin or [])
             async with running.running():
                 print(f"Worker ready on {running.presence.device}.", flush=True)
                 await asyncio.Event().wait()

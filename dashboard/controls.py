@@ -38,6 +38,7 @@ class Controls:
                 label="Prompts", start=1, end=MAX_CONTEXTS, value=1, **COMPACT
             ),
             "bandwidth": pmui.IntInput(label="Modes in the demos", start=1, value=1, **COMPACT),
+            "magnify": pmui.Switch(label="Magnify the error map", **SLIM),
             "log_gains": pmui.Switch(label="Logarithmic gains", **SLIM),
         }
         self._fields = {name: Field.of(session, name, widget) for name, widget in widgets.items()}
@@ -51,6 +52,7 @@ class Controls:
             widgets["modes"],
             parts.grid(widgets["seed"], widgets["contexts"], columns=2),
             widgets["bandwidth"],
+            widgets["magnify"],
             widgets["log_gains"],
             margin=(8, 0),
         )
@@ -82,7 +84,7 @@ class Controls:
             "bandwidth": highest_mode(session.points),
         }.items():
             fields[name].show(value(name), end=max(most, value(name), 2))
-        for name in ("seed", "contexts", "log_gains"):
+        for name in ("seed", "contexts", "magnify", "log_gains"):
             fields[name].show(value(name))
         self._show_options()
 

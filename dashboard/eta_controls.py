@@ -56,7 +56,7 @@ class EtaControls:
             track=False,
             sx=_thick_between(*(mark["value"] / (len(steps) - 1) for mark in marks), bool(trained)),
         )
-        note = "The dark stretch is the trained range." if trained else "No trained range is known."
+        note = "The blue stretch is the trained range." if trained else "No trained range is known."
         parts.write(self._range, parts.hint(note))
 
     def _show_vector(self, parameter: Parameter, z: list[float]) -> None:

@@ -43,20 +43,26 @@ class LivePlot:
         else:
             self._write_curves(chart)
         if rebuilt:
-            self._pane.object = self.figure
+            self._pane.object = parts.isolated(self.figure)
         parts.write(self._caption, parts.hint(chart.caption))
 
     def _build(self, chart: Chart) -> Any:
         look: dict[str, Any] = {"responsive": True, "fontsize": _FONTS, "active_tools": []}
         if isinstance(chart, Heatmap):
-            look |= {"colorbar_position": "bottom", "colorbar_opts": {"height": 8, "padding": 4}}
+            look |= {
+                "colorbar_position": "bottom",
+                "colorbar_opts": {"height": 8, "padding": 4},
+                "clabel": "",
+            }
         else:
-            look |= {"legend_position": "bottom", "legend_cols": 2}
+            short = len(chart.series) == 3 and sum(len(s.entry) for s in chart.series) < 24
+            look |= {"legend_position": "bottom", "legend_cols": 3 if short else 2}
         built = element(chart).opts(frame_height=_CURVES_HEIGHT, backend="bokeh", **look)
         plot = hv.renderer("bokeh").get_plot(built)
         figure = plot.state
         wanted = ("HoverTool",) if isinstance(chart, Heatmap) else ("BoxZoomTool", "ResetTool")
         figure.tools = [tool for tool in figure.tools if type(tool).__name__ in wanted]
+        figure.output_backend = "canvas"  # WebGL is slower for plots this small
         figure.toolbar.update(logo=None, autohide=True)
         figure.update(sizing_mode="stretch_width", toolbar_inner=True, height=None, min_height=0)
         for legend in figure.legend:

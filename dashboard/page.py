@@ -7,6 +7,7 @@ from typing import Any
 import panel as pn
 import panel_material_ui as pmui
 from markupsafe import Markup
+from panel.util import edit_readonly
 
 from ..errors import TangentscopeError
 from ..plots.charts import MODEL
@@ -37,7 +38,7 @@ _PATIENCE_SECONDS = 0.4
 _CATALOG_SECONDS = 4
 _THEME = {
     "light": {"palette": {"primary": {"main": MODEL}}},
-    "dark": {"palette": {"primary": {"main": "#56B4E9"}}},
+    "dark": {"palette": {"primary": {"main": "#2187C2"}, "action": {"active": "#ddd"}}},
 }
 
 
@@ -46,9 +47,10 @@ class Page:
         self._api, self._guarded = api, guarded
         self._views: dict[str, View] = {}
         self._changes, self._refreshing, self._unreachable = 0, False, False
-        self._problem, self._link_problem, self._body = parts.html(), parts.html(), parts.column()
-        self._busy = parts.html(sizing_mode="fixed", width=110, align="center", margin=0)
-        self._sidebar, self._bar = parts.column(), pn.Row(align="center")
+        self._problem, self._link_problem = parts.html(margin=(0, 8)), parts.html(margin=(0, 8))
+        self._body = parts.column(parts.html(parts.paragraph("Loading…")))
+        self._busy = parts.html(sizing_mode="fixed", width=110, height=20, align="center", margin=0)
+        self._sidebar, self._bar = parts.column(parts.html()), pn.Row(parts.html(), align="center")
         self.layout = pmui.Page(
             title="tangentscope",
             header=[self._busy, pn.HSpacer(), self._bar],
@@ -59,6 +61,8 @@ class Page:
             busy_indicator=None,
             theme_config=_THEME,
         )
+        with edit_readonly(self.layout):  # its link to Panel's counter slows every event
+            self.layout.busy = False
         self._session = Session(api, Selection.of({}))
         pn.state.onload(self._open)
         pn.state.on_session_destroyed(lambda _: setattr(self._session, "closed", True))
@@ -77,6 +81,7 @@ class Page:
         except TangentscopeError as error:
             parts.write(self._link_problem, parts.problem(f"Not all of this link is used: {error}"))
 
+        self._linked = session.selection
         self._controls = Controls(session)
         origin = f"{location.protocol}//{location.hostname}:{location.port}".rstrip(":")
         self._exports = Exports(session, origin, self._guarded, self._show_problem)
@@ -92,7 +97,7 @@ class Page:
             self._sidebar[:], self._bar[:] = [self._controls.layout], [self._exports.buttons]
             messages = [self._link_problem, self._problem]
             self._body[:] = [menu, *messages, self._stage, self._exports.calls]
-        pn.state.add_periodic_callback(self._watch_catalog, 1000 * _CATALOG_SECONDS)
+        pn.state.execute(self._watch_catalog)
         await self._refresh()
 
     @property
@@ -107,7 +112,8 @@ class Page:
     def _changed(self) -> None:
         self._changes += 1
         with pn.io.hold():
-            parts.write(self._link_problem)
+            if self._session.selection != self._linked:
+                parts.write(self._link_problem)
             self._show_selection()
         pn.state.execute(self._refresh)
 
@@ -159,9 +165,13 @@ class Page:
 
     async def _watch_catalog(self) -> None:
         """Imported models appear without a reload, and a service that was down is asked again."""
-        with suppress(TangentscopeError):
-            if await self._session.read_catalog() or self._unreachable:
-                self._changed()
+        while True:
+            await asyncio.sleep(_CATALOG_SECONDS)
+            if self._session.closed:
+                return
+            with suppress(TangentscopeError):
+                if await self._session.read_catalog() or self._unreachable:
+                    self._changed()
 
     def _show_problem(self, text: Any) -> None:
         parts.write(self._problem, parts.problem(text))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import panel as pn
+from bokeh.models import Column, Pane
 from markupsafe import Markup
 
 from ..diagnostics.report import Finding
@@ -73,6 +74,12 @@ def finding_list(found: Iterable[Finding]) -> Markup:
     return Markup('<ul class="findings">{}</ul>').format(Markup().join(map(item.format, found)))
 
 
+def isolated(figure: Any) -> Any:
+    """Inside a Pane a figure lays itself out; elsewhere, each change would measure every plot."""
+    pane = Pane(elements=[figure], styles={"width": "100%", "display": "block"})
+    return Column(children=[pane], sizing_mode="stretch_width")
+
+
 def column(*children: Any, **look: Any) -> Any:
     return pn.Column(*children, **{"sizing_mode": "stretch_width"} | look)
 
@@ -87,4 +94,5 @@ def grid(*children: Any, columns: int | None = None) -> Any:
     """Without `columns`, as many as fit."""
     tracks = f"{columns}, minmax(0, 1fr)" if columns else "auto-fill, minmax(290px, 1fr)"
     styles = {"display": "grid", "grid-template-columns": f"repeat({tracks})", "gap": "4px 8px"}
-    return column(*children, styles=styles)
+    # Panel's hidden scroll button would take the first cell.
+    return column(*children, styles=styles, stylesheets=[".scroll-button { display: none; }"])

@@ -24,6 +24,7 @@ class Look(BaseModel):
     view: Literal["explore", "probe", "compare", "studies", "tour", "state"] = "explore"
     theme: Literal["default", "dark"] = "default"
     log_gains: bool = False
+    magnify: bool = False
     shown_demos: int | None = Field(None, ge=1)
     # A wave, or the values of a drawing.
     probe: str = Field(

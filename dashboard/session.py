@@ -99,6 +99,8 @@ class Session:
         limits |= dict.fromkeys(("modes", "max_mode", "bandwidth"), highest_mode(self.points))
         values |= {name: min(values[name], limits[name]) for name in limits.keys() & values}
         values |= dict.fromkeys(self._foreign_fields())
+        if "noise_on" in card.options.model_fields and not values.get("corruption"):
+            values["corruption_kind"] = "noise"  # the kind that its error budget is about
         self.selection = Selection.of(values)
 
     def check_options(self) -> None:

@@ -11,6 +11,7 @@ from bokeh.plotting import figure
 from ..plots.charts import OTHER
 from ..solvers import fourier
 from ..solvers.arrays import State
+from . import parts
 
 POINTS = 64
 
@@ -38,7 +39,7 @@ def sketch_pad(title: str, on_drawn: Callable[[State], None]) -> Any:
             on_drawn(on_grid(data["xs"][-1], data["ys"][-1]))
 
     strokes.on_change("data", drawn)
-    return pn.pane.Bokeh(pad, sizing_mode="stretch_width", margin=0)
+    return pn.pane.Bokeh(parts.isolated(pad), sizing_mode="stretch_width", margin=0)
 
 
 def on_grid(x: Any, y: Any) -> State:

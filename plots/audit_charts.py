@@ -33,14 +33,26 @@ def bandwidth_band(bandwidth: int | None) -> Band | None:
     return Band("trained modes", 0, bandwidth + 0.5) if bandwidth else None
 
 
-def maps(*reports: Report) -> list[list[Heatmap]]:
-    """A row for each report: learned, true and error. All rows share their colour scales."""
+def maps(*reports: Report, magnify: bool = True) -> list[list[Heatmap]]:
+    """A row for each report: learned, true and error. All rows share their colour scales.
+
+    With `magnify` the error is the paper's normalised one, on a scale of its own.
+    """
 
     def largest(*sides: str) -> float:
         values = [numbers(getattr(report.map, side)) for report in reports for side in sides]
         return max(float(np.nan_to_num(np.abs(part)).max()) for part in values) or 1.0
 
     limit, error_limit = largest("model", "true"), largest("error")
+
+    def error(report: Report) -> Heatmap:
+        if magnify:
+            caption = "|learned − true| over the true map's norm, on a scale of its own."
+            return Heatmap("Error", numbers(report.map.error), error_limit, False, caption)
+        difference = numbers(report.map.model) - numbers(report.map.true)
+        caption = "Learned minus true, in the same colours; the paler, the better."
+        return Heatmap("Error", difference, limit, caption=caption)
+
     return [
         [
             Heatmap(
@@ -55,13 +67,7 @@ def maps(*reports: Report) -> list[list[Heatmap]]:
                 limit,
                 caption="The equation's response, in the same colours; off the diagonal, modes mix.",
             ),
-            Heatmap(
-                "Error",
-                numbers(report.map.error),
-                error_limit,
-                signed=False,
-                caption="|learned − true| over the true map's norm, on a scale of its own.",
-            ),
+            error(report),
         ]
         for report in reports
     ]
@@ -84,7 +90,7 @@ def gains(*reports: Report, log: bool = False) -> Curves:
             ),
             *_by_wave(reports, "model"),
         ],
-        "How much each input wave is amplified; the model's curves should lie on the true ones.",
+        "How much each input wave is amplified; the modes seen in training are shaded.",
         _shared_band(reports),
         log_y=log,
         decades=GAIN_DECADES,

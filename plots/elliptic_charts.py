@@ -102,6 +102,6 @@ def layers(decoder: Decoder, errors: Budget) -> Curves:
             ),
             Series("encoded floor", layer, floor, NEUTRAL, "dashed"),
         ],
-        "Each preconditioner settles on the encoded floor, which only a better prompt lowers.",
+        "A good preconditioner soon meets the encoded floor, which only a better prompt lowers.",
         log_y=True,
     )

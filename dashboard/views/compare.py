@@ -14,7 +14,7 @@ from .. import parts
 from ..client import Fields
 from ..fields import Field, select
 from ..live import PlotGrid
-from ..selection import Selection
+from ..selection import Look, Selection
 from ..session import Session
 from .view import Call, Shown, View
 
@@ -72,9 +72,9 @@ class Compare(View):
         chosen = {k: v for k, v in (selection.fields | shared).items() if v is not None}
         requests = [chosen | {"model": name} for name in names]
         reports = await asyncio.gather(*map(self.session.api.audit, requests))
-        return partial(self._draw, reports, requests, selection.look.log_gains)
+        return partial(self._draw, reports, requests, selection.look)
 
-    def _draw(self, reports: list[Report], requests: list[Fields], log_gains: bool) -> None:
+    def _draw(self, reports: list[Report], requests: list[Fields], look: Look) -> None:
         request = reports[0].request
         note = f"Both get the same {request.demos} demos, of {request.bandwidth} modes."
         parts.write(self._note, parts.hint(note))
@@ -85,13 +85,13 @@ class Compare(View):
                 parts.box(verdict.severity, verdict.text, report.model.name),
                 parts.figures({name: metrics[name] for name in _METRICS}),
             )
-        rows = audit_charts.maps(*reports)
+        rows = audit_charts.maps(*reports, magnify=look.magnify)
         first, second = (
             audit_charts.titled([learned, error], report.model.name)
             for report, (learned, _, error) in zip(reports, rows, strict=True)
         )
         maps, errors = [first[0], second[0], rows[0][1]], [first[1], second[1]]
-        curves = audit_charts.spectra(*reports, log_gains=log_gains)
+        curves = audit_charts.spectra(*reports, log_gains=look.log_gains)
         self._maps.show(maps)
         self._errors.show(errors)
         self._curves.show(curves)

@@ -13,7 +13,7 @@ from ...plots.elliptic_charts import budget_charts
 from .. import parts
 from ..fields import Field
 from ..live import PlotGrid
-from ..selection import Look, Selection
+from ..selection import Selection
 from ..session import Session
 from .tour import LESSONS
 from .view import Call, Shown, View
@@ -30,7 +30,17 @@ class Explore(View):
         self._maps = PlotGrid(3, lambda column: session.change(view="probe", probe=wave(column)))
         self._budget, self._details = PlotGrid(), PlotGrid()
         player = pmui.Player(
-            label="Demos shown to the encoder", start=1, end=2, value=1, interval=700, width=420
+            label="Demos shown to the encoder",
+            start=1,
+            end=2,
+            value=1,
+            interval=700,
+            width=420,
+            show_value=True,
+            loop_policy="loop",
+            show_loop_controls=False,
+            visible_buttons=["previous", "pause", "play", "next"],
+            color="primary",
         )
         self._player = Field.of(session, "shown_demos", player)
         self._budget_section = parts.column(
@@ -67,16 +77,20 @@ class Explore(View):
             parts.figures(stability_figures(report)),
             parts.hint(f"Shown: {report.title()}."),
         )
-        maps, budget = audit_charts.maps(report)[0], budget_charts(report, look.shown_demos)
+        maps = audit_charts.maps(report, magnify=look.magnify)[0]
+        budget = budget_charts(report, look.shown_demos)
         details = audit_charts.details(report, log_gains=look.log_gains)
         self._maps.show(maps)
-        self._budget.show(budget)
-        self._details.show(details)
+        if self.shown:
+            self._budget.show(budget)
+            self._details.show(details)
+        else:  # the first screen goes out before the many plots below it are built
+            self.session.announce()
         self._budget_section.visible = bool(budget)
         if budget:
-            self._show_player(report.request.demos, self.session.selection.look)
+            self._show_player(report.request.demos, self.session.selection.look.shown_demos)
         sheet = Sheet(report.title(), in_rows([*maps, *budget, *details]))
         self.shown = Shown(sheet, [Call("audit", selection.fields)], report)
 
-    def _show_player(self, demos: int, look: Look) -> None:
-        self._player.show(min(look.shown_demos or demos, demos), end=max(demos, 2))
+    def _show_player(self, demos: int, shown: int | None) -> None:
+        self._player.show(min(shown or demos, demos), end=max(demos, 2))

@@ -1,6 +1,7 @@
 """Probe: both responses to one perturbation, in space."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -29,16 +30,16 @@ class Probe(View):
         super().__init__(session)
         self._wave = Field.of(session, "probe", select("Perturbation"))
         self._result = parts.html()
-        self._response = PlotGrid(1)
+        self._response = PlotGrid(2)
         self._maps = PlotGrid(3, lambda column: session.change(probe=wave(column)))
         pad = parts.column(
             sketch_pad("Draw a perturbation", self._drawn),
             parts.html(parts.hint("Draw here, pick a wave, or click a column of a map below.")),
             self._wave.widget,
         )
-        self.layout = parts.column(
-            self._result, parts.grid(self._response.layout, pad, columns=2), self._maps.layout
-        )
+        self._response.layout.styles |= {"grid-column": "span 2"}
+        top = parts.grid(pad, self._response.layout, columns=3)
+        self.layout = parts.column(self._result, top, self._maps.layout)
 
     def show_controls(self) -> None:
         probe = self.session.selection.look.probe
@@ -54,20 +55,19 @@ class Probe(View):
         return partial(self._draw, report, await self.session.api.jvp(fields), name, fields)
 
     def _draw(self, report: Report, response: Response, name: str, fields: Fields) -> None:
-        chart = audit_charts.response(
-            report.x,
-            response,
-            f"Response to {name}",
-            "Add a little of the dotted curve to the base state, and the output changes like this.",
-        )
-        maps = audit_charts.maps(report)[0]
+        caption = "Add a little of the perturbation to the base state, and the output changes so."
+        both = audit_charts.response(report.x, response, f"Response to {name}", caption)
+        # Apart, because a damped response is far smaller than its cause.
+        cause = replace(both, title="Perturbation", caption="What is added to the base state.")
+        charts = [replace(cause, series=both.series[:1]), replace(both, series=both.series[1:])]
+        maps = audit_charts.maps(report, magnify=self.session.selection.look.magnify)[0]
         text = f"The model's response to {name} is {percent(response.error)} off the true one."
         if response.error is None:
             text = f"The true response to {name} is zero, so there is no relative error."
         parts.write(self._result, parts.box("info", text, "probe"))
-        self._response.show([chart])
+        self._response.show(charts)
         self._maps.show(maps)
-        self.shown = Shown(Sheet(report.title(), [[chart]]), [Call("jvp", fields)], response)
+        self.shown = Shown(Sheet(report.title(), [charts]), [Call("jvp", fields)], response)
 
     def _drawn(self, values: State) -> None:
         self.session.change(probe=",".join(f"{value:.3f}" for value in values))

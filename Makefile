@@ -1,0 +1,30 @@
+PYTHON ?= python3
+# The release that the figures in the docs were measured with.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: run test lint benchmarks
+
+run: .venv/with-run
+	$(BIN)/tangentscope serve $(ARGS)
+
+test: .venv/with-test
+	$(BIN)/pytest $(ARGS)
+
+# mypy follows the relative imports only if the root goes by the package's name.
+lint: .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p .mypy_cache/root && ln -sfn "$(CURDIR)" .mypy_cache/root/tangentscope
+	MYPYPATH=.mypy_cache/root $(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+benchmarks: .venv/with-benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/with-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e ".$(if $(filter run,$*),,[$*])" "$(TORCH)"
+	touch $@

@@ -1,0 +1,44 @@
+import csv
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import tangentscope
+from tangentscope.cli.main import main
+from tangentscope.diagnostics import claims
+from tangentscope.diagnostics.experiments import Experiments
+
+
+def table(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def test_every_figure_and_the_claims_in_the_docs(tmp_path, pytestconfig):
+    assert main(["reproduce", "--out", str(tmp_path)]) == 0
+    for name in [*(f"{number:02}" for number in range(1, 20)), *(f"E{k}" for k in range(1, 6))]:
+        assert (tmp_path / f"figure-{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert ElementTree.parse(tmp_path / f"figure-{name}.svg").getroot().tag.endswith("svg")
+        values = [float(r["value"]) for r in table(tmp_path / f"figure-{name}.csv") if r["value"]]
+        assert np.ptp(values) > 0
+    html = (tmp_path / "report.html").read_text()
+    assert (html.count('src="data:image/png'), "http:" in html, "https:" in html) == (24, 0, 0)
+
+    documented = (pytestconfig.rootpath / "docs" / "results.md").read_text().splitlines()
+    for claim in table(tmp_path / "claims.csv"):
+        [line] = [line for line in documented if line.startswith(f"| {claim['claim']} |")]
+        assert claim["verdict"] in line.rsplit("|", 2)[1]
+
+
+def test_one_figure_with_a_swapped_model(tmp_path):
+    command = ["reproduce", "--out", str(tmp_path), "--figure", "4", "--model", "advection-8modes"]
+    assert main(command) == 0
+    assert {path.stem for path in tmp_path.iterdir()} == {"figure-04"}
+    learned = [r["value"] for r in table(tmp_path / "figure-04.csv") if "ICON" in r["panel"]]
+    expected = tangentscope.audit("advection", model="advection-8modes").map.model
+    assert np.array(learned, dtype=float) == pytest.approx(np.ravel(expected))
+
+
+def test_a_claim_that_fails_is_reported_as_failing():
+    swapped = Experiments({"advection": "advection-8modes"})
+    assert [claim.verdict for claim in claims._advection(swapped)] == ["fails", "holds", "fails"]

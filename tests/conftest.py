@@ -1,0 +1,47 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from processes import chromium_path
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("TANGENTSCOPE_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_thread():
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def fixtures():
+    return Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def tf32():
+    switch = torch.backends.cuda.matmul
+    before, switch.fp32_precision = switch.fp32_precision, "tf32"
+    yield
+    switch.fp32_precision = before
+
+
+def _require(found, program):
+    if not found:
+        text = f"needs {program}: `sudo apt install {program}`, or your system's package of it"
+        (pytest.fail if os.environ.get("NO_SKIPS") else pytest.skip)(text)
+
+
+@pytest.fixture(scope="session")
+def needs_redis():
+    _require(shutil.which("redis-server"), "redis-server")
+
+
+@pytest.fixture(scope="session")
+def needs_chromium():
+    _require(chromium_path(), "chromium")

@@ -1,0 +1,128 @@
+import re
+
+import numpy as np
+import puppet
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from processes import Lab, launch_chromium
+
+expect.set_options(timeout=60_000)
+
+# Of the figures with that title, the one on the screen.
+_FIGURE = """(title) => [...Bokeh.index.all_views()].find(
+    (view) => view.model.name == title && view.frame && view.el.offsetWidth > 0)"""
+
+
+class Tab:
+    """A browser tab that records console errors and requests to other hosts."""
+
+    def __init__(self, context, url):
+        self.page, self.url, self.faults = context.new_page(), url, []
+        page = self.page
+        page.set_default_timeout(60_000)
+        page.on("console", lambda m: m.type == "error" and self.faults.append(m.text))
+        page.on("pageerror", lambda error: self.faults.append(str(error)))
+        outside = re.compile(rf"^(?!{re.escape(url)}/|blob:|data:)")
+        page.route(outside, lambda route: (self.faults.append(route.request.url), route.abort()))
+
+    def open(self, query=""):
+        self.page.goto(f"{self.url}/?{query}")
+        expect(self.page.get_by_role("tab", name="Explore")).to_be_visible()
+        return self
+
+    def sees(self, text):
+        expect(self.page.get_by_text(text).filter(visible=True).first).to_be_visible()
+
+    def has_in_url(self, pattern):
+        expect(self.page).to_have_url(re.compile(pattern))
+
+    def press(self, name, role="button"):
+        self.page.get_by_role(role, name=name).first.click()
+
+    def choose(self, label, option):
+        self.page.get_by_role("combobox", name=label).first.click()
+        self.page.get_by_role("option", name=option, exact=isinstance(option, str)).first.click()
+
+    def type(self, label, text):
+        box = self.page.get_by_label(label).first
+        box.fill(text)
+        box.press("Enter")
+
+    def figure(self, title, expression="view.model.id"):
+        script = f"(t) => {{ const view = window.Bokeh && ({_FIGURE})(t); return view && [{expression}] }}"
+        return self.page.wait_for_function(script, arg=title, polling=100).json_value()[0]
+
+    def data(self, title, column="image[0]", layer=0):
+        source = f"view.model.data_renderers[{layer}].data_source"
+        return np.array(self.figure(title, f"Array.from({source}.data.{column})"), dtype=float)
+
+    def shows(self, title, expected, **where):
+        for _ in range(300):
+            shown = self.data(title, **where)
+            if shown.size == np.size(expected) and np.allclose(
+                shown, np.ravel(expected), atol=1e-9
+            ):
+                return
+            self.page.wait_for_timeout(200)
+        raise AssertionError(f"{title} never showed the expected data")
+
+    def pixel(self, title, x, y):
+        """Where a point of a figure's data lies in the window."""
+        self.figure(title, "view.el.scrollIntoView({block: 'nearest'})")
+        self.page.wait_for_timeout(300)
+        box, frame = "view.el.getBoundingClientRect()", "view.frame"
+        scaled = f"{box}.x + {frame}.x_scale.compute({x}), {box}.y + {frame}.y_scale.compute({y})"
+        return self.figure(title, f"[{scaled}]")
+
+    def draw(self, title, points):
+        pixels = [self.pixel(title, *point) for point in points]
+        self.page.mouse.move(*pixels[0])
+        self.page.mouse.down()
+        for pixel in pixels[1:]:
+            self.page.mouse.move(*pixel, steps=6)
+        self.page.mouse.up()
+
+    def download(self, name):
+        with self.page.expect_download() as download:
+            self.press(name)
+        return download.value.path().read_bytes()
+
+
+@pytest.fixture(scope="package")
+def lab(needs_chromium):
+    with Lab() as lab:
+        yield lab
+
+
+@pytest.fixture(scope="package")
+def server(lab):
+    server = lab.serve(*puppet.OPTION)
+    yield server
+    assert "Traceback" not in server.output, server.output
+
+
+@pytest.fixture(scope="module")
+def browser(needs_chromium):
+    with sync_playwright() as playwright:
+        yield launch_chromium(playwright)
+
+
+@pytest.fixture
+def new_tab(browser, server):
+    context = browser.new_context(
+        viewport={"width": 1440, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
+    )
+    tabs = []
+
+    def new_tab(query="", url=server.url):
+        tabs.append(Tab(context, url))
+        return tabs[-1].open(query)
+
+    yield new_tab
+    context.close()
+    assert [fault for tab in tabs for fault in tab.faults] == []
+
+
+@pytest.fixture
+def audit(server):
+    return lambda equation, **fields: server.http.post(f"/audit/{equation}", json=fields).json()

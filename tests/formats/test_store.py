@@ -1,0 +1,39 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from tangentscope import NotFoundError, StateError
+from tangentscope.formats import store
+from tangentscope.formats.state import BaseState
+
+STATE = BaseState(np.array([0.0, 0.25, 1 / 3, -1.0]), ("A note.",))
+
+
+def test_the_id_follows_the_values_and_the_name_is_only_a_label(home):
+    stored = store.save(STATE, "../../first\n")
+    assert store.save(BaseState(STATE.values * [-1, 1, 1, 1], ()), "second").id == stored.id
+    assert [path.name for path in home.rglob("*.*")] == [f"{stored.id}.jsonl"]
+    assert (store.load(stored.id) == STATE.values).all()
+    store.delete(stored.id)
+    with pytest.raises(NotFoundError):
+        store.load(stored.id)
+
+
+def test_a_state_of_format_1_opens_whole(home, fixtures):
+    shutil.copytree(fixtures / "home-v1", home)
+    [stored] = store.listing()
+    assert (stored.name, stored.notes) == ("four points", STATE.notes)
+    assert (store.load(stored.id) == STATE.values).all()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [('"format_version": 1', '"format_version": 2', "newer"), ("AAAA", "BAAA", "damaged")],
+)
+def test_a_changed_file_is_refused(home, old, new, cause):
+    stored = store.save(STATE, "state")
+    path = home / "states" / f"{stored.id}.jsonl"
+    path.write_text(path.read_text().replace(old, new, 1))
+    with pytest.raises(StateError, match=cause):
+        store.load(stored.id)

@@ -1,0 +1,60 @@
+"""The bundled weights against their targets."""
+
+import numpy as np
+import pytest
+import torch
+
+import tangentscope
+from tangentscope.dashboard.views.tour import LESSONS
+
+
+@pytest.mark.parametrize(
+    ("equation", "limit"), [("advection", 0.030), ("burgers", 0.032), ("allen_cahn", 0.0074)]
+)
+def test_half_the_published_map_error(equation, limit):
+    table = tangentscope.evaluate(equation, prompts=4, queries=4)
+    assert table.column("map_error").mean() <= limit
+    assert table.column("prediction_error").mean() < 0.01
+
+
+@pytest.mark.parametrize("equation", ["kdv", "cahn_hilliard"])
+def test_the_further_equations(equation):
+    assert tangentscope.evaluate(equation, prompts=2, queries=2).column("map_error").mean() < 0.05
+
+
+def test_the_8_mode_control_is_right_up_to_mode_8_only():
+    errors = tangentscope.audit("advection", model="advection-8modes", contexts=5).phase.block_error
+    assert np.mean(errors[:8]) < 0.03
+    assert np.mean(errors[8:]) > 0.5
+
+
+def test_the_corrupted_control_ignores_its_prompt_and_the_clean_model_follows_it():
+    def implied(model):
+        study = tangentscope.errors_over_corruption(
+            "burgers", c=0.008, model=model, values=[0, 1], contexts=2
+        )
+        return study.column("implied_eta")
+
+    assert implied("burgers") == pytest.approx([0.008, 0.05], rel=0.1)
+    clean, lying = implied("burgers-corrupted")
+    assert lying == pytest.approx(clean, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("lesson", "code"),
+    [
+        ("phase", "phase_mismatch"),
+        ("bandwidth", "prediction_hides_error"),
+        ("corrupted", "operator_wrong"),
+        ("lying", "operator_wrong"),
+    ],
+)
+def test_each_cautionary_lesson_shows_its_fault(lesson, code):
+    assert code in [f.code for f in tangentscope.audit(**LESSONS[lesson].fields).findings]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("equation", ["advection", "burgers", "allen_cahn", "elliptic"])
+def test_a_gpu_agrees_with_the_cpu_even_where_tf32_was_on(equation, tf32):
+    cpu, gpu = (tangentscope.jacobians(equation, device=device)[0] for device in ("cpu", "cuda"))
+    assert np.linalg.norm(gpu - cpu) < 1e-4 * np.linalg.norm(cpu)

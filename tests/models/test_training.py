@@ -1,0 +1,70 @@
+from contextlib import closing
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+
+import tangentscope
+from tangentscope.models.header import read_header
+from tangentscope.models.task import Task
+from tangentscope.models.training.data import Pool
+from tangentscope.models.training.recipe import recipe_for
+from tangentscope.models.training.trainer import Trainer
+from tangentscope.solvers import fourier
+
+ADVECTION = tangentscope.get_equation("advection")
+TASK = Task.standard(ADVECTION, n=20, bandwidth=2)
+SMALL = {"width": 16, "heads": 2, "hidden": 32, "blocks": 2}
+
+
+def trainer(path, device="cpu", preset=None, task=TASK, **changes):
+    recipe = recipe_for(ADVECTION, preset, **{"config": SMALL, "operators": 50} | changes)
+    return Trainer(task, recipe, path, torch.device(device), compiled=False)
+
+
+def test_an_interrupted_run_ends_on_the_same_weights(tmp_path):
+    whole, parts, other = (tmp_path / f"{name}.safetensors" for name in "abc")
+    list(trainer(whole, steps=8).run())
+    list(trainer(other, steps=8, seed=1).run())
+    with closing(trainer(parts, steps=8).run()) as run:
+        list(islice(run, 3))
+    assert not parts.exists()
+    with pytest.raises(tangentscope.CheckpointError, match="other settings"):
+        trainer(parts, steps=9)
+    assert list(trainer(parts, steps=8).run()) == [4, 5, 6, 7, 8]
+
+    first, resumed, reseeded = (
+        tangentscope.load_model(p).state_dict() for p in (whole, parts, other)
+    )
+    assert all(torch.equal(first[name], resumed[name]) for name in first)
+    assert not torch.equal(first["head.weight"], reseeded["head.weight"])
+    assert (read_header(parts).task, read_header(parts).training["steps_done"]) == (TASK, 8)
+    assert not list(tmp_path.glob("*.resume"))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_narrow_paper_model_learns(tmp_path, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    task = Task.standard(ADVECTION, n=16, bandwidth=1, trained_range=(0.9, 1.0))
+    changes = {"steps": 300, "rate": 5e-3, "warmup": 20, "demos": 1, "batch": 16}
+    path, config = tmp_path / "paper.safetensors", SMALL | {"head": 8}
+    list(trainer(path, device, "paper", task, config=config, **changes).run())
+    report = tangentscope.audit("advection", c=0.95, model=path, demos=1, modes=1, base="random")
+    assert report.metrics.prediction_error < 0.25
+    assert report.metrics.map_error < 0.25
+
+
+@pytest.mark.parametrize("corruption", [0, 1])
+def test_a_batch_s_demos_share_the_query_s_speed_unless_corrupted(corruption):
+    recipe = recipe_for(ADVECTION, operators=1000, corruption=corruption)
+    batch = Pool(TASK, recipe, lambda _: None).batch(0)
+
+    def turn(u, v):
+        return np.fft.rfft(v.numpy())[..., 1] / np.fft.rfft(u.numpy())[..., 1]
+
+    demos, queries = turn(batch.demo_u, batch.demo_v), turn(batch.query, batch.target)
+    assert np.allclose(demos, demos[:, :1], atol=1e-4)
+    assert np.allclose(demos[:, :1], queries, atol=1e-4) == (not corruption)
+    assert fourier.mode_energy(batch.query[0, 0].numpy())[3:].sum() < 1e-12
