@@ -15,8 +15,8 @@ test: .venv/with-test
 lint: .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p .mypy_cache/root && ln -sfn "$(CURDIR)" .mypy_cache/root/tangentscope
-	MYPYPATH=.mypy_cache/root $(BIN)/mypy
+	root=$$(mktemp -d) && trap 'rm -r "$$root"' EXIT && ln -s "$(CURDIR)" "$$root/tangentscope" \
+		&& MYPYPATH="$$root" $(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
 benchmarks: .venv/with-benchmarks

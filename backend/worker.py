@@ -103,7 +103,8 @@ class Worker:
         job = json.loads(payload)
         while not self._leave.is_set():
             try:
-                return await self._attempt_study(job["id"], job["request"])
+                await self._attempt_study(job["id"], job["request"])
+                return
             except RedisDown:
                 await asyncio.sleep(0.5)
             except _Leaving:

@@ -29,7 +29,7 @@ class EtaControls:
     def show(self) -> None:
         session = self._session
         parameter, eta = session.equation.parameter, session.value("eta")
-        trained = session.card and session.card.trained_range
+        trained = session.card.trained_range if session.card else None
         text = ", ".join(f"{value:.12g}" for value in np.ravel(eta))
         self._typed.show(text, label=f"Exact {parameter.name}")
         self._scalar.visible, self._vector.visible = not parameter.is_vector, parameter.is_vector
@@ -54,7 +54,9 @@ class EtaControls:
             label=f"{parameter.meaning.capitalize()} {parameter.name}",
             marks=marks if trained else False,
             track=False,
-            sx=_thick_between(*(mark["value"] / (len(steps) - 1) for mark in marks), bool(trained)),
+            sx=_coloured(*(steps.index(end) / (len(steps) - 1) for end in (low, high)))
+            if trained
+            else {},
         )
         note = "The blue stretch is the trained range." if trained else "No trained range is known."
         parts.write(self._range, parts.hint(note))
@@ -88,7 +90,7 @@ class EtaControls:
         self._session.change(eta=text or None)
 
 
-def _thick_between(start: float, end: float, marked: bool) -> dict[str, Any]:
+def _coloured(start: float, end: float) -> dict[str, Any]:
     stops = f"#8885 {start:.1%}, currentColor {start:.1%} {end:.1%}, #8885 {end:.1%}"
     rail = {"opacity": 1, "height": 5, "background": f"linear-gradient(90deg, {stops})"}
-    return {"& .MuiSlider-rail": rail} if marked else {}
+    return {"& .MuiSlider-rail": rail}

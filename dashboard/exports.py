@@ -4,7 +4,7 @@ import asyncio
 import io
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import panel as pn
@@ -14,22 +14,12 @@ from pydantic_core import to_json, to_jsonable_python
 from ..diagnostics.table import Table
 from ..errors import TangentscopeError
 from . import parts, snippets
+from .copy_button import CopyButton
 from .session import Session
 from .views.view import Shown
 
 _BUTTON: dict[str, Any] = {"variant": "text", "size": "small", "margin": 0, "disabled": True}
 _ON_THE_BAR = {"color": "white", "minWidth": 0, "textTransform": "none"}
-# The clipboard API is missing on plain HTTP, except on localhost.
-_COPY = """
-const plain = (html) => new DOMParser().parseFromString(html, "text/html").body.textContent;
-const code = plain(plain(text.text));  // Panel escapes a pane's HTML once more
-const area = document.createElement("textarea");
-area.value = code;
-document.body.append(area);
-area.select();
-if (!document.execCommand("copy")) navigator.clipboard?.writeText(code);
-area.remove();
-"""
 
 
 class Exports:
@@ -39,7 +29,7 @@ class Exports:
         self._session, self._on_error = session, on_error
         self._curl = partial(snippets.curl, origin=origin, guarded=guarded)
         self._shown: Shown | None = None
-        self._downloads = {
+        self._downloads: dict[str, Any] = {
             form: pmui.FileDownload(
                 label=form.upper(),
                 filename=f"tangentscope.{form}",
@@ -50,12 +40,8 @@ class Exports:
             for form in ("svg", "png", "csv", "json", "npz")
         }
         self._code = {"curl": parts.html(), "Python": parts.html()}
-        self._copies = []
-        for name, pane in self._code.items():
-            button = pmui.Button(label=name, icon="content_copy", sx=_ON_THE_BAR, **_BUTTON)
-            button.js_on_click({"text": pane}, _COPY)
-            self._copies.append(button)
-        self.buttons = pn.Row(*self._downloads.values(), *self._copies, align="center")
+        self._copies = {name: CopyButton(label=name) for name in self._code}
+        self.buttons = pn.Row(*self._downloads.values(), *self._copies.values(), align="center")
         self.calls = parts.column(
             parts.html(parts.heading("The same numbers from a script")),
             *self._code.values(),
@@ -64,13 +50,14 @@ class Exports:
 
     def offer(self, shown: Shown | None) -> None:
         self._shown = shown
-        for button in (*self._downloads.values(), *self._copies):
+        for button in (*self._downloads.values(), *self._copies.values()):
             button.disabled = not shown
         self.calls.visible = bool(shown)
         if shown:
             python = snippets.python(shown.calls, self._session.cards)
-            parts.write(self._code["curl"], parts.code(self._curl(shown.calls)))
-            parts.write(self._code["Python"], parts.code(python))
+            for name, text in {"curl": self._curl(shown.calls), "Python": python}.items():
+                parts.write(self._code[name], parts.code(text))
+                self._copies[name].text = text
 
     async def _download(self, form: str) -> io.BytesIO | None:
         assert self._shown
@@ -84,7 +71,7 @@ class Exports:
             raise
 
     async def _content(self, form: str, shown: Shown) -> bytes:
-        if form == "png" or form == "svg":
+        if form in ("png", "svg"):
             return await asyncio.to_thread(_picture, shown, form)
         if form == "csv":
             table = shown.reply if isinstance(shown.reply, Table) else shown.sheet.table()
@@ -107,7 +94,7 @@ class Exports:
         return file.getvalue()
 
 
-def _picture(shown: Shown, form: Literal["png", "svg"]) -> bytes:
+def _picture(shown: Shown, form: Any) -> bytes:
     from ..plots import static  # Matplotlib would slow the service's start
 
     return static.encode(static.draw(shown.sheet), form)

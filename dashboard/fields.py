@@ -18,7 +18,7 @@ class Field:
         self, widget: Any, on_change: Callable[[Any], None], held_in: str = "value"
     ) -> None:
         self.widget, self._held_in, self._showing = widget, held_in, False
-        widget.param.watch(lambda event: self._showing or on_change(event.new), held_in)
+        widget.param.watch(lambda event: None if self._showing else on_change(event.new), held_in)
 
     @classmethod
     def of(cls, session: Session, name: str, widget: Any) -> "Field":

@@ -7,7 +7,8 @@ from typing import Any
 import panel as pn
 import panel_material_ui as pmui
 from markupsafe import Markup
-from panel.util import edit_readonly
+from panel.util.parameters import edit_readonly
+from panel_material_ui.template.base import Page as Template
 
 from ..errors import TangentscopeError
 from ..plots.charts import MODEL
@@ -51,7 +52,7 @@ class Page:
         self._body = parts.column(parts.html(parts.paragraph("Loading…")))
         self._busy = parts.html(sizing_mode="fixed", width=110, height=20, align="center", margin=0)
         self._sidebar, self._bar = parts.column(parts.html()), pn.Row(parts.html(), align="center")
-        self.layout = pmui.Page(
+        self.layout = Template(
             title="tangentscope",
             header=[self._busy, pn.HSpacer(), self._bar],
             sidebar=[self._sidebar],
@@ -156,7 +157,8 @@ class Page:
             self._unreachable = getattr(error, "status", None) in (429, 503)
             kept = " The plots below are the last good ones." if view.shown else ""
             with pn.io.hold():
-                return self._show_problem(f"{str(error).rstrip('.')}.{kept}")
+                self._show_problem(f"{str(error).rstrip('.')}.{kept}")
+            return
         self._unreachable = False
         with pn.io.hold():
             draw()

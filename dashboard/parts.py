@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import panel as pn
-from bokeh.models import Column, Pane
+from bokeh.models import Column
+from bokeh.models.ui.panes import Pane
 from markupsafe import Markup
 
 from ..diagnostics.report import Finding
@@ -17,7 +18,7 @@ h3 { font-size: 16px; font-weight: 500; margin-top: 8px; }
 .box { border-left: 5px solid var(--tone); padding: 7px 12px; border-radius: 4px;
   background: color-mix(in srgb, var(--tone) 13%, transparent); font-size: 15px; }
 .info { --tone: #0072B2; } .warning { --tone: #E69F00; } .error { --tone: #D55E00; }
-.tag { text-transform: uppercase; font-size: 11px; font-weight: 700; margin-right: 8px; }
+.tag { text-transform: uppercase; font-size: 11px; font-weight: 700; margin-right: 4px; }
 .findings { padding: 0; list-style: none; }
 .findings li { border-left: 3px solid var(--tone); padding: 1px 8px; margin-bottom: 4px; }
 dl { display: flex; flex-wrap: wrap; gap: 4px 30px; margin: 0; }
@@ -55,7 +56,7 @@ def code(text: str) -> Markup:
 
 def box(severity: str, text: str, tag: str = "", role: str = "status") -> Markup:
     """The tag says in a word what the colour says."""
-    return Markup('<p class="box {}" role="{}"><span class="tag">{}</span>{}</p>').format(
+    return Markup('<p class="box {}" role="{}"><span class="tag">{}</span> {}</p>').format(
         severity, role, tag or severity, text
     )
 
@@ -70,7 +71,7 @@ def figures(values: Mapping[str, str]) -> Markup:
 
 
 def finding_list(found: Iterable[Finding]) -> Markup:
-    item = Markup('<li class="{0.severity}"><span class="tag">{0.severity}</span>{0.text}</li>')
+    item = Markup('<li class="{0.severity}"><span class="tag">{0.severity}</span> {0.text}</li>')
     return Markup('<ul class="findings">{}</ul>').format(Markup().join(map(item.format, found)))
 
 

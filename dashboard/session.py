@@ -80,7 +80,8 @@ class Session:
         try:
             self.selection = Selection.of(values | changes)
         except RequestError as error:
-            return self.on_problem(str(error))
+            self.on_problem(str(error))
+            return
         if changes.keys() & {"equation", "model"}:
             self.fit_to_model()
         self.announce()

@@ -21,8 +21,8 @@ def sketch_pad(title: str, on_drawn: Callable[[State], None]) -> Any:
     pad = figure(
         name=title,
         title=title,
-        x_range=Range1d(0, 1),
-        y_range=Range1d(-1.2, 1.2),
+        x_range=Range1d(start=0, end=1),
+        y_range=Range1d(start=-1.2, end=1.2),
         x_axis_label="x",
         frame_height=190,
         height=None,
@@ -30,7 +30,7 @@ def sketch_pad(title: str, on_drawn: Callable[[State], None]) -> Any:
         tools=[],
         toolbar_location=None,
     )
-    line = pad.multi_line("xs", "ys", source=strokes, color=OTHER, line_width=2)
+    line: Any = pad.multi_line("xs", "ys", source=strokes, color=OTHER, line_width=2)
     pad.add_tools(pen := FreehandDrawTool(renderers=[line], num_objects=1))
     pad.toolbar.active_drag = pen
 

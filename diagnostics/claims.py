@@ -115,7 +115,7 @@ def _outside_the_range(lab: Experiments) -> Iterator[Claim]:
         inside = errors[(low <= eta) & (eta <= high)].mean()
         yield Claim(
             f"The {equation.title} model fails outside its trained range",
-            "A quarter of the range past each end, the prediction error is over twice its mean inside",
+            "A quarter-range past each end, the prediction error is over twice its mean inside",
             f"{percent(errors[0])} below, {percent(inside)} inside, {percent(errors[-1])} above",
             bool(min(errors[0], errors[-1]) > 2 * inside),
         )

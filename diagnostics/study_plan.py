@@ -87,7 +87,8 @@ class Plan:
         for study, field in takes.items():
             if getattr(request, field) and request.study != study:
                 raise RequestError(f"only the {study} study takes {field}")
-        self.cards = [self.card_of(name) for name in request.models or [self.fixed.model]]
+        names: Sequence[str | None] = [*(request.models or ())] or [self.fixed.model]
+        self.cards = [self.card_of(name) for name in names]
         self._points = {tuple(point.items()): fields for point, fields in self._sweep()}
         if (count := len(self._points) * request.contexts) > MAX_STEPS:
             raise RequestError(
@@ -179,7 +180,7 @@ class Plan:
                 yield {"model": card.name} | point, fields | shared | {"card": card}
 
     def _diversity(self, sizes: list[float]) -> Points:
-        """Without noise every K is recovered exactly, so 1% is added unless the request sets one."""
+        """Without noise every K is recovered exactly, so the default corruption is 1% of it."""
         given = self.fixed.model_fields_set
         noise = {"corruption": 0.01, "corruption_kind": "noise"}
         noise = {name: value for name, value in noise.items() if name not in given}

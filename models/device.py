@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -22,7 +23,7 @@ def choose_device(name: str = "auto") -> torch.device:
 def bf16_is_faster(device: torch.device) -> bool:
     """Timed on a CPU: without bf16 units it is emulated, and many times slower."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
 
     def seconds(dtype: torch.dtype) -> float:
         matrix, times = torch.ones(256, 256, dtype=dtype), []
@@ -38,7 +39,7 @@ def bf16_is_faster(device: torch.device) -> bool:
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Turn TF32 and its CPU counterparts off, which would add about 2e-4 to every error."""
-    backends = torch.backends
+    backends: Any = torch.backends
     switches = (
         backends.cuda.matmul,
         backends.cudnn.conv,

@@ -93,4 +93,5 @@ class Differences:
 def _central(
     function: Callable[[State], State], state: State, direction: State, step: float
 ) -> State:
-    return (function(state + step * direction) - function(state - step * direction)) / (2 * step)
+    above, below = function(state + step * direction), function(state - step * direction)
+    return np.asarray((above - below) / (2 * step))

@@ -141,4 +141,5 @@ def _attend_after_prompt(own: list[Heads], prompt_keys: Heads, prompt_values: He
     itself = torch.where(is_probe, (queries * keys).sum(-1, keepdim=True), -torch.inf)
     scores = [queries @ prompt_keys.mT, queries @ keys[:, :, :n].mT, itself]
     far, near, kept = torch.cat(scores, -1).softmax(-1).split([s.shape[-1] for s in scores], -1)
-    return far @ prompt_values + near @ values[:, :, :n] + kept * values
+    attended: Heads = far @ prompt_values + near @ values[:, :, :n] + kept * values
+    return attended

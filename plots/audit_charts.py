@@ -65,7 +65,7 @@ def maps(*reports: Report, magnify: bool = True) -> list[list[Heatmap]]:
                 "A_true",
                 numbers(report.map.true),
                 limit,
-                caption="The equation's response, in the same colours; off the diagonal, modes mix.",
+                caption="The true response, in the same colours; off the diagonal, modes mix.",
             ),
             error(report),
         ]

@@ -65,7 +65,7 @@ def _heatmap(figure: Figure, axes: Axes, chart: Heatmap) -> None:
 def _curves(axes: Axes, chart: Curves) -> None:
     entries: dict[str, Any] = {}
     for series in chart.series:
-        look = {"color": series.colour, "linewidth": 1.4} | _LOOKS[series.style]
+        look: dict[str, Any] = {"color": series.colour, "linewidth": 1.4} | _LOOKS[series.style]
         entries.setdefault(series.entry, axes.plot(*chart.points(series), **look)[0])
         if series.spread is not None:
             axes.fill_between(*chart.envelope(series), color=series.colour, alpha=0.18, linewidth=0)

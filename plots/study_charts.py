@@ -60,7 +60,7 @@ def sweep(table: Table, x: str, y: str, x_label: str, by: str = "", **look: Any)
         for index, (name, rows) in enumerate((groups or {"model": table}).items())
     ]
     title = "Error in z" if y == "z_error" else label.capitalize()
-    return Curves(title, x_label, label, series, _CAPTIONS.get(y, ""), **{"log_y": True} | look)
+    return Curves(title, x_label, label, series, _CAPTIONS.get(y, ""), log_y=True, **look)
 
 
 def gain_rows(result: StudyResult, *, log: bool = False) -> list[list[Chart]]:

@@ -127,5 +127,6 @@ def fronts(height: float, width: float) -> Callable[[State], State]:
 def relative_distance(value: Array, reference: Array) -> float:
     """‖value − reference‖ / ‖reference‖; infinite where either is not finite."""
     with np.errstate(all="ignore"):
-        distance = float(np.linalg.norm(value - reference) / max(np.linalg.norm(reference), 1e-9))
+        size = max(float(np.linalg.norm(reference)), 1e-9)
+        distance = float(np.linalg.norm(value - reference)) / size
     return distance if np.isfinite(distance) else np.inf

@@ -71,7 +71,8 @@ def audit_properties() -> dict[str, Any]:
         kind = {"type": "array", "items": {"type": "number"}} if parameter.is_vector else {}
         entry = properties.setdefault(parameter.name, {"type": "number", "description": "η"} | kind)
         entry["description"] += f"; {parameter.meaning} in {equation.name}"
-    for model in (AuditRequest, *(each.options for each in ARCHITECTURES.values())):
+    models: list[type[BaseModel]] = [AuditRequest, *(a.options for a in ARCHITECTURES.values())]
+    for model in models:
         for name, schema in model.model_json_schema()["properties"].items():
             # A default in the schema would be sent by the docs page, also to other models.
             properties[name] = {key: value for key, value in schema.items() if key != "default"}

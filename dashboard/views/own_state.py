@@ -27,7 +27,7 @@ _ENDPOINTS = {"work it out": "", "repeats the first": "true", "is its own point"
 _SOURCES = "CSV, text, Excel, NumPy, MATLAB, HDF5, NetCDF, PyTorch or JSON, on any grid and domain."
 
 
-class _Upload(pmui.FileInput):  # type: ignore[misc, unused-ignore]
+class Upload(pmui.FileInput):
     """Passes on what the stock widget drops: a refusal in the browser, and an empty file."""
 
     on_file: Callable[[str, bytes], None]
@@ -49,7 +49,7 @@ class OwnState(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._file: tuple[str, bytes] | None = None
-        upload = _Upload(label="Upload a file", max_file_size=MAX_BYTES, chunk_size=2**20, margin=8)
+        upload = Upload(label="Upload a file", max_file_size=MAX_BYTES, chunk_size=2**20, margin=8)
         upload.on_file, upload.on_refusal = self._uploaded, self._too_large
         widgets = {
             "variable": select("Variable"),
@@ -92,7 +92,8 @@ class OwnState(View):
         if not state:
             self._preview.show([])
             text = "What is read appears here, and becomes the base state of every view."
-            return parts.write(self._notes, parts.paragraph(text))
+            parts.write(self._notes, parts.paragraph(text))
+            return
         series = Series("state", fourier.grid(len(state["values"])), state["values"])
         self._preview.show([Curves("What was read", "x", "u", [series])])
         about = parts.heading(f"{state['name']}: {state['points']:,} points")
@@ -150,6 +151,7 @@ class OwnState(View):
             await self.session.read_catalog()
         except ApiError as error:
             with pn.io.hold():
-                return parts.write(self._message, parts.problem(str(error)))
+                parts.write(self._message, parts.problem(str(error)))
+            return
         with pn.io.hold():
             self.session.change(base=None)

@@ -77,7 +77,8 @@ class Studies(View):
                 request.pop("model", None)
             job = await session.api.call("POST", "/jobs", json=request)
         except TangentscopeError as error:
-            return self._end(parts.problem(str(error)))
+            self._end(parts.problem(str(error)))
+            return
         with pn.io.hold():
             session.change(job=job["id"])
 

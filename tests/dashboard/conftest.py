@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from processes import Lab, launch_chromium
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=20_000)
 
 # Of the figures with that title, the one on the screen.
 _FIGURE = """(title) => [...Bokeh.index.all_views()].find(
@@ -19,7 +19,7 @@ class Tab:
     def __init__(self, context, url):
         self.page, self.url, self.faults = context.new_page(), url, []
         page = self.page
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(20_000)
         page.on("console", lambda m: m.type == "error" and self.faults.append(m.text))
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         outside = re.compile(rf"^(?!{re.escape(url)}/|blob:|data:)")
@@ -41,7 +41,7 @@ class Tab:
 
     def choose(self, label, option):
         self.page.get_by_role("combobox", name=label).first.click()
-        self.page.get_by_role("option", name=option, exact=isinstance(option, str)).first.click()
+        self.page.get_by_role("menuitem", name=option, exact=True).first.click()
 
     def type(self, label, text):
         box = self.page.get_by_label(label).first
@@ -49,7 +49,8 @@ class Tab:
         box.press("Enter")
 
     def figure(self, title, expression="view.model.id"):
-        script = f"(t) => {{ const view = window.Bokeh && ({_FIGURE})(t); return view && [{expression}] }}"
+        view = f"window.Bokeh && ({_FIGURE})(title)"
+        script = f"(title) => {{ const view = {view}; return view && [{expression}] }}"
         return self.page.wait_for_function(script, arg=title, polling=100).json_value()[0]
 
     def data(self, title, column="image[0]", layer=0):

@@ -1,0 +1,42 @@
+"""A button that puts its text on the clipboard, which only the browser can do."""
+
+import param
+from panel.custom import JSComponent
+
+
+class CopyButton(JSComponent):
+    label = param.String()
+    text = param.String()
+    disabled = param.Boolean(default=True)
+
+    # The clipboard API is missing on plain HTTP, except on localhost.
+    _esm = """
+    export function render({model}) {
+      const button = document.createElement("button");
+      const rest = () => {
+        button.textContent = `Copy ${model.label}`;
+        button.disabled = model.disabled;
+      };
+      button.onclick = () => {
+        const area = document.body.appendChild(document.createElement("textarea"));
+        area.value = model.text;
+        area.select();
+        if (!document.execCommand("copy")) navigator.clipboard?.writeText(model.text);
+        area.remove();
+        button.focus();
+        button.textContent = "Copied";
+        setTimeout(rest, 1200);
+      };
+      model.on("disabled", rest);
+      rest();
+      return button;
+    }
+    """
+    _stylesheets = [
+        """
+        :host { align-self: center; }
+        button { font: 500 13px Roboto, sans-serif; color: white; background: none; border: 0;
+          padding: 8px 6px; min-width: 76px; cursor: pointer; white-space: nowrap; }
+        button:disabled { opacity: .4; cursor: default; }
+        """
+    ]
