@@ -39,6 +39,9 @@ class Broker:
             lane: Docket(f"tangentscope-{lane}", url, execution_ttl=kept) for lane in LANES
         }
         self._open = AsyncExitStack()
+        self._handlers: dict[Lane, Handler] = {}
+        for lane in LANES:
+            self._register(lane)
 
     async def __aenter__(self) -> Self:
         for docket in self._dockets.values():
@@ -95,11 +98,7 @@ class Broker:
 
     async def serve(self, lane: Lane, name: str, handler: Handler) -> None:
         """Take this lane's jobs one at a time. When cancelled, finish the one in hand."""
-
-        async def job(payload: str) -> None:
-            await handler(payload)
-
-        self._dockets[lane].register(job)
+        self._handlers[lane] = handler
         worker = Worker(
             self._dockets[lane],
             name=name,
@@ -111,3 +110,11 @@ class Broker:
         )
         async with worker:
             await worker.run_forever()
+
+    def _register(self, lane: Lane) -> None:
+        """A process that only submits jobs must know the task too."""
+
+        async def job(payload: str) -> None:
+            await self._handlers[lane](payload)
+
+        self._dockets[lane].register(job)

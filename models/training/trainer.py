@@ -38,7 +38,8 @@ class Trainer:
             torch.manual_seed(recipe.seed)
             self.network = build_network(self._header).to(device)
         self.optimizers = build_optimizers(self.network, recipe)
-        self.bf16 = bf16_is_faster(device)
+        single = next(self.network.parameters()).dtype == torch.float32
+        self.bf16 = single and bf16_is_faster(device)
         compiled = compiled and self.network.compiles
         self._compiled = torch.compile(self.network.loss, dynamic=False) if compiled else None
         if self.resume_path.exists():

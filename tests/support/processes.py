@@ -27,7 +27,7 @@ def launch_chromium(playwright):
     return playwright.chromium.launch(executable_path=chromium_path(), args=flags)
 
 
-def until(condition, seconds=120, pause=0.05):
+def until(condition, seconds=60, pause=0.05):
     """The limit only keeps a broken run from hanging."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
