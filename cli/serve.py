@@ -5,7 +5,7 @@ import gc
 import logging
 import signal
 import socket
-from contextlib import suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -103,11 +103,14 @@ async def _serve(
 
         mount(app, settings.token.get_secret_value() if settings.token else None)
 
-    # The page's slow imports run beside the start of the computing process.
+    # The page's slow imports run beside the start of the computing process. Mounting adds
+    # a lifespan of its own, which ends the sessions of closed tabs.
+    service, app.router.lifespan_context = app.router.lifespan_context, lambda _: nullcontext()
     mounting = asyncio.create_task(asyncio.to_thread(mount_page if dashboard else lambda: None))
     # Entered here and not by uvicorn, so that a bad --model is one line and not a traceback.
-    async with app.router.lifespan_context(app):
+    async with service(app), AsyncExitStack() as page:
         await mounting
+        await page.enter_async_context(app.router.lifespan_context(app))
         gc.freeze()
         config = uvicorn.Config(
             app, lifespan="off", log_level="warning", timeout_graceful_shutdown=3, ws_max_size=2**25

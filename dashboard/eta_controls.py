@@ -46,7 +46,8 @@ class EtaControls:
         )
         reach = np.clip(parameter.between(low, high, _PAST_THE_ENDS), *parameter.accepted)
         digits = 3 if parameter.logarithmic else 6
-        steps = sorted({*(float(f"{value:.{digits}g}") for value in reach), low, high, eta})
+        rounded = (float(f"{value:.{digits}g}") for value in reach)
+        steps = self._slider.steps_with(eta, {*rounded, low, high})
         marks = [{"value": steps.index(end), "label": f"{end:g}"} for end in (low, high)]
         self._slider.slide(
             eta,

@@ -14,12 +14,12 @@ from pydantic_core import to_json, to_jsonable_python
 from ..diagnostics.table import Table
 from ..errors import TangentscopeError
 from . import parts, snippets
-from .copy_button import CopyButton
+from .browser import CopyButton
 from .session import Session
 from .views.view import Shown
 
 _BUTTON: dict[str, Any] = {"variant": "text", "size": "small", "margin": 0, "disabled": True}
-_ON_THE_BAR = {"color": "white", "minWidth": 0, "textTransform": "none"}
+_ON_THE_BAR = {"color": "white", "minWidth": 0, "&.Mui-disabled": {"color": "#fff6"}}
 
 
 class Exports:

@@ -40,9 +40,14 @@ class Field:
             labelled = labelled | {f"{value} (not found)": value}
         self.show(value, options=labelled, **settings)
 
+    def steps_with(self, value: float, steps: Iterable[float]) -> list[float]:
+        """A value between the steps becomes one, and stays, so that a drag renumbers nothing."""
+        wanted, present = {*steps, value}, set(self.widget.options.values())
+        return sorted(present if wanted <= present and len(present - wanted) < 2 else wanted)
+
     def slide(self, value: float, steps: Iterable[float], **settings: Any) -> None:
-        """For a stepped slider, to which a value between its steps is added."""
-        self.show(value, options={f"{v:.12g}": v for v in sorted({*steps, value})}, **settings)
+        options = {str(step).removesuffix(".0"): step for step in self.steps_with(value, steps)}
+        self.show(value, options=options, **settings)
 
 
 def select(label: str) -> Any:

@@ -9,7 +9,7 @@ import panel as pn
 from bokeh.events import Tap
 from bokeh.models import CustomJS
 
-from ..plots.charts import Chart, Curves, Heatmap
+from ..plots.charts import Chart, Curves, Heatmap, log_ticks
 from ..plots.elements import element, layers
 from . import parts
 
@@ -44,7 +44,8 @@ class LivePlot:
             self._write_curves(chart)
         if rebuilt:
             self._pane.object = parts.isolated(self.figure)
-        parts.write(self._caption, parts.hint(chart.caption))
+        band = f" Shaded: {chart.band.name}." if isinstance(chart, Curves) and chart.band else ""
+        parts.write(self._caption, parts.hint(chart.caption + band))
 
     def _build(self, chart: Chart) -> Any:
         look: dict[str, Any] = {"responsive": True, "fontsize": _FONTS, "active_tools": []}
@@ -91,9 +92,15 @@ class LivePlot:
             source = plot.handles["source"]
             if any(not np.array_equal(source.data.get(name), data[name]) for name in data):
                 source.data = data
-        limits = {self.figure.x_range: chart.x_limits(), self.figure.y_range: chart.y_limits()}
-        for axis, (start, end) in limits.items():
-            axis.update(start=start, end=end, reset_start=start, reset_end=end)
+        figure = self.figure
+        for span, axis, (start, end), logarithmic in (
+            (figure.x_range, figure.xaxis[0], chart.x_limits(), chart.log_x),
+            (figure.y_range, figure.yaxis[0], chart.y_limits(), chart.log_y),
+        ):
+            span.update(start=start, end=end, reset_start=start, reset_end=end)
+            if logarithmic:
+                ticks = log_ticks(start, end)
+                axis.ticker.ticks, axis.major_label_overrides = list(ticks), ticks
 
 
 class PlotGrid:

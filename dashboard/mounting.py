@@ -4,6 +4,8 @@ from typing import Any
 
 import httpx
 from panel.io.fastapi import add_applications
+from starlette.routing import WebSocketRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 # Importing the page registers its widgets' bundle, which must come before mounting.
 from .client import Api
@@ -19,8 +21,27 @@ def mount(app: Any, token: str | None) -> None:
         timeout=None,
     )
     documented = len(app.routes)
-    add_applications(
-        {"/": lambda: Page(Api(http), guarded=bool(token)).layout}, app=app, title="tangentscope"
+    pages = add_applications(
+        {"/": lambda: Page(Api(http), guarded=bool(token)).layout},
+        app=app,
+        title="tangentscope",
+        check_unused_sessions_milliseconds=3000,
     )
     for route in app.routes[documented:]:
         route.include_in_schema = False
+        if isinstance(route, WebSocketRoute):
+            route.app = _releasing_sessions(route.app, pages)
+
+
+def _releasing_sessions(websocket_app: ASGIApp, pages: Any) -> ASGIApp:
+    """bokeh-fastapi 0.1.8 misses the close of a websocket, and would keep its session for ever."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await websocket_app(scope, receive, send)
+        finally:
+            for connection in list(pages._clients):
+                if connection._socket._socket.scope is scope:
+                    pages.client_lost(connection)
+
+    return serve

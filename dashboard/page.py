@@ -13,6 +13,7 @@ from panel_material_ui.template.base import Page as Template
 from ..errors import TangentscopeError
 from ..plots.charts import MODEL
 from . import parts
+from .browser import Address
 from .client import Api
 from .controls import Controls
 from .exports import Exports
@@ -91,13 +92,13 @@ class Page:
         self._theme = Field(
             self.layout, lambda dark: session.change(theme="dark" if dark else None), "dark_theme"
         )
-        self._stage = parts.column()
+        self._stage, self._address = parts.column(), Address(margin=0)
         session.listeners, session.on_problem = [self._changed], self._show_problem
         with pn.io.hold():
             self._show_selection()
             self._sidebar[:], self._bar[:] = [self._controls.layout], [self._exports.buttons]
             messages = [self._link_problem, self._problem]
-            self._body[:] = [menu, *messages, self._stage, self._exports.calls]
+            self._body[:] = [menu, *messages, self._stage, self._exports.calls, self._address]
         pn.state.execute(self._watch_catalog)
         await self._refresh()
 
@@ -120,8 +121,7 @@ class Page:
 
     def _show_selection(self) -> None:
         selection, active = self._session.selection, self._view
-        assert pn.state.location
-        pn.state.location.search = selection.query()
+        self._address.query = selection.query()
         self._tabs.show(list(VIEWS).index(selection.look.view))
         self._theme.show(selection.look.theme == "dark")
         self._controls.show()

@@ -28,6 +28,6 @@ def python(calls: Sequence[Call], cards: dict[str, ModelCard]) -> str:
         for name in fields.get("models", [fields.get("model")]):
             if name in cards and cards[name].source == "code":
                 lines.append(f"# {name} is code: pass the model itself in place of its name")
-        function = "study" if call.route == "jobs" else call.route
-        lines.append(f"print(tangentscope.{function}({', '.join(arguments)}))")
+        function, then = ("study", ".to_csv()") if call.route == "jobs" else (call.route, "")
+        lines.append(f"print(tangentscope.{function}({', '.join(arguments)}){then})")
     return "\n".join(lines)

@@ -69,6 +69,7 @@ class StudyResult(Table):
     trained_range: tuple[float, float] | None
     bandwidth: int | None
     contexts: int
+    fixed: dict[str, Any] = Field(description="The resolved audit fields that every step shares")
     models: dict[str, str] = Field(description="Each model's sha256")
 
 
@@ -113,6 +114,11 @@ class Plan:
             trained_range=card.trained_range,
             bandwidth=card.bandwidth,
             contexts=self.request.contexts,
+            fixed={
+                name: value
+                for name, value in self.steps[0].request
+                if all(getattr(step.request, name, None) == value for step in self.steps)
+            },
             models={card.name: card.sha256 for card in self.cards},
         )
         return result

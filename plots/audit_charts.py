@@ -90,7 +90,7 @@ def gains(*reports: Report, log: bool = False) -> Curves:
             ),
             *_by_wave(reports, "model"),
         ],
-        "How much each input wave is amplified; the modes seen in training are shaded.",
+        "How much each input wave is amplified; the model should lie on the truth.",
         _shared_band(reports),
         log_y=log,
         decades=GAIN_DECADES,

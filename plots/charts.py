@@ -167,6 +167,16 @@ def wave(index: int) -> str:
     return f"{('cos', 'sin')[index % 2]} {index // 2 + 1}"
 
 
+def log_ticks(low: float, high: float) -> dict[float, str]:
+    """Labelled ticks for a logarithmic axis. A short one needs more than the powers of ten."""
+    powers = range(int(np.floor(np.log10(low))), int(np.log10(high)) + 1)
+    steps = (1,) if high > 200 * low else (1, 2, 5) if high > 8 * low else np.arange(1, 10)
+    ticks = [t for power in powers for s in steps if low <= (t := float(f"{s}e{power}")) <= high]
+    if len(ticks) < 2:
+        ticks = [float(f"{tick:.3g}") for tick in np.geomspace(low, high, 5)[1:-1]]
+    return {tick: f"{tick:g}".replace("e-0", "e-") for tick in ticks[:: -(-len(ticks) // 7)]}
+
+
 def in_rows(charts: Sequence[Chart], width: int = 3) -> list[Sequence[Chart]]:
     return [charts[start : start + width] for start in range(0, len(charts), width)]
 

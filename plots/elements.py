@@ -6,7 +6,7 @@ import holoviews as hv
 import holoviews.plotting.bokeh
 from bokeh.models import CustomJSHover, HoverTool
 
-from .charts import NEUTRAL, Chart, Curves, Heatmap, Series
+from .charts import NEUTRAL, Chart, Curves, Heatmap, Series, log_ticks
 
 _DASHES = {"dashed": "dashed", "dotted": "dotted"}
 # A mode takes one unit of each axis: its cos is the first half, and its sin the second.
@@ -70,7 +70,8 @@ def _overlay(chart: Curves) -> Any:
         logy=chart.log_y,
         xlim=chart.x_limits(),
         ylim=chart.y_limits(),
-        xticks=list(chart.x_ticks) or None,
+        xticks=list(log_ticks(*chart.x_limits()).items() if chart.log_x else chart.x_ticks) or None,
+        yticks=list(log_ticks(*chart.y_limits()).items()) if chart.log_y else None,
         show_grid=True,
         show_legend=len({series.entry for series in chart.series} - {""}) > 1,
         backend="bokeh",

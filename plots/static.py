@@ -5,10 +5,11 @@ import textwrap
 from typing import Any, Literal
 
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from .charts import NEUTRAL, Curves, Heatmap, Sheet, Style, numbers
+from .charts import NEUTRAL, Curves, Heatmap, Sheet, Style, log_ticks, numbers
 
 _PANEL_INCHES = (3.9, 3.2)
 _LOOKS: dict[Style, dict[str, Any]] = {
@@ -78,16 +79,21 @@ def _curves(axes: Axes, chart: Curves) -> None:
     axes.set(xscale="log" if chart.log_x else "linear", yscale="log" if chart.log_y else "linear")
     axes.set(xlim=chart.x_limits(), ylim=chart.y_limits())
     if chart.x_ticks:
-        axes.set_xticks(*zip(*chart.x_ticks, strict=True))
+        _set_ticks(axes.xaxis, dict(chart.x_ticks))
     elif chart.log_x:
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        _set_ticks(axes.xaxis, log_ticks(*chart.x_limits()))
     else:
         whole = all((numbers(series.x) % 1 == 0).all() for series in chart.series)
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 4, 5, 10], integer=whole))
+    if chart.log_y:
+        _set_ticks(axes.yaxis, log_ticks(*chart.y_limits()))
     axes.grid(alpha=0.25, linewidth=0.6)
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def _set_ticks(axis: Axis, ticks: dict[float, str]) -> None:
+    axis.set_ticks(list(ticks), list(ticks.values()))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _literal(text: str) -> str:

@@ -34,6 +34,11 @@ _OPERATOR = ("map_error", "prediction_error", "gain_error")
 def study_sheet(result: StudyResult, *, log_gains: bool = False) -> Sheet:
     title = f"{TITLES[result.study]}: {', '.join(result.models)} on {result.equation}"
     title += f", {result.contexts} prompt{'s' * (result.contexts > 1)}"
+    for name in ("eta", "base", "demos", "corruption"):
+        if value := result.fixed.get(name):
+            title += (
+                f", {name} {'given' if name == 'base' and not isinstance(value, str) else value}"
+            )
     if result.study == "gains":
         return Sheet(title, gain_rows(result, log=log_gains))
     return Sheet(title, in_rows(_charts(result)))

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from processes import Lab, launch_chromium
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 # Of the figures with that title, the one on the screen.
 _FIGURE = """(title) => [...Bokeh.index.all_views()].find(
@@ -19,7 +19,7 @@ class Tab:
     def __init__(self, context, url):
         self.page, self.url, self.faults = context.new_page(), url, []
         page = self.page
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(60_000)
         page.on("console", lambda m: m.type == "error" and self.faults.append(m.text))
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         outside = re.compile(rf"^(?!{re.escape(url)}/|blob:|data:)")

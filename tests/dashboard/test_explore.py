@@ -38,6 +38,8 @@ def test_dragging_the_slider_redraws_in_place_and_ends_on_the_last_value(new_tab
     tab.shows("Gains", end["gains"]["true"]["cos"], column="y")
     assert [tab.figure(title) for title in (*MAPS, "Gains")] == figures
 
+    assert tab.page.evaluate("history.length") <= 2
+
     slider.press("End")
     tab.sees("is outside the trained range")
 

@@ -1,9 +1,11 @@
 import re
+import time
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from processes import metric, until
 from puppet import Gate
 
 from tangentscope.dashboard.views.tour import LESSONS
@@ -114,6 +116,17 @@ def test_the_api_docs_work_offline(new_tab, server):
     tab = new_tab("view=tour")
     tab.page.goto(f"{server.url}/docs")
     tab.sees("Base states")
+
+
+def test_a_closed_tab_stops_asking(new_tab, server):
+    def is_quiet():
+        before = metric(server.http, polls)
+        time.sleep(5)
+        return metric(server.http, polls) == before
+
+    polls = 'request_seconds_count{route="/models",status="200"}'
+    new_tab("view=tour").page.close()
+    until(is_quiet)
 
 
 def test_a_token_in_the_link_opens_a_guarded_page(new_tab, lab):

@@ -1,7 +1,25 @@
-"""A button that puts its text on the clipboard, which only the browser can do."""
+"""What only the browser can do: write the address bar and the clipboard."""
 
 import param
 from panel.custom import JSComponent
+
+
+class Address(JSComponent):
+    """Panel's own Location would add a history entry for each step of a slider."""
+
+    query = param.String()
+
+    _esm = """
+    export function render({model}) {
+      let timer;
+      const write = () => {  // browsers refuse many changes in a short time
+        clearTimeout(timer);
+        timer = setTimeout(() => model.query && history.replaceState(null, "", model.query), 150);
+      };
+      model.on("query", write);
+      write();
+    }
+    """
 
 
 class CopyButton(JSComponent):
