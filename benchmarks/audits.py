@@ -4,6 +4,8 @@ import statistics
 import time
 from collections import defaultdict
 
+import torch
+
 import tangentscope
 from tests.support.processes import Lab
 
@@ -15,7 +17,7 @@ REPEATS = 60
 
 def run():
     times = defaultdict(list)
-    with Lab() as lab:
+    with Lab(threads=torch.get_num_threads()) as lab:
         start = time.perf_counter()
         http = lab.serve().http
         http.get("/audit/burgers").raise_for_status()

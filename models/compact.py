@@ -55,7 +55,7 @@ class Block(nn.Module):
 
     def keys_and_values(self, x: Tokens) -> tuple[Heads, Heads]:
         x = self.attention_norm(x)
-        return self._turn(self._split(self.key(x))), self._split(self.value(x))
+        return self.turn(self._split(self.key(x))), self._split(self.value(x))
 
     def forward(
         self,
@@ -65,7 +65,7 @@ class Block(nn.Module):
         prompt_bias: Tensor | float = 0.0,
     ) -> Tokens:
         """Each token attends to its own function and to the prompt, in one softmax."""
-        queries = self._turn(self._split(self.query(self.attention_norm(x))))
+        queries = self.turn(self._split(self.query(self.attention_norm(x))))
         queries = queries * queries.shape[-1] ** -0.5
         scores = queries @ own[0].mT
         if prompt is None:
@@ -84,7 +84,7 @@ class Block(nn.Module):
     def _split(self, x: Tokens) -> Heads:
         return rearrange(x, "b f t (h d) -> b h f t d", h=self.heads)
 
-    def _turn(self, x: Heads) -> Heads:
+    def turn(self, x: Heads) -> Heads:
         a, b = x.chunk(2, -1)
         return torch.cat([a * self.cosine - b * self.sine, a * self.sine + b * self.cosine], -1)
 
@@ -106,7 +106,7 @@ class CompactIcon(Network):
         self.head = nn.Linear(config.width, patch)
 
     def encode(self, demo_u: Demos, demo_v: Demos) -> Operator:
-        memory = self._remember(demo_u[None], demo_v[None])
+        memory = self.remember(demo_u[None], demo_v[None])
 
         def operator(query: Function) -> Function:
             return self._answer(memory, query[None, None], -math.log(len(demo_u)))[0, 0]
@@ -118,12 +118,12 @@ class CompactIcon(Network):
         demo_of_token = demo_of_token.repeat_interleave(self.config.tokens)
         seen = batch.demos_seen[:, None, :, None, None]
         bias = torch.where(demo_of_token < seen, -seen.to(batch.query.dtype).log(), -math.inf)
-        return self._answer(self._remember(batch.demo_u, batch.demo_v), batch.query, bias)
+        return self._answer(self.remember(batch.demo_u, batch.demo_v), batch.query, bias)
 
     def loss(self, batch: Batch) -> Tensor:
         return (self.predict(batch) - batch.target).square().mean(-1).sqrt().mean()
 
-    def _remember(self, demo_u: Tensor, demo_v: Tensor) -> Memory:
+    def remember(self, demo_u: Tensor, demo_v: Tensor) -> Memory:
         x = self.embed_demo(torch.cat([demo_u[..., self.windows], demo_v[..., self.windows]], -1))
         x = x.to(demo_u.dtype)
         memory: Memory = []

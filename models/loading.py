@@ -11,11 +11,13 @@ import numpy as np
 import torch
 
 from ..errors import CheckpointError, ModelError, RequestError
-from ..solvers.arrays import Eta, State
+from ..solvers.arrays import Eta, Matrix, State
 from ..solvers.equation import Equation
 from . import catalog
 from .card import PAPER_PAIRS, ModelCard, NoOptions, RichardsonOptions
 from .checkpoint import load_checkpoint, restore_network, save_checkpoint
+from .compact import CompactIcon
+from .compact_tangent import output_and_jacobian
 from .device import choose_device
 from .differentiation import audit_mode, batched_rows, to_array
 from .flax import read_flax
@@ -24,7 +26,7 @@ from .inspection import weights_digest
 from .network import Network
 from .prompts import Prompt
 from .richardson import RichardsonModel
-from .subject import Subject, Tangent
+from .subject import Method, Subject, Tangent
 from .task import PAPER_BANDWIDTH, PAPER_POINTS, Task
 from .user import UserSubject
 
@@ -53,10 +55,30 @@ class NetworkSubject(Subject):
                 query = self.tensor(state).requires_grad_()
                 output = operator(query)
                 jacobian = batched_rows(output, query, network.rows_per_pass)
-            if not (output.isfinite().all() and np.isfinite(jacobian).all()):
-                raise ModelError(f"{self.card.name} gives NaN or infinity for this request")
-            dtype = str(query.dtype).removeprefix("torch.")
-            return Tangent(to_array(output), jacobian, "batched_reverse", dtype)
+            return self.tangent(output, jacobian, "batched_reverse")
+
+        return linearize
+
+    def tangent(self, output: torch.Tensor, jacobian: Matrix, method: Method) -> Tangent:
+        if not (output.isfinite().all() and np.isfinite(jacobian).all()):
+            raise ModelError(f"{self.card.name} gives NaN or infinity for this request")
+        return Tangent(to_array(output), jacobian, method, str(output.dtype).removeprefix("torch."))
+
+
+class CompactSubject(NetworkSubject):
+    """Only for a network that we loaded and nobody else holds: a user's may have been patched."""
+
+    network: CompactIcon
+
+    def prompted(self, prompt: Prompt, options: NoOptions, eta: Eta) -> Callable[[State], Tangent]:
+        with audit_mode(), torch.inference_mode():
+            memory = self.network.remember(self.tensor(prompt.u)[None], self.tensor(prompt.v)[None])
+
+        def linearize(state: State) -> Tangent:
+            with audit_mode(), torch.inference_mode():
+                query = self.tensor(state)
+                output, jacobian = output_and_jacobian(self.network, memory, len(prompt.u), query)
+            return self.tangent(output, to_array(jacobian), "forward_mode")
 
         return linearize
 
@@ -108,7 +130,8 @@ def _loaded(path: Path, identity: str, device: str) -> Subject:
     with torch.inference_mode(False):
         network = load_model(path).to(choose_device(device))
     assert network.origin
-    return NetworkSubject(network, network.origin[0])
+    kind = CompactSubject if isinstance(network, CompactIcon) else NetworkSubject
+    return kind(network, network.origin[0])
 
 
 def _path_of(source: str | os.PathLike[str]) -> Path:

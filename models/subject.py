@@ -9,7 +9,7 @@ from ..solvers.arrays import Eta, Matrix, State
 from .card import ModelCard, NoOptions
 from .prompts import Prompt
 
-Method: TypeAlias = Literal["batched_reverse", "reverse_loop", "finite_differences"]
+Method: TypeAlias = Literal["forward_mode", "batched_reverse", "reverse_loop", "finite_differences"]
 
 
 @dataclass(frozen=True)

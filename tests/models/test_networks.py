@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tangentscope import CheckpointError, RequestError, load_model
+from tangentscope.models.compact_tangent import output_and_jacobian
 from tangentscope.models.network import Batch
 from tangentscope.models.paper import PaperConfig, PaperIcon
 
@@ -53,6 +54,14 @@ def test_the_compact_model_is_the_same_in_training_and_in_use():
     predicted = model.predict(Batch(u[None], v[None], queries, queries, torch.tensor([[5, 2]])))
     torch.testing.assert_close(predicted[0, 0], model(u, v, query), atol=1e-4, rtol=0)
     torch.testing.assert_close(predicted[0, 1], model(u[:2], v[:2], query), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("name", "demos"), [("burgers", 1), ("advection", 5), ("kdv", 64)])
+def test_the_written_out_jacobian_is_autograd_s(name, demos):
+    model, (u, v, query) = load_model(name).double(), prompt(demos, torch.float64)
+    output, jacobian = output_and_jacobian(model, model.remember(u[None], v[None]), demos, query)
+    torch.testing.assert_close(output, model(u, v, query))
+    torch.testing.assert_close(jacobian, torch.func.jacrev(model.encode(u, v))(query))
 
 
 def test_the_compact_model_s_demos_have_no_order():
