@@ -78,8 +78,7 @@ class Page:
             self._unreachable = True
         try:
             session.selection = Selection.from_query(location.search)
-            if session.card:
-                session.check_options()
+            session.check_options()
         except TangentscopeError as error:
             parts.write(self._link_problem, parts.problem(f"Not all of this link is used: {error}"))
 
@@ -139,6 +138,12 @@ class Page:
             while seen != self._changes:
                 seen = self._changes
                 await self._update(self._view)
+        except Exception as error:  # old plots must not pass for those of the new choice
+            with pn.io.hold():
+                self._show_problem(
+                    f"the page could not draw this ({type(error).__name__}: {error})"
+                )
+            raise
         finally:
             self._refreshing = False
             with pn.io.hold():
@@ -173,6 +178,7 @@ class Page:
                 return
             with suppress(TangentscopeError):
                 if await self._session.read_catalog() or self._unreachable:
+                    self._session.check_options()
                     self._changed()
 
     def _show_problem(self, text: Any) -> None:

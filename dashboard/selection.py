@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..diagnostics.request import AuditRequest
+from ..diagnostics.request import MAX_CONTEXTS, AuditRequest
 from ..diagnostics.study_plan import StudyName
 from ..errors import RequestError
 from .client import Fields
@@ -32,7 +32,7 @@ class Look(BaseModel):
     )
     other: str | None = None
     study: StudyName = "eta"
-    prompts: int = 5
+    prompts: int = Field(5, ge=1, le=MAX_CONTEXTS)
     job: str | None = Field(None, pattern=r"^[0-9a-f]{32}$")
     lesson: str | None = None
 

@@ -106,6 +106,8 @@ class Session:
 
     def check_options(self) -> None:
         """A link's options arrive as text, and may not be this model's at all."""
+        if not self.card:
+            return
         values = self.selection.values()
         own = {name: values[name] for name in self.options.model_fields.keys() & values}
         foreign = self._foreign_fields()

@@ -143,6 +143,10 @@ def _charts(result: StudyResult) -> Sequence[Chart]:
 
 def _implied(result: StudyResult) -> Curves:
     columns = [c for c in result.columns if c.startswith("implied_eta") and not c.endswith("_std")]
+    last = max(result.rows, key=lambda row: row["corruption"] or 0)
+    value = ", ".join(f"{last[column] or 0:.3g}" for column in columns)
+    acts = f"At level {last['corruption']:g} this model acts as if η were {value}"
+    known = all(last[column] is not None for column in columns)
     return Curves(
         "Implied η",
         "corruption level",
@@ -151,5 +155,5 @@ def _implied(result: StudyResult) -> Curves:
             measured(result, "corruption", column, column.replace("_", " "), colour(index))
             for index, column in enumerate(columns)
         ],
-        "The η whose true map is nearest to the model's: what the model acts as if it saw.",
+        f"{acts if known else 'The implied η'}: the η whose true map is nearest to its own.",
     )

@@ -10,12 +10,15 @@ from .arrays import Spectrum
 Nonlinear = Callable[[Spectrum], Spectrum]
 
 _STEPS_PER_TABLE = 64
+# Where the top mode turns further than this, resonances make Lawson's scheme unstable.
+_MAX_LAWSON_RADIANS = 5e4
 
 
 def integrate(
     v: Spectrum, linear: Spectrum, outer: Spectrum, nonlinear: Nonlinear, time: float, steps: int
 ) -> Spectrum:
-    scheme = etdrk4 if linear.real.any() else lawson_rk4
+    turns_gently = not linear.real.any() and np.abs(linear).max() * time < _MAX_LAWSON_RADIANS
+    scheme = lawson_rk4 if turns_gently else etdrk4
     return scheme(v, linear, outer, nonlinear, time, steps)
 
 

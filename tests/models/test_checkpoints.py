@@ -6,9 +6,10 @@ import pytest
 import safetensors.torch
 import torch
 
-from tangentscope import CheckpointError, NotFoundError, load_model, load_weights
+from tangentscope import CheckpointError, NotFoundError, get_equation, load_model, load_weights
 from tangentscope.models import catalog
 from tangentscope.models.checkpoint import load_checkpoint, save_checkpoint
+from tangentscope.models.loading import MODELS_KEPT_LOADED, subject_of
 
 BURGERS = catalog.BUNDLED / "burgers.safetensors"
 
@@ -61,6 +62,17 @@ def test_a_pickle_is_not_opened(tmp_path):
     torch.save(torch.nn.Linear(1, 1), tmp_path / "model.pt")
     with pytest.raises(CheckpointError, match="safetensors"):
         load_model(tmp_path / "model.pt")
+
+
+def test_only_the_models_used_last_stay_loaded(tmp_path, fixtures):
+    def subject(index):
+        if not (path := tmp_path / f"{index}.safetensors").exists():
+            path.write_bytes((fixtures / "home-v1" / "models" / "tiny.safetensors").read_bytes())
+        return subject_of(path, get_equation("advection"))
+
+    loaded = [subject(index) for index in range(MODELS_KEPT_LOADED + 1)]
+    assert subject(MODELS_KEPT_LOADED) is loaded[-1]
+    assert subject(0) is not loaded[0]
 
 
 def test_an_unknown_name_lists_the_known():

@@ -121,13 +121,14 @@ def test_against_a_general_purpose_integrator(name):
     assert relative_distance(equation.linearize(state, eta, equation.horizon).state, exact) < 1e-6
 
 
-def test_a_kdv_soliton_keeps_its_shape():
+@pytest.mark.parametrize(("n", "horizon"), [(256, 0.01), (512, 0.2)])
+def test_a_kdv_soliton_keeps_its_shape(n, horizon):
     def soliton(t, eta=1e-4, height=1.5):
         return height / np.cosh(np.sqrt(height / (12 * eta)) * (x - 0.5 - height / 3 * t)) ** 2
 
-    x = fourier.grid(256)
-    found = get_equation("kdv").solve(soliton(0)[None], 1e-4, 0.05).states[0]
-    assert relative_distance(found, soliton(0.05)) < 1e-6
+    x = fourier.grid(n)
+    found = get_equation("kdv").solve(soliton(0)[None], 1e-4, horizon).states[0]
+    assert relative_distance(found, soliton(horizon)) < 1e-6
 
 
 def test_kdv_turns_each_mode_at_its_own_speed():
