@@ -8,7 +8,7 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from ..diagnostics.findings import headline
+from ..diagnostics.findings import headline, stability_figures
 from ..diagnostics.report import METRIC_NAMES, Report
 from ..errors import RequestError
 from ..formats import store
@@ -114,10 +114,9 @@ def _base(equation: str, base: str | None, reading: dict[str, Any]) -> Any:
 def _summarise(report: Report) -> None:
     out.print(report.title(), style="bold")
     table = Table(box=None, show_header=False, padding=(0, 2))
-    for label, value in headline(report).items():
+    for label, value in (headline(report) | stability_figures(report)).items():
         table.add_row(label, value)
     out.print(table)
     for finding in report.findings:
-        out.print(
-            Text.assemble((f"{finding.severity:8}", _COLOURS[finding.severity]), finding.text)
-        )
+        label = (f"{finding.severity:8}", _COLOURS[finding.severity])
+        out.print(Text.assemble(label, finding.text), soft_wrap=True)

@@ -23,13 +23,13 @@ class Lesson:
 LESSONS = {
     "phase": Lesson(
         "Right gains, wrong operator",
-        "Just past its trained speeds, the advection model keeps each wave's size but shifts it "
+        "Just below its trained speeds, the advection model keeps each wave's size but shifts it "
         "by the wrong distance. Set the gain error against the map error, and see the phase.",
-        {"equation": "advection", "eta": 1.03},
+        {"equation": "advection", "eta": 0.485},
     ),
     "bandwidth": Lesson(
         "A model that saw 8 modes",
-        "It predicts a smooth state well, yet its map ends at mode 8: it never learned to move "
+        "It predicts a smooth state well, yet its map fades after mode 8: it never learned to move "
         "finer waves.",
         {"equation": "advection", "model": "advection-8modes"},
     ),

@@ -64,7 +64,7 @@ def test_a_study_can_be_cancelled(new_tab, lab):
 def test_a_lesson_opens_with_one_click(new_tab, audit):
     tab = new_tab("view=tour&seed=4")
     tab.press(LESSONS["phase"].title)
-    tab.shows("A_ICON", audit("advection", c=1.03)["map"]["model"])
+    tab.shows("A_ICON", audit("advection", c=0.485)["map"]["model"])
     tab.sees("Gains match but phases don't")
 
 
