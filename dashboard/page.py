@@ -40,7 +40,7 @@ _PATIENCE_SECONDS = 0.4
 _CATALOG_SECONDS = 4
 _THEME = {
     "light": {"palette": {"primary": {"main": MODEL}}},
-    "dark": {"palette": {"primary": {"main": "#2187C2"}, "action": {"active": "#ddd"}}},
+    "dark": {"palette": {"primary": {"main": "#2187C2"}, "default": {"main": "#bbb"}}},
 }
 
 

@@ -84,7 +84,7 @@ def _burgers(lab: Experiments) -> Iterator[Claim]:
     yield Claim(
         "Sharper states are harder to learn",
         "At c = 0.02 the gain error rises from smooth to steep to near-shock",
-        _listed(errors),
+        _listed(errors, decimals=2),
         bool((np.diff(errors) > 0).all()),
     )
 
@@ -166,5 +166,5 @@ def _floats(values: Any) -> Array:
     return np.array(values, dtype=float)
 
 
-def _listed(shares: Array) -> str:
-    return ", ".join(map(percent, shares))
+def _listed(shares: Array, decimals: int = 1) -> str:
+    return ", ".join(percent(share, decimals) for share in shares)

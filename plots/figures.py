@@ -52,7 +52,8 @@ def errors(role: str, lab: Experiments) -> Sheet:
 def gains(role: str, lab: Experiments) -> Sheet:
     rows = gain_rows(lab.gains(role))
     charts = rows if len(rows) > 1 else in_rows(rows[0], 2)
-    return Sheet(f"{_SUBJECTS[role]}: gains of the query Jacobian", charts, _WITH_BANDS)
+    caption = f"Solid is the model, dashed the truth; equal curves hide each other. {_WITH_BANDS}"
+    return Sheet(f"{_SUBJECTS[role]}: gains of the query Jacobian", charts, caption)
 
 
 def phases(lab: Experiments) -> Sheet:
