@@ -118,5 +118,5 @@ def _summarise(report: Report) -> None:
         table.add_row(label, value)
     out.print(table)
     for finding in report.findings:
-        label = (f"{finding.severity:8}", _COLOURS[finding.severity])
-        out.print(Text.assemble(label, finding.text), soft_wrap=True)
+        tag = (f"{finding.severity:8}", _COLOURS[finding.severity])
+        out.print(Text.assemble(tag, finding.text), soft_wrap=True)
