@@ -9,7 +9,7 @@ run: .venv/with-run
 	$(BIN)/tangentscope serve $(ARGS)
 
 test: .venv/with-test
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # mypy follows the relative imports only if the root goes by the package's name.
 lint: .venv/with-lint
@@ -26,5 +26,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/with-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --no-compile -e ".$(if $(filter run,$*),,[$*])" "$(TORCH)"
+	$(BIN)/pip install -e ".$(if $(filter run,$*),,[$*])" "$(TORCH)"
 	touch $@

@@ -67,7 +67,6 @@ class Page:
             self.layout.busy = False
         self._session = Session(api, Selection.of({}))
         pn.state.onload(self._open)
-        pn.state.on_session_destroyed(lambda _: setattr(self._session, "closed", True))
 
     async def _open(self) -> None:
         session, location = self._session, pn.state.location
@@ -111,6 +110,8 @@ class Page:
         return self._views[name]
 
     def _changed(self) -> None:
+        if self._session.closed:
+            return
         self._changes += 1
         with pn.io.hold():
             if self._session.selection != self._linked:
@@ -165,6 +166,8 @@ class Page:
                 self._show_problem(f"{str(error).rstrip('.')}.{kept}")
             return
         self._unreachable = False
+        if self._session.closed:
+            return
         with pn.io.hold():
             draw()
             parts.write(self._problem)

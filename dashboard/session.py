@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import panel as pn
+
 from ..diagnostics.request import DEFAULT_DEMOS, DEFAULT_MODES, AuditRequest
 from ..errors import RequestError
 from ..formats import store
@@ -25,7 +27,7 @@ class Session:
         self.state_names: dict[str, str] = {}
         self.listeners: list[Callable[[], None]] = []
         self.on_problem: Callable[[str], None] = lambda text: None
-        self.closed = False
+        self._document = pn.state.curdoc
 
     async def read_catalog(self) -> bool:
         """Whether the models or the stored states have changed."""
@@ -34,6 +36,12 @@ class Session:
         changed = (cards, names) != (self.cards, self.state_names)
         self.cards, self.state_names = cards, names
         return changed
+
+    @property
+    def closed(self) -> bool:
+        """The tab has gone, and Bokeh has emptied its figures."""
+        context = self._document.session_context if self._document else None
+        return context is None or context.destroyed
 
     @property
     def equation(self) -> Equation[Any]:

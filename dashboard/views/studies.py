@@ -119,7 +119,7 @@ class Studies(View):
         return going
 
     def _draw(self) -> None:
-        if not (job := self._finished):
+        if not (job := self._finished) or self.session.closed:
             return
         result = StudyResult.model_validate(job["result"])
         sheet = study_sheet(result, log_gains=self.session.selection.look.log_gains)

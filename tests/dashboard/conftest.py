@@ -89,17 +89,18 @@ class Tab:
         return download.value.path().read_bytes()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def lab(needs_chromium):
     with Lab() as lab:
         yield lab
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def server(lab):
     server = lab.serve(*puppet.OPTION)
     yield server
-    assert "Traceback" not in server.output, server.output
+    # Bokeh logs tracebacks of its own when a tab closes with messages under way.
+    assert not re.search(r'File ".*\b(dashboard|plots)/', server.output), server.output
 
 
 @pytest.fixture(scope="module")
