@@ -25,16 +25,12 @@ class Address(JSComponent):
 class CopyButton(JSComponent):
     label = param.String()
     text = param.String()
-    disabled = param.Boolean(default=True)
 
     # The clipboard API is missing on plain HTTP, except on localhost.
     _esm = """
     export function render({model}) {
       const button = document.createElement("button");
-      const rest = () => {
-        button.textContent = `Copy ${model.label}`;
-        button.disabled = model.disabled;
-      };
+      const rest = () => button.textContent = `Copy ${model.label}`;
       button.onclick = () => {
         const area = document.body.appendChild(document.createElement("textarea"));
         area.value = model.text;
@@ -45,7 +41,6 @@ class CopyButton(JSComponent):
         button.textContent = "Copied";
         setTimeout(rest, 1200);
       };
-      model.on("disabled", rest);
       rest();
       return button;
     }
@@ -55,6 +50,5 @@ class CopyButton(JSComponent):
         :host { align-self: center; }
         button { font: 500 13px Roboto, sans-serif; color: white; background: none; border: 0;
           padding: 8px 6px; min-width: 76px; cursor: pointer; white-space: nowrap; }
-        button:disabled { opacity: .4; cursor: default; }
         """
     ]

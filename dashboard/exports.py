@@ -18,8 +18,8 @@ from .browser import CopyButton
 from .session import Session
 from .views.view import Shown
 
-_BUTTON: dict[str, Any] = {"variant": "text", "size": "small", "margin": 0, "disabled": True}
-_ON_THE_BAR = {"color": "white", "minWidth": 0, "&.Mui-disabled": {"color": "#fff6"}}
+_BUTTON: dict[str, Any] = {"variant": "text", "size": "small", "margin": 0}
+_ON_THE_BAR = {"color": "white", "minWidth": 0}
 
 
 class Exports:
@@ -50,9 +50,8 @@ class Exports:
 
     def offer(self, shown: Shown | None) -> None:
         self._shown = shown
-        for button in (*self._downloads.values(), *self._copies.values()):
-            button.disabled = not shown
-        self.calls.visible = bool(shown)
+        # Hidden and not disabled: a Material widget can miss a change made while it mounts.
+        self.buttons.visible = self.calls.visible = bool(shown)
         if shown:
             python = snippets.python(shown.calls, self._session.cards)
             for name, text in {"curl": self._curl(shown.calls), "Python": python}.items():

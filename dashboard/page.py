@@ -38,9 +38,13 @@ VIEWS: dict[str, type[View]] = {
 }
 _PATIENCE_SECONDS = 0.4
 _CATALOG_SECONDS = 4
+_LIGHT_ICONS = {"&:not(.MuiIconButton-colorPrimary)": {"color": "#eee"}}
 _THEME = {
     "light": {"palette": {"primary": {"main": MODEL}}},
-    "dark": {"palette": {"primary": {"main": "#2187C2"}, "default": {"main": "#bbb"}}},
+    "dark": {
+        "palette": {"primary": {"main": "#2187C2"}},
+        "components": {"MuiIconButton": {"styleOverrides": {"root": _LIGHT_ICONS}}},
+    },
 }
 
 

@@ -45,7 +45,6 @@ class Explore(View):
         self._player = Field.of(session, "shown_demos", player)
         self._budget_section = parts.column(
             parts.html(parts.heading("Identifying the equation, and solving it")),
-            player,
             self._budget.layout,
             visible=False,
         )
@@ -94,3 +93,5 @@ class Explore(View):
 
     def _show_player(self, demos: int, shown: int | None) -> None:
         self._player.show(min(shown or demos, demos), end=max(demos, 2))
+        if self._player.widget not in self._budget_section:  # mounted once it has its range
+            self._budget_section.insert(1, self._player.widget)
