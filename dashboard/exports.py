@@ -58,7 +58,7 @@ class Exports:
                 parts.write(self._code[name], parts.code(text))
                 self._copies[name].text = text
 
-    async def _download(self, form: str) -> io.BytesIO | None:
+    async def _download(self, form: str) -> io.BytesIO:
         assert self._shown
         with pn.io.hold():  # the browser saves a file only when this value changes
             self._downloads[form].data = None

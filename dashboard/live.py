@@ -79,9 +79,8 @@ class LivePlot:
     def _write_map(self, chart: Heatmap) -> None:
         handles = self._plot.handles
         handles["source"].data.update(image=[chart.values.copy()])
-        handles["color_mapper"].update(
-            **dict(zip(("low", "high"), chart.colour_limits, strict=True))
-        )
+        low, high = chart.colour_limits
+        handles["color_mapper"].update(low=low, high=high)
 
     def _write_curves(self, chart: Curves) -> None:
         # The overlay's last layer may be the band, which has no data.

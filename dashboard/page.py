@@ -50,7 +50,7 @@ _THEME = {
 
 class Page:
     def __init__(self, api: Api, *, guarded: bool) -> None:
-        self._api, self._guarded = api, guarded
+        self._guarded = guarded
         self._views: dict[str, View] = {}
         self._changes, self._refreshing, self._unreachable = 0, False, False
         self._problem, self._link_problem = parts.html(margin=(0, 8)), parts.html(margin=(0, 8))
@@ -95,7 +95,7 @@ class Page:
             self.layout, lambda dark: session.change(theme="dark" if dark else None), "dark_theme"
         )
         self._stage, self._address = parts.column(), Address(margin=0)
-        session.listeners, session.on_problem = [self._changed], self._show_problem
+        session.announce, session.on_problem = self._changed, self._show_problem
         with pn.io.hold():
             self._show_selection()
             self._sidebar[:], self._bar[:] = [self._controls.layout], [self._exports.buttons]

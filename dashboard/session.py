@@ -25,7 +25,7 @@ class Session:
         self.api, self.selection = api, selection
         self.cards: dict[str, ModelCard] = {}
         self.state_names: dict[str, str] = {}
-        self.listeners: list[Callable[[], None]] = []
+        self.announce: Callable[[], None] = lambda: None
         self.on_problem: Callable[[str], None] = lambda text: None
         self._document = pn.state.curdoc
 
@@ -93,10 +93,6 @@ class Session:
         if changes.keys() & {"equation", "model"}:
             self.fit_to_model()
         self.announce()
-
-    def announce(self) -> None:
-        for listener in self.listeners:
-            listener()
 
     def fit_to_model(self) -> None:
         values = self.selection.values()

@@ -13,7 +13,7 @@ from ..solvers.registry import get_equation
 from . import library
 from .evaluation import evaluated_etas
 from .report import Report
-from .study_plan import StudyResult, averaged
+from .study_plan import SLIGHT_NOISE, StudyResult, averaged
 from .table import Table
 
 # The part that each bundled model plays, and its equation.
@@ -95,7 +95,7 @@ class Experiments:
         return wide, narrow
 
     def noisy_demos(self, noise_on: str) -> StudyResult:
-        noise = {"corruption": 0.01, "corruption_kind": "noise", "noise_on": noise_on}
+        noise = SLIGHT_NOISE | {"noise_on": noise_on}
         counts = [1, 2, 4, 8, 16, 32, 64]
         return self.study("demos", "elliptic", values=counts, contexts=20, **noise)
 

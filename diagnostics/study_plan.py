@@ -18,6 +18,7 @@ from .table import Row, Table
 
 MAX_POINTS = 200
 MAX_STEPS = 5000
+SLIGHT_NOISE = {"corruption": 0.01, "corruption_kind": "noise"}
 
 StudyName: TypeAlias = Literal[
     "eta", "gains", "corruption", "demos", "models", "preconditioners", "diversity"
@@ -188,8 +189,7 @@ class Plan:
     def _diversity(self, sizes: list[float]) -> Points:
         """Without noise every K is recovered exactly, so the default corruption is 1% of it."""
         given = self.fixed.model_fields_set
-        noise = {"corruption": 0.01, "corruption_kind": "noise"}
-        noise = {name: value for name, value in noise.items() if name not in given}
+        noise = {name: value for name, value in SLIGHT_NOISE.items() if name not in given}
         for bandwidth in self.request.bandwidths or [1, 4, 16]:
             for size in sizes:
                 if size not in range(1, 65):

@@ -7,6 +7,7 @@ from functools import partial
 from ..diagnostics.evaluation import evaluated_etas
 from ..diagnostics.experiments import PROMPTS, QUERIES, SHARED_BANDWIDTH, Experiments, log_slope
 from ..diagnostics.report import Report
+from ..diagnostics.study_plan import SLIGHT_NOISE
 from ..diagnostics.table import Table
 from . import audit_charts, elliptic_charts
 from .charts import Band, Chart, Curves, Sheet, colour, in_rows
@@ -23,7 +24,6 @@ _MAPS = (
     "column. The error is |learned − true| over the true map's Frobenius norm."
 )
 _SHARED = f"Both models get the same prompts, of {SHARED_BANDWIDTH} modes."
-_NOISY = {"corruption": 0.01, "corruption_kind": "noise"}
 _SUBJECTS = {
     "advection": "Advection",
     "burgers": "Burgers",
@@ -122,7 +122,7 @@ def recovery(lab: Experiments) -> Sheet:
         audit_charts.titled(elliptic_charts.budget_charts(report)[:3], name)
         for name, report in {
             "clean": lab.audit("elliptic", contexts=1),
-            "20% noise": lab.audit("elliptic", contexts=1, **_NOISY | {"corruption": 0.2}),
+            "20% noise": lab.audit("elliptic", contexts=1, **SLIGHT_NOISE | {"corruption": 0.2}),
         }.items()
     ]
     return Sheet("Variable coefficients: recovery and solution", rows, "Noise is on the sources.")
@@ -150,7 +150,7 @@ def prompt_size(lab: Experiments) -> Sheet:
 
 
 def preconditioners(lab: Experiments) -> Sheet:
-    charts = study_sheet(lab.study("preconditioners", "elliptic", **_NOISY)).charts
+    charts = study_sheet(lab.study("preconditioners", "elliptic", **SLIGHT_NOISE)).charts
     caption = f"1% noise on the sources sets the floor. {_WITH_BANDS}"
     return Sheet("Variable coefficients: three preconditioners", charts, caption)
 

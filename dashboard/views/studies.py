@@ -114,12 +114,11 @@ class Studies(View):
         parts.write(self._status, parts.hint(text), *detail)
         if job["result"]:
             self._finished = job
-            self._draw()
-            self.session.announce()
+            self.session.announce()  # the page then draws it
         return going
 
     def _draw(self) -> None:
-        if not (job := self._finished) or self.session.closed:
+        if not (job := self._finished):
             return
         result = StudyResult.model_validate(job["result"])
         sheet = study_sheet(result, log_gains=self.session.selection.look.log_gains)
