@@ -77,6 +77,7 @@ def test_an_upload_is_previewed_and_audited(new_tab, tmp_path):
     tab, x = new_tab("view=state"), np.linspace(-1, 1, 257)
     upload(tab, "empty.csv", b"")
     tab.sees("is empty")
+    tab.sees("Uploaded empty.csv")  # only now has the widget replaced its first <input>
     upload(tab, "gap.csv", b"0.1\n0.2\nnan\n0.4\n0.5\n")
     tab.sees("row 3")
 
