@@ -24,6 +24,10 @@ h3 { font-size: 16px; font-weight: 500; margin-top: 8px; }
 dl { display: flex; flex-wrap: wrap; gap: 4px 30px; margin: 0; }
 dt { font-size: 12px; opacity: .8; } dd { font-size: 18px; margin: 0; font-weight: 500; }
 .busy { animation: pulse 1s infinite alternate; } @keyframes pulse { to { opacity: .4; } }
+progress { appearance: none; display: block; width: 100%; height: 5px; margin: 4px 0 10px;
+  border: 0; background: #8884; }
+::-webkit-progress-bar { background: none; }
+::-webkit-progress-value { background: #0072B2; } ::-moz-progress-bar { background: #0072B2; }
 pre { white-space: pre-wrap; margin: 4px 0; padding: 8px; background: #8882; border-radius: 4px;
   max-height: 9em; overflow: auto; font-size: 12.5px; user-select: all; }
 """
@@ -63,6 +67,10 @@ def box(severity: str, text: str, tag: str = "", role: str = "status") -> Markup
 
 def problem(text: str) -> Markup:
     return box("error", text[:1].upper() + text[1:], "problem", "alert")
+
+
+def progress(fraction: float) -> Markup:
+    return Markup('<progress aria-label="Progress" value="{:.3f}"></progress>').format(fraction)
 
 
 def figures(values: Mapping[str, str]) -> Markup:

@@ -6,11 +6,11 @@ from typing import Any
 
 import panel as pn
 
-from ..diagnostics.request import DEFAULT_DEMOS, DEFAULT_MODES, AuditRequest
+from ..diagnostics.request import MODE_FIELDS, AuditRequest, defaults
 from ..errors import RequestError
 from ..formats import store
 from ..models.card import ModelCard, NoOptions
-from ..models.task import PAPER_BANDWIDTH, PAPER_POINTS
+from ..models.task import PAPER_POINTS
 from ..solvers.equation import Equation
 from ..solvers.fourier import highest_mode
 from ..solvers.registry import get_equation
@@ -64,17 +64,10 @@ class Session:
 
     def value(self, name: str) -> Any:
         """What a control shows: the choice, or else the default."""
-        equation, card, highest = self.equation, self.card, highest_mode(self.points)
-        defaults = dict(AuditRequest(equation=equation.name)) | dict(self.options())
-        defaults |= {
-            "model": equation.name,
-            "eta": equation.parameter.default,
-            "base": next(iter(equation.base_states)),
-            "demos": min(DEFAULT_DEMOS, card.max_demos) if card else DEFAULT_DEMOS,
-            "modes": min(DEFAULT_MODES, highest),
-            "bandwidth": min((card and card.bandwidth) or PAPER_BANDWIDTH, highest),
-        }
-        return (defaults | self.selection.fields | dict(self.selection.look))[name]
+        equation = self.equation
+        values = dict(AuditRequest(equation=equation.name, model=equation.name))
+        values |= dict(self.options()) | defaults(equation, self.card, self.points)
+        return (values | self.selection.fields | dict(self.selection.look))[name]
 
     def change(self, **changes: Any) -> None:
         """Another equation or model also drops the choices that cannot hold for it."""
@@ -101,7 +94,7 @@ class Session:
         if not (card := self.card):
             return
         limits = {"demos": card.max_demos}
-        limits |= dict.fromkeys(("modes", "max_mode", "bandwidth"), highest_mode(self.points))
+        limits |= dict.fromkeys(MODE_FIELDS, highest_mode(self.points))
         values |= {name: min(values[name], limits[name]) for name in limits.keys() & values}
         values |= dict.fromkeys(self._foreign_fields())
         if "noise_on" in card.options.model_fields and not values.get("corruption"):

@@ -211,7 +211,7 @@ def _setting(report: Report, card: ModelCard) -> Iterator[Finding]:
         )
         yield _finding("corrupted_prompt", text, "info")
     # An operator that is linear by construction has no training states to stay near.
-    if card.bandwidth and card.architecture != "richardson":
+    if card.bandwidth and not card.has_decoder:
         if request.bandwidth > card.bandwidth and card.uses_prompt:
             text = f"The demos have {request.bandwidth} modes; training had {card.bandwidth}."
             yield _warning("prompt_outside_training", text)

@@ -23,6 +23,7 @@ from ..solvers.registry import equations, get_equation
 MAX_CONTEXTS = 100
 MAX_HORIZON = 100.0
 DEFAULT_DEMOS, DEFAULT_MODES, DEFAULT_MAX_MODE = 5, 16, 40
+MODE_FIELDS = ("bandwidth", "modes", "max_mode")
 
 Seed = Annotated[int, Field(ge=0, lt=2**32 + MAX_CONTEXTS)]
 Values = Annotated[tuple[float, ...], Field(min_length=4, max_length=MAX_STATE_POINTS)]
@@ -100,16 +101,17 @@ class AuditRequest(BaseModel):
                 f"model {card.name!r} is for {card.equation}, not {equation.name}; "
                 f"choose a model of {equation.name}"
             )
-        eta = equation.parameter.default if self.eta is None else self.eta
-        equation.check(eta)
         n = _fixed_by_model("n", self.n, card.n, PAPER_POINTS)
+        fields = defaults(equation, card, n)
+        fields["base_seed"] = self.seed
+        fields |= {name: value for name, value in self.__dict__.items() if value is not None}
+        equation.check(fields["eta"])
         horizon = _fixed_by_model("horizon", self.horizon, card.horizon, equation.horizon)
         if equation.horizon == 0 and horizon != 0:
             raise RequestError(f"{equation.name} is a steady problem and takes no horizon")
         if equation.horizon > 0 and horizon < 1e-6:
             raise RequestError(f"horizon must be from 1e-6 to {MAX_HORIZON:g}, got {horizon:g}")
-        demos = self.demos or min(DEFAULT_DEMOS, card.max_demos)
-        if demos > card.max_demos:
+        if (demos := fields["demos"]) > card.max_demos:
             raise RequestError(f"{card.name} holds up to {card.max_demos} demos, got {demos}")
         try:
             options = card.options.model_validate(self.model_extra)
@@ -120,17 +122,14 @@ class AuditRequest(BaseModel):
                 *card.options.model_fields,
             ]
             raise RequestError.of(error, dict.fromkeys(known)) from None
+        for name in MODE_FIELDS:
+            if fields[name] > (highest := fourier.highest_mode(n)):
+                raise RequestError(
+                    f"{name} must be from 1 to {highest} on {n} points, got {fields[name]}"
+                )
 
-        resolved = self.__dict__ | options.model_dump()
-        resolved |= {"eta": eta, "model": card.name, "n": n, "horizon": horizon, "demos": demos}
-        resolved |= {
-            "base": next(iter(equation.base_states)) if self.base is None else self.base,
-            "base_seed": self.seed if self.base_seed is None else self.base_seed,
-            "bandwidth": _mode("bandwidth", self.bandwidth, card.bandwidth or PAPER_BANDWIDTH, n),
-            "modes": _mode("modes", self.modes, DEFAULT_MODES, n),
-            "max_mode": _mode("max_mode", self.max_mode, DEFAULT_MAX_MODE, n),
-        }
-        request = ResolvedRequest.model_construct(**resolved)
+        fields |= options.model_dump() | {"model": card.name, "n": n, "horizon": horizon}
+        request = ResolvedRequest.model_construct(**fields)
         request.base_state(card)
         return request
 
@@ -175,6 +174,19 @@ class ResolvedRequest(AuditRequest):
         else:
             raise RequestError(f"unknown base {self.base[:80]!r}; {_bases_allowed(equation)}")
         return _on_grid(values, self.n)
+
+
+def defaults(equation: Equation[Any], card: ModelCard | None, n: int) -> dict[str, Any]:
+    """The defaults that depend on the equation, the model or the grid."""
+    highest = fourier.highest_mode(n)
+    return {
+        "eta": equation.parameter.default,
+        "base": next(iter(equation.base_states)),
+        "demos": min(DEFAULT_DEMOS, card.max_demos) if card else DEFAULT_DEMOS,
+        "bandwidth": min((card and card.bandwidth) or PAPER_BANDWIDTH, highest),
+        "modes": min(DEFAULT_MODES, highest),
+        "max_mode": min(DEFAULT_MAX_MODE, highest),
+    }
 
 
 def _on_grid(values: State, n: int) -> BaseState:
@@ -223,13 +235,6 @@ def _fixed_by_model(field: str, asked: Any, fixed: Any, default: Any) -> Any:
     if asked is not None and fixed is not None and asked != fixed:
         raise RequestError(f"this model's {field} is {fixed:g}, got {asked:g}; leave {field} out")
     return next(value for value in (fixed, asked, default) if value is not None)
-
-
-def _mode(field: str, asked: int | None, default: int, n: int) -> int:
-    highest = fourier.highest_mode(n)
-    if asked is not None and asked > highest:
-        raise RequestError(f"{field} must be from 1 to {highest} on {n} points, got {asked}")
-    return asked or min(default, highest)
 
 
 def _bases_allowed(equation: Equation[Any]) -> str:

@@ -18,6 +18,7 @@ from .table import Row, Table
 
 MAX_POINTS = 200
 MAX_STEPS = 5000
+DECODER_STUDIES = ("preconditioners", "diversity")
 SLIGHT_NOISE = {"corruption": 0.01, "corruption_kind": "noise"}
 
 StudyName: TypeAlias = Literal[
@@ -136,7 +137,7 @@ class Plan:
     def _sweep(self) -> Points:
         request, card = self.request, self.cards[0]
         values: list[Any] | None = request.values
-        if request.study in ("preconditioners", "diversity") and card.architecture != "richardson":
+        if request.study in DECODER_STUDIES and not card.has_decoder:
             raise RequestError(f"the {request.study} study needs an encoder–decoder model")
         match request.study:
             case "eta":

@@ -66,6 +66,11 @@ class ModelCard(BaseModel):
         """The request fields that this model adds."""
         return ARCHITECTURES.get(self.architecture, Architecture()).options
 
+    @property
+    def has_decoder(self) -> bool:
+        """Whether it recovers the equation first, and then solves it."""
+        return self.architecture == "richardson"
+
     @classmethod
     def of_checkpoint(
         cls, name: str, sha256: str, source: Literal["bundled", "user"], header: Header

@@ -8,7 +8,7 @@ import panel as pn
 import panel_material_ui as pmui
 
 from ...diagnostics.request import MAX_CONTEXTS
-from ...diagnostics.study_plan import StudyResult
+from ...diagnostics.study_plan import DECODER_STUDIES, StudyResult
 from ...errors import TangentscopeError
 from ...plots.study_charts import TITLES, study_sheet
 from .. import parts
@@ -21,7 +21,6 @@ from .compare import OtherModel, pair
 from .view import Call, Shown, View
 
 _POLL_SECONDS = 0.25
-_NEED_A_DECODER = ("preconditioners", "diversity")
 
 
 class Studies(View):
@@ -36,10 +35,7 @@ class Studies(View):
         self._prompts, self._other = Field.of(session, "prompts", prompts), OtherModel(session)
         self._run = pmui.Button(label="Run", on_click=self._start, margin=8)
         self._cancel = pmui.Button(
-            label="Cancel", on_click=self._stop, variant="outlined", disabled=True, margin=8
-        )
-        self._bar = pmui.LinearProgress(
-            value=0, variant="determinate", sizing_mode="stretch_width", margin=8
+            label="Cancel", on_click=self._stop, variant="outlined", visible=False, margin=8
         )
         self._status = parts.html(parts.hint("A study takes its other settings from the sidebar."))
         self._heading, self._plots = parts.html(), PlotGrid()
@@ -47,7 +43,6 @@ class Studies(View):
         self._finished: dict[str, Any] | None = None
         self.layout = parts.column(
             parts.row(self._study.widget, self._other.widget, prompts, self._run, self._cancel),
-            self._bar,
             self._status,
             self._heading,
             self._plots.layout,
@@ -55,8 +50,8 @@ class Studies(View):
 
     def show_controls(self) -> None:
         look, card = self.session.selection.look, self.session.card
-        decodes = card and card.architecture == "richardson"
-        offered = [name for name in TITLES if decodes or name not in _NEED_A_DECODER]
+        decodes = card and card.has_decoder
+        offered = [name for name in TITLES if decodes or name not in DECODER_STUDIES]
         self._study.choose(look.study, {TITLES[name]: name for name in (*offered, look.study)})
         self._prompts.show(look.prompts)
         self._other.refresh(look.study == "models")
@@ -107,15 +102,18 @@ class Studies(View):
     def _show_progress(self, job: dict[str, Any]) -> bool:
         """Whether the job is still to end."""
         going = job["status"] in ("queued", "running")
-        self._run.disabled, self._cancel.disabled = going, not going
-        self._bar.value = round(100 * job["progress"])
+        self._show_buttons(going=going)
         text = f"{job['status'].capitalize()}: {job['steps_done']} of {job['steps']} audits."
         detail = [parts.problem(job["detail"])] if job["detail"] else []
-        parts.write(self._status, parts.hint(text), *detail)
+        parts.write(self._status, parts.progress(job["progress"]), parts.hint(text), *detail)
         if job["result"]:
             self._finished = job
             self.session.announce()  # the page then draws it
         return going
+
+    def _show_buttons(self, *, going: bool) -> None:
+        """Hidden and not disabled: a link to a running study changes them while they mount."""
+        self._run.visible, self._cancel.visible = not going, going
 
     def _draw(self) -> None:
         if not (job := self._finished):
@@ -128,5 +126,5 @@ class Studies(View):
 
     def _end(self, message: Any) -> None:
         with pn.io.hold():
-            self._run.disabled, self._cancel.disabled = False, True
+            self._show_buttons(going=False)
             parts.write(self._status, message)

@@ -42,6 +42,7 @@ def test_a_study_runs_has_bands_and_can_be_linked(new_tab, audit):
     tab.choose("Study", "Errors over corruption")
     tab.press("Run")
     tab.sees("Done: 12 of 12 audits.")
+    expect(tab.page.get_by_role("progressbar", name="Progress")).to_have_js_property("position", 1)
     errors = tab.data("Map error", "y", layer=1)
     assert errors[0] == pytest.approx(audit("burgers", contexts=2)["metrics"]["map_error"])
     assert len(tab.data("Map error", "y", layer=0)) == 2 * len(errors)
@@ -50,15 +51,20 @@ def test_a_study_runs_has_bands_and_can_be_linked(new_tab, audit):
     new_tab(urlsplit(tab.page.url).query).shows("Map error", errors, column="y", layer=1)
 
 
-def test_a_study_can_be_cancelled(new_tab, lab):
+def test_a_running_study_can_be_cancelled_from_its_link(new_tab, lab):
     gate = Gate(lab.folder, -0.5)
     tab = new_tab("view=studies&equation=advection&model=puppet&c=-0.5&study=demos")
     tab.press("Run")
     tab.sees("Running: 0 of")
-    tab.press("Cancel")
-    tab.sees("Cancelled")
+    expect(tab.page.get_by_role("button", name="Cancel")).to_be_visible()
+    tab.has_in_url("job=")
+    linked = new_tab(urlsplit(tab.page.url).query)
+    linked.press("Cancel")
+    for each in (tab, linked):
+        each.sees("Cancelled")
+        expect(each.page.get_by_role("button", name="Run")).to_be_enabled()
+        expect(each.page.get_by_role("button", name="Cancel")).to_be_hidden()
     gate.open()
-    expect(tab.page.get_by_role("button", name="Run")).to_be_enabled()
 
 
 def test_a_lesson_opens_with_one_click(new_tab, audit):
