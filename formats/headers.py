@@ -6,7 +6,9 @@ from collections import Counter
 import numpy as np
 
 from .endpoint import leakage
+from .positions import fit_even_grid, is_monotone
 from .spellings import parse_complex, parse_number
+from .state import MIN_POINTS
 from .text import Sheet
 from .variables import names_space
 
@@ -31,13 +33,40 @@ def first_data_row(rows: list[list[str]], decimal_comma: bool) -> int | None:
     if usual is None:
         return None
     start = next(number for number, row in enumerate(rows) if usual <= numeric_columns(row))
-    below = rows[start + 1 : start + 2]
-    if below and below[0][0] and not rows[start][0] and is_numbered(rows[start][1:]):
-        return start + 1  # pandas' header above rows that have labels
+    for header in range(max(start - 1, 0), start + 1):
+        if _labels_columns(rows[header], rows[header + 1 :], decimal_comma):
+            return header + 1
     # A damaged first row is data to complain about, not a title to skip.
     while start and _is_data(rows[start - 1], min(usual), numeric_columns(rows[start - 1]) & usual):
         start -= 1
     return start
+
+
+def _labels_columns(row: list[str], below: list[list[str]], decimal_comma: bool) -> bool:
+    """Whether the numbers after a corner cell are a header, above rows that have labels."""
+    corner, labels = row[0], [other[0] for other in below[:SAMPLED_ROWS]]
+    if not labels or not labels[0] or len(row) < 2:
+        return False
+    if not corner and is_numbered(row[1:]):
+        return True
+    if all(label and parse_number(label, decimal_comma=decimal_comma) is None for label in labels):
+        return not corner
+    if any(map(str.isdigit, corner)) or parse_number(corner) is not None:
+        return False
+    down = ordered_numbers(labels, decimal_comma)
+    if not corner and down is not None and down[0] == 0:  # no position is missing before a 0
+        return True
+    if (numbers := ordered_numbers(row[1:], decimal_comma)) is None:
+        return False
+    # Under an empty corner, a row of data that has lost its first cell can be ordered too.
+    return bool(corner) or len(row) > len(below) or fit_even_grid(np.sort(numbers)) is not None
+
+
+def ordered_numbers(cells: list[str], decimal_comma: bool) -> np.ndarray | None:
+    """The cells as numbers, if there are enough of them for a grid and they only rise or fall."""
+    numbers = np.array([parse_number(cell, decimal_comma=decimal_comma) for cell in cells], float)
+    usable = len(numbers) >= MIN_POINTS and np.isfinite(numbers).all()
+    return numbers if usable and is_monotone(numbers, strictly=True) else None
 
 
 def _is_data(row: list[str], first: int, numeric: frozenset[int]) -> bool:
@@ -102,6 +131,8 @@ def column_names(sheet: Sheet, start: int, width: int) -> list[str] | None:
     if start and len(sheet.rows[start - 1]) == width - 1 > 0 and sheet.rows[start][0] == "1":
         fitting.append(["", *sheet.rows[start - 1]])
     loose = [names for line in sheet.headings if (names := _split_heading(line[:100_000], width))]
+    if parse_number(sheet.rows[start][0]) is None:  # data that starts with a label is no heading
+        loose = [names for names in loose if names not in sheet.rows[start:]]
     candidates = loose + fitting
     naming_x = [names for names in candidates if any(map(names_space, names))]
     return (naming_x or candidates)[-1] if candidates else None

@@ -52,6 +52,8 @@ def select(
             )
         notes.append(f"Ignored {grid.label}, which has another length.")
         grid = x = None
+    if x is None and state.positions and (grid := state.positions[axis]):
+        x = grid.line(0)
     if x is None:
         grid, x = _unnamed_grid(state, axis, neighbours)
     source = grid and grid.label

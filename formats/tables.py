@@ -1,60 +1,27 @@
 """Rows of cells, from text or a workbook, to variables."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from ..errors import StateError
+from .cells import Body, is_index, to_numbers
 from .headers import column_names, first_data_row, is_numbered, starts_with_numbered_header
 from .positions import closes_smoothly, could_be_positions, is_monotone
-from .spellings import parse_complex, parse_number, uses_decimal_comma
+from .spellings import uses_decimal_comma
 from .state import MIN_POINTS
 from .text import Sheet
 from .variables import (
-    Index,
     Variable,
-    check_cell_count,
     check_variable_count,
     names_space,
     names_time,
-    quoted,
 )
+from .wide_tables import wide_variables
 
-_INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|index|idx|id|level_0|row|node|no\.?|nr|[ijn#]")
 _FRAME_NAME = re.compile(r"(.*?) ?@ ?t(?:ime)? ?=.*")
-
-
-@dataclass(frozen=True)
-class _Body:
-    """The data rows; `values` is NaN where a cell is not a number."""
-
-    rows: list[list[str]]
-    numbers: list[int]
-    values: np.ndarray
-
-    def variable(self, name: str, rows: np.ndarray | int, columns: np.ndarray | int) -> Variable:
-        """Any arrangement of the cells. A bad cell is an error only once it is read."""
-        at_rows, at_columns = np.broadcast_arrays(rows, columns)
-
-        def read(index: Index) -> np.ndarray:
-            values: np.ndarray = self.values[at_rows[index], at_columns[index]]
-            if not np.isfinite(values).all():
-                bad = np.argmin(np.isfinite(values))
-                raise self.complaint(at_rows[index][bad], at_columns[index][bad])
-            return values
-
-        return Variable(name, at_rows.shape, read, space_last=False)
-
-    def complaint(self, row: int, column: int) -> StateError:
-        place = f"row {self.numbers[row]}, column {column + 1}"
-        if column >= len(self.rows[row]):
-            return StateError(f"{place} is missing: the row is short, or the file is cut")
-        cell = self.rows[row][column]
-        if not cell:
-            return StateError(f"{place} is empty (NaN); every value must be a finite number")
-        return StateError(f"{place} holds {quoted(cell)}, which is not a finite number")
 
 
 def table_variables(sheet: Sheet, group: str = "") -> list[Variable]:
@@ -66,32 +33,19 @@ def table_variables(sheet: Sheet, group: str = "") -> list[Variable]:
     if start > 1:
         notes.append(f"The numbers begin at row {sheet.numbers[start]}.")
     rows = sheet.rows[start:]
-    body = _Body(rows, sheet.numbers[start:], _numbers(rows, decimal_comma))
+    body = Body(rows, sheet.numbers[start:], to_numbers(rows, decimal_comma))
     names = column_names(sheet, start, body.values.shape[1])
     if start == 0 and starts_with_numbered_header(rows, body.values.real):
-        names, body = rows[0], _Body(rows[1:], body.numbers[1:], body.values[1:])
+        names, body = rows[0], Body(rows[1:], body.numbers[1:], body.values[1:])
         notes.append("Took the first row for pandas' numbered header, not for data.")
     elif start == 0 and is_numbered(rows[0]) and len(rows[0]) == 1:
         notes.append("Took the 0 in the first row for a value, not for pandas' header.")
-    variables = _arrange(body, names, sheet.blank_numbers, notes)
-    return [replace(variable, group=group, notes=tuple(notes)) for variable in variables]
-
-
-def _numbers(rows: list[list[str]], decimal_comma: bool) -> np.ndarray:
-    width = max(map(len, rows))
-    check_cell_count(width * len(rows))
-    cells = [cell for row in rows for cell in row + [""] * (width - len(row))]
-    parsed = [parse_number(cell, decimal_comma=decimal_comma) if cell else None for cell in cells]
-    values = np.array(parsed, dtype=np.float64)
-    for position in np.flatnonzero(np.isnan(values)):
-        if cells[position] and (number := parse_complex(cells[position])) is not None:
-            values = values.astype(np.complex128, copy=False)
-            values[position] = number
-    return values.reshape(len(rows), width)
+    variables = _arrange(body, names, sheet.blank_numbers, notes, decimal_comma)
+    return [replace(one, group=group, notes=(*notes, *one.notes)) for one in variables]
 
 
 def _arrange(
-    body: _Body, names: list[str] | None, blanks: list[int], notes: list[str]
+    body: Body, names: list[str] | None, blanks: list[int], notes: list[str], decimal_comma: bool
 ) -> list[Variable]:
     height, width = body.values.shape
     rows = np.arange(height)
@@ -101,8 +55,10 @@ def _arrange(
     labelled_rows = 0 not in columns and height < len(columns) and body.rows[0][0]
     if labelled_rows and (not names or is_numbered(names[1:])):
         return [body.variable(body.rows[row][0], row, np.array(columns)) for row in range(height)]
+    if names and (wide := wide_variables(body, names, decimal_comma)):
+        return wide
     while len(columns) > 1:
-        if not _is_index(body.values[:, columns[0]], names[columns[0]] if names else None):
+        if not is_index(body.values[:, columns[0]], names[columns[0]] if names else None):
             break
         notes.append(f"Skipped column {columns.pop(0) + 1}, an index.")
     if not columns:
@@ -140,7 +96,7 @@ def _arrange(
     ]
 
 
-def _data_columns(body: _Body, names: list[str] | None) -> list[int]:
+def _data_columns(body: Body, names: list[str] | None) -> list[int]:
     """Columns of text are labels, but a column of NaN is data that went wrong."""
     has_number = ~np.isnan(body.values).all(axis=0)
     first = body.rows[0] + [""] * len(names or has_number)
@@ -159,7 +115,7 @@ def _data_columns(body: _Body, names: list[str] | None) -> list[int]:
     return columns
 
 
-def _check_widths(body: _Body, columns: list[int]) -> None:
+def _check_widths(body: Body, columns: list[int]) -> None:
     """A row with a cell too many may have every later cell in the wrong column."""
     widths = np.array([len(row) for row in body.rows])
     usual = int(np.median(widths))
@@ -176,14 +132,6 @@ def _check_no_gaps(numbers: list[int], blanks: list[int]) -> None:
     double_spaced = all(later - earlier == 2 for earlier, later in pairwise(numbers))
     if inner and not double_spaced:
         raise StateError(f"row {inner[0]} is empty (NaN); fill it in or remove it")
-
-
-def _is_index(values: np.ndarray, name: str | None) -> bool:
-    if not np.isfinite(values).all() or (values != np.round(values)).any():
-        return False
-    if name is not None and not name.isdigit():
-        return bool(_INDEX_NAME.fullmatch(name.lower())) and len(np.unique(values)) == len(values)
-    return len(values) >= MIN_POINTS and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def _unique(titles: list[str], columns: list[int]) -> list[str]:
@@ -206,7 +154,7 @@ def _grid_column(values: np.ndarray, titles: list[str]) -> int | None:
     return 1 if len(titles) == 2 and is_monotone(whole[:, 1], strictly=True) else None
 
 
-def _rows_by_frame(body: _Body, time_column: int, grid_column: int) -> np.ndarray:
+def _rows_by_frame(body: Body, time_column: int, grid_column: int) -> np.ndarray:
     """The row of each (frame, point) in a long table of t, x and values."""
     rows = np.arange(len(body.rows))
     times = body.variable("t", rows, time_column).line(0).real

@@ -38,6 +38,8 @@ class Variable:
     space_last: bool = True
     # Set where the file's layout, and not just a name, shows that these are the positions.
     is_grid: bool = False
+    # A table's row and column labels: the positions, should x run along that axis.
+    positions: tuple["Variable | None", ...] = ()
     notes: tuple[str, ...] = ()
 
     @property

@@ -43,6 +43,43 @@ def test_pandas(reads, function, index):
     reads(pd.Series(u, index=X).to_csv(), state, 50)
 
 
+LABELS_ACROSS = {"numbered": None, "x": X, "named": [f"u{j}" for j in range(50)]}
+
+
+@pytest.mark.parametrize("height", [1, 2, 3, 7])
+@pytest.mark.parametrize("across", LABELS_ACROSS)
+@pytest.mark.parametrize("index_name", [None, "t", "sample"])
+def test_a_row_s_label_is_not_its_first_point(reads, wave, height, across, index_name):
+    index = pd.Index(0.5 + np.arange(height) / 10, name=index_name)
+    states = [wave(X) + row for row in range(height)]
+    text = pd.DataFrame(states, index=index, columns=LABELS_ACROSS[across]).to_csv()
+    reads(text, wave, 50)
+    reads(text, lambda x: wave(x) + height - 1, 50, frame=height - 1)
+
+
+def test_a_label_may_follow_the_points(reads, wave):
+    frame = pd.DataFrame([wave(X)], columns=LABELS_ACROSS["named"]).assign(nu=0.02)
+    assert "column 51 for labels" in reads(frame.to_csv(index=False), wave, 50)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_pivot_table_gives_its_positions_along_either_axis(reads, wave, transposed):
+    centres, times = X + 0.01, np.arange(6) / 10
+    frame = pd.DataFrame([wave(centres) + t for t in times], index=times, columns=centres)
+    text = (frame.T if transposed else frame).to_csv()
+    reads(text, lambda x: wave(x) + 0.2, 50, frame=2)
+
+
+def test_a_few_frames_under_their_times_are_chosen_by_name(reads, wave):
+    text = pd.DataFrame({0.25: -wave(X), 0.5: wave(X)}, index=X).to_csv()
+    reads(text, wave, 50, variable="0.5")
+
+
+def test_a_first_row_that_has_lost_its_position_is_no_header(refuses, wave):
+    rows = np.c_[X, np.outer(wave(X), [1, 0.5, 0.2, 0.1])]
+    refuses(lines("{},{},{},{},{}\n", *rows.T).removeprefix("0.0"), "row 1, column 1")
+
+
 def test_positions_may_come_second(write, reads, wave):
     reads(write.txt(np.c_[wave(X), X]), wave, 50)
 
