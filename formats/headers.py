@@ -10,7 +10,7 @@ from .positions import fit_even_grid, is_monotone
 from .spellings import parse_complex, parse_number
 from .state import MIN_POINTS
 from .text import Sheet
-from .variables import names_space
+from .variables import names_space, names_time
 
 SAMPLED_ROWS = 200
 
@@ -44,6 +44,7 @@ def first_data_row(rows: list[list[str]], decimal_comma: bool) -> int | None:
 
 def _labels_columns(row: list[str], below: list[list[str]], decimal_comma: bool) -> bool:
     """Whether the numbers after a corner cell are a header, above rows that have labels."""
+    row = row[: max(column for column, cell in enumerate(row) if cell) + 1]
     corner, labels = row[0], [other[0] for other in below[:SAMPLED_ROWS]]
     if not labels or not labels[0] or len(row) < 2:
         return False
@@ -120,7 +121,7 @@ def _written_by_python(cells: list[str], values: np.ndarray) -> bool:
 
 
 def column_names(sheet: Sheet, start: int, width: int) -> list[str] | None:
-    """At least `width` names from above the data; a line that names x beats one of units."""
+    """At least `width` names from above the data; a line naming x or t beats one of units."""
     fitting = [
         row + [""] * (width - len(row))
         for row in sheet.rows[max(start - 50, 0) : start]
@@ -134,8 +135,11 @@ def column_names(sheet: Sheet, start: int, width: int) -> list[str] | None:
     if parse_number(sheet.rows[start][0]) is None:  # data that starts with a label is no heading
         loose = [names for names in loose if names not in sheet.rows[start:]]
     candidates = loose + fitting
-    naming_x = [names for names in candidates if any(map(names_space, names))]
-    return (naming_x or candidates)[-1] if candidates else None
+    naming_x, naming_t = (
+        [names for names in candidates if any(map(names_axis, names))]
+        for names_axis in (names_space, names_time)
+    )
+    return (naming_x or naming_t or candidates)[-1] if candidates else None
 
 
 def _split_heading(line: str, width: int) -> list[str] | None:

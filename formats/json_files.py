@@ -66,6 +66,8 @@ def _by_column(item: Any) -> Any:
     if isinstance(item, dict) and item and all(key.isdecimal() for key in item):
         rows = [item[key] for key in sorted(item, key=float)]
         item = item if isinstance(rows[0], list) else rows
+    if isinstance(item, dict) and _is_keyed_by_position(item):
+        return {"x": list(item), "values": list(item.values())}
     if isinstance(item, dict) and "data" in item and ({"columns", "index", "schema"} & set(item)):
         names, rows = item.get("columns"), item["data"]
         if names and all(isinstance(name, str) for name in names):
@@ -76,6 +78,14 @@ def _by_column(item: Any) -> Any:
         check_cell_count(len(keys) * len(item))
         return {key: [row.get(key) for row in item] for key in keys}
     return item
+
+
+def _is_keyed_by_position(item: dict[str, Any]) -> bool:
+    """How pandas writes a column whose index is x."""
+    return bool(item) and all(
+        parse_number(key) is not None and not isinstance(value, list | dict)
+        for key, value in item.items()
+    )
 
 
 def _array(items: list[Any], name: str) -> np.ndarray | None:

@@ -36,6 +36,8 @@ def select(
     grid, x = _named_grid(state, neighbours)
     times = [one for one in neighbours if names_time(one.name) and len(one.long_axes) == 1]
     time_size = max(times[0].shape) if times else None
+    if times and variable is None:
+        _check_one_frame(state, times[0])
 
     forced = axis is not None
     if axis is None:
@@ -231,6 +233,16 @@ def _second_dimensions(state: Variable, neighbours: list[Variable]) -> list[Vari
         if len(state.long_axes) > 1 and _SECOND_DIMENSION.fullmatch(one.name)
         if max(one.shape) in state.shape and _is_even_vector(one)
     ]
+
+
+def _check_one_frame(state: Variable, time: Variable) -> None:
+    if time.shape != state.shape or len(state.shape) > 1:
+        return
+    if 1 < (frames := len(np.unique(time.line(0)))) <= time.shape[0] / MIN_POINTS:
+        raise StateError(
+            f"by {time.label}, {state.label} holds {frames} frames end to end; save one frame, "
+            f"or set variable to {state.label} to read it as one state"
+        )
 
 
 def _check_one_dimensional(state: Variable, axis: int, neighbours: list[Variable]) -> None:

@@ -16,10 +16,11 @@ from .text import Sheet
 from .variables import (
     Variable,
     check_variable_count,
+    names_sample,
     names_space,
     names_time,
 )
-from .wide_tables import wide_variables
+from .wide_tables import labels_rows, wide_variables
 
 _FRAME_NAME = re.compile(r"(.*?) ?@ ?t(?:ime)? ?=.*")
 
@@ -58,7 +59,9 @@ def _arrange(
     if names and (wide := wide_variables(body, names, decimal_comma)):
         return wide
     while len(columns) > 1:
-        if not is_index(body.values[:, columns[0]], names[columns[0]] if names else None):
+        name = names[columns[0]] if names else None
+        is_label = height < MIN_POINTS <= len(columns) and name and labels_rows(name)
+        if not (is_label or is_index(body.values[:, columns[0]], name)):
             break
         notes.append(f"Skipped column {columns.pop(0) + 1}, an index.")
     if not columns:
@@ -71,28 +74,29 @@ def _arrange(
     check_variable_count(len(columns))
     titles = _unique(titles or [""] * len(columns), columns)
     grid = _grid_column(body.values[:, columns].real, titles)
-    if grid is None:
-        _check_no_gaps(body.numbers, blanks)
-        return [body.variable(t, rows, column) for t, column in zip(titles, columns, strict=True)]
+    grid_title, grid_column = ("", None) if grid is None else (titles.pop(grid), columns.pop(grid))
+    by_title = dict(zip(titles, columns, strict=True))
+    key, rows = _stacked_states(body, by_title, grid_column)
+    by_title.pop(key, None)
+    axis_names = (key, "x")
+    if grid_column is None:
+        if not key:
+            _check_no_gaps(body.numbers, blanks)
+        return [
+            replace(body.variable(title, rows, column), axis_names=axis_names if key else ())
+            for title, column in by_title.items()
+        ]
 
-    grid_title, grid_column = titles.pop(grid), columns.pop(grid)
-    times = [column for t, column in zip(titles, columns, strict=True) if names_time(t)]
-    times = [] if titles == ["T"] else times  # a temperature
-    if times:
-        rows = _rows_by_frame(body, times[0], grid_column)
-    positions = body.variable(grid_title, rows[0] if times else rows, grid_column)
+    positions = body.variable(grid_title, rows[0] if key else rows, grid_column)
     quantities = {match[1] if (match := _FRAME_NAME.fullmatch(t[:300])) else None for t in titles}
     if len(titles) > 1 and len(quantities) == 1 and (quantity := quantities.pop()):
         states = [body.variable(quantity, rows, np.array(columns)[:, None])]
+        axis_names = ("t", "x")
     else:
-        states = [
-            body.variable(title, rows, column)
-            for title, column in zip(titles, columns, strict=True)
-            if column not in times
-        ]
+        states = [body.variable(title, rows, column) for title, column in by_title.items()]
     return [
         replace(positions, is_grid=True),
-        *(replace(state, axis_names=("t", "x")[-len(state.shape) :]) for state in states),
+        *(replace(state, axis_names=axis_names[-len(state.shape) :]) for state in states),
     ]
 
 
@@ -154,14 +158,24 @@ def _grid_column(values: np.ndarray, titles: list[str]) -> int | None:
     return 1 if len(titles) == 2 and is_monotone(whole[:, 1], strictly=True) else None
 
 
-def _rows_by_frame(body: Body, time_column: int, grid_column: int) -> np.ndarray:
-    """The row of each (frame, point) in a long table of t, x and values."""
+def _stacked_states(
+    body: Body, columns: dict[str, int], grid_column: int | None
+) -> tuple[str, np.ndarray]:
+    """A long table's column of times or samples, if any, and the row of each (state, point)."""
     rows = np.arange(len(body.rows))
-    times = body.variable("t", rows, time_column).line(0).real
-    x = body.variable("x", rows, grid_column).line(0).real
-    counts = np.unique(times, return_counts=True)[1]
-    if (counts == counts[0]).all() and counts[0] >= MIN_POINTS:
-        frames = np.argsort(times, kind="stable").reshape(len(counts), -1)
-        if (x[frames] == x[frames[0]]).all():
-            return frames
-    raise StateError("the table has a time column, but its times do not share one grid in x")
+    times = [] if list(columns) == ["T"] else [*filter(names_time, columns)]  # T: a temperature
+    for key in times[:1] or filter(names_sample, columns):
+        labels = body.variable(key, rows, columns[key]).line(0).real
+        counts = np.unique(labels, return_counts=True)[1]
+        if (counts == counts[0]).all() and counts[0] >= MIN_POINTS and len(columns) > 1:
+            stacked = np.argsort(labels, kind="stable").reshape(len(counts), -1)
+            if grid_column is None:
+                return key, stacked
+            x = body.variable("x", rows, grid_column).line(0).real
+            if (x[stacked] == x[stacked[0]]).all():
+                return key, stacked
+        if times and (grid_column is not None or counts.max() >= MIN_POINTS):
+            raise StateError(
+                "the table has a time column, but its times do not share one grid in x"
+            )
+    return "", rows

@@ -107,6 +107,10 @@ def names_time(name: str) -> bool:
     return bool(_TIME.fullmatch(_UNIT.sub("", name[:100]).strip().lower()))
 
 
+def names_sample(name: str) -> bool:
+    return name.lower() in ("sample", "batch", "run", "case", "frame")
+
+
 def check_variable_count(count: int) -> None:
     if count > MAX_VARIABLES:
         raise StateTooLargeError(f"the file holds more than {MAX_VARIABLES:,} entries")

@@ -57,6 +57,16 @@ def test_a_row_s_label_is_not_its_first_point(reads, wave, height, across, index
     reads(text, lambda x: wave(x) + height - 1, 50, frame=height - 1)
 
 
+def test_untidy_wide_tables(reads, refuses, wave):
+    index = pd.Index([0.5], name="t")
+    named = pd.DataFrame([wave(X)], index=index, columns=LABELS_ACROSS["named"])
+    reads(named.sort_index(axis=1).to_csv(), wave, 50)
+    reads(named.to_csv().replace("\n", "\ns" + 50 * ",m" + "\n", 1), wave, 50)
+    reads(named.set_axis([f"x={2 * x - 1:.2f}" for x in X], axis=1).to_csv(), wave, 50)
+    reads(pd.DataFrame([wave(X)], columns=X).to_csv(lineterminator=",\n"), wave, 50)
+    refuses(named.to_csv().replace(",u0,", ",,"), "column 2 has no heading")
+
+
 def test_a_label_may_follow_the_points(reads, wave):
     frame = pd.DataFrame([wave(X)], columns=LABELS_ACROSS["named"]).assign(nu=0.02)
     assert "column 51 for labels" in reads(frame.to_csv(index=False), wave, 50)
@@ -78,6 +88,26 @@ def test_a_few_frames_under_their_times_are_chosen_by_name(reads, wave):
 def test_a_first_row_that_has_lost_its_position_is_no_header(refuses, wave):
     rows = np.c_[X, np.outer(wave(X), [1, 0.5, 0.2, 0.1])]
     refuses(lines("{},{},{},{},{}\n", *rows.T).removeprefix("0.0"), "row 1, column 1")
+
+
+@pytest.mark.parametrize("key", ["t", "sample"])
+@pytest.mark.parametrize("kept", [["x", "u"], ["u"]])
+def test_stacked_states_are_not_joined_into_one(reads, wave, key, kept):
+    states = pd.concat(pd.DataFrame({key: k, "x": X, "u": wave(X) + k}) for k in range(3))
+    text = states[[key, *kept]].to_csv(index=False)
+    reads(text, wave, 50)
+    reads(text, lambda x: wave(x) + 2, 50, frame=2)
+
+
+def test_stacked_frames_outside_a_table_are_refused(write, refuses, wave):
+    refuses(write.npz(t=np.repeat([0, 0.5], 50), u=np.tile(wave(X), 2)), "2 frames end to end")
+
+
+def test_json_keyed_by_position(reads, refuses, wave):
+    series = pd.Series(wave(X + 0.01), index=X + 0.01, name="u")
+    reads(series.to_json(), wave, 50)
+    reads(series.to_frame().to_json(), wave, 50)
+    refuses(series.mask(series.index > 0.5).to_json(), "NaN or missing at index 25")
 
 
 def test_positions_may_come_second(write, reads, wave):
