@@ -152,6 +152,8 @@ def _grid_column(values: np.ndarray, titles: list[str]) -> int | None:
     named = next((number for number, title in enumerate(titles) if names_space(title)), None)
     if named is not None:
         return None if closes_smoothly(values[:, named]) else named
+    if labels_rows(titles[0]) and MIN_POINTS * len(np.unique(values[:, 0])) <= len(values):
+        return None  # the times of stacked states would pass for rounded positions
     whole = values[np.isfinite(values[:, :2]).all(axis=1)]
     if len(whole) < MIN_POINTS or could_be_positions(whole[:, 0], whole[:, 1]):
         return 0

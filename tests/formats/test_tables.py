@@ -92,8 +92,9 @@ def test_a_first_row_that_has_lost_its_position_is_no_header(refuses, wave):
 
 @pytest.mark.parametrize("key", ["t", "sample"])
 @pytest.mark.parametrize("kept", [["x", "u"], ["u"]])
-def test_stacked_states_are_not_joined_into_one(reads, wave, key, kept):
-    states = pd.concat(pd.DataFrame({key: k, "x": X, "u": wave(X) + k}) for k in range(3))
+@pytest.mark.parametrize("count", [3, 40])
+def test_stacked_states_are_not_joined_into_one(reads, wave, key, kept, count):
+    states = pd.concat(pd.DataFrame({key: k, "x": X, "u": wave(X) + k}) for k in range(count))
     text = states[[key, *kept]].to_csv(index=False)
     reads(text, wave, 50)
     reads(text, lambda x: wave(x) + 2, 50, frame=2)
