@@ -1,13 +1,13 @@
 """Ten times the work: how the time and the memory grow."""
 
-import statistics
+from functools import partial
 from itertools import count
 
 import numpy as np
 
 from tests.support.processes import Lab, finished
 
-from .timing import mebibytes, seconds
+from .timing import mebibytes, median_seconds
 
 
 def run():
@@ -28,8 +28,7 @@ def run():
         http = server.http
         for what, work, size in (("contexts", contexts, 10), ("sweep points", sweep, 20)):
             readings = [
-                (statistics.median(seconds(work, n) for _ in range(5)), mebibytes(server))
-                for n in (size, 10 * size)
+                (median_seconds(partial(work, n), 5), mebibytes(server)) for n in (size, 10 * size)
             ]
             (few, before), (many, after) = readings
             yield (

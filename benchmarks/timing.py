@@ -4,9 +4,9 @@ import statistics
 import time
 
 
-def seconds(call, *arguments, **keywords):
+def seconds(call, *arguments):
     start = time.perf_counter()
-    call(*arguments, **keywords)
+    call(*arguments)
     return time.perf_counter() - start
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import StateError
 from .spellings import parse_complex, parse_number
 from .state import MIN_POINTS
-from .variables import Index, Variable, check_cell_count, quoted
+from .variables import Index, Variable, check_cell_count, names_sample, names_time, quoted
 
 INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|index|idx|id|level_0|row|node|no\.?|nr|[ijn#]")
 
@@ -55,6 +55,10 @@ def to_numbers(rows: list[list[str]], decimal_comma: bool) -> np.ndarray:
             values = values.astype(np.complex128, copy=False)
             values[position] = number
     return values.reshape(len(rows), width)
+
+
+def labels_rows(name: str) -> bool:
+    return names_time(name) or names_sample(name) or bool(INDEX_NAME.fullmatch(name.lower()))
 
 
 def is_index(values: np.ndarray, name: str | None) -> bool:

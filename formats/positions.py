@@ -30,6 +30,11 @@ def closes_smoothly(values: np.ndarray) -> bool:
     return bool(np.abs(values - np.roll(values, 1)).max() < np.ptp(values) / 2)
 
 
+def labels_stacked_states(labels: np.ndarray) -> bool:
+    """Whether each value comes often enough, on average, to label the points of a whole state."""
+    return MIN_POINTS * len(np.unique(labels)) <= len(labels)
+
+
 def could_be_positions(x: np.ndarray, values: np.ndarray) -> bool:
     """True for ordered nodes, and for shuffled ones whose order makes `values` smooth."""
     distinct = np.unique(x)

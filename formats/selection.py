@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import AmbiguousStateError, StateError
 from .axes import pick_state, space_axis
-from .positions import could_be_positions, fit_even_grid, is_monotone
+from .positions import could_be_positions, fit_even_grid, is_monotone, labels_stacked_states
 from .state import MAX_POINTS, MIN_POINTS, check_points
 from .variables import Variable, listed, names_space, names_time, quoted, real_and_finite
 
@@ -238,7 +238,8 @@ def _second_dimensions(state: Variable, neighbours: list[Variable]) -> list[Vari
 def _check_one_frame(state: Variable, time: Variable) -> None:
     if time.shape != state.shape or len(state.shape) > 1:
         return
-    if 1 < (frames := len(np.unique(time.line(0)))) <= time.shape[0] / MIN_POINTS:
+    times = time.line(0)
+    if labels_stacked_states(times) and (frames := len(np.unique(times))) > 1:
         raise StateError(
             f"by {time.label}, {state.label} holds {frames} frames end to end; save one frame, "
             f"or set variable to {state.label} to read it as one state"

@@ -7,18 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import StateError
-from .cells import INDEX_NAME, Body, is_index
+from .cells import INDEX_NAME, Body, is_index, labels_rows
 from .headers import ordered_numbers
 from .spellings import parse_number
 from .state import MIN_POINTS
-from .variables import (
-    Variable,
-    check_variable_count,
-    in_memory,
-    names_sample,
-    names_space,
-    names_time,
-)
+from .variables import Variable, check_variable_count, in_memory, names_space, names_time
 
 # A few columns such as u1 … u4 are states of their own, to be chosen by name.
 _MANY_COLUMNS = 16
@@ -76,10 +69,6 @@ def _series(names: list[str], fewest: int, decimal_comma: bool) -> dict[str, dic
     if ordered_numbers([names[column] for column in by_stem[""]], decimal_comma) is None:
         del by_stem[""]
     return {stem: found for stem, found in by_stem.items() if not stem or len(found) >= fewest}
-
-
-def labels_rows(name: str) -> bool:
-    return names_time(name) or names_sample(name) or bool(INDEX_NAME.fullmatch(name.lower()))
 
 
 def _row_positions(body: Body, others: dict[int, str]) -> Variable | None:
