@@ -3,7 +3,7 @@
 import argparse
 from importlib import import_module
 
-NAMES = ("audits", "paper_model", "truth", "workers", "scaling", "load", "page")
+NAMES = ("audits", "paper_model", "truth", "workers", "scaling", "load", "page", "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=", ".join(NAMES))

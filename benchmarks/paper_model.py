@@ -14,13 +14,18 @@ from . import plain
 from .timing import seconds
 
 
-def run():
+def random_paper_checkpoint(path):
     torch.manual_seed(0)
     task = Task.standard(tangentscope.get_equation("burgers"))
     header = Header(architecture="paper", config={}, task=task)
     network = build_network(header).requires_grad_(False)
+    save_checkpoint(path, header, network)
+    return network
+
+
+def run():
     with Lab(threads=torch.get_num_threads()) as lab:
-        save_checkpoint(lab.folder / "models" / "paper.safetensors", header, network)
+        network = random_paper_checkpoint(lab.folder / "models" / "paper.safetensors")
         server = lab.serve("--no-dashboard")
         server.http.get("/audit/burgers?model=paper&seed=1").raise_for_status()
         fast = seconds(server.http.get, "/audit/burgers?model=paper")

@@ -1,12 +1,15 @@
 """The `paper` ICON, as published: one token for each point of each function."""
 
-from typing import TypeAlias
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 import torch
 from einops import rearrange
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.functional import gelu, scaled_dot_product_attention
 
 from ..errors import RequestError
@@ -96,6 +99,9 @@ class PaperIcon(Network):
         u, v = torch.cat([demo_u, query[:, None]], 1), torch.cat([demo_v, blank], 1)
         runs = torch.stack([u, v, torch.zeros_like(u)], 2).flatten(1, 2)
         roles = [role for role in range(runs.shape[1]) if role != runs.shape[1] - 3 + ANSWER]
+        roles.sort(
+            key=lambda role: role % 3 == PROBE
+        )  # nothing reads probes: whole blocks drop out
         x, _ = self._masked_pass(self._tokens(runs[:, roles], roles), roles)
         probes = [index for index, role in enumerate(roles) if role % 3 == PROBE]
         with torch.autocast(x.device.type, enabled=False):
@@ -114,22 +120,30 @@ class PaperIcon(Network):
         return (embedded + self.roles.weight[roles, None]).flatten(1, 2)
 
     def _masked_pass(self, x: Tokens, roles: list[int]) -> tuple[Tokens, list[tuple[Heads, Heads]]]:
-        mask = visibility(torch.tensor(roles, device=x.device).repeat_interleave(self.n))
+        attend = _masked_attention(torch.tensor(roles, device=x.device).repeat_interleave(self.n))
         memory = []
         for block in self.blocks:
             assert isinstance(block, Block)
             queries, keys, values = block.project(x)
             memory.append((keys, values))
-            x = block(x, scaled_dot_product_attention(queries, keys, values, mask))
+            x = block(x, attend(queries, keys, values))
         return x, memory
 
 
-def visibility(roles: Tensor) -> Bool[Tensor, "reader read"]:
+def _masked_attention(roles: Tensor) -> Callable[[Heads, Heads, Heads], Any]:
     """Conditions and answers are seen from their own run on; a probe is seen by itself alone."""
-    reader, read = roles[:, None], roles[None, :]
-    own_answer = (reader % 3 == PROBE) & (read == reader - 1)
-    itself = torch.eye(len(roles), dtype=torch.bool, device=roles.device)
-    return (read <= reader) & (read % 3 != PROBE) & ~own_answer | itself
+
+    def sees(_prompt: Any, _head: Any, reading: Tensor, being_read: Tensor) -> Tensor:
+        reader, read = roles[reading], roles[being_read]
+        own_answer = (reader % 3 == PROBE) & (read == reader - 1)
+        return (read <= reader) & (read % 3 != PROBE) & ~own_answer | (reading == being_read)
+
+    count = len(roles)
+    if roles.is_cuda and torch.compiler.is_compiling():  # skips the blocks that are all masked
+        blocks = create_block_mask(sees, None, None, count, count, device=roles.device)
+        return partial(flex_attention, block_mask=blocks)
+    tokens = torch.arange(count, device=roles.device)
+    return partial(scaled_dot_product_attention, attn_mask=sees(0, 0, tokens[:, None], tokens))
 
 
 def _attend_after_prompt(own: list[Heads], prompt_keys: Heads, prompt_values: Heads) -> Heads:
