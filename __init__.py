@@ -6,42 +6,64 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _NAMES = {
-    "diagnostics.library": (
-        "audit jvp jacobians evaluate study errors_over_eta gains_over_eta errors_over_corruption "
-        "errors_over_demos compare_models compare_preconditioners task_diversity"
+    "api.audits": "audit evaluate jacobians jvp",
+    "api.results": "compare plot",
+    "api.studies": "adjoint lyapunov parameter_sensitivity rollout study",
+    "api.sweeps": (
+        "compare_models compare_preconditioners errors_over_corruption errors_over_demos "
+        "errors_over_eta gains_over_eta task_diversity"
     ),
+    "api.training": "train",
+    "core.basis": "Basis",
+    "core.grid": "Grid",
+    "core.operator": "MatrixTangent Operator Tangent",
     "diagnostics.report": "Report",
     "diagnostics.request": "AuditRequest",
+    "diagnostics.studies.request": "StudyResult",
     "errors": (
-        "TangentscopeError RequestError NotFoundError CheckpointError ModelError SolverError "
-        "StateError AmbiguousStateError"
+        "AmbiguousStateError CheckpointError ModelError NotFoundError RequestError SolverError "
+        "StateError TangentscopeError"
     ),
-    "formats.reader": "read_state",
-    "models.checkpoint": "load_weights",
+    "formats.reader": "read_state read_states",
+    "models.external.wrappers": "ContextModel FixedOperator",
     "models.loading": "load_model",
-    "models.wrappers": "ContextModel FixedOperator",
-    "plots.overview": "plot",
+    "models.state_dicts": "load_weights",
     "solvers.equation": "Equation Parameter Symmetry",
+    "solvers.fourier": "random_states",
     "solvers.registry": "get_equation register_equation",
     "solvers.semilinear": "SemilinearEquation",
+    "solvers.solver": "Linearization Solution Solver",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if TYPE_CHECKING:
-    from .diagnostics.library import audit as audit
-    from .diagnostics.library import compare_models as compare_models
-    from .diagnostics.library import compare_preconditioners as compare_preconditioners
-    from .diagnostics.library import errors_over_corruption as errors_over_corruption
-    from .diagnostics.library import errors_over_demos as errors_over_demos
-    from .diagnostics.library import errors_over_eta as errors_over_eta
-    from .diagnostics.library import evaluate as evaluate
-    from .diagnostics.library import gains_over_eta as gains_over_eta
-    from .diagnostics.library import jacobians as jacobians
-    from .diagnostics.library import jvp as jvp
-    from .diagnostics.library import study as study
-    from .diagnostics.library import task_diversity as task_diversity
+    from .api.audits import audit as audit
+    from .api.audits import evaluate as evaluate
+    from .api.audits import jacobians as jacobians
+    from .api.audits import jvp as jvp
+    from .api.results import compare as compare
+    from .api.results import plot as plot
+    from .api.studies import adjoint as adjoint
+    from .api.studies import lyapunov as lyapunov
+    from .api.studies import parameter_sensitivity as parameter_sensitivity
+    from .api.studies import rollout as rollout
+    from .api.studies import study as study
+    from .api.sweeps import compare_models as compare_models
+    from .api.sweeps import compare_preconditioners as compare_preconditioners
+    from .api.sweeps import errors_over_corruption as errors_over_corruption
+    from .api.sweeps import errors_over_demos as errors_over_demos
+    from .api.sweeps import errors_over_eta as errors_over_eta
+    from .api.sweeps import gains_over_eta as gains_over_eta
+    from .api.sweeps import task_diversity as task_diversity
+    from .api.training import train as train
+    from .core.basis import Basis as Basis
+    from .core.grid import Grid as Grid
+    from .core.operator import MatrixTangent as MatrixTangent
+    from .core.operator import Operator as Operator
+    from .core.operator import Tangent as Tangent
     from .diagnostics.report import Report as Report
     from .diagnostics.request import AuditRequest as AuditRequest
+    from .diagnostics.studies.request import StudyResult as StudyResult
     from .errors import AmbiguousStateError as AmbiguousStateError
     from .errors import CheckpointError as CheckpointError
     from .errors import ModelError as ModelError
@@ -51,17 +73,21 @@ if TYPE_CHECKING:
     from .errors import StateError as StateError
     from .errors import TangentscopeError as TangentscopeError
     from .formats.reader import read_state as read_state
-    from .models.checkpoint import load_weights as load_weights
+    from .formats.reader import read_states as read_states
+    from .models.external.wrappers import ContextModel as ContextModel
+    from .models.external.wrappers import FixedOperator as FixedOperator
     from .models.loading import load_model as load_model
-    from .models.wrappers import ContextModel as ContextModel
-    from .models.wrappers import FixedOperator as FixedOperator
-    from .plots.overview import plot as plot
+    from .models.state_dicts import load_weights as load_weights
     from .solvers.equation import Equation as Equation
     from .solvers.equation import Parameter as Parameter
     from .solvers.equation import Symmetry as Symmetry
+    from .solvers.fourier import random_states as random_states
     from .solvers.registry import get_equation as get_equation
     from .solvers.registry import register_equation as register_equation
     from .solvers.semilinear import SemilinearEquation as SemilinearEquation
+    from .solvers.solver import Linearization as Linearization
+    from .solvers.solver import Solution as Solution
+    from .solvers.solver import Solver as Solver
 else:
     __all__ = list(_HOMES)
 

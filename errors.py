@@ -43,7 +43,11 @@ class CheckpointError(TangentscopeError, ValueError):
 
 
 class ModelError(TangentscopeError):
-    """A model cannot be called or differentiated in a way that gives a true picture."""
+    """A model or a user's solver cannot be called or differentiated so as to give a true picture."""
+
+
+class NotFiniteError(ModelError):
+    """An output holds NaN or infinity. A run of many steps reports that as its result."""
 
 
 class SolverError(TangentscopeError):

@@ -25,7 +25,10 @@ from .worker import Worker
 
 
 def create_app(
-    settings: Settings | None = None, models: Sequence[str] = (), plugins: Sequence[str] = ()
+    settings: Settings | None = None,
+    models: Sequence[str] = (),
+    plugins: Sequence[str] = (),
+    truths: Sequence[str] = (),
 ) -> FastAPI:
     """Without a Redis URL, the store and one worker live inside the app."""
     settings = settings or Settings()
@@ -37,7 +40,7 @@ def create_app(
             await stack.enter_async_context(service.broker)
             stack.push_async_callback(service.upload_reader.stop)
             if not settings.redis_url:
-                worker = Worker(service.records, settings, models, plugins)
+                worker = Worker(service.records, settings, models, plugins, truths)
                 await stack.enter_async_context(worker.running())
             yield
 

@@ -8,62 +8,88 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..diagnostics.audit import Audit
+from ..core.device import choose_device
+from ..diagnostics import audit
 from ..diagnostics.request import AuditRequest, ResolvedRequest
-from ..diagnostics.study_plan import Step
-from ..diagnostics.study_step import measure
+from ..diagnostics.setup import Setup
+from ..diagnostics.studies.request import Step
+from ..diagnostics.studies.run import Run
 from ..errors import TangentscopeError
 from ..models import catalog
-from ..models.device import choose_device
-from ..models.loading import subject_of
-from ..models.subject import Subject
-from ..models.user import subjects_from_specs
+from ..models.loading import model_of
+from ..models.offers import models_from_specs, truths_from_specs
 from ..plugins import import_plugins
-from ..solvers.registry import equations, get_equation
+from ..solvers.registry import equations
 from .child import Answer, Message, answer_calls, limit_memory
-from .records import Presence, Work
+from .records import Presence, Work, find_truth
+
+# A study's step works this long at a time, and then lets audits in and shows how far it is.
+_SLICE_SECONDS = 0.4
 
 
-def set_up(setup: dict[str, Any]) -> tuple[Any, Answer]:
-    if setup["threads"]:
-        torch.set_num_threads(setup["threads"])
-    device = choose_device(setup["device"]).type
-    import_plugins(setup["plugins"])
-    in_code = subjects_from_specs(setup["models"])
-    for subject in in_code.values():
-        subject.fingerprint()
+class Computer:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.device = choose_device(settings["device"]).type
+        self.models = models_from_specs(settings["models"])
+        self.truths = truths_from_specs(settings["truths"])
+        for each in (*self.models.values(), *self.truths.values()):
+            each.fingerprint()
+        # A worker takes one study at a time, so one step is all that can be under way.
+        self._under_way: tuple[bytes, Setup, Run] | None = None
 
-    def subject_for(equation: str, name: str) -> Subject:
-        return in_code.get(name) or subject_of(
-            catalog.find(name, in_code), get_equation(equation), device
-        )
+    def setup(self, request: AuditRequest) -> Setup:
+        """Resolved again, in case the checkpoint was replaced by one for another task."""
+        name = request.model or request.equation or ""
+        model = self.models.get(name) or model_of(catalog.find(name, self.models), self.device)
+        truth = find_truth(request.truth, self.truths)
+        return Setup(request.resolve(model.card, truth and truth.card), model, truth, self.device)
 
-    def answer(header: Any, body: bytes) -> Message:
-        """Answers with the hash of the weights that it really used."""
+    def answer(self, header: Any, body: bytes) -> Message:
+        """The header has the hashes of the weights that were really used."""
         work = Work.model_validate_json(body)
-        subject = subject_for(work.equation, work.model)
-        return subject.card.sha256, _compute(work, subject)
+        if work.kind == "step":
+            return self._advance(Step.model_validate_json(work.payload), body)
+        setup = self.setup(ResolvedRequest.model_validate_json(work.payload))
+        if work.kind == "jacobians":
+            content = np.array(audit.jacobians(setup), dtype="<f8").tobytes()
+        elif work.kind == "jvp":
+            content = audit.jvp(setup, np.array(work.direction)).model_dump_json().encode()
+        else:
+            content = audit.audit(setup).model_dump_json().encode()
+        return {"hashes": _hashes(setup)}, content
 
+    def _advance(self, step: Step, identity: bytes) -> Message:
+        """`ticks` in the header says that the step is unfinished."""
+        under_way, self._under_way = self._under_way, None
+        if not under_way or under_way[0] != identity:
+            setup = self.setup(step.request)
+            under_way = identity, setup, Run(step, setup)
+        _, setup, run = under_way
+        header: dict[str, Any] = {"hashes": _hashes(setup)}
+        if not run.advance(_SLICE_SECONDS):
+            self._under_way, header["ticks"] = under_way, run.ticks
+        reading = run.reading() if "ticks" not in header or run.is_worth_showing() else None
+        return header, json.dumps(reading).encode()
+
+
+def _hashes(setup: Setup) -> list[str]:
+    return [model.card.sha256 for model in (setup.model, setup.own_truth) if model]
+
+
+def set_up(settings: dict[str, Any]) -> tuple[Any, Answer]:
+    if settings["threads"]:
+        torch.set_num_threads(settings["threads"])
+    import_plugins(settings["plugins"])
+    computer = Computer(settings)
     with suppress(TangentscopeError):  # one audit takes torch's first-call costs off the user
-        name = equations()[0].name
-        first = subject_for(name, name)
-        Audit(AuditRequest(equation=name).resolve(first.card), first).report()
+        audit.audit(computer.setup(AuditRequest(equation=equations()[0].name)))
     gc.freeze()  # torch's many objects would otherwise be rescanned during audits
-    limit_memory(setup["job_gib"])
-    cards = [subject.card for subject in in_code.values()]
-    return Presence(device=device, cards=cards).model_dump(mode="json"), answer
-
-
-def _compute(work: Work, subject: Subject) -> bytes:
-    # Requests are resolved again, in case the checkpoint was replaced by one for another task.
-    if work.kind == "step":
-        step = Step.model_validate_json(work.payload)
-        step.request = step.request.resolve(subject.card)
-        return json.dumps(measure(step, subject)).encode()
-    audit = Audit(ResolvedRequest.model_validate_json(work.payload).resolve(subject.card), subject)
-    if work.kind == "jacobians":
-        return np.array(audit.jacobians(), dtype="<f8").tobytes()
-    return audit.report().model_dump_json().encode()
+    limit_memory(settings["job_gib"])
+    cards, truths = (
+        [each.card for each in held.values()] for held in (computer.models, computer.truths)
+    )
+    presence = Presence(device=computer.device, cards=cards, truths=truths)
+    return presence.model_dump(mode="json"), computer.answer
 
 
 if __name__ == "__main__":

@@ -4,14 +4,17 @@ import hashlib
 import inspect
 import json
 import socket
-from collections.abc import Mapping
-from functools import cache
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
 from .. import __version__
-from ..errors import RequestError
+from ..diagnostics.request import AuditRequest, ResolvedRequest, whole_json
+from ..diagnostics.studies.plan import Plan
+from ..diagnostics.studies.request import StudyRequest
+from ..errors import NotFoundError, RequestError
 from ..models import catalog
 from ..models.card import ModelCard
 from ..solvers.equation import NUMERICS_VERSION
@@ -19,6 +22,8 @@ from ..solvers.registry import get_equation
 from .broker import Broker, redis_key
 from .cache import Cache
 from .settings import Settings
+
+T = TypeVar("T")
 
 PRESENCE_SECONDS = 4
 _OUTCOME_SECONDS = 30
@@ -28,15 +33,32 @@ _STUDY_SECONDS = 7 * 24 * 3600
 class Work(BaseModel):
     """One call of the computing process. `payload` is a resolved request or a study's step."""
 
-    kind: Literal["audit", "jacobians", "step"]
-    equation: str
+    kind: Literal["audit", "jacobians", "jvp", "step"]
+    equation: str | None
     model: str
     payload: str
+    truth: str | None = None
+    direction: list[Any] | None = None
 
-    def key(self, model_sha256: str) -> str:
-        """Covers all that the result depends on."""
-        code = _source_digest(type(get_equation(self.equation)))
-        parts = [self.kind, self.payload, model_sha256, code, NUMERICS_VERSION, __version__]
+    @classmethod
+    def of(
+        cls, kind: Any, request: ResolvedRequest, payload: BaseModel, direction: Any = None
+    ) -> Self:
+        names = request.model_dump(include={"equation", "model", "truth"})
+        return cls(kind=kind, payload=whole_json(payload), direction=direction, **names)
+
+    def key(self, hashes: Sequence[str]) -> str:
+        """Covers all that the result depends on. `hashes` are the model's and a user's truth's."""
+        code = self.equation and _source_digest(type(get_equation(self.equation)))
+        parts = [
+            self.kind,
+            self.payload,
+            self.direction,
+            hashes,
+            code,
+            NUMERICS_VERSION,
+            __version__,
+        ]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
@@ -50,19 +72,50 @@ def _source_digest(equation: type) -> str:
     return hashlib.sha256(source.encode()).hexdigest()
 
 
-def find_card(equation: str, name: str | None, in_code: Mapping[str, ModelCard]) -> ModelCard:
-    """Only names are looked up, never paths."""
-    default = get_equation(equation).name
-    if name == "":
-        raise RequestError("model is empty; leave it out, or give a name from /models")
-    name = name or default
-    return in_code.get(name) or catalog.card_of_file(catalog.find(name, in_code))
+def find_truth(name: str | None, offered: Mapping[str, T]) -> T | None:
+    if name is not None and name not in offered:
+        raise NotFoundError(
+            f"unknown truth {name[:80]!r}; code never arrives over HTTP, so offer it with `serve "
+            f"--truth name=module:function` (on offer: {', '.join(offered) or 'none'})"
+        )
+    return None if name is None else offered[name]
 
 
 class Presence(BaseModel):
     device: str
     host: str = Field(default_factory=socket.gethostname)
     cards: list[ModelCard]
+    truths: list[ModelCard] = []
+
+
+class Offers:
+    """The models and the solvers that some workers hold as code."""
+
+    def __init__(self, workers: Sequence[Presence]) -> None:
+        self.models = {card.name: card for worker in workers for card in worker.cards}
+        self.truths = {card.name: card for worker in workers for card in worker.truths}
+
+    def card(self, equation: str | None, name: str | None) -> ModelCard:
+        """Only names are looked up, never paths."""
+        default = equation and get_equation(equation).name
+        if name == "":
+            raise RequestError("model is empty; leave it out, or give a name from /models")
+        if not (name := name or default):
+            raise RequestError(
+                "give `model`, a name from /models: there is no equation to choose it"
+            )
+        return self.models.get(name) or catalog.card_of_file(catalog.find(name, self.models))
+
+    def truth(self, name: str | None) -> ModelCard | None:
+        return find_truth(name, self.truths)
+
+    def hashes(self, work: Work) -> list[str]:
+        cards = self.card(work.equation, work.model), self.truth(work.truth)
+        return [card.sha256 for card in cards if card]
+
+    def plan(self, request: StudyRequest) -> Plan:
+        fixed = AuditRequest.parse(request.equation, request.model_extra or {})
+        return Plan(request, partial(self.card, request.equation), self.truth(fixed.truth))
 
 
 class Records:
@@ -90,8 +143,8 @@ class Records:
                 await redis.srem(redis_key("workers"), *gone)
         return [Presence.model_validate_json(text) for text in found if text]
 
-    async def code_cards(self) -> dict[str, ModelCard]:
-        return {card.name: card for worker in await self.workers() for card in worker.cards}
+    async def offers(self) -> Offers:
+        return Offers(await self.workers())
 
     async def set_outcome(self, key: str, outcome: dict[str, Any] | None) -> None:
         async with self.broker.redis() as redis:

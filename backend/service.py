@@ -11,15 +11,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from ..diagnostics.request import AuditRequest, ResolvedRequest
-from ..diagnostics.study_plan import Plan, StudyRequest, StudyResult
+from ..diagnostics.studies.request import StudyRequest, StudyResult
 from ..errors import NotFoundError
-from ..formats import store
-from ..models.card import ModelCard
 from .broker import Lane
 from .child import Child
 from .failures import Failure
 from .monitoring import Monitor
-from .records import Records, Work, find_card
+from .records import Offers, Records, Work
 from .settings import Settings
 
 _NO_WORKER_SECONDS = 2.0
@@ -36,6 +34,9 @@ class Job(BaseModel):
     request: dict[str, Any] = Field(description="The fields that it was started with")
     detail: str | None = Field(None, description="Why it failed, or why it is not moving")
     result: StudyResult | None = None
+    partial: StudyResult | None = Field(
+        None, description="What a running study has measured so far"
+    )
 
 
 class Service:
@@ -46,21 +47,18 @@ class Service:
         self._computing: dict[str, asyncio.Task[bytes]] = {}
 
     async def resolve(
-        self, equation: str, fields: Mapping[str, Any]
-    ) -> tuple[ResolvedRequest, ModelCard]:
-        request = AuditRequest.parse(equation, fields)
-        card = find_card(equation, request.model, await self.records.code_cards())
-        if isinstance(request.base, str) and store.is_id(request.base):  # may be a large file
-            return await asyncio.to_thread(request.resolve, card), card
-        return request.resolve(card), card
+        self, equation: str | None, fields: Mapping[str, Any]
+    ) -> tuple[ResolvedRequest, Offers]:
+        request, offers = AuditRequest.parse(equation, fields), await self.records.offers()
+        truth = offers.truth(request.truth)
+        return request.resolve(offers.card(request.equation, request.model), truth), offers
 
     async def result(
-        self, kind: Literal["audit", "jacobians"], request: ResolvedRequest, card: ModelCard
+        self, kind: str, request: ResolvedRequest, offers: Offers, direction: Any = None
     ) -> tuple[bytes, dict[str, str]]:
         """The content, and the header that says where it came from."""
-        payload = request.model_dump_json()
-        work = Work(kind=kind, equation=request.equation, model=card.name, payload=payload)
-        key = work.key(card.sha256)
+        work = Work.of(kind, request, request, direction)
+        key = work.key(offers.hashes(work))
         content = await self.records.cache.get(key)
         source = "miss" if content is None else "hit"
         self.monitor.lookups.labels(source).inc()
@@ -75,14 +73,12 @@ class Service:
         return content, {"X-Cache": source}
 
     async def start_study(self, fields: Mapping[str, Any]) -> Job:
-        request, in_code = StudyRequest.parse(fields), await self.records.code_cards()
-        plan = await asyncio.to_thread(
-            Plan, request, lambda name: find_card(request.equation, name, in_code)
-        )
+        request, offers = StudyRequest.parse(fields), await self.records.offers()
+        plan = await asyncio.to_thread(offers.plan, request)
         await self._admit("studies", self.settings.max_queued_studies)
         study_id = uuid.uuid4().hex
         await self.records.update_study(
-            study_id, status="queued", done=0, total=len(plan.steps), request=json.dumps(fields)
+            study_id, status="queued", done=0, total=plan.ticks, request=json.dumps(fields)
         )
         await self.broker.submit(
             "studies", study_id, json.dumps({"id": study_id, "request": fields})
@@ -105,6 +101,10 @@ class Service:
             job["detail"] = record["detail"]
         elif job["status"] != "cancelled" and not await self.records.workers():
             job["detail"] = NO_WORKER
+        elif job["status"] == "running" and (
+            so_far := await self.records.study_results.get(study_id)
+        ):
+            job["partial"] = json.loads(so_far)
         return Job.model_validate(job)
 
     async def cancel_study(self, study_id: str) -> Job:

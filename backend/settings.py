@@ -6,7 +6,7 @@ from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MAX_JSON_BYTES = 4 * 2**20
-MAX_JSON_DEPTH = 4
+MAX_JSON_DEPTH = 7  # a prompt of states with channels, in three dimensions
 
 
 class Settings(BaseSettings):

@@ -4,14 +4,17 @@ from typing import Any
 
 from ..formats import store
 from ..formats.formula import evaluate_formula
-from ..formats.reader import read_state
+from ..formats.reader import read_state, read_states
 from .child import Message, answer_calls
 
 
 def _read(fields: dict[str, Any], content: bytes) -> Message:
-    name, formula = fields.pop("name"), fields.pop("formula")
-    state = read_state(content, **fields) if formula is None else evaluate_formula(formula)
-    return store.save(state, name).id, b""
+    name, formula, stack = (fields.pop(key) for key in ("name", "formula", "stack"))
+    if formula is None:
+        state = (read_states if stack else read_state)(content, **fields)
+    else:
+        state = evaluate_formula(formula, fields["dimensions"])
+    return store.save(state, name, stack=bool(stack)).id, b""
 
 
 if __name__ == "__main__":

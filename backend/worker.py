@@ -7,13 +7,12 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
-from ..diagnostics.study_plan import Plan, StudyRequest
-from ..models.card import ModelCard
+from ..diagnostics.studies.request import StudyRequest
 from .child import Child, ChildDied
 from .failures import Failure, RedisDown
-from .records import PRESENCE_SECONDS, Presence, Records, Work, find_card
+from .records import PRESENCE_SECONDS, Offers, Presence, Records, Work
 from .settings import Settings
 
 _MAX_VICTIMS = 2
@@ -34,13 +33,13 @@ class Worker:
         settings: Settings,
         models: Sequence[str] = (),
         plugins: Sequence[str] = (),
+        truths: Sequence[str] = (),
     ) -> None:
         self._records, self._broker, self._settings = records, records.broker, settings
         self._name = uuid.uuid4().hex
         setup = settings.model_dump(include={"device", "threads", "job_gib"})
-        self._child = Child(
-            f"{__package__}.compute", setup | {"models": list(models), "plugins": list(plugins)}
-        )
+        code = {"models": list(models), "plugins": list(plugins), "truths": list(truths)}
+        self._child = Child(f"{__package__}.compute", setup | code)
         self._leave = asyncio.Event()
 
     @property
@@ -123,46 +122,61 @@ class Worker:
 
     async def _study(self, study_id: str, request: StudyRequest) -> None:
         records = self._records
-        plan = await asyncio.to_thread(
-            Plan, request, lambda name: self._card(request.equation, name)
-        )
+        plan = await asyncio.to_thread(self._offers.plan, request)
         planned = {card.name: card.sha256 for card in plan.cards}
         readings: list[Any] = []
-        for step in plan.steps:
-            record = await records.study(study_id)
-            if "total" not in record or "cancelled" in record:
-                return
-            await records.update_study(study_id, status="running", done=len(readings))
-            deadline = time.monotonic() + _YIELD_SECONDS
-            while await self._broker.unclaimed("audits") and time.monotonic() < deadline:
-                await asyncio.sleep(0.005)
-            model, payload = step.request.model, step.model_dump_json()
-            work = Work(kind="step", equation=request.equation, model=model, payload=payload)
-            key, content = await self._result(work)
-            if key != work.key(planned[model]):
-                raise Failure(409, f"model {model} changed during the study; start it again")
-            readings.append(json.loads(content))
-        result = await asyncio.to_thread(plan.result, readings)
-        await records.study_results.put(study_id, result.model_dump_json().encode())
-        await records.update_study(study_id, status="done", done=len(readings))
+        done = 0
 
-    async def _result(self, work: Work) -> tuple[str, bytes]:
-        """The cache key and the content, which is filed under the weights that really made it."""
-        key = work.key(self._card(work.equation, work.model).sha256)
+        async def publish(readings: list[Any]) -> None:
+            result = await asyncio.to_thread(plan.result, readings)
+            await records.study_results.put(study_id, result.model_dump_json().encode())
+
+        for step in plan.steps:
+            work, ticks = Work.of("step", step.request, step), cast(int | None, 0)
+            while ticks is not None:
+                record = await records.study(study_id)
+                if "total" not in record or "cancelled" in record:
+                    return
+                await records.update_study(study_id, status="running", done=done + ticks)
+                deadline = time.monotonic() + _YIELD_SECONDS
+                while await self._broker.unclaimed("audits") and time.monotonic() < deadline:
+                    await asyncio.sleep(0.005)
+                key, content, ticks = await self._result(work)
+                if key != work.key([planned[work.model], *self._offers.hashes(work)[1:]]):
+                    raise Failure(
+                        409, f"model {work.model} changed during the study; start it again"
+                    )
+                if ticks is not None and not readings and (reading := json.loads(content)):
+                    await publish([reading])
+            readings.append(json.loads(content))
+            done += plan.study.ticks(step)
+            if step.settings and len(readings) < len(plan.steps):
+                await publish(readings)
+        await publish(readings)
+        await records.update_study(study_id, status="done", done=done)
+
+    async def _result(self, work: Work) -> tuple[str, bytes, int | None]:
+        """The cache key, the content, and how far a study's step is if it is unfinished.
+
+        The content is filed under the weights that really made it.
+        """
+        key = work.key(self._offers.hashes(work))
         if (content := await self._records.cache.get(key)) is not None:
-            return key, content
+            return key, content, None
         body, seconds = work.model_dump_json().encode(), self._settings.job_seconds
         try:
-            sha256, content = await self._child.call(None, body, seconds=seconds)
+            header, content = await self._child.call(None, body, seconds=seconds)
         except ChildDied:  # once may have been someone else's doing
-            sha256, content = await self._child.call(None, body, seconds=seconds)
-        key = work.key(sha256)
-        await self._records.cache.put(key, content)
-        await self._records.count_computed(1)
-        return key, content
+            header, content = await self._child.call(None, body, seconds=seconds)
+        key = work.key(header["hashes"])
+        if "ticks" not in header:
+            await self._records.cache.put(key, content)
+            await self._records.count_computed(1)
+        return key, content, header.get("ticks")
 
-    def _card(self, equation: str, name: str | None) -> ModelCard:
-        return find_card(equation, name, {card.name: card for card in self.presence.cards})
+    @property
+    def _offers(self) -> Offers:
+        return Offers([self.presence])
 
     @asynccontextmanager
     async def _holding(self, job: str) -> AsyncIterator[None]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.io import loadmat
 
 import tangentscope
-from tangentscope.solvers.equation import relative_distance
+from tangentscope.core.arrays import relative_distance
 
 burgers, kdv = map(loadmat, sys.argv[1:3])
 cases = {

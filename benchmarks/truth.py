@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 import tangentscope
+from tangentscope.core.arrays import relative_distance
 from tangentscope.solvers import fourier
-from tangentscope.solvers.equation import relative_distance
 
 from .timing import median_seconds
 

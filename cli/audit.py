@@ -1,67 +1,52 @@
 """`tangentscope audit`."""
 
-import math
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.table import Table
 from rich.text import Text
 
-from ..diagnostics.findings import headline, stability_figures
 from ..diagnostics.report import METRIC_NAMES, Report
-from ..errors import RequestError
-from ..formats import store
-from ..solvers.registry import get_equation
+from ..diagnostics.wording import further_figures, headline
 from ..storage import write_atomically
 from . import options
-from .options import messages, out
+from .gates import FailOver, FailUnder, enforce, gates
+from .options import out
+from .setups import arguments_of
 
-GATE_FAILED = 1
 _COLOURS = {"info": "cyan", "warning": "yellow", "error": "red"}
+_MORE_IS_BETTER = ["trusted_modes"]
 
 
 def audit(
     context: typer.Context,
-    equation: options.Equation,
+    equation: options.OptionalEquation = None,
     eta: Annotated[
         str | None, typer.Option(help="The hidden parameter; also --c, --eps or --z 0.5,-0.3.")
     ] = None,
-    base: Annotated[
-        str | None, typer.Option(help="A named state, random, an uploaded state's id or a file.")
-    ] = None,
+    base: options.Base = None,
+    states: options.States = None,
     model: options.Model = None,
-    variable: Annotated[str | None, typer.Option(help="Which array or column of the file.")] = None,
-    sample: Annotated[int | None, typer.Option(help="Which member of the file's batch.")] = None,
-    frame: Annotated[int | None, typer.Option(help="Which time of the file's trajectory.")] = None,
-    endpoint: Annotated[
-        bool | None, typer.Option(help="Whether the file's last point repeats its first.")
-    ] = None,
+    truth: options.Truth = None,
+    endpoint: options.Endpoint = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole report.")] = False,
-    html: Annotated[Path | None, typer.Option(help="Write an offline report here.")] = None,
-    fail_over: Annotated[
-        list[str] | None,
-        typer.Option(metavar="METRIC=LIMIT", help="Exit with 1 if the metric is over the limit."),
-    ] = None,
+    html: options.Html = None,
+    fail_over: FailOver = None,
+    fail_under: FailUnder = None,
     device: options.Device = None,
     plugin: options.Plugins = None,
 ) -> None:
-    """Audit one model.
-
-    Every REST field is an option too: --demos, --seed, --contexts, --bandwidth, --corruption,
-    --corruption-kind, --modes, --max-mode, --n, --horizon, and a model's own, such as --layers.
-    """
-    options.import_plugins(plugin or [])
-    limits = [_limit(text) for text in fail_over or []]
-    fields = options.further_fields(context.args) | {"eta": eta}
-    reading = {"variable": variable, "sample": sample, "frame": frame, "endpoint": endpoint}
-    fields["base"] = _base(equation, base, reading)
-
-    from ..diagnostics import library
-
-    report = library.audit(
-        equation, model=options.model_of(model), device=device or "auto", **fields
+    """Audit one step of a model."""
+    limits = gates(fail_over, [name for name in METRIC_NAMES if name not in _MORE_IS_BETTER])
+    limits += gates(fail_under, _MORE_IS_BETTER, "--fail-under")
+    given = {"eta": eta, "base": base, "states": states, "model": model, "truth": truth}
+    fields = arguments_of(
+        equation, context.args, **given, endpoint=endpoint, device=device, plugin=plugin
     )
+
+    from ..api import audits
+
+    report = audits.audit(**fields)
     if html:
         from ..plots.documents import audit_html
 
@@ -69,52 +54,16 @@ def audit(
     if as_json:
         print(report.model_dump_json())
     else:
-        _summarise(report)
-    values = report.metrics.flat()
-    failed = [(name, limit) for name, limit in limits if not _within(values[name], limit)]
-    for name, limit in failed:
-        value = "undefined" if values[name] is None else f"{values[name]:.4g}"
-        messages.print(f"Gate failed: {name} is {value}; the limit is {limit:g}.")
-    if failed:
-        raise typer.Exit(GATE_FAILED)
+        summarise(report)
+    enforce(limits, lambda gate: report.metrics.flat()[gate.name])
 
 
-def _within(value: float | None, limit: float) -> bool:
-    return value is not None and value <= limit
-
-
-def _limit(text: str) -> tuple[str, float]:
-    name, _, number = text.partition("=")
-    gated = [metric for metric in METRIC_NAMES if metric != "trusted_modes"]  # more is better
-    try:
-        if name in gated and math.isfinite(limit := float(number)):
-            return name, limit
-    except ValueError:
-        pass
-    raise RequestError(
-        f"--fail-over takes METRIC=NUMBER, got {text!r}; metrics: {', '.join(gated)}"
-    )
-
-
-def _base(equation: str, base: str | None, reading: dict[str, Any]) -> Any:
-    named = base is None or base in ("random", *get_equation(equation).base_states)
-    if named or not base or store.is_id(base) or not (Path(base).exists() or "." in base):
-        if any(value is not None for value in reading.values()):
-            raise RequestError("--variable, --sample, --frame and --endpoint need --base FILE")
-        return base
-
-    from ..formats.reader import read_state
-
-    state = read_state(Path(base), **reading)
-    for note in state.notes:
-        messages.print(f"{Path(base).name}: {note}")
-    return state.values
-
-
-def _summarise(report: Report) -> None:
+def summarise(report: Report) -> None:
     out.print(report.title(), style="bold")
+    for text in report.assumptions:
+        out.print(Text.assemble(("assumed ", "yellow"), text), soft_wrap=True)
     table = Table(box=None, show_header=False, padding=(0, 2))
-    for label, value in (headline(report) | stability_figures(report)).items():
+    for label, value in (headline(report) | further_figures(report)).items():
         table.add_row(label, value)
     out.print(table)
     for finding in report.findings:

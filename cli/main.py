@@ -9,11 +9,13 @@ from pydantic import ValidationError
 from .. import __version__
 from ..errors import RequestError, TangentscopeError
 from .audit import audit
-from .evaluate import evaluate, study
+from .evaluate import evaluate
 from .models import models
 from .options import messages
 from .reproduce import reproduce
 from .serve import serve, worker
+from .setups import SHARED_HELP
+from .studies import OWN_COMMANDS, command_for, study
 from .train import train
 
 BAD_INPUT = 2
@@ -21,10 +23,15 @@ BAD_INPUT = 2
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (serve, worker, train, evaluate, reproduce):
     app.command()(command)
-for command_with_fields in (audit, study):
-    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
-        command_with_fields
-    )
+_WITH_FIELDS = {"audit": audit, "study": study} | {name: command_for(name) for name in OWN_COMMANDS}
+for name, with_fields in _WITH_FIELDS.items():
+    for spelling in dict.fromkeys([name.replace("_", "-"), name]):
+        app.command(
+            spelling,
+            help=f"{with_fields.__doc__}{SHARED_HELP}",
+            hidden="_" in spelling,
+            context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+        )(with_fields)
 app.add_typer(models, name="models")
 
 

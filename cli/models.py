@@ -9,7 +9,7 @@ from rich.table import Table
 from ..errors import RequestError
 from ..models import catalog
 from ..models.header import read_header
-from ..models.task import PAPER_BANDWIDTH, Task
+from ..models.task import TrainedTask
 from ..solvers.registry import get_equation
 from ..storage import write_atomically
 from . import options
@@ -45,8 +45,8 @@ def import_model(
     name: Annotated[str, typer.Option(help="Its name in /models.")],
     equation: Annotated[str | None, typer.Option(help="A Flax file doesn't name it.")] = None,
     bandwidth: Annotated[
-        int, typer.Option(help="Modes that a Flax model was trained on.")
-    ] = PAPER_BANDWIDTH,
+        int | None, typer.Option(help="Modes that a Flax model was trained on; 16 by default.")
+    ] = None,
     force: options.Force = False,
     plugin: options.Plugins = None,
 ) -> None:
@@ -54,7 +54,7 @@ def import_model(
     from ..models.loading import import_flax, load_model
 
     options.import_plugins(plugin or [])
-    destination = options.writable(catalog.user_path(name), force)
+    destination = catalog.writable(catalog.user_path(name), force)
     if file.suffix == catalog.SUFFIX:
         load_model(file)
         own = read_header(file).task.equation
@@ -64,5 +64,7 @@ def import_model(
     elif equation is None:
         raise RequestError("a Flax checkpoint does not name its equation; give --equation")
     else:
-        import_flax(file, Task.standard(get_equation(equation), bandwidth=bandwidth), destination)
+        import_flax(
+            file, TrainedTask.standard(get_equation(equation), bandwidth=bandwidth), destination
+        )
     out.print(f"Imported {name} to {destination}", soft_wrap=True)

@@ -13,6 +13,22 @@ from ..errors import RequestError
 from ..plugins import import_plugins as import_plugins
 
 Equation = Annotated[str, typer.Argument(help="advection, burgers, allen_cahn, …")]
+OptionalEquation = Annotated[
+    str | None, typer.Argument(help="advection, burgers, allen_cahn, …; leave it out with --truth.")
+]
+Base = Annotated[
+    str | None, typer.Option(help="A named state, random, an uploaded state's id or a file.")
+]
+States = Annotated[
+    str | None, typer.Option(help="A test set: a count of random states, a stack's id or a file.")
+]
+Truth = Annotated[
+    str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own solver, as the truth.")
+]
+Endpoint = Annotated[
+    bool | None, typer.Option(help="Whether the file's last point repeats its first.")
+]
+Html = Annotated[Path | None, typer.Option(help="Write an offline report here.")]
 Device = Annotated[
     str | None,
     typer.Option(
@@ -39,14 +55,14 @@ out = Console(markup=False, highlight=False, emoji=False)
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def model_of(option: str | None) -> Any:
-    """What the library takes as `model`."""
+def model_of(option: str | None, device: str = "auto") -> Any:
+    """What the Python functions take as `model`."""
     if option is None or "=" not in option or Path(option).exists():
         return option
 
-    from ..models.user import subjects_from_specs
+    from ..models.offers import models_from_specs
 
-    return subjects_from_specs([option]).popitem()[1]
+    return models_from_specs([option], device).popitem()[1]
 
 
 def further_fields(arguments: list[str]) -> dict[str, Any]:
@@ -66,13 +82,6 @@ def further_fields(arguments: list[str]) -> dict[str, Any]:
         if fields[name] is None:
             raise RequestError(f"{flag} is not a known switch, and has no value; see --help")
     return fields
-
-
-def writable(path: Path, force: bool) -> Path:
-    if path.exists() and not force:
-        raise RequestError(f"{path} exists; choose another --name, or replace it with --force")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
 
 
 @contextmanager

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from ..errors import RequestError
-from ..solvers.registry import equations
 from ..storage import write_atomically
 from . import options
 
@@ -28,11 +27,11 @@ def reproduce(
     plugin: options.Plugins = None,
 ) -> None:
     """Compute the paper's figures as PNG, SVG and CSV, and test its claims."""
-    from ..diagnostics.claims import claims, claims_table
-    from ..diagnostics.experiments import Experiments
+    from ..paper.claims import claims, claims_table
+    from ..paper.experiments import Experiments
+    from ..paper.figures import FIGURES
     from ..plots import static
-    from ..plots.documents import Picture, reproduction_html
-    from ..plots.figures import FIGURES
+    from ..plots.documents import Embedded, render
 
     options.import_plugins(plugin or [])
     chosen = list(dict.fromkeys(name.upper().lstrip("0") for name in figure or FIGURES))
@@ -51,35 +50,37 @@ def reproduce(
             files = {"png": png, "svg": static.encode(drawn, "svg")}
             for suffix, content in (files | {"csv": sheet.table().to_csv().encode()}).items():
                 write_atomically(out / f"figure-{name:0>2}.{suffix}", content)
-            pictures.append(Picture.of(replace(sheet, title=f"Figure {name}. {sheet.title}"), png))
+            pictures.append(Embedded.of(replace(sheet, title=f"Figure {name}. {sheet.title}"), png))
         update(len(chosen), len(chosen))
     if figure:  # a whole run's report in the same folder stays as it is
         options.messages.print(f"Wrote figure {', '.join(chosen)} to {out}")
         return
     tested = claims(lab)
-    cards = {role: subject.card for role, subject in lab.subjects.items()}
+    cards = {role: each.card for role, each in lab.models.items()}
     used = {role: f"{card.name}, SHA-256 {card.sha256}" for role, card in cards.items()}
     write_atomically(out / "claims.csv", claims_table(tested).to_csv().encode())
-    write_atomically(out / "report.html", reproduction_html(pictures, tested, used).encode())
+    title = "The spectral audit, reproduced"
+    page = render("reproduction.html", title=title, pictures=pictures, claims=tested, models=used)
+    write_atomically(out / "report.html", page.encode())
     for claim in tested:
         options.out.print(f"{claim.verdict}  {claim.statement}: {claim.measured}", soft_wrap=True)
     options.messages.print(f"Wrote {out / 'report.html'}")
 
 
 def _by_role(specs: list[str], device: str) -> dict[str, Any]:
-    from ..models.loading import subject_of
+    from ..models.loading import model_of
 
     models = {}
     for spec in specs:
         role, _, source = ("", "", spec) if Path(spec).exists() else spec.rpartition("=")
         in_code = ":" in source and not Path(source).exists()
-        model = options.model_of(f"own-{role}={source}") if in_code else source
-        subject = subject_of(model, equations()[0], device)
-        if not (role := role or subject.card.equation or ""):
+        model = options.model_of(f"own-{role}={source}", device) if in_code else source
+        loaded = model_of(model, device)
+        if not (role := role or loaded.card.equation or ""):
             raise RequestError(
                 f"{source} does not name its equation; write --model burgers={source}"
             )
         if role in models:
             raise RequestError(f"two models are given for {role}; name a role, as in ROLE=MODEL")
-        models[role] = subject
+        models[role] = loaded
     return models

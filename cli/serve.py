@@ -27,6 +27,10 @@ Models = Annotated[
     list[str] | None,
     typer.Option("--model", metavar="NAME=MODULE:FACTORY", help="Offer a model of your own."),
 ]
+Truths = Annotated[
+    list[str] | None,
+    typer.Option("--truth", metavar="NAME=MODULE:FUNCTION", help="Offer a solver of your own."),
+]
 
 
 def serve(
@@ -37,17 +41,20 @@ def serve(
     device: options.Device = None,
     threads: options.Threads = None,
     model: Models = None,
+    truth: Truths = None,
     plugin: options.Plugins = None,
 ) -> None:
     """Serve the API and the dashboard; without --redis, also compute."""
     settings = _settings(redis_url=redis, device=device, threads=threads)
     import_plugins(plugin or [])
-    if model and settings.redis_url:
-        messages.print("With --redis, workers load the models: give each of them this --model.")
+    if (model or truth) and settings.redis_url:
+        messages.print(
+            "With --redis, workers load the models: give each of them --model and --truth."
+        )
     with _listen(host, port) as listener:
         from ..backend.app import create_app
 
-        app = create_app(settings, model or [], plugin or [])
+        app = create_app(settings, model or [], plugin or [], truth or [])
         if not (settings.token or listener.getsockname()[0].startswith(("127.", "::1"))):
             messages.print("Anyone who reaches this port can use it; set TANGENTSCOPE_TOKEN.")
         _run_until_signal(_serve(app, settings, listener, host, dashboard))
@@ -58,6 +65,7 @@ def worker(
     device: options.Device = None,
     threads: options.Threads = None,
     model: Models = None,
+    truth: Truths = None,
     plugin: options.Plugins = None,
     check: Annotated[
         bool, typer.Option("--check", help="Only test that a worker of this host is alive.")
@@ -80,7 +88,7 @@ def worker(
                 if socket.gethostname() not in [each.host for each in await records.workers()]:
                     raise RequestError("no worker of this host is reporting to Redis")
                 return
-            running = Worker(records, settings, model or [], plugin or [])
+            running = Worker(records, settings, model or [], plugin or [], truth or [])
             async with running.running():
                 print(f"Worker ready on {running.presence.device}.", flush=True)
                 await asyncio.Event().wait()

@@ -6,10 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ..models import catalog
-from ..models.task import PAPER_BANDWIDTH, Task
-from ..models.training.recipe import PRESETS, recipe_for
-from ..solvers.registry import get_equation
+from ..models.training.recipe import PRESETS
 from . import options
 from .options import messages
 
@@ -27,7 +24,7 @@ def train(
     batch: Annotated[int | None, typer.Option(help="Prompts in a step.")] = None,
     rate: Annotated[float | None, typer.Option(help="Peak learning rate.")] = None,
     operators: Annotated[int | None, typer.Option(help="Values of η in the data pool.")] = None,
-    bandwidth: Annotated[int, typer.Option(help="Modes in the training states.")] = PAPER_BANDWIDTH,
+    bandwidth: Annotated[int | None, typer.Option(help="Modes in the training states.")] = None,
     corruption: Annotated[
         float | None, typer.Option(help="Share of prompts whose demos come from another η.")
     ] = None,
@@ -40,11 +37,22 @@ def train(
 ) -> None:
     """Train a model. After an interruption, the same command resumes."""
     options.import_plugins(plugin or [])
-    chosen = get_equation(equation)
-    task = Task.standard(chosen, bandwidth=bandwidth)
-    recipe = recipe_for(
-        chosen,
+
+    import torch
+
+    from ..api.training import trainer_for
+
+    if threads:
+        torch.set_num_threads(threads)
+    trainer = trainer_for(
+        equation,
         preset,
+        name=name,
+        out=out,
+        force=force,
+        bandwidth=bandwidth,
+        device=device or "auto",
+        compiled=compiled,
         seed=seed,
         steps=steps,
         minutes=minutes,
@@ -53,18 +61,7 @@ def train(
         operators=operators,
         corruption=corruption,
     )
-    path = options.writable(
-        out or catalog.user_path(name or catalog.default_name(chosen.name)), force
-    )
-
-    import torch
-
-    from ..models.device import choose_device
-    from ..models.training.trainer import Trainer
-
-    if threads:
-        torch.set_num_threads(threads)
-    trainer = Trainer(task, recipe, path, choose_device(device or "auto"), compiled=compiled)
+    recipe = trainer.recipe
     if trainer.step:
         messages.print(f"Resuming at step {trainer.step}.")
     messages.print(f"Timing one step on {trainer.device.type}…")
@@ -79,4 +76,4 @@ def train(
     with options.progress("Training") as update, closing(trainer.run(half=half)) as run:
         for step in run:
             update(step, round(step / trainer.done), f"loss {trainer.loss:.5f}")
-    messages.print(f"Wrote {path}")
+    messages.print(f"Wrote {trainer.path}")

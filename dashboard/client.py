@@ -38,4 +38,12 @@ class Api:
         return Jacobians.model_validate(await self._post("jacobians", fields))
 
     async def _post(self, route: str, fields: Fields) -> Any:
-        return await self.call("POST", f"/{route}/{fields['equation']}", json=fields)
+        return await self.call("POST", path_of(route, fields), json=fields)
+
+
+def path_of(route: str, fields: Fields) -> str:
+    return (
+        f"/{route}/{fields['equation']}"
+        if route != "jobs" and "equation" in fields
+        else f"/{route}"
+    )

@@ -28,9 +28,15 @@ class EtaControls:
 
     def show(self) -> None:
         session = self._session
-        parameter, eta = session.equation.parameter, session.value("eta")
-        trained = session.card.trained_range if session.card else None
-        text = ", ".join(f"{value:.12g}" for value in np.ravel(eta))
+        eta, trained = session.value("eta"), session.card.trained_range if session.card else None
+        text = "" if eta is None else ", ".join(f"{value:.12g}" for value in np.ravel(eta))
+        told = any(card and card.takes_eta for card in (session.card, session.truth))
+        self.layout.visible = bool(session.equation or told)
+        if not session.equation:
+            self._typed.show(text, label="Second argument η")
+            self._scalar.visible = self._vector.visible = False
+            return
+        parameter = session.equation.parameter
         self._typed.show(text, label=f"Exact {parameter.name}")
         self._scalar.visible, self._vector.visible = not parameter.is_vector, parameter.is_vector
         if parameter.is_vector:
@@ -44,7 +50,7 @@ class EtaControls:
         low, high = (
             trained if trained and parameter.accepted[0] <= trained[0] else parameter.trained
         )
-        reach = np.clip(parameter.between(low, high, _PAST_THE_ENDS), *parameter.accepted)
+        reach = parameter.around(low, high, _PAST_THE_ENDS)
         digits = 3 if parameter.logarithmic else 6
         rounded = (float(f"{value:.{digits}g}") for value in reach)
         steps = self._slider.steps_with(eta, {*rounded, low, high})

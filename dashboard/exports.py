@@ -11,6 +11,8 @@ import panel as pn
 import panel_material_ui as pmui
 from pydantic_core import to_json, to_jsonable_python
 
+from ..diagnostics.request import MAX_JACOBIAN_VALUES
+from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.table import Table
 from ..errors import TangentscopeError
 from . import parts, snippets
@@ -78,16 +80,24 @@ class Exports:
         return to_json(shown.reply) if form == "json" else await self._arrays(shown)
 
     async def _arrays(self, shown: Shown) -> bytes:
-        reply = shown.reply
-        if isinstance(reply, Table):
-            trees = [{name: [row[name] for row in reply.rows] for name in reply.columns}]
-        else:
-            trees = to_jsonable_python(reply if isinstance(reply, list) else [reply])
-            for tree, call in zip(trees, shown.calls, strict=True):
+        replies = shown.reply if isinstance(shown.reply, list) else [shown.reply]
+        trees = {}
+        for position, reply, call in zip(
+            ("first", "second", "third"), replies, shown.calls, strict=False
+        ):
+            tree = to_jsonable_python(reply)
+            if isinstance(reply, StudyResult):
+                position, own = reply.study, {name: tree[name] for name in ("fields", "spectra")}
+                tree = _columns(reply.rows) | own
+            else:
                 fields = {k: v for k, v in call.fields.items() if k != "direction"}
-                tree["jacobian"] = (await self._session.api.jacobians(fields)).to_dict()
-                tree["request"] = to_json(tree["jacobian"].pop("request")).decode()
-        named = dict(zip(("first", "second"), trees, strict=True)) if trees[1:] else trees[0]
+                tree["request"] = to_json(tree.get("request", fields)).decode()
+                if np.size(tree.get("base") or tree["direction"]) <= MAX_JACOBIAN_VALUES:
+                    fields |= {"shown": tree["shown_state"]} if tree.get("per_state") else {}
+                    tree["jacobian"] = (await self._session.api.jacobians(fields)).to_dict()
+                    tree["request"] = to_json(tree["jacobian"].pop("request")).decode()
+            trees[position] = tree
+        named = trees if replies[1:] else tree
         file = io.BytesIO()
         np.savez_compressed(file, allow_pickle=False, **dict(_flattened(named)))
         return file.getvalue()
@@ -99,8 +109,16 @@ def _picture(shown: Shown, form: Any) -> bytes:
     return static.encode(static.draw(shown.sheet), form)
 
 
+def _columns(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    return {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
+
+
 def _flattened(tree: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """Numbers and text as arrays that need no pickle, named like map_model."""
+    if name.endswith("axes"):  # they may differ in length
+        tree = dict(zip("xyz", tree, strict=False))
+    elif name.endswith("per_state") and tree:
+        tree = _columns(tree)
     if isinstance(tree, dict):
         for key, value in tree.items():
             yield from _flattened(value, f"{name}_{key}".lstrip("_"))

@@ -9,23 +9,24 @@ import panel as pn
 from bokeh.events import Tap
 from bokeh.models import CustomJS
 
-from ..plots.charts import Chart, Curves, Heatmap, log_ticks
+from ..plots.charts import Chart, Curves, Heatmap, Picture, log_ticks
 from ..plots.elements import element, layers
 from . import parts
 
-OnColumn = Callable[[int], None]
+OnTap = Callable[[Chart, float, float], None]
 
 _CURVES_HEIGHT = 190
 _FONTS = {"title": "14px", "labels": "12px", "ticks": "11px", "legend": "11px", "cticks": "11px"}
 
 
 class LivePlot:
-    """`on_column` hears which column of a heatmap was clicked."""
+    """`on_tap` hears where a map or a picture was clicked."""
 
-    def __init__(self, on_column: OnColumn | None = None) -> None:
-        self._on_column = on_column
+    def __init__(self, on_tap: OnTap | None = None) -> None:
+        self._on_tap = on_tap
         self._shape: Any = None
         self._plot: Any = None
+        self._chart: Any = None
         self._pane = pn.pane.Bokeh(sizing_mode="stretch_width", margin=0)
         self._caption = parts.html(margin=(0, 8, 6, 8))
         self.layout = parts.column(self._pane, self._caption, styles={"min-width": "0"})
@@ -38,7 +39,8 @@ class LivePlot:
         if rebuilt := (shape := _shape(chart)) != self._shape:
             self._plot, self._shape = self._build(chart), shape
         self.figure.name = self.figure.title.text = chart.title
-        if isinstance(chart, Heatmap):
+        self._chart = chart
+        if not isinstance(chart, Curves):
             self._write_map(chart)
         else:
             self._write_curves(chart)
@@ -49,7 +51,7 @@ class LivePlot:
 
     def _build(self, chart: Chart) -> Any:
         look: dict[str, Any] = {"responsive": True, "fontsize": _FONTS, "active_tools": []}
-        if isinstance(chart, Heatmap):
+        if not isinstance(chart, Curves):
             look |= {
                 "colorbar_position": "bottom",
                 "colorbar_opts": {"height": 8, "padding": 4},
@@ -61,24 +63,30 @@ class LivePlot:
         built = element(chart).opts(frame_height=_CURVES_HEIGHT, backend="bokeh", **look)
         plot = hv.renderer("bokeh").get_plot(built)
         figure = plot.state
-        wanted = ("HoverTool",) if isinstance(chart, Heatmap) else ("BoxZoomTool", "ResetTool")
+        wanted = ("BoxZoomTool", "ResetTool") if isinstance(chart, Curves) else ("HoverTool",)
         figure.tools = [tool for tool in figure.tools if type(tool).__name__ in wanted]
         figure.output_backend = "canvas"  # WebGL is slower for plots this small
         figure.toolbar.update(logo=None, autohide=True)
         figure.update(sizing_mode="stretch_width", toolbar_inner=True, height=None, min_height=0)
         for legend in figure.legend:
             legend.update(padding=0, margin=2, spacing=0, location="top_left")
-        if isinstance(chart, Heatmap):
+        if not isinstance(chart, Curves):
             figure.update(toolbar_location=None, frame_height=280)
             square = "if (cb_obj.inner_width > 0) cb_obj.frame_height = cb_obj.inner_width"
             figure.js_on_change("inner_width", CustomJS(code=square))
-            if on_column := self._on_column:
-                figure.on_event(Tap, lambda tap: _column_at(tap, chart.modes, on_column))
+            if on_tap := self._on_tap:
+                figure.on_event(Tap, lambda tap: on_tap(self._chart, tap.x, tap.y))
         return plot
 
-    def _write_map(self, chart: Heatmap) -> None:
-        handles = self._plot.handles
-        handles["source"].data.update(image=[chart.values.copy()])
+    def _write_map(self, chart: Heatmap | Picture) -> None:
+        handles, placed = self._plot.handles, {}
+        if isinstance(chart, Picture):  # a run that is filling in grows along its time axis
+            left, right, first, last = chart.extent
+            placed = {"x": [left], "y": [first], "dw": [right - left], "dh": [last - first]}
+            start, end = (last, first) if chart.is_matrix else (first, last)
+            self.figure.x_range.update(start=left, end=right)
+            self.figure.y_range.update(start=start, end=end)
+        handles["source"].data.update(image=[chart.values.copy()], **placed)
         low, high = chart.colour_limits
         handles["color_mapper"].update(low=low, high=high)
 
@@ -103,14 +111,14 @@ class LivePlot:
 
 
 class PlotGrid:
-    def __init__(self, columns: int | None = None, on_column: OnColumn | None = None) -> None:
+    def __init__(self, columns: int | None = None, on_tap: OnTap | None = None) -> None:
         self._plots: list[LivePlot] = []
-        self._on_column = on_column
+        self._on_tap = on_tap
         self.layout = parts.grid(columns=columns)
 
     def show(self, charts: Sequence[Chart]) -> None:
         del self._plots[len(charts) :]
-        self._plots += [LivePlot(self._on_column) for _ in charts[len(self._plots) :]]
+        self._plots += [LivePlot(self._on_tap) for _ in charts[len(self._plots) :]]
         for plot, chart in zip(self._plots, charts, strict=True):
             plot.show(chart)
         if len(self.layout) != len(charts):
@@ -121,10 +129,7 @@ def _shape(chart: Chart) -> Any:
     """What cannot be rewritten in a figure that is already built."""
     if isinstance(chart, Heatmap):
         return chart.modes, chart.signed
+    if isinstance(chart, Picture):
+        return chart.x_label, chart.y_label, chart.colour_map, chart.is_matrix
     series = [(s.entry, s.colour, s.style, s.spread is None) for s in chart.series]
     return series, chart.band, chart.log_x, chart.log_y, chart.x_label, chart.y_label
-
-
-def _column_at(tap: Any, modes: int, on_column: OnColumn) -> None:
-    if all(0.5 <= at < modes + 0.5 for at in (tap.x, tap.y)):
-        on_column(int(2 * (tap.x - 0.5)))

@@ -24,12 +24,14 @@ from .views.compare import Compare
 from .views.explore import Explore
 from .views.own_state import OwnState
 from .views.probe import Probe
+from .views.rollout import Rollout
 from .views.studies import Studies
 from .views.tour import Tour
 from .views.view import View
 
 VIEWS: dict[str, type[View]] = {
     "explore": Explore,
+    "rollout": Rollout,
     "probe": Probe,
     "compare": Compare,
     "studies": Studies,

@@ -8,11 +8,12 @@ from urllib.parse import parse_qsl, urlencode
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..diagnostics.request import MAX_CONTEXTS, AuditRequest
-from ..diagnostics.study_plan import StudyName
+from ..diagnostics.studies.request import StudyName
 from ..errors import RequestError
 from .client import Fields
 
 FIRST_EQUATION = "burgers"
+MAX_STEPS = 2000
 _NUMBER = r"-?\d{1,3}(\.\d{1,6})?"
 
 
@@ -21,15 +22,18 @@ class Look(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    view: Literal["explore", "probe", "compare", "studies", "tour", "state"] = "explore"
+    view: Literal["explore", "rollout", "probe", "compare", "studies", "tour", "state"] = "explore"
     theme: Literal["default", "dark"] = "default"
     log_gains: bool = False
     magnify: bool = False
     shown_demos: int | None = Field(None, ge=1)
     # A wave, or the values of a drawing.
     probe: str = Field(
-        "sin 3", pattern=rf"^((cos|sin) [1-9]\d?\d?|({_NUMBER},){{3,200}}{_NUMBER})$"
+        "sin 3", pattern=rf"^((cos|sin|column) [1-9]\d{{0,3}}|({_NUMBER},){{3,200}}{_NUMBER})$"
     )
+    channel: int = Field(0, ge=0)
+    steps: int | None = Field(None, ge=1, le=MAX_STEPS)
+    frame: int | None = Field(None, ge=0)
     other: str | None = None
     study: StudyName = "eta"
     prompts: int = Field(5, ge=1, le=MAX_CONTEXTS)
@@ -47,7 +51,8 @@ class Selection:
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         fields = {k: v for k, v in values.items() if k not in Look.model_fields}
-        request = AuditRequest.parse(fields.get("equation") or FIRST_EQUATION, fields)
+        usual = None if fields.get("truth") else FIRST_EQUATION
+        request = AuditRequest.parse(fields.get("equation") or usual, fields)
         chosen = {k: v for k, v in values.items() if k in Look.model_fields and v is not None}
         try:
             return cls(request.model_dump(exclude_defaults=True), Look(**chosen))

@@ -6,35 +6,45 @@ from typing import Any
 
 import panel as pn
 
-from ..diagnostics.request import MODE_FIELDS, AuditRequest, defaults
-from ..errors import RequestError
-from ..formats import store
-from ..models.card import ModelCard, NoOptions
-from ..models.task import PAPER_POINTS
+from ..core.grid import Grid
+from ..diagnostics.defaults import MODE_FIELDS, defaults
+from ..diagnostics.request import AuditRequest
+from ..errors import RequestError, TangentscopeError
+from ..formats.store import StoredState
+from ..models.architectures import Options
+from ..models.card import ModelCard
 from ..solvers.equation import Equation
 from ..solvers.fourier import highest_mode
 from ..solvers.registry import get_equation
 from .client import Api
 from .selection import Selection
 
-_OF_THE_EQUATION = ("model", "eta", "other", "bandwidth", "n", "horizon", "shown_demos")
+_OF_THE_EQUATION = ("model", "eta", "other", "bandwidth", "n", "horizon", "length", "shown_demos")
+_OF_THE_GRID = ("modes", "max_mode", "basis", "channels", "channel", "probe", "steps", "frame")
 
 
 class Session:
     def __init__(self, api: Api, selection: Selection) -> None:
         self.api, self.selection = api, selection
         self.cards: dict[str, ModelCard] = {}
-        self.state_names: dict[str, str] = {}
+        self.truths: dict[str, ModelCard] = {}
+        self.stored: dict[str, StoredState] = {}
         self.announce: Callable[[], None] = lambda: None
         self.on_problem: Callable[[str], None] = lambda text: None
         self._document = pn.state.curdoc
+        self._grid: tuple[Any, Grid] | None = None
 
     async def read_catalog(self) -> bool:
-        """Whether the models or the stored states have changed."""
-        cards = {m["name"]: ModelCard(**m) for m in await self.api.call("GET", "/models")}
-        names = {state["id"]: state["name"] for state in await self.api.call("GET", "/states")}
-        changed = (cards, names) != (self.cards, self.state_names)
-        self.cards, self.state_names = cards, names
+        """Whether the models, the users' solvers or the stored states have changed."""
+        cards, truths = [
+            {card["name"]: ModelCard(**card) for card in await self.api.call("GET", path)}
+            for path in ("/models", "/truths")
+        ]
+        stored = {
+            state["id"]: StoredState(**state) for state in await self.api.call("GET", "/states")
+        }
+        changed = (cards, truths, stored) != (self.cards, self.truths, self.stored)
+        self.cards, self.truths, self.stored = cards, truths, stored
         return changed
 
     @property
@@ -44,38 +54,61 @@ class Session:
         return context is None or context.destroyed
 
     @property
-    def equation(self) -> Equation[Any]:
-        return get_equation(self.selection.fields["equation"])
+    def equation(self) -> Equation[Any] | None:
+        """None where the truth is a user's solver."""
+        name = self.selection.fields.get("equation")
+        return get_equation(name) if name else None
 
     @property
     def card(self) -> ModelCard | None:
-        return self.cards.get(self.selection.fields.get("model", self.equation.name))
+        fields = self.selection.fields
+        return self.cards.get(fields.get("model", fields.get("equation")))
 
     @property
-    def points(self) -> int:
-        return (self.card and self.card.n) or self.selection.fields.get("n", PAPER_POINTS)
+    def truth(self) -> ModelCard | None:
+        return self.truths.get(self.selection.fields.get("truth", ""))
 
     @property
-    def options(self) -> type[NoOptions]:
-        return self.card.options if self.card else NoOptions
+    def grid(self) -> Grid:
+        """That of the audit, or the nearest guess while the choices do not fit together."""
+        fields, card = self.selection.fields, self.card
+        if not self._grid or self._grid[0] != (fields, card):
+            usual = (self.equation or Equation).default_grid
+            grid = Grid((card and card.n) or usual.shape, channels=card and card.channels)
+            with suppress(TangentscopeError):
+                sized = {name: value for name, value in fields.items() if name not in MODE_FIELDS}
+                grid = (
+                    AuditRequest.parse(None, sized).resolve(card, self.truth).grid if card else grid
+                )
+            self._grid = (fields, card), grid
+        return self._grid[1]
+
+    @property
+    def options(self) -> type[Options]:
+        return self.card.options if self.card else Options
 
     def models(self) -> list[str]:
-        return [c.name for c in self.cards.values() if c.equation in (None, self.equation.name)]
+        own = self.selection.fields.get("equation")
+        return [card.name for card in self.cards.values() if card.equation in (None, own)]
+
+    def fits(self, stored: StoredState) -> bool:
+        """A user's solver may be for any grid."""
+        return not self.equation or len(stored.shape) == len(self.equation.default_grid.state_shape)
 
     def value(self, name: str) -> Any:
         """What a control shows: the choice, or else the default."""
-        equation = self.equation
-        values = dict(AuditRequest(equation=equation.name, model=equation.name))
-        values |= dict(self.options()) | defaults(equation, self.card, self.points)
-        return (values | self.selection.fields | dict(self.selection.look))[name]
+        fields = self.selection.fields
+        values = dict(AuditRequest(model=fields.get("equation"))) | dict(self.options())
+        values |= defaults(self.equation, self.card, self.grid)
+        return (values | fields | dict(self.selection.look))[name]
 
     def change(self, **changes: Any) -> None:
         """Another equation or model also drops the choices that cannot hold for it."""
         values = self.selection.values()
         if "equation" in changes:
-            values = {k: v for k, v in values.items() if k not in _OF_THE_EQUATION}
-            if not (store.is_id(base := str(values.get("base"))) or base == "random"):
-                values.pop("base", None)
+            values = self._for_another(values, changes["equation"])
+        if changes.keys() & {"base", "states"}:
+            values |= dict.fromkeys(("base", "states", "shown"))
         if changes.keys() & {"equation", "model", "base"}:
             values.pop("lesson", None)
         try:
@@ -87,6 +120,21 @@ class Session:
             self.fit_to_model()
         self.announce()
 
+    def _for_another(self, values: dict[str, Any], name: str | None) -> dict[str, Any]:
+        axes = len(get_equation(name).default_grid.state_shape) if name else None
+        same_axes = self.equation and axes == len(self.grid.state_shape)
+        dropped = ("truth", *_OF_THE_EQUATION, *(() if same_axes else _OF_THE_GRID))
+        values = {field: value for field, value in values.items() if field not in dropped}
+        for field in ("base", "states"):
+            source = values.get(field)
+            if not (
+                source == "random"
+                or isinstance(source, int)
+                or (source in self.stored and same_axes)
+            ):
+                values |= {field: None, "shown": None}
+        return values
+
     def fit_to_model(self) -> None:
         values = self.selection.values()
         if not self.card and self.models():
@@ -94,7 +142,7 @@ class Session:
         if not (card := self.card):
             return
         limits = {"demos": card.max_demos}
-        limits |= dict.fromkeys(MODE_FIELDS, highest_mode(self.points))
+        limits |= dict.fromkeys(MODE_FIELDS, highest_mode(min(self.grid.shape)))
         values |= {name: min(values[name], limits[name]) for name in limits.keys() & values}
         values |= dict.fromkeys(self._foreign_fields())
         if "noise_on" in card.options.model_fields and not values.get("corruption"):

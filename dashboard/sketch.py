@@ -8,9 +8,9 @@ import panel as pn
 from bokeh.models import ColumnDataSource, FreehandDrawTool, Range1d
 from bokeh.plotting import figure
 
+from ..core.arrays import State
 from ..plots.charts import OTHER
 from ..solvers import fourier
-from ..solvers.arrays import State
 from . import parts
 
 POINTS = 64

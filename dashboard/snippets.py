@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from ..models.card import ModelCard
+from .client import path_of
 from .views.view import Call
 
 
@@ -12,9 +13,11 @@ def curl(calls: Sequence[Call], origin: str, *, guarded: bool) -> str:
     token = ' -H "Authorization: Bearer $TANGENTSCOPE_TOKEN"' if guarded else ""
     lines = []
     for call in calls:
-        fields = dict(call.fields)
-        path = "jobs" if call.route == "jobs" else f"{call.route}/{fields.pop('equation')}"
-        url, body = shlex.quote(f"{origin}/{path}"), shlex.quote(json.dumps(fields))
+        fields = {k: v for k, v in call.fields.items() if k != "equation" or call.route == "jobs"}
+        url, body = (
+            shlex.quote(origin + path_of(call.route, call.fields)),
+            shlex.quote(json.dumps(fields)),
+        )
         lines.append(f"curl {url}{token} -H 'Content-Type: application/json' -d {body}")
     return "\n".join(lines)
 
@@ -28,6 +31,8 @@ def python(calls: Sequence[Call], cards: dict[str, ModelCard]) -> str:
         for name in fields.get("models", [fields.get("model")]):
             if name in cards and cards[name].source == "code":
                 lines.append(f"# {name} is code: pass the model itself in place of its name")
+        if name := fields.get("truth"):
+            lines.append(f"# {name} is code: pass the solver itself in place of its name")
         function, then = ("study", ".to_csv()") if call.route == "jobs" else (call.route, "")
         lines.append(f"print(tangentscope.{function}({', '.join(arguments)}){then})")
     return "\n".join(lines)

@@ -1,128 +1,192 @@
-"""One audit: prompts, the model's and the true Jacobian, then the report."""
+"""One audit: each state under each prompt, and the report that sums them up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Matrix, State, ratio
+from ..core.history import Chain
+from ..core.operator import Operator, Tangent, check_dense
+from ..core.scaling import ScaledTangent
+from ..core.trees import Moments, Tree
 from ..models.prompts import Prompt
-from ..models.subject import Subject, Tangent
-from ..solvers import fourier
-from ..solvers.arrays import Matrix
-from ..solvers.registry import get_equation
 from . import spectral
-from .budget import budget_sections
-from .findings import findings
-from .report import Finding, Report, plain
-from .request import ResolvedRequest
-from .spectral import Tree, combine
-from .stability import stability
-from .truth import true_linearization
-
-# Report sections that an architecture brings with it.
-_OWN_SECTIONS = {"richardson": budget_sections}
+from .comparison import Comparison, Probes, TrueSide
+from .findings import Evidence, findings
+from .mismatch import find_mismatches
+from .report import Metrics, Report, Response, plain
+from .setup import Setup
+from .stability import response, stability
+from .verdict import GOOD
 
 
 @dataclass
-class Audit:
-    request: ResolvedRequest
-    subject: Subject
+class _StateAudit:
+    """One state under every prompt. Only the first prompt's tangents are kept."""
 
-    def __post_init__(self) -> None:
-        request, card = self.request, self.subject.card
-        self.options = card.options.model_validate(request.model_extra)
-        self.base = request.base_state(card)
-        self.equation = get_equation(request.equation)
-        self.truth = true_linearization(
-            self.equation, self.base.values, request.eta, request.horizon
-        )
+    index: int
+    first: Comparison
+    operator: Operator
+    results: Moments = field(default_factory=Moments)
 
-    def contexts(self) -> Iterator[tuple[Prompt, Tangent]]:
-        request = self.request
-        maker = request.prompt_maker(self.subject.card)
-        for seed in range(request.seed, request.seed + request.contexts):
-            if self.subject.card.uses_prompt:
-                prompt = maker.prompt(
-                    request.eta,
-                    request.demos,
-                    seed,
-                    level=request.corruption,
-                    kind=request.corruption_kind,
-                    noise_on_inputs=getattr(self.options, "noise_on", None) == "source",
-                )
-            else:
-                prompt = Prompt(*np.empty((4, 0, request.n)))
-            yield prompt, self.subject.prompted(prompt, self.options, request.eta)(self.base.values)
 
-    def jacobians(self) -> tuple[Matrix, Matrix]:
-        """The model's, for the first prompt, and the true one."""
-        return next(self.contexts())[1].jacobian, self.truth.jacobian
-
-    def compare(self, tangent: Tangent) -> Tree:
-        request, truth = self.request, self.truth
-        result = spectral.compare(tangent.jacobian, truth.jacobian, request.modes, request.max_mode)
-        error = spectral.relative_error(tangent.prediction, truth.state)
-        result["metrics"]["prediction_error"] = error
-        return result
-
-    def own_sections(self, prompts: list[Prompt]) -> tuple[dict[str, Any], list[Finding]]:
-        if not (build := _OWN_SECTIONS.get(self.subject.card.architecture)):
-            return {}, []
-        eta, state = self.request.eta, self.base.values
-        return build(self.subject, self.options, prompts, eta, state, self.truth.state)
-
-    def report(self) -> Report:
-        request, card = self.request, self.subject.card
-        prompts: list[Prompt] = []
-        tangents: list[Tangent] = []
-        results: list[Tree] = []
-        for prompt, tangent in self.contexts():
-            results.append(self.compare(tangent))
-            if prompts:  # only the first matrices are reported, so memory stays flat
-                tangent, results[-1]["map"] = replace(tangent, jacobian=np.empty(0)), None
-            prompts.append(prompt)
-            tangents.append(tangent)
-        first = tangents[0]
-        sections, own_findings = self.own_sections(prompts)
-        own_findings += [
-            Finding(code="state_resampled", severity="info", text=note) for note in self.base.notes
-        ]
+def audit(setup: Setup) -> Report:
+    with setup.running():
+        request, card = setup.request, setup.model.card
+        prompts = [setup.prompt(seed) for seed in setup.seeds]
+        overall, evidence, per_state = Moments(), Evidence(card, setup.spectrum.bandwidth()), []
+        shown = None
+        for one in _audit_states(setup, prompts, overall, evidence):
+            per_state.append(_metrics(one.results.mean))
+            if shown is None or one.index == request.shown or _is_worse(one, shown, request.shown):
+                shown = one
+        assert shown
+        means, first = overall.mean, shown.first
+        evidence.causes = means["causes"]
+        state, true = first.truth.state, first.true.output
+        error = means["metrics"]["tangent_error"]
+        mismatches = find_mismatches(setup, shown.operator, state, error) if error >= GOOD else []
         parts = {
             "request": request,
             "model": dict(card),
-            "x": fourier.grid(request.n),
-            "base": self.base.values,
-            "prediction": {"model": first.prediction, "true": self.truth.state},
+            "assumptions": setup.assumptions,
+            "metrics": _metrics(means),
+            # Every state gets the same random directions, so their errors do not average out.
+            "uncertainty": None if first.probes.dense else means["uncertainty"],
+            "setup_mismatch": asdict(mismatches[0]) if mismatches else None,
             "findings": [],
-            "stability": stability(first.jacobian, self.truth.jacobian, request.modes),
-            "differentiation": vars(first) | {"jacobian": None, "prediction": None},
-            "truth_error": self.truth.error,
+            "differentiation": asdict(first.step.derivation),
+            "truth_differentiation": asdict(first.truth.step.derivation) if request.truth else None,
+            "truth_error": evidence.truth_error,
             "prompt": {"u": prompts[0].u, "v": prompts[0].v} if card.uses_prompt else None,
+            **_shown_state(setup, shown),
+            **setup.model.report_sections(prompts, setup.options, request.eta, state, true),
         }
-        report = Report(**plain(parts | _over_prompts(results, request) | sections))
-        return report.model_copy(
-            update={"findings": findings(report, card, tangents, own_findings)}
+    if request.states is not None:
+        rows = [Metrics(**plain(metrics)).flat() for metrics in per_state]
+        parts |= {"per_state": rows, "shown_state": shown.index}
+    if len(per_state) * request.contexts > 1:  # undefined for a model that takes no prompt
+        spread = overall.deviation
+        parts["spread"] = {
+            "metrics": spread["metrics"],
+            "gains": spread["gains"] | {"k": parts["gains"]["k"]},
+        }
+    report = Report(**plain(parts))
+    evidence.mismatches, evidence.notes = mismatches, setup.sample.notes
+    return report.model_copy(update={"findings": findings(report, evidence)})
+
+
+def comparisons(setup: Setup, prompt: Prompt) -> Iterator[Comparison]:
+    """Each state under one prompt."""
+    probes, operator = Probes(setup), setup.operator(prompt)
+    for state in setup.states():
+        yield Comparison(probes, TrueSide.at(setup, state, probes.dense), operator)
+
+
+def tangents(setup: Setup) -> tuple[Tangent, Tangent]:
+    """The model's and the true one, for the first prompt, at the shown state or else the first."""
+    lead = setup.lead(setup.sample[setup.request.shown or 0] / setup.unit)
+    model = setup.operator(setup.prompt(setup.request.seed)).linearize(lead.to_model.output)
+    true = setup.truth.linearize(lead.to_truth.output)
+    if not lead.frames:
+        return model, true
+    return Chain([lead.to_model, model]), Chain([lead.to_truth, true])
+
+
+def jacobians(setup: Setup) -> tuple[Matrix, Matrix]:
+    check_dense(setup.grid.size)
+    with setup.running():
+        sides = tangents(setup)
+        model, true = (
+            ScaledTangent(s, 1 / setup.unit) if setup.grid.channels else s for s in sides
         )
+        return model.dense().copy(), true.dense().copy()
 
 
-def _over_prompts(results: list[Tree], request: ResolvedRequest) -> Tree:
-    def reduced(part: str, reduce: Any = spectral.mean) -> Any:
-        return combine([result[part] for result in results], reduce)
+def jvp(setup: Setup, direction: State) -> Response:
+    with setup.running():
+        return Response(**plain(response(*tangents(setup), direction / setup.unit, setup.unit)))
 
-    gain_modes = {"k": np.arange(1, request.max_mode + 1)}
-    angles = np.array([result["phase"]["error"] for result in results])
-    phase = {"k": np.arange(1, request.modes + 1), "error": spectral.mean_angle(angles)}
-    summary = {
-        "map": results[0]["map"],
-        "gains": reduced("gains") | gain_modes,
-        "phase": reduced("phase") | phase,
-        "metrics": reduced("metrics")
-        | {"trusted_modes": spectral.trusted_modes(reduced("distrust"))},
+
+def _audit_states(
+    setup: Setup, prompts: list[Prompt], overall: Moments, evidence: Evidence
+) -> Iterator[_StateAudit]:
+    probes = Probes(setup)
+    # A test set reuses each encoded prompt; a single state lets go of it at once.
+    operators: Any = map(setup.operator, prompts)
+    operators = list(operators) if len(setup.sample) > 1 else operators
+    for index, state in enumerate(setup.states()):
+        truth, one = TrueSide.at(setup, state, probes.dense), None
+        for operator in operators:
+            comparison = Comparison(probes, truth, operator)
+            one = one or _StateAudit(index, comparison, operator)
+            measured = _measure(comparison)
+            one.results.add(measured)
+            overall.add(measured)
+            evidence.add(comparison.step.derivation, truth.step.derivation)
+        assert one
+        yield one
+
+
+def _measure(comparison: Comparison) -> Tree:
+    blocks, mapped = comparison.blocks, comparison.probes.mapped
+    angle = blocks.over_shells(mapped, blocks.angle)
+    return {
+        "metrics": comparison.metrics(),
+        "gains": comparison.gains(),
+        # Errors near +π and −π are close to each other, and must not cancel in a mean.
+        "angle": {"sin": np.sin(angle), "cos": np.cos(angle)},
+        "block_error": blocks.over_shells(mapped, blocks.error),
+        "distrust": comparison.distrust,
+        "causes": comparison.causes(),
+        "uncertainty": {
+            "tangent_error": comparison.tangent_error[1],
+            "excess_growth": comparison.excess_growth[1],
+        },
     }
-    if len(results) > 1:
-        summary["spread"] = {
-            "metrics": reduced("metrics", spectral.deviation),
-            "gains": reduced("gains", spectral.deviation) | gain_modes,
-        }
-    return summary
+
+
+def _metrics(means: Tree) -> Tree:
+    return dict(means["metrics"], trusted_modes=spectral.trusted_modes(means["distrust"]))
+
+
+def _is_worse(one: _StateAudit, other: _StateAudit, chosen: int | None) -> bool:
+    own, others = (each.results.mean["metrics"]["tangent_error"] for each in (one, other))
+    return chosen is None and (own > others or np.isnan(others) > np.isnan(own))
+
+
+def _shown_state(setup: Setup, shown: _StateAudit) -> Tree:
+    first, means, unit, grid = shown.first, shown.results.mean, setup.unit, setup.grid
+    mapped, (model, true) = first.probes.mapped, first.maps
+    sections = {
+        "x": setup.axes[0],
+        "axes": [axis.tolist() for axis in setup.axes],
+        "base": first.truth.state * unit,
+        "prediction": {"model": first.model.output * unit, "true": first.true.output * unit},
+        "gains": means["gains"] | {"k": np.arange(1, first.probes.plotted.radius + 1)},
+        "map": {
+            "model": model,
+            "true": true,
+            "error": ratio(abs(model - true), np.linalg.norm(true)),
+        },
+        "phase": {
+            "k": np.arange(1, mapped.radius + 1),
+            "error": np.arctan2(means["angle"]["sin"], means["angle"]["cos"]),
+            "block_error": means["block_error"],
+        },
+        "columns": {
+            "wave": mapped.waves,
+            "channel": mapped.channel,
+            "is_sine": mapped.is_sine,
+            "gain": {side: first.sizes[side][mapped.indices] for side in ("model", "true")},
+            "error": first.sizes["error"][mapped.indices],
+            "phase_error": np.repeat(first.blocks.angle, mapped.block),
+            "weight": first.probes.weights[mapped.indices],
+        },
+        "stability": stability(first, unit),
+    }
+    if grid.channels and setup.request.basis != "pod":
+        sections["channels"] = spectral.channel_blocks(mapped, first.maps) | {"rms": unit.ravel()}
+    return sections

@@ -1,16 +1,16 @@
-"""A model's mean errors on random queries, under the protocol of the published results."""
+"""A model's mean errors on random queries, over the range of η that it was made for."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..models.subject import Subject
-from ..solvers.arrays import Eta
+from ..core.arrays import Eta
 from ..solvers.equation import Equation
-from ..solvers.registry import get_equation
+from .comparison import Comparison, Probes, TrueSide
 from .request import ResolvedRequest
-from .spectral import project, relative_error
+from .setup import Setup
 from .table import Row, Table
 
 # Map errors from github.com/gaozhiweiPHD/ICON-Spectral-Audit (CC BY 4.0), by η, and their
@@ -24,53 +24,61 @@ PUBLISHED_CAVEAT = (
     "The published errors use one query for each η and the authors' own solver, so this "
     "compares protocols and not identical samples."
 )
+_ERRORS = ("map_error", "prediction_error", "tangent_error")
 
 
-def evaluated_etas(equation: Equation[Any]) -> list[Eta]:
+def evaluated_etas(
+    equation: Equation[Any], trained: tuple[float, float] | None = None
+) -> list[Eta]:
     parameter = equation.parameter
+    low, high = trained or parameter.trained
     if parameter.is_vector:
         shape = (5, np.size(parameter.default))
-        drawn = np.random.default_rng(0).uniform(*parameter.trained, shape).round(2)
-        return [tuple(z) for z in drawn.tolist()]
-    return list(parameter.evaluated or np.linspace(*parameter.trained, 5).round(12).tolist())
+        return [
+            tuple(z) for z in np.random.default_rng(0).uniform(low, high, shape).round(2).tolist()
+        ]
+    if (low, high) == parameter.trained:
+        return list(parameter.evaluated or np.linspace(low, high, 5).round(12).tolist())
+    spaced = parameter.between(low, high, np.linspace(0, 1, 5))
+    return list(dict.fromkeys(float(f"{eta:.6g}") for eta in spaced))
 
 
 def evaluate(
-    request: ResolvedRequest,
-    subject: Subject,
-    *,
-    prompts: int,
-    queries: int,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    setup: Setup, *, prompts: int, queries: int, on_progress: Callable[[int, int], None]
 ) -> Table:
     """Every prompt meets every query at each η; no two values of η share either."""
-    equation, card = get_equation(request.equation), subject.card
-    maker, options = request.prompt_maker(card), card.options.model_validate(request.model_extra)
-    etas = evaluated_etas(equation)
-    published = PUBLISHED.get(equation.name, ((None,) * len(etas),))[0]
+    assert (equation := setup.equation)
+    request, card = setup.request, setup.model.card
+    etas = evaluated_etas(equation, card.trained_range)
+    is_published = etas == evaluated_etas(equation) and _is_standard(request, equation)
+    published = PUBLISHED.get(equation.name) if is_published else None
     rows: list[Row] = []
     for index, eta in enumerate(etas):
-        first_seed = request.seed + index * prompts
-        states = maker.queries(first_seed, queries)
-        truths = [equation.linearize(state, eta, request.horizon) for state in states]
+        equation.check(eta)
+        seed = request.seed + index * prompts
+        changes = {"eta": eta, "states": queries, "base": None, "seed": seed, "base_seed": seed}
+        at_eta = replace(setup, request=request.model_copy(update=changes | {"contexts": prompts}))
         errors = []
-        for offset in range(prompts):
-            prompt = maker.prompt(eta, request.demos, first_seed + offset)
-            linearize = subject.prompted(prompt, options, eta)
-            for tangent, truth in zip(map(linearize, states), truths, strict=True):
-                maps = (project(side.jacobian, request.modes) for side in (tangent, truth))
-                errors.append(
-                    (relative_error(*maps), relative_error(tangent.prediction, truth.state))
-                )
-            on_progress(index * prompts + offset + 1, len(etas) * prompts)
-        map_error, prediction_error = np.mean(errors, axis=0)
+        with at_eta.running():
+            probes = Probes(at_eta)
+            truths = [TrueSide.at(at_eta, state, probes.dense) for state in at_eta.states()]
+            for done, seed in enumerate(at_eta.seeds, 1):
+                operator = at_eta.operator(at_eta.prompt(seed))
+                errors += [Comparison(probes, truth, operator).errors() for truth in truths]
+                total = len(at_eta.seeds)
+                on_progress(index * total + done, len(etas) * total)
+        means = {name: np.mean([each[name] for each in errors]) for name in _ERRORS}
+        label = ",".join(map(str, eta)) if isinstance(eta, tuple) else eta
         rows.append(
-            {
-                "eta": ",".join(map(str, eta)) if isinstance(eta, tuple) else eta,
-                "map_error": map_error,
-                "prediction_error": prediction_error,
-                "published_map_error": published[index],
-            }
+            {"eta": label, **means, "published_map_error": published and published[0][index]}
         )
     table: Table = Table.of(rows)
     return table
+
+
+def _is_standard(request: ResolvedRequest, equation: Equation[Any]) -> bool:
+    own = request.grid, request.horizon, request.bandwidth, request.modes, request.demos
+    usual = equation.default_grid, equation.horizon, equation.default_bandwidth, 16, 5
+    return (
+        own == usual and request.basis == "fourier" and not (request.corruption or request.prompt)
+    )

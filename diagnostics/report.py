@@ -1,19 +1,25 @@
 """What an audit finds: one report for REST, Python, the command line and the dashboard."""
 
 import math
-from typing import Any, Generic, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..models.subject import Method
+from ..core.operator import Method
 from .request import ResolvedRequest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 T = TypeVar("T")
 
 Number: TypeAlias = float | None
 Curve: TypeAlias = list[float | None]
-Grid: TypeAlias = list[list[float | None]]
+Rows: TypeAlias = list[list[float | None]]
+# Lists nested like the axes of a state, or of a stack of states.
+Values: TypeAlias = list[Any]
 
 
 def plain(value: Any) -> Any:
@@ -23,6 +29,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         finite = np.isfinite(value)
         return (value if finite.all() else np.where(finite, value, np.array(None))).tolist()
+    if isinstance(value, np.integer):
+        return int(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     return value
@@ -62,11 +70,11 @@ class Gains(Section):
 
 
 class Maps(Section):
-    """Rows are outputs and columns inputs, both ordered cos 1, sin 1, cos 2, …"""
+    """Rows are outputs and columns inputs, both in the order of the report's `columns`."""
 
-    model: Grid
-    true: Grid
-    error: Grid = Field(description="|model − true| over the true map's Frobenius norm")
+    model: Rows
+    true: Rows
+    error: Rows = Field(description="|model − true| over the true map's Frobenius norm")
 
 
 class Phase(Section):
@@ -76,6 +84,10 @@ class Phase(Section):
 
 
 class Metrics(Section):
+    tangent_error: Number = Field(
+        description="The tangent's error, weighted by the data's spectrum"
+    )
+    excess_growth: Number = Field(description="ρ(model) / max(ρ(true), 1) − 1")
     prediction_error: Number
     gain_error: Number
     map_error: Number
@@ -102,14 +114,50 @@ METRIC_NAMES = [
 
 
 class MetricsSpread(Metrics):
-    trusted_modes: float  # type: ignore[assignment]
+    trusted_modes: Number  # type: ignore[assignment]
 
 
 class Spread(Section):
-    """Sample standard deviations over the prompts."""
+    """Sample standard deviations over the states and prompts."""
 
     metrics: MetricsSpread
     gains: Gains
+
+
+class Uncertainty(Section):
+    """On a large grid, where the two metrics are estimates."""
+
+    tangent_error: Number = Field(description="The standard error over the random directions")
+    excess_growth: Number = Field(description="The residuals of Arnoldi's eigenpairs")
+
+
+class SetupMismatch(Section):
+    """The truth agrees with the model if the horizon and the length are multiplied by these."""
+
+    time_factor: float
+    length_factor: float
+    tangent_error: float
+
+
+class MapColumns(Section):
+    """One entry for each column of the maps."""
+
+    wave: list[list[int]]
+    channel: list[int]
+    is_sine: list[bool]
+    gain: Both[Curve]
+    error: Curve = Field(description="The norm of the difference of the two responses")
+    phase_error: Curve
+    weight: Curve = Field(description="The data's amplitude in its shell, over the largest")
+
+
+class ChannelBlocks(Section):
+    """Rows are output channels and columns input channels, each in units of its `rms`."""
+
+    rms: Curve
+    model: Rows = Field(description="The RMS gain from one channel to another")
+    true: Rows
+    error: Rows = Field(description="The block's error over the true map's norm")
 
 
 class Finding(Section):
@@ -121,9 +169,9 @@ class Finding(Section):
 class Response(Section):
     """A perturbation, both responses to it, and their distance over the true one's norm."""
 
-    direction: Curve
-    model: Curve
-    true: Curve
+    direction: Values
+    model: Values
+    true: Values
     error: Number
 
 
@@ -133,10 +181,12 @@ class MeanResponse(Section):
 
 
 class Stability(Section):
+    """On a large grid only `spectral_radius` and `worst_in_map` are defined."""
+
     singular_values: Both[Curve]
     spectral_radius: Both[Number]
     false_growth: Number = Field(description="The model's largest gain where the truth's is ≤ 1")
-    worst: Response = Field(description="The perturbation of RMS 1 with the largest error")
+    worst: Response | None = Field(description="The perturbation of RMS 1 with the largest error")
     worst_in_map: Response = Field(description="The same among the projected map's modes")
     mean: MeanResponse
 
@@ -150,8 +200,8 @@ class Differentiation(Section):
 
 
 class PromptPairs(Section):
-    u: Grid
-    v: Grid
+    u: Values
+    v: Values
 
 
 class Encoder(Section):
@@ -161,7 +211,7 @@ class Encoder(Section):
     x: Curve = Field(description="The midpoints, where a is given")
     a_true: Curve
     a_estimate: Curve
-    a_by_demos: Grid = Field(description="The estimate from the first 1, 2, … demos")
+    a_by_demos: Rows = Field(description="The estimate from the first 1, 2, … demos")
     spectrum: Curve = Field(description="Eigenvalues of GᵀG")
     leverage: Curve
     condition: Number
@@ -193,43 +243,106 @@ class Budget(Section):
 
 
 class Report(Section):
-    """With several contexts, errors and gains are means; arrays in space are the first prompt's."""
+    """The result of an audit.
+
+    `metrics` are means over the states and prompts. Everything that is plotted belongs to one
+    state, `shown_state`: its curves are means over the prompts, and its arrays the first prompt's.
+
+    Example:
+        >>> report = tangentscope.audit("burgers", states=20)
+        >>> report.metrics.tangent_error, report.findings[0].text
+    """
 
     request: ResolvedRequest
     model: ModelSummary
+    assumptions: list[str] = Field([], description="What was guessed because nobody gave it")
     x: Curve
-    base: Curve
-    prediction: Both[Curve]
+    axes: Rows = Field(description="The positions along each axis; the first is `x`")
+    base: Values
+    prediction: Both[Values]
     gains: Gains
     map: Maps
+    columns: MapColumns
+    channels: ChannelBlocks | None = None
     phase: Phase
     metrics: Metrics
     spread: Spread | None = None
+    uncertainty: Uncertainty | None = None
+    per_state: list[dict[str, Number]] | None = Field(None, description="Each state's metrics")
+    shown_state: int | None = Field(None, description="Its index in `states`")
     findings: list[Finding]
+    setup_mismatch: SetupMismatch | None = None
     stability: Stability
     differentiation: Differentiation
+    truth_differentiation: Differentiation | None = Field(None, description="For a user's truth")
     truth_error: Number = Field(description="Estimated relative error of the reference solver")
     prompt: PromptPairs | None = Field(description="null for a model that takes no prompt")
     encoder: Encoder | None = None
     decoder: Decoder | None = None
     budget: Budget | None = None
 
+    def scalars(self) -> dict[str, float]:
+        """The metrics as a flat dict for a logger, with `…_std` if there is a spread.
+
+        What is undefined is left out.
+
+        Example:
+            >>> for name, value in report.scalars().items():
+            ...     writer.add_scalar(f"audit/{name}", value, step)
+        """
+        spread = self.spread.metrics.flat() if self.spread else {}
+        values = self.metrics.flat() | {f"{name}_std": value for name, value in spread.items()}
+        return {name: float(value) for name, value in values.items() if value is not None}
+
+    def to_pandas(self) -> "DataFrame":
+        """A row of metrics for each state.
+
+        Example:
+            >>> report.to_pandas().nlargest(5, "tangent_error")
+        """
+        from pandas import DataFrame
+
+        return DataFrame(self.per_state or [self.metrics.flat()], dtype=float).rename_axis("state")
+
+    def figure(self, *, log_gains: bool = False) -> "Figure":
+        """Every chart of the audit as one Matplotlib figure.
+
+        Example:
+            >>> report.figure().savefig("audit.pdf")
+        """
+        from ..plots.sheets import figure_of
+
+        return figure_of(self, log_gains=log_gains)
+
     def base_name(self) -> str:
+        if self.per_state:
+            return f"state {self.shown_state} of {len(self.per_state)}"
         return self.request.base if isinstance(self.request.base, str) else "given values"
 
     def title(self) -> str:
         request = self.request
-        eta = ", ".join(f"{value:g}" for value in np.ravel(request.eta))
-        return f"Model {self.model.name} on {request.equation}, η = {eta}, base {self.base_name()}"
+        parts = [
+            f"Model {self.model.name} {'against' if request.truth else 'on'} {request.reference}"
+        ]
+        if request.eta is not None:
+            parts.append("η = " + ", ".join(f"{value:g}" for value in np.ravel(request.eta)))
+        if self.per_state:
+            which = "the worst, " * (request.shown is None)
+            parts.append(f"{len(self.per_state)} states (plots show {which}no. {self.shown_state})")
+        else:
+            parts.append(f"base {self.base_name()}")
+        return ", ".join(parts)
 
     def __repr__(self) -> str:
-        return "\n".join([self.title(), *(f"  {f.severity}: {f.text}" for f in self.findings)])
+        assumed = [f"  assumed: {text}" for text in self.assumptions]
+        found = [f"  {finding.severity}: {finding.text}" for finding in self.findings]
+        return "\n".join([self.title(), *assumed, *found])
 
     __str__ = __repr__
 
 
 class Jacobians(Section):
-    """Both n × n Jacobians on the grid: row = output point, column = input point."""
+    """Both Jacobians: a row for each output value, and a column for each input value."""
 
     request: ResolvedRequest
     model: list[list[float]]

@@ -1,128 +1,139 @@
-"""Gains, projected maps, phases and their errors: matrix products on two Jacobians.
+"""Gains, projected maps, phases and their errors, from two tangents' responses to a basis.
 
 Results are nested dicts of arrays in the report's shape, with NaN for what is undefined.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..solvers import fourier
-from ..solvers.arrays import Array, Matrix
+from ..core.arrays import Array, Matrix, norms, ratio
+from ..core.basis import Basis
+from ..core.trees import Tree
 
-Tree: TypeAlias = dict[str, Any]
-
-# Float64 leaves this much where the exact answer is zero.
-_ZERO = 1e-13
 _NEGLIGIBLE_BLOCK = 1e-3
 # Below this share of the largest true block, a block's angle is that of rounding noise.
 _NO_ANGLE = 1e-7
-
-
-def ratio(numerator: Any, denominator: Any) -> Any:
-    return numerator / np.where(denominator > _ZERO, denominator, np.nan)
 
 
 def relative_error(value: Array, reference: Array) -> float:
     return float(ratio(np.linalg.norm(value - reference), np.linalg.norm(reference)))
 
 
-def project(jacobian: Matrix, modes: int) -> Matrix:
-    basis = fourier.basis(len(jacobian), modes)
-    return np.asarray(basis.T @ jacobian @ basis)
+@dataclass(frozen=True)
+class Columns:
+    """The columns with 0 < |k| ≤ radius. A block is a wave's cosine and sine, or one column."""
+
+    basis: Basis
+    radius: int
+
+    @cached_property
+    def indices(self) -> Array:
+        return self.basis.up_to(self.radius)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getattr__(self, name: str) -> Array:
+        """`shells`, `waves`, `channel` and `is_sine` of these columns."""
+        return np.asarray(getattr(self.basis, name)[self.indices])
+
+    @property
+    def block(self) -> int:
+        return 2 if self.basis.has_phase else 1
+
+    @cached_property
+    def same_wave(self) -> Matrix:
+        return np.asarray((self.waves[:, None] == self.waves).all(axis=2))
+
+    def by_shell(self, values: Array, among: Any = True) -> Array:
+        """The sum over each of the shells 1 to radius."""
+        return np.bincount(self.shells, np.where(among, values, 0), self.radius + 1)[1:]
 
 
-def off_block_part(projected: Matrix) -> Matrix:
-    pair = np.arange(len(projected)) // 2
-    return np.where(pair[:, None] == pair, 0, projected)
+def gains(columns: Columns, model: Array, true: Array) -> Tree:
+    """A shell's gain is the RMS over its columns."""
+    curves: Tree = {"model": {}, "true": {}, "error": {}}
+    for name, among in (("cos", ~columns.is_sine), ("sin", columns.is_sine)):
+        count = columns.by_shell(np.ones(len(columns)), among)
+        squares = [columns.by_shell(part**2, among) for part in (model, true, model - true)]
+        curves["model"][name], curves["true"][name] = np.sqrt(ratio(np.array(squares[:2]), count))
+        curves["error"][name] = ratio(np.sqrt(squares[2].cumsum()), np.sqrt(squares[1].cumsum()))
+    return curves
 
 
-def compare(model: Matrix, true: Matrix, modes: int, max_mode: int) -> Tree:
-    basis = fourier.basis(len(true), max(modes, max_mode))
-    responses = np.stack([model, true]) @ basis
-    all_gains = np.linalg.norm(responses, axis=1).reshape(2, -1, 2)  # side, mode, cos or sin
-    gains = all_gains[:, :max_mode]
-    squares = np.stack([gains[0] - gains[1], gains[1]]) ** 2
-    accumulated = ratio(*np.sqrt(squares.cumsum(axis=1)))
-
-    maps = basis[:, : 2 * modes].T @ responses[..., : 2 * modes]
-    phase_error, block_error = _block_errors(maps, modes)
-    pair_errors = np.linalg.norm(responses[0] - responses[1], axis=0).reshape(-1, 2)
-    pair_sizes = np.linalg.norm(all_gains[1], axis=1)
-    allowed = np.maximum(0.1 * pair_sizes, 0.01 * pair_sizes.max())
-    distrust = ratio(np.linalg.norm(pair_errors, axis=1), allowed)
-
-    def share(part: Callable[[Matrix], Matrix]) -> Tree:
-        model_share, true_share = (ratio(np.linalg.norm(part(a)), np.linalg.norm(a)) for a in maps)
-        return {"model": model_share, "true": true_share}
-
-    return {
-        "gains": {
-            "model": _named(gains[0]),
-            "true": _named(gains[1]),
-            "error": _named(accumulated),
-        },
-        "map": {
-            "model": maps[0],
-            "true": maps[1],
-            "error": ratio(np.abs(maps[0] - maps[1]), np.linalg.norm(maps[1])),
-        },
-        "phase": {"error": phase_error, "block_error": block_error},
-        "metrics": {
-            "gain_error": relative_error(all_gains[0, :modes], all_gains[1, :modes]),
-            "map_error": relative_error(*maps),
-            "phase_error": _mean_of_defined(np.abs(phase_error)),
-            "block_error": _mean_of_defined(block_error),
-            "trusted_modes": trusted_modes(distrust),
-            "off_diagonal": share(lambda a: a - np.diag(np.diag(a))),
-            "off_block": share(off_block_part),
-        },
-        "distrust": distrust,
-    }
+def distrust(columns: Columns, errors: Array, true: Array) -> Array:
+    """Each shell's error over what it is allowed: 10% of its response, or 1% of the largest."""
+    count = np.maximum(columns.by_shell(np.ones(len(columns))), 1)
+    error, size = (np.sqrt(columns.by_shell(part**2) / count) for part in (errors, true))
+    return np.asarray(ratio(error, np.maximum(0.1 * size, 0.01 * size.max())))
 
 
 def trusted_modes(distrust: Array) -> int:
-    """`distrust` is each pair's error over what it is allowed."""
     return int(np.cumprod(distrust < 1).sum())
 
 
-def combine(trees: list[Any], reduce: Callable[[Array], Any]) -> Any:
-    """Reduce over the trees, leaf by leaf, along the first axis."""
-    if isinstance(trees[0], dict):
-        return {key: combine([tree[key] for tree in trees], reduce) for key in trees[0]}
-    return reduce(np.array(trees, dtype=float))
+@dataclass(frozen=True)
+class Blocks:
+    """For each wave, how the two maps take it to itself."""
+
+    true_size: Array
+    error: Array
+    angle: Array
+
+    @classmethod
+    def of(cls, columns: Columns, maps: Array) -> "Blocks":
+        width = columns.block
+        count = len(columns) // width
+        blocks = np.einsum("skikj->skij", maps.reshape(2, count, width, count, width))
+        sizes = norms(blocks[1])
+        counts = (sizes >= _NEGLIGIBLE_BLOCK * sizes.max()) & (sizes > 1e-13)
+        error = np.where(counts, ratio(norms(blocks[0] - blocks[1]), sizes), np.nan)
+        if width == 1:
+            return cls(sizes, error, np.full(count, np.nan))
+        turns = blocks[..., 0, 0] + blocks[..., 1, 1] + 1j * (blocks[..., 1, 0] - blocks[..., 0, 1])
+        angle = np.angle(turns[0] * turns[1].conj())
+        angle[angle == -np.pi] = np.pi
+        has_angle = (np.abs(turns) > _NO_ANGLE * sizes.max()).all(axis=0)
+        return cls(sizes, error, np.where(counts & has_angle, angle, np.nan))
+
+    def over_shells(self, columns: Columns, values: Array) -> Array:
+        """A shell's one value with its sign, or the RMS of several, weighted by the true blocks."""
+        each = np.repeat(values, columns.block)
+        weights, defined = np.repeat(self.true_size**2, columns.block), ~np.isnan(each)
+        total = columns.by_shell(weights, defined)
+        if np.bincount(columns.shells).max() == columns.block:
+            return np.where(total > 0, columns.by_shell(each, defined) / columns.block, np.nan)
+        return np.asarray(np.sqrt(ratio(columns.by_shell(weights * each**2, defined), total, 0)))
 
 
-def mean(values: Array) -> Any:
-    return values.mean(axis=0)
+def map_metrics(columns: Columns, maps: Array, blocks: Blocks) -> Tree:
+    def share(kept: Matrix) -> Tree:
+        model, true = (ratio(np.linalg.norm(a[kept]), np.linalg.norm(a)) for a in maps)
+        return {"model": model, "true": true}
+
+    return {
+        "phase_error": mean_of_defined(np.abs(blocks.angle)),
+        "block_error": mean_of_defined(blocks.error),
+        "off_diagonal": share(~np.eye(len(columns), dtype=bool)),
+        "off_block": share(~columns.same_wave),
+    }
 
 
-def deviation(values: Array) -> Any:
-    return (values - values[0]).std(axis=0, ddof=1)  # exactly 0 where all are equal
+def channel_blocks(columns: Columns, maps: Array) -> Tree:
+    """The size of the map from each channel (a column) to each channel (a row)."""
+    member = np.eye(columns.basis.grid.channels or 1)[columns.channel]
+    model, true, error = (np.sqrt(member.T @ a**2 @ member) for a in (*maps, maps[0] - maps[1]))
+    per_column = np.sqrt(np.maximum(member.sum(axis=0), 1))
+    return {
+        "model": model / per_column,
+        "true": true / per_column,
+        "error": ratio(error, np.linalg.norm(maps[1])),
+    }
 
 
-def mean_angle(angles: Array) -> Any:
-    """Errors near +π and −π are close to each other, and must not cancel."""
-    return np.arctan2(mean(np.sin(angles)), mean(np.cos(angles)))
-
-
-def _block_errors(maps: Array, modes: int) -> tuple[Array, Array]:
-    blocks = np.einsum("skikj->skij", maps.reshape(2, modes, 2, modes, 2))
-    sizes = np.linalg.norm(blocks[1], axis=(1, 2))
-    counts = (sizes >= _NEGLIGIBLE_BLOCK * sizes.max()) & (sizes > _ZERO)
-    block_error = ratio(np.linalg.norm(blocks[0] - blocks[1], axis=(1, 2)), sizes)
-    turns = blocks[..., 0, 0] + blocks[..., 1, 1] + 1j * (blocks[..., 1, 0] - blocks[..., 0, 1])
-    phase_error = np.angle(turns[0] * turns[1].conj())
-    phase_error[phase_error == -np.pi] = np.pi
-    has_angle = (np.abs(turns) > _NO_ANGLE * sizes.max()).all(axis=0)
-    return np.where(counts & has_angle, phase_error, np.nan), np.where(counts, block_error, np.nan)
-
-
-def _named(columns: Array) -> Tree:
-    return {"cos": columns[:, 0], "sin": columns[:, 1]}
-
-
-def _mean_of_defined(values: Array) -> float:
+def mean_of_defined(values: Array) -> float:
     defined = values[~np.isnan(values)]
     return float(defined.mean()) if defined.size else np.nan

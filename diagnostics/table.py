@@ -3,12 +3,15 @@
 import csv
 import io
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ..solvers.arrays import Array
+from ..core.arrays import Array
 from .report import Section, plain
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Cell: TypeAlias = int | float | str | None
 Row: TypeAlias = dict[str, Any]
@@ -36,12 +39,28 @@ class Table(Section):
         rows = [row for row in self.rows if all(row[k] == v for k, v in wanted.items())]
         return Table.model_construct(columns=self.columns, rows=rows)
 
+    def to_pandas(self) -> "DataFrame":
+        """The table as a DataFrame, with NaN for what is undefined."""
+        from pandas import DataFrame
+
+        rows = [[np.nan if cell is None else cell for cell in row.values()] for row in self.rows]
+        return DataFrame(rows, columns=self.columns)
+
     def to_csv(self) -> str:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(self.columns)
         writer.writerows([_as_text(row[name]) for name in self.columns] for row in self.rows)
         return text.getvalue()
+
+
+def mean_and_spread(samples: Array) -> tuple[Array, Array]:
+    """Over the first axis. The spread is exactly 0 for equal samples, and undefined for one."""
+    with np.errstate(all="ignore"):
+        spread = (
+            (samples - samples[0]).std(axis=0, ddof=1) if len(samples) > 1 else samples[0] * np.nan
+        )
+        return samples.mean(axis=0), spread
 
 
 def _as_text(cell: Cell) -> Cell:

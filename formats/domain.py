@@ -163,5 +163,5 @@ def _domain_notes(start: float, stop: float) -> list[str]:
         return []
     note = f"Rescaled the domain [{start:.6g}, {stop:.6g}) to [0, 1); the values are unchanged."
     if abs(stop - start - 1) > 1e-6:
-        note += f" With L = {stop - start:.6g}, the same Burgers flow has ν/L² and u/L here."
+        note += f" To keep the file's units, give length={stop - start:.6g}."
     return [note]

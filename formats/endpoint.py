@@ -10,6 +10,24 @@ CLEAR_MARGIN = 1.5
 # A repeat softens a true kink about sixfold, so keeping it takes far more proof than dropping it.
 SMOOTHER_WITHOUT, SMOOTHER_WITH = 4.0, 30.0
 ROUND_OFF = 1e-14
+# What holds for a whole stack is judged from its first states, and their liveliest lines.
+JUDGED_STATES, _JUDGED_LINES = 16, 8
+
+
+def without_repeats(
+    stack: np.ndarray, dimensions: int, endpoint: bool | None
+) -> tuple[np.ndarray, list[str]]:
+    """A view of the stack without the last point of each axis on which it repeats the first."""
+    notes = []
+    for axis, name in zip(range(-dimensions, 0), "xyz", strict=False):
+        lines = np.moveaxis(stack[:JUDGED_STATES], axis, -1).reshape(-1, stack.shape[axis])
+        lines = lines[np.argsort(-lines.std(axis=1))[:_JUDGED_LINES]].astype(float)
+        verdicts = [repeats_first_point(line) for line in lines if np.ptp(line)]
+        if endpoint or (endpoint is None and verdicts and all(found for found, _ in verdicts)):
+            stack = np.moveaxis(np.moveaxis(stack, axis, 0)[:-1], 0, axis)
+            reason = "" if endpoint else f" ({verdicts[0][1]}); set endpoint to false to keep it"
+            notes.append(f"Dropped the last point in {name}, a repeated end point{reason}.")
+    return stack, notes
 
 
 def repeats_first_point(values: np.ndarray, margin: float = 0.0) -> tuple[bool, str]:

@@ -12,6 +12,7 @@ from .resampling import seam_notes
 from .state import BaseState
 
 FORMULA_POINTS = 2000
+_FIELD_POINTS = {2: 256, 3: 64}
 MAX_LENGTH = 1000
 MAX_DEPTH = 100
 
@@ -53,7 +54,7 @@ OPERATORS: dict[type[ast.AST], Function] = {
     ast.GtE: np.greater_equal,
 }
 ALLOWED = (
-    f"a formula may use numbers, x, {', '.join(CONSTANTS)}, + - * / % ^, < <= > >= "
+    f"a formula may use numbers, x, y, z, {', '.join(CONSTANTS)}, + - * / % ^, < <= > >= "
     f"and {', '.join(FUNCTIONS)}"
 )
 # Python's own ^ binds more loosely than +, so it is replaced before parsing.
@@ -61,19 +62,27 @@ SPELLINGS = str.maketrans({"^": "**", "π": "pi", "−": "-", "×": "*", "·": "
 PASTED_PREFIXES = re.compile(r"^u0?(\(x\))? ?=|\b(np|numpy|jnp|math|torch)\.(?=[a-z])")
 
 
-def evaluate_formula(text: str) -> BaseState:
-    """Sample text such as `0.5*sin(2*pi*x)` on [0, 1)."""
-    x = grid(FORMULA_POINTS)
+def evaluate_formula(text: str, dimensions: int = 1) -> BaseState:
+    """Sample text such as `0.5*sin(2*pi*x)`. Each of x, y and z runs over [0, 1)."""
+    tree = _parse(text)
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    dimensions = max(dimensions, *(count for count, name in enumerate("xyz", 1) if name in used), 1)
+    points = FORMULA_POINTS if dimensions == 1 else _FIELD_POINTS[dimensions]
+    mesh = dict(zip("xyz", np.meshgrid(*[grid(points)] * dimensions, indexing="ij"), strict=False))
     with np.errstate(all="ignore"):
-        result = _evaluate(_parse(text), x, depth=0)
-    values = np.broadcast_to(result, x.shape).astype(np.float64)
+        result = _evaluate(tree, mesh, depth=0)
+    values = np.broadcast_to(result, mesh["x"].shape).astype(np.float64)
     if not np.isfinite(values).all():
         point = int(np.argmin(np.isfinite(values)))
+        where = ", ".join(f"{name} = {axis.flat[point]:g}" for name, axis in mesh.items())
         raise StateError(
-            f"the formula gives {values[point]} at x = {x[point]:g}; "
-            "it must be finite and real on [0, 1)"
+            f"the formula gives {values.flat[point]} at {where}; it must be finite and real on [0, 1)"
         )
-    note = f"Sampled the formula on {FORMULA_POINTS} points of [0, 1)."
+    note = f"Sampled the formula on {' × '.join([str(points)] * dimensions)} points of [0, 1)."
+    if dimensions > 1:
+        return BaseState(
+            values, (note, "The formula's coordinates are shares of the domain's length.")
+        )
     return BaseState(values, (note, *seam_notes(values)))
 
 
@@ -94,20 +103,20 @@ def _parse(text: str) -> ast.expr:
         ) from error
 
 
-def _evaluate(node: ast.expr, x: np.ndarray, depth: int) -> np.ndarray:
-    """Every value is a float array, so no step costs more than one pass over x."""
+def _evaluate(node: ast.expr, mesh: dict[str, np.ndarray], depth: int) -> np.ndarray:
+    """Every value is a float array, so no step costs more than one pass over the points."""
     if depth > MAX_DEPTH:
         raise StateError(f"the formula nests more than {MAX_DEPTH} operations")
 
     def apply(function: Function, *operands: ast.expr) -> np.ndarray:
-        result = function(*(_evaluate(operand, x, depth + 1) for operand in operands))
+        result = function(*(_evaluate(operand, mesh, depth + 1) for operand in operands))
         return np.asarray(result, dtype=np.float64)
 
     match node:
         case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
             return np.asarray(float(str(number)))  # through text, a huge integer becomes inf
-        case ast.Name(id="x"):
-            return x
+        case ast.Name(id=name) if name in mesh:
+            return mesh[name]
         case ast.Name(id=name) if name in CONSTANTS:
             return np.asarray(CONSTANTS[name])
         case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
@@ -115,8 +124,8 @@ def _evaluate(node: ast.expr, x: np.ndarray, depth: int) -> np.ndarray:
         case ast.BinOp(left, op, right) if type(op) in OPERATORS:
             return apply(OPERATORS[type(op)], left, right)
         case ast.Compare(first, ops, others) if all(type(op) in OPERATORS for op in ops):
-            sides = [_evaluate(side, x, depth + 1) for side in (first, *others)]
-            holds = np.ones_like(x)
+            sides = [_evaluate(side, mesh, depth + 1) for side in (first, *others)]
+            holds = np.ones_like(mesh["x"])
             for comparison, lower, upper in zip(ops, sides, sides[1:], strict=False):
                 holds *= OPERATORS[type(comparison)](lower, upper)
             return holds

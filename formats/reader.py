@@ -1,14 +1,17 @@
 """A file in any supported format to a base state. The format is told from the content alone."""
 
 import re
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..errors import StateError, StateTooLargeError
 from .archives import open_archive
 from .domain import on_unit_grid
+from .fields import read_fields
 from .json_files import json_variables
 from .matlab import matlab_variables
 from .numpy_files import npy_variables, npz_variables
@@ -33,23 +36,86 @@ REFUSED = {
 
 
 def read_state(
-    source: Path | bytes,
+    source: str | Path | bytes,
     *,
     variable: str | None = None,
     sample: int | None = None,
     frame: int | None = None,
     endpoint: bool | None = None,
+    dimensions: int = 1,
+    channels: int | None = None,
 ) -> BaseState:
-    """Read one periodic function; `endpoint=True` says that the last point repeats the first."""
+    """Read one state from a file.
+
+    Args:
+        source: A path, or a file's bytes. The format is told from the content.
+        variable: Which array or column, if there are several.
+        sample: Which member of a batch.
+        frame: Which time of a trajectory.
+        endpoint: Whether the last point repeats the first. It is worked out if left out.
+        dimensions: How many of the array's last axes are space.
+        channels: How many fields the axis before them holds, if there is such an axis.
+
+    Returns:
+        The `values`, and `notes` on what was decided. It can be passed as `base`.
+
+    Example:
+        >>> tangentscope.audit("burgers", base=tangentscope.read_state("u0.csv"))
+    """
+    picks: dict[str, Any] = {"variable": variable, "sample": sample, "frame": frame}
+    with _variables(source) as variables:
+        if dimensions != 1 or channels:
+            layout: dict[str, Any] = {"dimensions": dimensions, "channels": channels}
+            return read_fields(variables, stack=False, endpoint=endpoint, **layout, **picks)
+        chosen = select(variables, **picks)
+        values, notes = on_unit_grid(chosen.values, chosen.x, endpoint)
+    if not np.isfinite(values).all():
+        raise StateError("the values are too large to interpolate in float64")
+    return BaseState(np.array(values, dtype=np.float64), (*chosen.notes, *notes))
+
+
+def read_states(
+    source: str | Path | bytes,
+    *,
+    variable: str | None = None,
+    sample: int | None = None,
+    frame: int | None = None,
+    endpoint: bool | None = None,
+    dimensions: int = 1,
+    channels: int | None = None,
+) -> BaseState:
+    """Read a test set: an array with the axes (sample, frame, channel, *space).
+
+    Args:
+        source: A path, or a file's bytes.
+        variable: Which array, if there are several.
+        sample: Only this member of the batch.
+        frame: Which time, if the array holds trajectories.
+        endpoint: Whether the last point of each axis repeats the first.
+        dimensions: How many of the array's last axes are space.
+        channels: How many fields the axis before them holds, if there is such an axis.
+
+    Returns:
+        A stack of `values`, and `notes`. It can be passed as `states`.
+
+    Example:
+        >>> test_u = tangentscope.read_states("test.h5", variable="tensor", frame=0)
+    """
+    picks: dict[str, Any] = {"variable": variable, "sample": sample, "frame": frame}
+    with _variables(source) as variables:
+        layout: dict[str, Any] = {"dimensions": dimensions, "channels": channels}
+        return read_fields(variables, stack=True, endpoint=endpoint, **layout, **picks)
+
+
+@contextmanager
+def _variables(source: str | Path | bytes) -> Iterator[list[Variable]]:
     kind = "file"
     try:
         source = bytes(source) if isinstance(source, bytes | bytearray) else Path(source)
         head = _head(source)
         kind = _kind(head)
-        with np.errstate(all="ignore"):
-            with _open(source, kind, head) as variables:
-                chosen = select(variables, variable=variable, sample=sample, frame=frame)
-            values, notes = on_unit_grid(chosen.values, chosen.x, endpoint)
+        with np.errstate(all="ignore"), _open(source, kind, head) as variables:
+            yield variables
     except StateError:
         raise
     except MemoryError as error:
@@ -57,9 +123,6 @@ def read_state(
     except Exception as error:  # each library has its own ways to fail on bad bytes
         detail = " ".join(str(error).split())[:120] or type(error).__name__
         raise StateError(f"the {kind} is cut or damaged ({detail})") from error
-    if not np.isfinite(values).all():
-        raise StateError("the values are too large to interpolate in float64")
-    return BaseState(np.array(values, dtype=np.float64), (*chosen.notes, *notes))
 
 
 def _head(source: Path | bytes) -> bytes:

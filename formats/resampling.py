@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..errors import StateError
-from ..solvers.fourier import mode_energy, resample, spectrum_on, values_of
+from ..solvers.fourier import resample
 from .state import BaseState, check_points
 
 ROUND_OFF_SHARE = 1e-12
@@ -20,20 +20,31 @@ def to_grid(values: np.ndarray, n: int) -> BaseState:
         raise StateError(f"the state is {values[point]} at index {point}; it must be finite")
     if len(values) == n:
         return BaseState(values, ())
+    return BaseState(resampled(values, (n,)), (resampling_note(values, (n,)),))
+
+
+def resampled(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Fourier interpolation of the last axes."""
+    if values.shape[-len(shape) :] == shape:
+        return values
     # In units of the peak, no amplitude overflows when it is summed or squared.
     peak = float(np.abs(values).max()) or 1.0
-    share = _share_lost(values / peak, n)
+    values = values / peak
+    for axis, size in enumerate(shape, -len(shape)):
+        values = resample(values.swapaxes(axis, -1), size).swapaxes(axis, -1)
+    return peak * values
+
+
+def resampling_note(values: np.ndarray, shape: tuple[int, ...]) -> str:
+    own = values.shape[-len(shape) :]
+    unit = values / (np.abs(values).max() or 1.0)
+    # A finer grid, on which the mean square is the interpolant's.
+    fine = tuple(size + 1 for size in own)
+    whole, kept = (resampled(part, fine) for part in (unit, resampled(unit, shape)))
+    share = np.sum((whole - kept) ** 2) / (np.sum(whole**2) or 1.0)
     lost = f"{100 * share:.3g}% of the energy" if share > ROUND_OFF_SHARE else "no energy"
-    note = f"Resampled from {len(values)} to {n} points by Fourier interpolation; {lost} was lost."
-    return BaseState(peak * resample(values / peak, n), (note,))
-
-
-def _share_lost(values: np.ndarray, n: int) -> float:
-    energy = mode_energy(values).sum()
-    if n > len(values) or energy == 0:
-        return 0.0
-    kept = values_of(spectrum_on(resample(values, n), len(values)), len(values))
-    return float(mode_energy(values - kept).sum() / energy)
+    before, after = (" × ".join(map(str, sizes)) for sizes in (own, shape))
+    return f"Resampled from {before} to {after} points by Fourier interpolation; {lost} was lost."
 
 
 def seam_notes(values: np.ndarray, gaps: np.ndarray | None = None) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ MIN_POINTS = 4
 
 @dataclass(frozen=True)
 class BaseState:
-    """Float64 samples at x_j = j/N, and what was decided on the way to them."""
+    """Evenly spaced float64 samples, of one state or a stack, and what was decided on the way."""
 
     values: np.ndarray
     notes: tuple[str, ...]

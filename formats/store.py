@@ -4,18 +4,20 @@ import base64
 import hashlib
 import json
 import logging
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..errors import NotFoundError, StateError
-from ..solvers.arrays import State
 from ..storage import home, write_atomically
 from .state import BaseState
 
-FORMAT_VERSION = 1
+# Version 2 adds `shape` and `count`. A single line of values is still written as version 1.
+FORMAT_VERSION = 2
 
 _ID = re.compile(r"[0-9a-f]{24}")
 _MAX_NAME = 120
@@ -27,21 +29,28 @@ class StoredState:
     name: str
     points: int
     notes: tuple[str, ...]
+    shape: tuple[int, ...]
+    # How many states a stack holds; None for a single state.
+    count: int | None
 
 
 def is_id(text: str) -> bool:
     return _ID.fullmatch(text) is not None
 
 
-def save(state: BaseState, name: str) -> StoredState:
+def save(state: BaseState, name: str, *, stack: bool = False) -> StoredState:
     """The same values get the same id; `name` is only a label."""
     content = (state.values + 0.0).astype("<f8").tobytes()  # + 0.0 turns −0 into 0
     label = "".join(c for c in name if c.isprintable())[:_MAX_NAME]
-    stored = StoredState(
-        hashlib.sha256(content).hexdigest()[:24], label, len(state.values), state.notes
-    )
+    count, shape = len(state.values) if stack else None, state.values.shape[stack:]
+    state_id = _identify(content, shape, count)
+    stored = StoredState(state_id, label, math.prod(shape), state.notes, shape, count)
+    fields = {"format_version": FORMAT_VERSION, **vars(stored)}
+    if _is_one_line(shape, count):
+        fields["format_version"] = 1
+        del fields["shape"], fields["count"]
     # Two lines, so that a listing reads only the first.
-    header = json.dumps({"format_version": FORMAT_VERSION, **vars(stored)}).encode()
+    header = json.dumps(fields).encode()
     write_atomically(_path(stored.id), b'%s\n"%s"\n' % (header, base64.b64encode(content)))
     return stored
 
@@ -50,15 +59,25 @@ def describe(state_id: str) -> StoredState:
     return _read(state_id, values=False)[0]
 
 
-def load(state_id: str) -> State:
+def load(state_id: str) -> Array:
     stored, encoded = _read(state_id, values=True)
     try:
         content = base64.b64decode(encoded)
     except ValueError:
         content = b""
-    if hashlib.sha256(content).hexdigest()[:24] != stored.id:
+    if _identify(content, stored.shape, stored.count) != stored.id:
         raise _damaged(state_id)
-    return np.frombuffer(content, "<f8").astype(float)
+    values = np.frombuffer(content, "<f8").astype(float).reshape(-1, *stored.shape)
+    return values if stored.count else values[0]
+
+
+def _is_one_line(shape: tuple[int, ...], count: int | None) -> bool:
+    return count is None and len(shape) == 1
+
+
+def _identify(content: bytes, shape: tuple[int, ...], count: int | None) -> str:
+    layout = "" if _is_one_line(shape, count) else json.dumps([count, shape])
+    return hashlib.sha256(layout.encode() + content).hexdigest()[:24]
 
 
 def listing() -> list[StoredState]:
@@ -85,8 +104,9 @@ def _read(state_id: str, *, values: bool) -> tuple[StoredState, bytes]:
             encoded = file.readline() if values else b""
         newer = header["format_version"] > FORMAT_VERSION
         if not newer:
-            notes = tuple(header["notes"])
-            return StoredState(state_id, header["name"], header["points"], notes), encoded
+            points, notes = header["points"], tuple(header["notes"])
+            layout = tuple(header.get("shape", [points])), header.get("count")
+            return StoredState(state_id, header["name"], points, notes, *layout), encoded
     except FileNotFoundError:
         raise _unknown(state_id) from None
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):

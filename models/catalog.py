@@ -33,6 +33,13 @@ def user_path(name: str) -> Path:
     return home() / "models" / f"{check_name(name)}{SUFFIX}"
 
 
+def writable(path: Path, force: bool) -> Path:
+    if path.exists() and not force:
+        raise RequestError(f"{path} exists; choose another --name, or replace it with --force")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
 def default_name(equation: str) -> str:
     """An equation's default model has its name, so a first model takes that."""
     return f"{equation}-custom" if (BUNDLED / f"{equation}{SUFFIX}").exists() else equation

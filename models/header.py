@@ -1,5 +1,6 @@
 """A checkpoint's description, which can be read without loading torch."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,23 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from ..errors import CheckpointError
-from .task import Task
+from .task import TrainedTask
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "tangentscope"
+
+_PICKLE = (
+    "a torch file, which holds pickled objects and is never opened here; only our own safetensors "
+    "checkpoints load by path. Build the model in Python, call `load_weights(net, torch.load(path, "
+    "weights_only=True))` and pass `FixedOperator(net)`"
+)
+_ONNX = (
+    "an ONNX model, and only our own safetensors checkpoints load by path. Open it with "
+    "onnxruntime and pass `FixedOperator(lambda u: session.run(None, {INPUT_NAME: u})[0])`"
+)
+FOREIGN = dict.fromkeys([".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl"], _PICKLE) | {
+    ".onnx": _ONNX
+}
 
 
 class Header(BaseModel):
@@ -19,7 +33,7 @@ class Header(BaseModel):
     format_version: int = FORMAT_VERSION
     architecture: str
     config: dict[str, Any]
-    task: Task
+    task: TrainedTask
     training: dict[str, Any] = {}
 
 
@@ -32,7 +46,9 @@ def read_header(path: Path) -> Header:
         with safe_open(path, framework="numpy") as file:
             text = (file.metadata() or {}).get(METADATA_KEY)
     except (SafetensorError, OSError) as error:
-        raise CheckpointError(f"{path.name} is not a whole safetensors file: {error}") from None
+        what = _PICKLE if zipfile.is_zipfile(path) and path.suffix != ".npz" else None
+        what = FOREIGN.get(path.suffix) or what or f"not a whole safetensors file: {error}"
+        raise CheckpointError(f"{path.name} is {what}") from None
     if text is None:
         raise CheckpointError(
             f"{path.name} holds weights but no tangentscope header; build its model yourself "

@@ -1,95 +1,59 @@
 """From a name, a path or an object to a model that can be audited."""
 
+import copy
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from ..errors import CheckpointError, ModelError, RequestError
-from ..solvers.arrays import Eta, Matrix, State
-from ..solvers.equation import Equation
+from ..core.arrays import State
+from ..core.device import choose_device
+from ..core.grid import Grid
+from ..errors import CheckpointError, RequestError
 from . import catalog
-from .card import PAPER_PAIRS, ModelCard, NoOptions, RichardsonOptions
+from .architectures import PAPER_PAIRS
+from .card import ModelCard
 from .checkpoint import load_checkpoint, restore_network, save_checkpoint
-from .compact import CompactIcon
-from .compact_tangent import output_and_jacobian
-from .device import choose_device
-from .differentiation import audit_mode, batched_rows, to_array
-from .flax import read_flax
-from .header import Header
-from .inspection import weights_digest
-from .network import Network
-from .prompts import Prompt
-from .richardson import RichardsonModel
-from .subject import Method, Subject, Tangent
-from .task import PAPER_BANDWIDTH, PAPER_POINTS, Task
-from .user import UserSubject
+from .external.inspection import weights_digest
+from .external.model import ExternalModel
+from .external.wrappers import ContextModel, FixedOperator, wrap_hint
+from .header import FOREIGN, Header
+from .model import Model
+from .networks.flax import read_flax
+from .networks.model import NetworkModel
+from .networks.network import Network
+from .task import TrainedTask
 
 MODELS_KEPT_LOADED = 8
 
-
-class NetworkSubject(Subject):
-    def __init__(self, network: Network, card: ModelCard) -> None:
-        self.network, self.card = network, card
-
-    def tensor(self, values: np.ndarray) -> torch.Tensor:
-        like = next(self.network.parameters())
-        return torch.tensor(values, dtype=like.dtype, device=like.device)
-
-    def prompted(self, prompt: Prompt, options: NoOptions, eta: Eta) -> Callable[[State], Tangent]:
-        network = self.network
-        with audit_mode(), torch.no_grad():
-            demos = self.tensor(prompt.u), self.tensor(prompt.v)
-            if isinstance(network, RichardsonModel) and isinstance(options, RichardsonOptions):
-                operator = network.encode(*demos, options, components=np.size(eta))
-            else:
-                operator = network.encode(*demos)
-
-        def linearize(state: State) -> Tangent:
-            with audit_mode():
-                query = self.tensor(state).requires_grad_()
-                output = operator(query)
-                jacobian = batched_rows(output, query, network.rows_per_pass)
-            return self.tangent(output, jacobian, "batched_reverse")
-
-        return linearize
-
-    def tangent(self, output: torch.Tensor, jacobian: Matrix, method: Method) -> Tangent:
-        if not (output.isfinite().all() and np.isfinite(jacobian).all()):
-            raise ModelError(f"{self.card.name} gives NaN or infinity for this request")
-        return Tangent(to_array(output), jacobian, method, str(output.dtype).removeprefix("torch."))
-
-
-class CompactSubject(NetworkSubject):
-    """Only for a network that we loaded and nobody else holds: a user's may have been patched."""
-
-    network: CompactIcon
-
-    def prompted(self, prompt: Prompt, options: NoOptions, eta: Eta) -> Callable[[State], Tangent]:
-        with audit_mode(), torch.inference_mode():
-            memory = self.network.remember(self.tensor(prompt.u)[None], self.tensor(prompt.v)[None])
-
-        def linearize(state: State) -> Tangent:
-            with audit_mode(), torch.inference_mode():
-                query = self.tensor(state)
-                output, jacobian = output_and_jacobian(self.network, memory, len(prompt.u), query)
-            return self.tangent(output, to_array(jacobian), "forward_mode")
-
-        return linearize
+# A Flax file says nothing of its task but that it is one of the paper's, all on 100 points.
+_FLAX_TASK = TrainedTask(equation="", n=100, horizon=0, trained_range=(0, 0), bandwidth=1)
+_NOT_IN_FLAX = dict.fromkeys(["equation", "horizon", "trained_range", "bandwidth"])
 
 
 def load_model(source: str | os.PathLike[str]) -> Network:
-    """A model by its name in /models, or from a safetensors or Flax msgpack file; on the CPU."""
+    """Load a bundled or trained model as a torch module, on the CPU.
+
+    Args:
+        source: A name from `tangentscope models`, or the path of a safetensors checkpoint or
+            of one of the paper's Flax files.
+
+    Returns:
+        A module that is called as `model(demo_u, demo_v, query)`, with two stacks of states and
+        one state.
+
+    Example:
+        >>> prediction = tangentscope.load_model("burgers")(demo_u, demo_v, query)
+    """
     path = _path_of(source)
     if _is_flax(path):
-        header, network = _restore_flax(path, None)
+        header, network = _restore_flax(path, _FLAX_TASK)
         card = ModelCard.of_checkpoint(path.stem, _file_digest(path), "user", header)
-        card = card.model_copy(update={"equation": None, "horizon": None, "trained_range": None})
+        card = card.model_copy(update=_NOT_IN_FLAX)
     else:
         card = catalog.card_of_file(path)
         _, network = load_checkpoint(path)
@@ -99,39 +63,85 @@ def load_model(source: str | os.PathLike[str]) -> Network:
     return network
 
 
-def import_flax(path: Path, task: Task, destination: Path) -> None:
-    header, network = _restore_flax(path, task)
-    save_checkpoint(destination, header, network)
+def import_flax(path: Path, task: TrainedTask, destination: Path) -> None:
+    save_checkpoint(destination, *_restore_flax(path, task))
 
 
-def subject_of(model: Any, equation: Equation[Any], device: str = "auto") -> Subject:
-    """`model` is a name, a path, a loaded model, a user's callable, or None for the default."""
-    if isinstance(model, Subject):
+def model_of(model: Any, device: str = "auto") -> Model:
+    """`model` is a name, a path, a loaded network or a user's callable."""
+    if isinstance(model, Model):
         return model
-    if model is None or isinstance(model, str | os.PathLike):
-        path = _path_of(equation.name if model is None else model)
+    if isinstance(model, str | os.PathLike):
+        path = _path_of(model)
         identity = _file_digest(path) if _is_flax(path) else catalog.card_of_file(path).sha256
         return _loaded(path, identity, device)
     if isinstance(model, Network) and model.origin:
         card, digest_when_loaded = model.origin
         if (digest := weights_digest([model])) != digest_when_loaded:
             card = card.model_copy(update={"sha256": digest, "source": "code"})
-        return NetworkSubject(model, card)
+        if (
+            device != "auto"
+            and (to := choose_device(device)).type != next(model.parameters()).device.type
+        ):
+            model = copy.deepcopy(model).to(to)
+        return NetworkModel(model, card)
+    return external_model(model, device=device)
+
+
+def external_model(model: Any, name: str | None = None, device: str = "auto") -> ExternalModel:
     if not callable(model):
         raise RequestError(
             "model must be a name, a checkpoint's path, a FixedOperator or a callable "
-            f"(demo_u, demo_v, query); got {type(model).__name__}"
+            f"(demo_u, demo_v, query); got {type(model).__name__}{wrap_hint(model)}"
         )
-    return UserSubject(model)
+    network = getattr(model, "function", model)
+    if isinstance(network, Network) and network.origin and not isinstance(model, FixedOperator):
+        card = network.origin[0]  # a loaded checkpoint knows its task
+        said = model.declared.model_dump(exclude_defaults=True) if model is not network else {}
+        model = ContextModel(network, **card.task_fields() | {"max_demos": card.max_demos} | said)
+    return ExternalModel(model, name, device=device)
+
+
+def truth_of(solver: Any, name: str | None = None) -> ExternalModel:
+    if isinstance(solver, ExternalModel):
+        return solver
+    if not callable(solver) or type(solver) is ContextModel:
+        raise RequestError(
+            f"truth must be a callable of one state, or a FixedOperator; got {solver!r:.60}"
+        )
+    wrapped = solver if isinstance(solver, FixedOperator) else FixedOperator(solver)
+    if wrapped.declared.history:
+        raise RequestError("the truth takes one state and no history: it makes the model's frames")
+    return ExternalModel(wrapped, name, role="truth")
+
+
+def objective_of(objective: Any, grid: Grid) -> Callable[[State], State]:
+    """The gradient of a user's function from a state to one number."""
+    if not callable(objective):
+        raise RequestError(f"objective must be a function of one state, got {objective!r:.60}")
+    return ExternalModel(FixedOperator(objective, takes_eta=False), role="objective").gradient(grid)
+
+
+def named_apart(models: Iterable[Model]) -> dict[str, Model]:
+    """Two different models of one name, such as two lambdas, become `lambda` and `lambda 2`."""
+    found: dict[str, Model] = {}
+    for model in models:
+        name, count = model.card.name, 1
+        while found.get(name, model) is not model:
+            name = f"{model.card.name} {(count := count + 1)}"
+        if name != model.card.name:
+            model = copy.copy(model)
+            model.card = model.card.model_copy(update={"name": name})
+        found[name] = model
+    return found
 
 
 @lru_cache(maxsize=MODELS_KEPT_LOADED)
-def _loaded(path: Path, identity: str, device: str) -> Subject:
+def _loaded(path: Path, identity: str, device: str) -> Model:
     with torch.inference_mode(False):
         network = load_model(path).to(choose_device(device))
     assert network.origin
-    kind = CompactSubject if isinstance(network, CompactIcon) else NetworkSubject
-    return kind(network, network.origin[0])
+    return NetworkModel(network, network.origin[0], private=True)
 
 
 def _path_of(source: str | os.PathLike[str]) -> Path:
@@ -139,7 +149,7 @@ def _path_of(source: str | os.PathLike[str]) -> Path:
         known = catalog.paths()
         if found := known.get(source) or known.get(source.replace("-", "_")):
             return found
-        if not (os.sep in source or source.endswith((catalog.SUFFIX, ".msgpack"))):
+        if not (os.sep in source or Path(source).suffix in (catalog.SUFFIX, ".msgpack", *FOREIGN)):
             return Path(source) if os.path.isfile(source) else catalog.find(source)
     path = Path(source).expanduser()
     if not path.is_file():
@@ -156,17 +166,14 @@ def _file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _restore_flax(path: Path, task: Task | None) -> tuple[Header, Network]:
+def _restore_flax(path: Path, task: TrainedTask) -> tuple[Header, Network]:
     config, weights = read_flax(path)
     if config.pairs != PAPER_PAIRS:
         raise CheckpointError(f"{path.name} holds {config.pairs} pairs, not {PAPER_PAIRS}")
-    unnamed = Task(
-        equation="", n=PAPER_POINTS, horizon=0, trained_range=(0, 0), bandwidth=PAPER_BANDWIDTH
-    )
     header = Header(
         architecture="paper",
         config=config.model_dump(),
-        task=task or unnamed,
+        task=task,
         training={"imported_from": path.name, "sha256": _file_digest(path)},
     )
     return header, restore_network(header, weights, path.name)

@@ -1,19 +1,24 @@
 """Prompts: example pairs from one η, and the ways to corrupt them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from enum import IntEnum
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..solvers import fourier
-from ..solvers.arrays import Array, Eta, States
-from ..solvers.equation import Equation
+from ..core.arrays import Array, Eta, States, norms
 
 CorruptionKind: TypeAlias = Literal["mismatch", "mixed", "noise"]
 
-# Separate streams keep the demo inputs the same at every η and corruption, and apart from
-# the training data.
-_DEMOS, _MIXED, _NOISE, _QUERIES = range(4)
+
+class Stream(IntEnum):
+    """Separate random streams keep demos the same at every corruption, and apart from queries."""
+
+    DEMOS, MIXED, NOISE, QUERIES, DIRECTIONS = range(5)
+
+    def seeded(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(self.value,)))
 
 
 @dataclass(frozen=True)
@@ -25,56 +30,42 @@ class Prompt:
     noiseless_u: States
     noiseless_v: States
 
+    @classmethod
+    def of(cls, u: States, v: States) -> "Prompt":
+        return cls(u, v, u, v)
 
-@dataclass(frozen=True, kw_only=True)
-class PromptMaker:
-    equation: Equation[Any]
-    n: int
-    horizon: float
-    bandwidth: int
-    trained_range: tuple[float, float]
-
-    def queries(self, seed: int, count: int) -> States:
-        return self._states(_stream(seed, _QUERIES), count)
-
-    def prompt(
-        self,
-        eta: Eta,
-        demos: int,
-        seed: int,
-        *,
-        level: float = 0.0,
-        kind: CorruptionKind = "mismatch",
-        noise_on_inputs: bool = False,
-    ) -> Prompt:
-        u = self._states(_stream(seed, _DEMOS), demos)
-        own, (low, high) = np.asarray(eta), self.trained_range
-        if level and kind == "mixed":
-            others = _stream(seed, _MIXED).uniform(low, high, (demos, *own.shape))
-            v = np.vstack(
-                [self._solve(u[[i]], own + level * (others[i] - own)) for i in range(demos)]
-            )
-        elif level and kind == "mismatch":
-            far = np.where(own - low > high - own, low, high)
-            v = self._solve(u, own + level * (far - own))
-        else:
-            v = self._solve(u, own)
-        if not (level and kind == "noise"):
-            return Prompt(u, v, u, v)
-        clean = u if noise_on_inputs else v
-        rms = np.sqrt(np.mean(clean**2, axis=1, keepdims=True))
-        noisy = clean + level * rms * _stream(seed, _NOISE).standard_normal(clean.shape)
-        return Prompt(noisy, v, u, v) if noise_on_inputs else Prompt(u, noisy, u, v)
-
-    def _states(self, rng: np.random.Generator, count: int) -> States:
-        return fourier.random_states(
-            rng, count, self.n, bandwidth=self.bandwidth, amplitude=self.equation.amplitude
-        )
-
-    def _solve(self, u: States, eta: Array) -> States:
-        value = tuple(eta.tolist()) if eta.ndim else float(eta)
-        return self.equation.solve(u, value, self.horizon).states
+    def with_noise(self, level: float, seed: int, *, on_inputs: bool) -> "Prompt":
+        clean = self.u if on_inputs else self.v
+        noise = Stream.NOISE.seeded(seed).standard_normal(clean.shape)
+        noisy = clean + (noise.T * level * norms(clean) / np.sqrt(clean[0].size)).T
+        seen = (noisy, self.v) if on_inputs else (self.u, noisy)
+        return Prompt(*seen, self.u, self.v)
 
 
-def _stream(seed: int, purpose: int) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose,)))
+NO_PROMPT = Prompt.of(np.empty((0, 0)), np.empty((0, 0)))
+
+
+def misleading_outputs(
+    solve: Callable[[States, Eta], States],
+    inputs: States,
+    eta: Eta,
+    trained_range: tuple[float, float],
+    *,
+    kind: CorruptionKind,
+    level: float,
+    seed: int,
+) -> States:
+    """The demos' outputs, from an η that is `level` of the way to another one."""
+    own, (low, high) = np.asarray(eta), trained_range
+
+    def towards(other: Array, states: States) -> States:
+        return solve(states, as_eta(own + level * (other - own)))
+
+    if kind == "mismatch":
+        return towards(np.where(own - low > high - own, low, high), inputs)
+    others = Stream.MIXED.seeded(seed).uniform(low, high, (len(inputs), *own.shape))
+    return np.concatenate([towards(*pair) for pair in zip(others, inputs[:, None], strict=True)])
+
+
+def as_eta(values: Array) -> Eta:
+    return tuple(values.tolist()) if np.ndim(values) else float(values)

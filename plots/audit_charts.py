@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..diagnostics.report import Report, Response
+from . import field_charts
 from .charts import (
     MODEL,
     NEUTRAL,
@@ -15,6 +17,7 @@ from .charts import (
     Chart,
     Curves,
     Heatmap,
+    Picture,
     Series,
     Sheet,
     Style,
@@ -23,17 +26,19 @@ from .charts import (
     numbers,
 )
 from .elliptic_charts import budget_charts
+from .field_charts import one_channel
 
 WAVES: dict[str, Style] = {"cos": "solid", "sin": "dashed"}
 GAIN_DECADES = 5
 _DEMOS_SHOWN = 5
+_CHANNELS_SHOWN = 4
 
 
 def bandwidth_band(bandwidth: int | None) -> Band | None:
     return Band("trained modes", 0, bandwidth + 0.5) if bandwidth else None
 
 
-def maps(*reports: Report, magnify: bool = True) -> list[list[Heatmap]]:
+def maps(*reports: Report, magnify: bool = True) -> list[list[Chart]]:
     """A row for each report: learned, true and error. All rows share their colour scales.
 
     With `magnify` the error is the paper's normalised one, on a scale of its own.
@@ -53,7 +58,7 @@ def maps(*reports: Report, magnify: bool = True) -> list[list[Heatmap]]:
         caption = "Learned minus true, in the same colours; the paler, the better."
         return Heatmap("Error", difference, limit, caption=caption)
 
-    return [
+    rows = [
         [
             Heatmap(
                 "A_ICON" if report.model.architecture in ("compact", "paper") else "A_model",
@@ -71,6 +76,19 @@ def maps(*reports: Report, magnify: bool = True) -> list[list[Heatmap]]:
         ]
         for report in reports
     ]
+    return [[*row] if has_plain_waves(reports[0]) else [*map(_by_index, row)] for row in rows]
+
+
+def has_plain_waves(report: Report) -> bool:
+    """Whether the map's columns are cos 1, sin 1, cos 2, …"""
+    return len(report.request.grid.state_shape) == 1 and report.request.basis == "fourier"
+
+
+def _by_index(chart: Heatmap) -> Picture:
+    caption = chart.caption.replace("cos then sin", "from the longest wave to the shortest")
+    extent = (0.5, len(chart.values) + 0.5) * 2
+    labels = "input column", "output column"
+    return Picture(chart.title, *labels, chart.values, extent, chart.colour_limits, caption, True)
 
 
 def titled(charts: Sequence[Chart], suffix: str) -> list[Chart]:
@@ -85,8 +103,8 @@ def gains(*reports: Report, log: bool = False) -> Curves:
         "gain",
         [
             *(
-                Series(f"true {wave}", truth.k, getattr(truth.true, wave), TRUE, style)
-                for wave, style in WAVES.items()
+                Series(f"true{label}", truth.k, getattr(truth.true, wave), TRUE, WAVES[wave])
+                for wave, label in _waves(reports[0]).items()
             ),
             *_by_wave(reports, "model"),
         ],
@@ -114,7 +132,7 @@ def phase_error(*reports: Report, names: Sequence[str] = ()) -> Curves:
     return Curves(
         "Phase error",
         "mode k",
-        "model − true (rad)",
+        "model − true (rad)" if has_plain_waves(reports[0]) else "RMS over the shell (rad)",
         _by_mode(reports, names, "error"),
         "How far the model turns each mode past the truth; a gap means the mode has died out.",
         y_includes=[-0.01, 0.01],
@@ -127,22 +145,23 @@ def block_error(*reports: Report, names: Sequence[str] = ()) -> Curves:
         "mode k",
         "relative error",
         _by_mode(reports, names, "block_error"),
-        "The error of each mode's own 2×2 block, which counts size and phase together.",
+        "The error of each mode's own block of the map, which counts size and phase together.",
         y_includes=[0],
     )
 
 
-def prediction(*reports: Report) -> Curves:
+def prediction(*reports: Report, channel: int = 0) -> Curves:
     first = reports[0]
+    own = partial(one_channel, channels=first.request.channels, channel=channel)
     return Curves(
         "Prediction",
         "x",
         "u",
         [
-            Series("base state", first.x, first.base, NEUTRAL, "dotted"),
-            Series("true", first.x, first.prediction.true, TRUE),
+            Series("base state", first.x, own(first.base), NEUTRAL, "dotted"),
+            Series("true", first.x, own(first.prediction.true), TRUE),
             *(
-                Series(name, report.x, report.prediction.model, shade, "dashed")
+                Series(name, report.x, own(report.prediction.model), shade, "dashed")
                 for report, name, shade in _named(reports)
             ),
         ],
@@ -150,17 +169,18 @@ def prediction(*reports: Report) -> Curves:
     )
 
 
-def demos(report: Report) -> Curves:
+def demos(report: Report, channel: int = 0) -> Curves:
     pairs = list(zip(report.prompt.u, report.prompt.v, strict=True)) if report.prompt else []
     series = []
-    for index, (u, v) in enumerate(pairs[:_DEMOS_SHOWN]):
+    for index, pair in enumerate(pairs[:_DEMOS_SHOWN]):
+        u, v = (one_channel(side, report.request.channels, channel) for side in pair)
         legends = ("input", "output") if index == 0 else ("", "")
         series += [
             Series(f"input {index + 1}", report.x, u, colour(index), "dotted", legend=legends[0]),
             Series(f"output {index + 1}", report.x, v, colour(index), legend=legends[1]),
         ]
     caption = f"The example pairs that the model infers η from, the first {_DEMOS_SHOWN} at most."
-    return Curves("Demos", "x", "u", series, caption if pairs else "This model takes no prompt.")
+    return Curves("Demos", "x", "u", series, caption)
 
 
 def singular_values(report: Report) -> Curves:
@@ -179,54 +199,69 @@ def singular_values(report: Report) -> Curves:
     )
 
 
-def response(x: Sequence[float | None], found: Response, title: str, caption: str) -> Curves:
-    return Curves(
-        title,
-        "x",
-        "change of u",
-        [
-            Series("perturbation", x, found.direction, NEUTRAL, "dotted"),
-            Series("true", x, found.true, TRUE),
-            Series("model", x, found.model, MODEL, "dashed"),
-        ],
-        caption,
+def response(
+    report: Report, found: Response, title: str, caption: str, channel: int = 0
+) -> list[Chart]:
+    """One chart on a line, and four pictures on a plane."""
+    direction, model, true = (
+        one_channel(values, report.request.channels, channel)
+        for values in (found.direction, found.model, found.true)
     )
+    if len(report.axes) > 1:
+        cause = field_charts.pictures({title: (direction, caption)}, report.axes)
+        return [*cause, *field_charts.compared(model, true, report.axes, "response")]
+    series = [
+        Series("perturbation", report.x, direction, NEUTRAL, "dotted"),
+        Series("true", report.x, true, TRUE),
+        Series("model", report.x, model, MODEL, "dashed"),
+    ]
+    return [Curves(title, "x", "change of u", series, caption)]
 
 
-def spectra(*reports: Report, log_gains: bool = False) -> list[Chart]:
+def spectra(*reports: Report, log_gains: bool = False, channel: int = 0) -> list[Chart]:
+    first = reports[0]
     return [
         gains(*reports, log=log_gains),
         accumulated_error(*reports),
-        phase_error(*reports),
+        *([phase_error(*reports)] if first.request.basis == "fourier" else []),
         block_error(*reports),
-        prediction(*reports),
+        *([prediction(*reports, channel=channel)] if len(first.axes) == 1 else []),
     ]
 
 
-def details(report: Report, *, log_gains: bool = False) -> list[Chart]:
-    stability = report.stability
-    return [
-        *spectra(report, log_gains=log_gains),
-        demos(report),
-        singular_values(report),
-        response(
-            report.x,
-            stability.worst_in_map,
-            "Worst perturbation in the map",
-            "Of all mixtures of the map's modes, the one that the model gets most wrong.",
-        ),
-        response(
-            report.x,
-            stability.worst,
-            "Worst perturbation of all",
-            "The same over every mode of the grid, also those never seen in training.",
-        ),
-    ]
+def details(report: Report, *, log_gains: bool = False, channel: int = 0) -> list[Chart]:
+    stability, on_a_line = report.stability, len(report.axes) == 1
+    charts = spectra(report, log_gains=log_gains, channel=channel)
+    charts += [demos(report, channel)] if report.prompt and on_a_line else []
+    charts += [singular_values(report)] if stability.singular_values.true else []
+    caption = "Of all mixtures of the map's modes, the one that the model gets most wrong."
+    charts += response(
+        report, stability.worst_in_map, "Worst perturbation in the map", caption, channel
+    )
+    if stability.worst and on_a_line:
+        caption = "The same over every mode of the grid, also those never seen in training."
+        charts += response(report, stability.worst, "Worst perturbation of all", caption, channel)
+    return charts
+
+
+def in_space(report: Report, channel: int = 0) -> tuple[list[Chart], list[Chart]]:
+    """The pictures of the prediction, and those over the plane of waves. A line has neither."""
+    if len(report.axes) == 1:
+        return [], []
+    waves = [] if report.request.basis == "pod" else field_charts.plane(report, channel)
+    return field_charts.predictions(report, channel), waves
 
 
 def audit_sheet(report: Report, *, log_gains: bool = False) -> Sheet:
-    charts = [*maps(report)[0], *budget_charts(report), *details(report, log_gains=log_gains)]
-    return Sheet(report.title(), in_rows(charts))
+    rows: list[Sequence[Chart]] = [maps(report)[0], field_charts.channel_blocks(report)]
+    count = report.request.channels or 1
+    for channel in range(min(count, _CHANNELS_SHOWN)):
+        own = in_space(report, channel)
+        if channel and len(report.axes) == 1:
+            own = [prediction(report, channel=channel)], []
+        rows += [titled(charts, f"channel {channel}") if count > 1 else charts for charts in own]
+    rest = [*budget_charts(report), *details(report, log_gains=log_gains)]
+    return Sheet(report.title(), [*filter(None, rows), *in_rows(rest, 3 + (len(report.axes) > 1))])
 
 
 def _named(reports: Sequence[Report]) -> list[tuple[Report, str, str]]:
@@ -235,18 +270,27 @@ def _named(reports: Sequence[Report]) -> list[tuple[Report, str, str]]:
     return [(r, r.model.name, shade) for r, shade in zip(reports, (MODEL, OTHER), strict=True)]
 
 
+def _waves(report: Report) -> dict[str, str]:
+    """The gain curves that the basis has, and what tells them apart in a legend."""
+    if report.request.basis == "fourier":
+        return {wave: f" {wave}" for wave in WAVES}
+    return {"sin" if report.request.basis == "sine" else "cos": ""}
+
+
 def _by_wave(reports: Sequence[Report], side: str) -> list[Series]:
     return [
         Series(
-            f"{name} {wave}",
+            f"{name}{label}",
             report.gains.k,
             getattr(getattr(report.gains, side), wave),
             shade,
-            style,
-            getattr(getattr(report.spread.gains, side), wave) if report.spread else None,
+            WAVES[wave],
+            getattr(getattr(report.spread.gains, side), wave)
+            if report.spread and not report.per_state
+            else None,
         )
         for report, name, shade in _named(reports)
-        for wave, style in WAVES.items()
+        for wave, label in _waves(report).items()
     ]
 
 

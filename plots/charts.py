@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from ..core.arrays import Array, Matrix
 from ..diagnostics.table import Row, Table
-from ..solvers.arrays import Array, Matrix
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers and on either theme.
 MODEL, TRUE, OTHER, NEUTRAL = "#0072B2", "#E69F00", "#CC79A7", "#888888"
@@ -140,7 +140,41 @@ class Heatmap:
             yield {"series": wave(row), "x": wave(column), "value": value, "std": None}
 
 
-Chart: TypeAlias = Curves | Heatmap
+@dataclass(frozen=True)
+class Picture:
+    """Values as colours, with a row for each position along y."""
+
+    title: str
+    x_label: str
+    y_label: str
+    values: Matrix
+    # The outer edges: the least and the largest x, then the same for y.
+    extent: tuple[float, ...]
+    colour_limits: tuple[float, float]
+    caption: str = ""
+    # A matrix has its first row at the top.
+    is_matrix: bool = False
+
+    @property
+    def colour_map(self) -> str:
+        low, high = self.colour_limits
+        return "RdBu_r" if low == -high else "Reds" if low == 0 else "viridis"
+
+    def centres(self) -> tuple[Array, Array]:
+        (left, right, first, last), (rows, columns) = self.extent, self.values.shape
+        x, y = (
+            np.linspace(a, b, 2 * n + 1)[1::2]
+            for a, b, n in ((left, right, columns), (first, last, rows))
+        )
+        return x.round(12), y.round(12)
+
+    def rows(self) -> Iterator[Row]:
+        x, y = self.centres()
+        for (row, column), value in np.ndenumerate(self.values):
+            yield {"series": y[row], "x": x[column], "value": value, "std": None}
+
+
+Chart: TypeAlias = Curves | Heatmap | Picture
 
 
 @dataclass(frozen=True)
@@ -152,7 +186,7 @@ class Sheet:
     caption: str = ""
 
     def table(self) -> Table:
-        """Every plotted number. For a map, `x` is the input and `series` the output."""
+        """Every plotted number. In a map or a picture, `series` is the position along y."""
         table: Table = Table.of(
             {"panel": chart.title, "x_axis": chart.x_label, "y_axis": chart.y_label} | row
             for charts in self.charts

@@ -1,7 +1,6 @@
 """Reports as single HTML files that need no network and run no script."""
 
 import base64
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,13 @@ from typing import Any
 import jinja2
 
 from .. import __version__
-from ..diagnostics.claims import Claim
-from ..diagnostics.findings import headline, stability_figures
 from ..diagnostics.report import Report
+from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.wording import further_figures, headline
 from . import static
 from .audit_charts import audit_sheet
 from .charts import Sheet
+from .study_charts import study_sheet
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -24,39 +24,48 @@ _TEMPLATES = jinja2.Environment(
 
 
 @dataclass(frozen=True)
-class Picture:
+class Embedded:
     title: str
     caption: str
     source: str
 
     @classmethod
-    def of(cls, sheet: Sheet, png: bytes) -> "Picture":
+    def of(cls, sheet: Sheet, png: bytes) -> "Embedded":
         source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
         return cls(sheet.title, sheet.caption, source)
 
 
 def audit_html(report: Report) -> str:
-    sheet = audit_sheet(report)
-    request = report.request.model_dump(mode="json")
-    return _render(
+    return _result_html(
         "audit.html",
-        title=report.title(),
+        audit_sheet(report),
+        dict(report.request),
         report=report,
-        figures=headline(report) | stability_figures(report),
-        request=request | {"base": report.base_name()},
+        figures=headline(report) | further_figures(report),
+        models={report.model.name: report.model.sha256},
+    )
+
+
+def study_html(result: StudyResult) -> str:
+    request = result.settings | result.fixed
+    return _result_html(
+        "study.html", study_sheet(result), request, result=result, models=result.models
+    )
+
+
+def _result_html(template: str, sheet: Sheet, request: dict[str, Any], **values: Any) -> str:
+    shown = {name: value for name, value in request.items() if value not in (None, (), [])}
+    for name in shown.keys() & {"base", "states", "prompt"}:
+        shown[name] = shown[name] if isinstance(shown[name], str | int) else "given values"
+    return render(
+        template,
+        title=sheet.title,
+        request=shown,
         charts=[chart for charts in sheet.charts for chart in charts],
-        picture=Picture.of(sheet, static.encode(static.draw(sheet), "png")),
+        picture=Embedded.of(sheet, static.encode(static.draw(sheet), "png")),
+        **values,
     )
 
 
-def reproduction_html(
-    pictures: Sequence[Picture], claims: Sequence[Claim], models: dict[str, str]
-) -> str:
-    title = "The spectral audit, reproduced"
-    return _render(
-        "reproduction.html", title=title, pictures=pictures, claims=claims, models=models
-    )
-
-
-def _render(template: str, **values: Any) -> str:
+def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(version=__version__, **values)

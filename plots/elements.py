@@ -6,7 +6,7 @@ import holoviews as hv
 import holoviews.plotting.bokeh
 from bokeh.models import CustomJSHover, HoverTool
 
-from .charts import NEUTRAL, Chart, Curves, Heatmap, Series, log_ticks
+from .charts import NEUTRAL, Chart, Curves, Heatmap, Picture, Series, Sheet, log_ticks
 
 _DASHES = {"dashed": "dashed", "dotted": "dotted"}
 # A mode takes one unit of each axis: its cos is the first half, and its sin the second.
@@ -21,13 +21,31 @@ return `${wave(special_vars.x)} → ${wave(special_vars.y)}: ${shown}`;
 
 
 def element(chart: Chart) -> Any:
-    built = _image(chart) if isinstance(chart, Heatmap) else _overlay(chart)
+    if isinstance(chart, Curves):
+        built = _overlay(chart)
+    else:
+        built = _image(chart) if isinstance(chart, Heatmap) else _picture(chart)
     return built.opts(
         title=chart.title.replace("{", "{{").replace("}", "}}"),
         xlabel=chart.x_label,
         ylabel=chart.y_label,
         backend="bokeh",
     )
+
+
+def layout(sheet: Sheet) -> Any:
+    legend = {"legend_position": "bottom", "legend_cols": 2}
+    panels = [
+        element(chart).opts(
+            frame_width=220,
+            frame_height=220,
+            backend="bokeh",
+            **legend if isinstance(chart, Curves) else {},
+        )
+        for charts in sheet.charts
+        for chart in charts
+    ]
+    return hv.Layout(panels).cols(len(sheet.charts[0])).opts(shared_axes=False, backend="bokeh")
 
 
 def layers(chart: Curves) -> list[tuple[str, Series, dict[str, Any]]]:
@@ -56,6 +74,18 @@ def _image(chart: Heatmap) -> Any:
         xticks=chart.ticks,
         yticks=chart.ticks,
         tools=[hover],
+        backend="bokeh",
+    )
+
+
+def _picture(chart: Picture) -> Any:
+    left, right, first, last = chart.extent
+    return hv.Image(chart.values[::-1], bounds=(left, first, right, last)).opts(
+        cmap=chart.colour_map,
+        clim=chart.colour_limits,
+        colorbar=True,
+        invert_yaxis=chart.is_matrix,
+        tools=[HoverTool(tooltips="$x{0.[00]}, $y{0.[00]}: @image")],
         backend="bokeh",
     )
 

@@ -9,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from .charts import NEUTRAL, Curves, Heatmap, Sheet, Style, log_ticks, numbers
+from .charts import NEUTRAL, Curves, Heatmap, Picture, Sheet, Style, log_ticks, numbers
 
 _PANEL_INCHES = (3.9, 3.2)
 _LOOKS: dict[Style, dict[str, Any]] = {
@@ -32,6 +32,8 @@ def draw(sheet: Sheet) -> Figure:
             axes = figure.add_subplot(rows, columns, row * columns + column + 1)
             if isinstance(chart, Heatmap):
                 _heatmap(figure, axes, chart)
+            elif isinstance(chart, Picture):
+                _picture(figure, axes, chart)
             else:
                 _curves(axes, chart)
             axes.set_title(_literal(chart.title), fontsize=10)
@@ -59,6 +61,23 @@ def _heatmap(figure: Figure, axes: Axes, chart: Heatmap) -> None:
         interpolation="none",
     )
     axes.set(xticks=chart.ticks, yticks=chart.ticks)
+    _colour_bar(figure, axes, image)
+
+
+def _picture(figure: Figure, axes: Axes, chart: Picture) -> None:
+    (left, right, first, last), (low, high) = chart.extent, chart.colour_limits
+    look: dict[str, Any] = {"vmin": low, "vmax": high, "aspect": "auto", "interpolation": "none"}
+    extent = (left, right, first, last)
+    image = axes.imshow(chart.values, chart.colour_map, extent=extent, origin="lower", **look)
+    axes.yaxis.set_inverted(chart.is_matrix)
+    for axis, centres in zip((axes.xaxis, axes.yaxis), chart.centres(), strict=True):
+        axis.set_major_locator(
+            MaxNLocator(6, integer=bool((centres % 1 == 0).all()), min_n_ticks=1)
+        )
+    _colour_bar(figure, axes, image)
+
+
+def _colour_bar(figure: Figure, axes: Axes, image: Any) -> None:
     bar = figure.colorbar(image, ax=axes, shrink=0.9, format="%.3g")
     bar.ax.tick_params(labelsize=8.5)
 

@@ -1,47 +1,37 @@
 """The charts of a study: means over the prompts, with a band of one standard deviation."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..diagnostics.study_plan import StudyResult
+from ..diagnostics.studies.registry import STUDIES
+from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.studies.study import Plot
+from ..diagnostics.studies.sweeps import CAPTIONS
 from ..diagnostics.table import Table
-from .audit_charts import GAIN_DECADES, WAVES, bandwidth_band
+from . import rollout_charts
+from .audit_charts import GAIN_DECADES, WAVES, bandwidth_band, titled
 from .charts import MODEL, NEUTRAL, Band, Chart, Curves, Series, Sheet, Style, colour, in_rows
 
-TITLES = {
-    "eta": "Errors over η",
-    "gains": "Gains for several η",
-    "corruption": "Errors over corruption",
-    "demos": "Errors over demos",
-    "models": "Models on the same prompts",
-    "preconditioners": "Preconditioners",
-    "diversity": "Task diversity",
-}
-_CAPTIONS = {
-    "map_error": "The error of the whole learned operator; bands are the spread over prompts.",
-    "prediction_error": "The error of the output alone, which is all that a usual test sees.",
-    "gain_error": "The error of the sizes alone; far below the map error, it points to phases.",
-    "z_error": "The distance between the recovered z and the true one.",
-    "encoder_error": "The error left by solving the recovered equation exactly.",
-    "decoder_error": "The distance from the recovered equation's exact solution.",
-    "total_error": "The distance from the true solution, which settles on the encoded floor.",
-    "condition": "The condition number of GᵀG; a large one makes z hard to identify.",
-}
-_OPERATOR = ("map_error", "prediction_error", "gain_error")
+_MARKED_POINTS = 40
 
 
 def study_sheet(result: StudyResult, *, log_gains: bool = False) -> Sheet:
-    title = f"{TITLES[result.study]}: {', '.join(result.models)} on {result.equation}"
+    fixed = result.fixed
+    title = f"{STUDIES[result.study].title}: {', '.join(result.models)}"
+    title += f" against {fixed['truth']}" if fixed.get("truth") else f" on {result.equation}"
     title += f", {result.contexts} prompt{'s' * (result.contexts > 1)}"
-    for name in ("eta", "base", "demos", "corruption"):
-        if value := result.fixed.get(name):
-            title += (
-                f", {name} {'given' if name == 'base' and not isinstance(value, str) else value}"
-            )
+    for name in ("eta", "base", "states", "demos", "corruption"):
+        if value := fixed.get(name):
+            is_array = name in ("base", "states") and not isinstance(value, str | int)
+            title += f", {name} {'given' if is_array else value}"
     if result.study == "gains":
         return Sheet(title, gain_rows(result, log=log_gains))
-    return Sheet(title, in_rows(_charts(result)))
+    channels = range(min(fixed.get("channels") or 1, 4))
+    runs = [rollout_charts.runs(result, channel) for channel in channels if result.fields]
+    if len(runs) > 1:
+        runs = [titled(charts, f"channel {channel}") for channel, charts in enumerate(runs)]
+    charts = curves(result)
+    return Sheet(title, [*runs, *in_rows(charts, 4 if len(charts) == 4 else 3)])
 
 
 def trained_band(result: StudyResult) -> Band | None:
@@ -65,7 +55,7 @@ def sweep(table: Table, x: str, y: str, x_label: str, by: str = "", **look: Any)
         for index, (name, rows) in enumerate((groups or {"model": table}).items())
     ]
     title = "Error in z" if y == "z_error" else label.capitalize()
-    return Curves(title, x_label, label, series, _CAPTIONS.get(y, ""), log_y=True, **look)
+    return Curves(title, x_label, label, series, CAPTIONS.get(y, ""), log_y=True, **look)
 
 
 def gain_rows(result: StudyResult, *, log: bool = False) -> list[list[Chart]]:
@@ -115,30 +105,49 @@ def _for_each(tables: dict[str, Table], column: str, style: Style) -> list[Serie
     ]
 
 
-def _charts(result: StudyResult) -> Sequence[Chart]:
-    budget = [name for name in ("z_error", "encoder_error") if name in result.columns]
-    match result.study:
-        case "eta" | "models":
-            by = "model" if result.study == "models" else ""
-            look = {"band": trained_band(result), "log_x": result.logarithmic}
-            return [sweep(result, "eta", y, result.parameter, by, **look) for y in _OPERATOR]
-        case "corruption":
-            errors = [sweep(result, "corruption", y, "corruption level") for y in _OPERATOR[:2]]
-            return [*errors, _implied(result)]
-        case "demos":
-            columns = [*budget, *_OPERATOR][:3]
-            return [sweep(result, "demos", y, "demos", log_x=True) for y in columns]
-        case "preconditioners":
-            decoder, total = (
-                sweep(result, "layer", y, "layer", "preconditioner")
-                for y in ("decoder_error", "total_error")
-            )
-            one = result.where(preconditioner=result.distinct("preconditioner")[0])
-            floor = measured(one, "layer", "encoded_floor", "encoded floor", NEUTRAL, "dashed")
-            return [decoder, replace(total, series=[*total.series, floor])]
-        case _:
-            columns = [*budget, "condition"]
-            return [sweep(result, "components", y, "components K", "bandwidth") for y in columns]
+def curves(result: StudyResult) -> list[Chart]:
+    """The plots that the study's record names, and those that only it has."""
+    plots = STUDIES[result.study].plots
+    drawn = [_drawn(result, plot) for plot in plots if set(plot.curves) <= set(result.columns)]
+    if result.study == "preconditioners":
+        one = result.where(preconditioner=result.distinct("preconditioner")[0])
+        floor = measured(one, "layer", "encoded_floor", "encoded floor", NEUTRAL, "dashed")
+        drawn[-1] = replace(drawn[-1], series=[*drawn[-1].series, floor])
+    drawn += [_implied(result)] if result.study == "corruption" else []
+    drawn += [rollout_charts.spectra(result)] if result.spectra else []
+    return [*drawn]
+
+
+def _drawn(result: StudyResult, plot: Plot) -> Curves:
+    over_eta, x = plot.x == "eta", result.column(plot.x)
+    label = result.parameter if over_eta else plot.x_label or plot.x
+    chart = sweep(result, plot.x, next(iter(plot.curves)), label, plot.by)
+    series, band = [*chart.series], trained_band(result) if over_eta else None
+    if not plot.by:
+        style: Style = (
+            "marked"
+            if (result.settings.get("steps", 0) <= _MARKED_POINTS or plot.x == "index")
+            else "solid"
+        )
+        series = [
+            measured(result, plot.x, column, name, colour(index), style)
+            for index, (column, name) in enumerate(plot.curves.items())
+        ]
+    if plot.level is not None:
+        ends = [x.min(), x.max()] if x.size else [0, 1]
+        series.append(Series("level", ends, [plot.level] * 2, NEUTRAL, "dotted", legend=""))
+    if plot.mark and (count := int(result.summary[plot.mark] or 0)):
+        band = Band(plot.mark.replace("_", " "), 0, x[count - 1])
+    return replace(
+        chart,
+        title=plot.title or chart.title,
+        y_label=plot.y_label or chart.y_label,
+        series=series,
+        caption=plot.caption,
+        band=band,
+        log_x=plot.log_x or (over_eta and result.logarithmic),
+        log_y=plot.log_y,
+    )
 
 
 def _implied(result: StudyResult) -> Curves:

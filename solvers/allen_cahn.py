@@ -1,7 +1,7 @@
 """u_t = ε² u_xx + u − u³: reaction grows low modes near zero, diffusion damps high ones."""
 
-from .arrays import Array, Spectrum
-from .equation import Parameter, Symmetry, fronts, sine
+from ..core.arrays import Array, Spectrum
+from .equation import POSITIVE, Parameter, Symmetry, fronts, sine
 from .semilinear import SemilinearEquation
 
 
@@ -14,7 +14,8 @@ class AllenCahn(SemilinearEquation):
         meaning="interface width",
         default=0.05,
         trained=(0.02, 0.08),
-        accepted=(0.005, 0.2),
+        accepted=POSITIVE,
+        explored=(0.005, 0.2),
     )
     horizon = 0.25
     base_states = {
@@ -30,3 +31,6 @@ class AllenCahn(SemilinearEquation):
 
     def nonlinear(self, u: Array, eta: float) -> Array:
         return -u * u * u
+
+    def nonlinear_slope(self, u: Array, eta: float) -> Array:
+        return -3 * u * u

@@ -12,25 +12,19 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from ..core.arrays import Array, Matrix, Spectrum, State, States, relative_distance
+from ..core.grid import Grid
+from ..core.operator import Derivation, MatrixTangent, Tangent
 from ..errors import SolverError
 from . import fourier
-from .arrays import Array, Matrix, Spectrum, State, States
-from .equation import (
-    ACCURACY,
-    Linearization,
-    Parameter,
-    Solution,
-    Symmetry,
-    fronts,
-    relative_distance,
-    sine,
-)
+from .equation import POSITIVE, Parameter, Symmetry, fronts, sine
 from .semilinear import SemilinearEquation
+from .solver import ROUGH, Solution, Solver, check_matrix_grid
 
 # Past this many deviations of the heat kernel, weights are under 1e-12 of the largest.
 _REACH = 7.5
 _MAX_REFINEMENTS = 6
-_MAX_TERMS = 6e7
+_MAX_TERMS, _MAX_ROUGH_TERMS = 6e7, 2e6
 
 
 class Burgers(SemilinearEquation):
@@ -44,7 +38,8 @@ class Burgers(SemilinearEquation):
         meaning="viscosity",
         default=0.02,
         trained=(0.005, 0.05),
-        accepted=(0.001, 0.2),
+        accepted=POSITIVE,
+        explored=(0.001, 0.2),
         logarithmic=True,
         evaluated=(0.005, 0.0125, 0.025, 0.0375, 0.05),
     )
@@ -62,20 +57,65 @@ class Burgers(SemilinearEquation):
     def nonlinear(self, u: Array, eta: float) -> Array:
         return u * u / 2
 
+    def nonlinear_slope(self, u: Array, eta: float) -> Array:
+        return u
+
     def outer(self, q: Array, eta: float) -> Spectrum:
         return -1j * q
 
-    def solve(
-        self, states: States, eta: float, horizon: float, *, accuracy: float = ACCURACY
-    ) -> Solution:
-        solved = [_converge(u, eta, horizon, lambda q: (q.solution,), accuracy) for u in states]
+    def solver(self, grid: Grid, eta: float, horizon: float, accuracy: float) -> Solver:
+        check_matrix_grid(self.name, grid)
+        # With x and t both divided by the length, u stays as it is.
+        return _ColeHopf(grid, eta / grid.length[0], horizon / grid.length[0], accuracy)
+
+
+class _ColeHopf(Solver):
+    """The viscosity and the horizon are those of the same flow on [0, 1)."""
+
+    def __init__(self, grid: Grid, viscosity: float, horizon: float, accuracy: float) -> None:
+        super().__init__(grid)
+        self._viscosity, self._horizon, self._accuracy = viscosity, horizon, accuracy
+
+    def solve(self, states: States) -> Solution:
+        solved = [self._converge(state, lambda sums: (sums.solution,)) for state in states]
         return Solution(np.array([parts[0] for parts, _ in solved]), max(e for _, e in solved))
 
-    def linearize(self, state: State, eta: float, horizon: float) -> Linearization:
-        (solution, jacobian), error = _converge(
-            state, eta, horizon, lambda q: (q.solution, q.jacobian()), ACCURACY
-        )
-        return Linearization(solution, jacobian, error)
+    def linearize(self, state: State) -> Tangent:
+        parts, error = self._converge(state, lambda sums: (sums.solution, sums.jacobian()))
+        return MatrixTangent(parts[0], parts[1], Derivation(solver_error=error))
+
+    def _converge(
+        self, state: State, result: Callable[["_Quadrature"], tuple[Array, ...]]
+    ) -> tuple[tuple[Array, ...], float]:
+        """Start from the narrowest peak that the weights can have; refine until two sums agree."""
+        n, viscosity, horizon = len(state), self._viscosity, self._horizon
+        slope = np.abs(np.diff(state, append=state[0])).max() * n
+        narrowest = sqrt(2 * viscosity / (1 / horizon + slope))
+        refinement = max(2, ceil((1 / narrowest + n / 2) / n))
+        # The sums cancel speeds of this size, so a smaller solution keeps fewer digits.
+        floor = 1e-4 * sqrt(viscosity / horizon)
+        previous = result(self._sums(state, refinement))
+        for _ in range(_MAX_REFINEMENTS):
+            refinement += max(1, refinement // 2)
+            current = result(self._sums(state, refinement))
+            error = max(map(relative_distance, previous, current, (floor, 1e-9)))
+            if error <= self._accuracy / 10:
+                break
+            previous = current
+        return current, error
+
+    def _sums(self, state: State, refinement: int) -> "_Quadrature":
+        n, spread, viscosity, horizon = len(state), np.ptp(state), self._viscosity, self._horizon
+        reach = horizon * spread + 2 * _REACH * sqrt(2 * viscosity * horizon)
+        terms = n * n * refinement * max(reach, 1)
+        if terms > (most := _MAX_ROUGH_TERMS if self._accuracy >= ROUGH else _MAX_TERMS):
+            raise SolverError(
+                f"the Burgers solver would need {terms:.2g} terms, and its limit is {most:g}. This "
+                f"flow has a Reynolds number Δu L / c of {spread / viscosity:.3g}, and in one step "
+                f"it crosses {horizon * spread * n:.3g} cells and diffuses over "
+                f"{sqrt(2 * viscosity * horizon) * n:.3g}; check the units, or use fewer points"
+            )
+        return _Quadrature(state, viscosity, horizon, refinement)
 
 
 class _Quadrature:
@@ -95,11 +135,6 @@ class _Quadrature:
         blur = _REACH * sqrt(2 * viscosity * horizon)
         self.first = floor((-horizon * fine.max() - blur) * size)
         last = ceil((-horizon * fine.min() + blur) * size)
-        if self.n * max(last - self.first, size) > _MAX_TERMS:
-            raise SolverError(
-                "the Burgers solver would need too many nodes for this state, grid and horizon; "
-                "use a smoother state, fewer points or a horizon nearer 1"
-            )
         self.offsets = np.arange(self.first, last + 1) / size  # y − x
         self.speeds = -self.offsets / horizon
 
@@ -125,26 +160,3 @@ class _Quadrature:
         by_offset = fft.irfft(modes, n) / (2 * self.viscosity * self.totals[:, None])
         points = np.arange(n)
         return np.take_along_axis(by_offset, (points - points[:, None]) % n, axis=1)
-
-
-def _converge(
-    state: State,
-    viscosity: float,
-    horizon: float,
-    result: Callable[[_Quadrature], tuple[Array, ...]],
-    accuracy: float,
-) -> tuple[tuple[Array, ...], float]:
-    """Start from the narrowest peak that the weights can have; refine until two sums agree."""
-    n = len(state)
-    slope = np.abs(np.diff(state, append=state[0])).max() * n
-    narrowest = sqrt(2 * viscosity / (1 / horizon + slope))
-    refinement = max(2, ceil((1 / narrowest + n / 2) / n))
-    previous = result(_Quadrature(state, viscosity, horizon, refinement))
-    for _ in range(_MAX_REFINEMENTS):
-        refinement += max(1, refinement // 2)
-        current = result(_Quadrature(state, viscosity, horizon, refinement))
-        error = max(map(relative_distance, previous, current))
-        if error <= accuracy / 10:
-            break
-        previous = current
-    return current, error

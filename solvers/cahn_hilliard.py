@@ -4,8 +4,8 @@ About u = 0 the modes below 1/(2πη) grow: 10 to 5 of them over the trained ran
 fastest by exp(T/4η²) = 1.7 to 1.15. So the band and its edge both lie within 16 modes.
 """
 
-from .arrays import Array, Spectrum
-from .equation import Parameter, Symmetry, fronts, sine
+from ..core.arrays import Array, Spectrum
+from .equation import POSITIVE, Parameter, Symmetry, fronts, sine
 from .semilinear import SemilinearEquation
 
 
@@ -18,7 +18,8 @@ class CahnHilliard(SemilinearEquation):
         meaning="interface width",
         default=0.02,
         trained=(0.015, 0.03),
-        accepted=(0.008, 0.06),
+        accepted=POSITIVE,
+        explored=(0.008, 0.06),
     )
     horizon = 5e-4
     base_states = {"near_zero": sine(0.15), "moderate": sine(0.55), "interface": fronts(0.75, 0.2)}
@@ -32,6 +33,9 @@ class CahnHilliard(SemilinearEquation):
 
     def nonlinear(self, u: Array, eta: float) -> Array:
         return u * u * u
+
+    def nonlinear_slope(self, u: Array, eta: float) -> Array:
+        return 3 * u * u
 
     def outer(self, q: Array, eta: float) -> Spectrum:
         return -(q**2)

@@ -6,10 +6,13 @@ and a is taken at the midpoints.
 
 import numpy as np
 
+from ..core.arrays import Array, Eta, Matrix, State, States
+from ..core.grid import Grid
+from ..core.operator import Derivation, MatrixTangent, Tangent
 from ..errors import RequestError
 from . import fourier
-from .arrays import Array, Eta, Matrix, State, States
-from .equation import ACCURACY, Equation, Linearization, Parameter, Solution, fronts, sine
+from .equation import Equation, Parameter, fronts, sine
+from .solver import Solution, Solver, check_matrix_grid
 
 MAX_COMPONENTS = 16
 
@@ -71,12 +74,20 @@ class Elliptic(Equation[tuple[float, ...]]):
                 "any z with components from -1 to 1 is allowed"
             )
 
-    def solve(
-        self, states: States, eta: tuple[float, ...], horizon: float, *, accuracy: float = ACCURACY
-    ) -> Solution:
-        a = coefficient(np.asarray(eta), midpoints(states.shape[-1]))
-        return Solution(np.linalg.solve(operator(a), states.T).T)
+    def solver(self, grid: Grid, eta: tuple[float, ...], horizon: float, accuracy: float) -> Solver:
+        check_matrix_grid(self.name, grid)
+        a = coefficient(np.asarray(eta), midpoints(grid.size))
+        return _Inverse(grid, operator(a / grid.length[0] ** 2))
 
-    def linearize(self, state: State, eta: tuple[float, ...], horizon: float) -> Linearization:
-        jacobian = self.solve(np.eye(len(state)), eta, horizon).states.T
-        return Linearization(jacobian @ state, jacobian)
+
+class _Inverse(Solver):
+    def __init__(self, grid: Grid, matrix: Matrix) -> None:
+        super().__init__(grid)
+        self._matrix = matrix
+
+    def solve(self, states: States) -> Solution:
+        return Solution(np.linalg.solve(self._matrix, states.T).T)
+
+    def linearize(self, state: State) -> Tangent:
+        inverse = np.linalg.inv(self._matrix)
+        return MatrixTangent(inverse @ state, inverse, Derivation(solver_error=0.0))

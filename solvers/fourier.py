@@ -1,9 +1,13 @@
 """Periodic functions on the grid x_j = j/n and their trigonometric interpolants."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy import fft
 
-from .arrays import Array, Matrix, Spectrum, State, States
+from ..core.arrays import Array, Matrix, Spectrum, State, States
+from ..errors import RequestError
 
 
 def grid(n: int) -> State:
@@ -40,6 +44,11 @@ def values_of(spectrum: Spectrum, size: int) -> Array:
     return values
 
 
+def transforms(size: int) -> tuple[Callable[[Spectrum], Array], Callable[[Array], Spectrum]]:
+    """From coefficients to values and back, for a solver's inner loop."""
+    return partial(fft.irfft, n=size, norm="forward"), partial(fft.rfft, norm="forward")
+
+
 def resample(values: Array, size: int) -> Array:
     """Fourier interpolation along the last axis; modes that `size` cannot hold are dropped."""
     return values if values.shape[-1] == size else values_of(spectrum_on(values, size), size)
@@ -68,12 +77,33 @@ def basis(n: int, pairs: int) -> Matrix:
 
 
 def random_states(
-    rng: np.random.Generator, count: int, n: int, *, bandwidth: int, amplitude: float
+    rng: np.random.Generator | int,
+    count: int,
+    n: int,
+    *,
+    bandwidth: int = 16,
+    amplitude: float = 0.7,
 ) -> States:
-    """Zero-mean states whose mode m has Gaussian coefficients of deviation amplitude/m.
+    """Draw smooth periodic states of mean zero, like those that the bundled models train on.
 
     The first states of a longer draw are those of a shorter one.
+
+    Args:
+        rng: A NumPy generator, or a seed.
+        count: How many states to draw.
+        n: The points in each.
+        bandwidth: The last mode that they hold.
+        amplitude: Mode m has Gaussian coefficients of standard deviation amplitude / m.
+
+    Returns:
+        An array of shape (count, n).
+
+    Example:
+        >>> test_u = tangentscope.random_states(0, 100, 128, bandwidth=8)
     """
+    if not 1 <= bandwidth <= n // 2:
+        raise RequestError(f"bandwidth must be from 1 to {n // 2} on {n} points, got {bandwidth}")
+    rng = np.random.default_rng(rng)
     deviation = amplitude / np.arange(1, bandwidth + 1)
     cosine, sine = rng.standard_normal((count, 2, bandwidth)).swapaxes(0, 1) * deviation
     spectrum = np.zeros((count, n // 2 + 1), dtype=complex)

@@ -1,47 +1,65 @@
 """Fourth-order exponential integrators for v' = L v + M N(v), with L and M diagonal."""
 
 from collections.abc import Callable
+from functools import lru_cache, partial
 from math import factorial
+from typing import Any
 
 import numpy as np
 
-from .arrays import Spectrum
+from ..core.arrays import Spectrum
 
 Nonlinear = Callable[[Spectrum], Spectrum]
+Integrator = Callable[[Spectrum, Nonlinear], Spectrum]
 
 _STEPS_PER_TABLE = 64
 # Where the top mode turns further than this, resonances make Lawson's scheme unstable.
 _MAX_LAWSON_RADIANS = 5e4
 
 
-def integrate(
-    v: Spectrum, linear: Spectrum, outer: Spectrum, nonlinear: Nonlinear, time: float, steps: int
-) -> Spectrum:
-    turns_gently = not linear.real.any() and np.abs(linear).max() * time < _MAX_LAWSON_RADIANS
-    scheme = lawson_rk4 if turns_gently else etdrk4
-    return scheme(v, linear, outer, nonlinear, time, steps)
+def integrator(
+    linear: Spectrum, outer: Spectrum, time: float, steps: int, graded: bool
+) -> Integrator:
+    """The scheme that suits L, ready to be run many times."""
+    if not linear.real.any() and np.abs(linear).max() * time < _MAX_LAWSON_RADIANS:
+        return partial(lawson_rk4, linear, outer, time, steps)
+    return etdrk4(linear, outer, time, steps, graded)
 
 
 def etdrk4(
-    v: Spectrum, linear: Spectrum, outer: Spectrum, nonlinear: Nonlinear, time: float, steps: int
-) -> Spectrum:
-    """Krogstad's ETDRK4. Steps start short, because high modes die in an initial layer."""
-    lengths = time * np.diff(np.linspace(0, 1, steps + 1) ** 2)
-    for start in range(0, steps, _STEPS_PER_TABLE):
-        table = _krogstad_weights(lengths[start : start + _STEPS_PER_TABLE, None], linear, outer)
-        for half, full, a21, a32, a41, a43, b1, b23, b4 in table:
-            n1 = nonlinear(v)
-            stage = half * v + a21 * n1
-            n2 = nonlinear(stage)
-            n3 = nonlinear(stage + a32 * (n2 - n1))
-            v = full * v
-            n4 = nonlinear(v + a41 * n1 + a43 * n3)
-            v += b1 * n1 + b23 * (n2 + n3) + b4 * n4
-    return v
+    linear: Spectrum,
+    outer: Spectrum,
+    time: float,
+    steps: int,
+    graded: bool,
+    convert: Callable[[Spectrum], Any] = np.asarray,
+) -> Callable[[Any, Any], Any]:
+    """Krogstad's ETDRK4. Graded steps start short. `convert` gives weights the state's type."""
+    lengths = time * np.diff(np.linspace(0, 1, steps + 1) ** (2 if graded else 1))
+
+    @lru_cache(maxsize=2)
+    def table(start: int) -> list[tuple[Spectrum, ...]]:
+        part = lengths[start : start + _STEPS_PER_TABLE].reshape(-1, *[1] * linear.ndim)
+        weights = _krogstad_weights(part if graded else part[:1], linear, outer)
+        return [tuple(row) for row in convert(weights)] * (1 if graded else len(part))
+
+    def run(v: Spectrum, nonlinear: Nonlinear) -> Spectrum:
+        for start in range(0, steps, _STEPS_PER_TABLE):
+            for half, full, a21, a32, a41, a43, b1, b23, b4 in table(start):
+                n1 = nonlinear(v)
+                stage = half * v + a21 * n1
+                n2 = nonlinear(stage)
+                n3 = nonlinear(stage + a32 * (n2 - n1))
+                v = full * v
+                n4 = nonlinear(v + a41 * n1 + a43 * n3)
+                v += b1 * n1 + b23 * (n2 + n3) + b4 * n4
+        return v
+
+    return run
 
 
 def lawson_rk4(
-    v: Spectrum, linear: Spectrum, outer: Spectrum, nonlinear: Nonlinear, time: float, steps: int
+    linear: Spectrum, outer: Spectrum, time: float, steps: int, v: Spectrum, nonlinear: Nonlinear
 ) -> Spectrum:
     """RK4 in the frame that turns with L: pure dispersion then costs no steps of its own."""
     half = np.exp(linear * time / steps / 2)

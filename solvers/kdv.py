@@ -6,8 +6,8 @@ all: dispersion shows within 16 modes, and under one turn it identifies η.
 
 import numpy as np
 
-from .arrays import Array, Spectrum, State
-from .equation import Parameter, fronts, sine
+from ..core.arrays import Array, Spectrum, State
+from .equation import POSITIVE, Parameter, fronts, sine
 from .semilinear import SemilinearEquation
 
 
@@ -22,7 +22,12 @@ class KortewegDeVries(SemilinearEquation):
     title = "Korteweg–de Vries"
     formula = "uₜ + u uₓ + η uₓₓₓ = 0"
     parameter = Parameter(
-        name="eta", meaning="dispersion", default=3e-4, trained=(1e-4, 5e-4), accepted=(2e-5, 1e-3)
+        name="eta",
+        meaning="dispersion",
+        default=3e-4,
+        trained=(1e-4, 5e-4),
+        accepted=POSITIVE,
+        explored=(2e-5, 1e-3),
     )
     horizon = 0.01
     base_states = {"smooth": sine(0.7), "steep": fronts(0.7, 0.22), "soliton": _soliton}
@@ -33,6 +38,9 @@ class KortewegDeVries(SemilinearEquation):
 
     def nonlinear(self, u: Array, eta: float) -> Array:
         return u * u / 2
+
+    def nonlinear_slope(self, u: Array, eta: float) -> Array:
+        return u
 
     def outer(self, q: Array, eta: float) -> Spectrum:
         return -1j * q

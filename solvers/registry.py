@@ -11,17 +11,32 @@ from .cahn_hilliard import CahnHilliard
 from .elliptic import Elliptic
 from .equation import Equation
 from .kdv import KortewegDeVries
+from .kuramoto_sivashinsky import KuramotoSivashinsky
+from .navier_stokes import NavierStokes
 
 _EQUATIONS: dict[str, Equation[Any]] = {}
 
 
 def register_equation(equation: Equation[Any]) -> None:
-    """Make an equation known to every audit, study and training run of this process."""
+    """Make an equation known to every audit, study and training run of this process.
+
+    Args:
+        equation: An instance of a subclass of `Equation` or `SemilinearEquation`.
+
+    Returns:
+        Nothing. Requests can now give the equation's name.
+
+    Example:
+        >>> tangentscope.register_equation(Fisher())
+    """
     missing = [
         part
         for part in ("name", "parameter", "horizon", "base_states")
         if not hasattr(equation, part)
     ]
+    if type(equation).solver is Equation.solver:
+        written = ("solve", "linearize")
+        missing += [m for m in written if getattr(type(equation), m) is getattr(Equation, m)]
     if missing:
         raise RequestError(f"{type(equation).__name__} must define {', '.join(missing)}")
     if not re.fullmatch(r"[a-z][a-z0-9_]*", equation.name):
@@ -34,6 +49,17 @@ def equations() -> list[Equation[Any]]:
 
 
 def get_equation(name: str) -> Equation[Any]:
+    """Look up a built-in or registered equation.
+
+    Args:
+        name: Its name, in which a hyphen may stand for an underscore.
+
+    Returns:
+        The equation, whose `solve` makes training data.
+
+    Example:
+        >>> v = tangentscope.get_equation("burgers").solve(u, 0.02, 0.25).states
+    """
     try:
         return _EQUATIONS[name.replace("-", "_")]
     except KeyError:
@@ -48,3 +74,5 @@ register_equation(AllenCahn())
 register_equation(Elliptic())
 register_equation(KortewegDeVries())
 register_equation(CahnHilliard())
+register_equation(KuramotoSivashinsky())
+register_equation(NavierStokes())

@@ -7,9 +7,9 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import BaseModel
 
 from ... import __version__
+from ...core.arrays import Eta
 from ...models import catalog
 from ...models.card import ModelCard
-from ...solvers.arrays import Eta
 from ...solvers.registry import equations
 from ..failures import Failure
 from ..service import NO_WORKER
@@ -33,6 +33,8 @@ class EquationInfo(BaseModel):
     formula: str
     parameter: ParameterInfo
     horizon: float
+    n: list[int]
+    length: list[float]
     base_states: list[str]
 
 
@@ -49,6 +51,8 @@ async def list_equations() -> list[EquationInfo]:
             formula=equation.formula,
             parameter=ParameterInfo.model_validate(vars(equation.parameter)),
             horizon=equation.horizon,
+            n=list(equation.default_grid.shape),
+            length=list(equation.default_grid.length),
             base_states=list(equation.base_states),
         )
         for equation in equations()
@@ -58,11 +62,17 @@ async def list_equations() -> list[EquationInfo]:
 @routes.get("/models")
 async def list_models(service: TheService) -> list[ModelInfo]:
     """Bundled models, the user's checkpoints, and those that workers hold as code."""
-    cards = {card.name: card for card in catalog.cards()} | await service.records.code_cards()
+    cards = {card.name: card for card in catalog.cards()} | (await service.records.offers()).models
     return [
         ModelInfo(**dict(card), option_fields=card.options.model_json_schema()["properties"])
         for card in cards.values()
     ]
+
+
+@routes.get("/truths")
+async def list_truths(service: TheService) -> list[ModelCard]:
+    """The users' own solvers that workers hold, from `--truth name=module:function`."""
+    return [*(await service.records.offers()).truths.values()]
 
 
 @routes.get("/healthz")

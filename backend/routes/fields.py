@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from fastapi import Depends, Path, Request
+from fastapi import Depends, Request
 from pydantic import BaseModel
 
 from ...diagnostics.request import AuditRequest
 from ...errors import RequestError
-from ...models.card import ARCHITECTURES
+from ...models.architectures import ARCHITECTURES
 from ...solvers.registry import equations
 from ..service import Service
 from ..settings import MAX_JSON_DEPTH
@@ -22,6 +22,10 @@ class Problem(BaseModel):
 async def _service(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
+
+
+async def _equation(request: Request) -> str | None:
+    return request.path_params.get("equation")
 
 
 async def _fields(request: Request) -> dict[str, Any]:
@@ -60,7 +64,7 @@ def _nests_deeper(value: Any, depth: int) -> bool:
 
 TheService = Annotated[Service, Depends(_service)]
 Fields = Annotated[dict[str, Any], Depends(_fields)]
-EquationName = Annotated[str, Path(description="A name from /equations", examples=["burgers"])]
+EquationName = Annotated[str | None, Depends(_equation)]
 
 
 def audit_properties() -> dict[str, Any]:
@@ -76,7 +80,7 @@ def audit_properties() -> dict[str, Any]:
         for name, schema in model.model_json_schema()["properties"].items():
             # A default in the schema would be sent by the docs page, also to other models.
             properties[name] = {key: value for key, value in schema.items() if key != "default"}
-    del properties["equation"]
+    del properties["equation"], properties["notes"], properties["assumed"]
     return properties
 
 

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from ...diagnostics.study_plan import StudyRequest
+from ...diagnostics.studies.request import StudyRequest
 from ..failures import Failure
 from ..service import Job
 from .fields import Fields, TheService, audit_properties, body_docs
@@ -13,11 +13,12 @@ def router() -> APIRouter:
     examples = {
         "Errors over η": {"study": "eta", "equation": "burgers", "contexts": 3},
         "Implied η": {"study": "corruption", "equation": "burgers", "values": [0, 0.5, 1]},
+        "A rollout": {"study": "rollout", "equation": "burgers", "steps": 50},
     }
     properties = audit_properties() | StudyRequest.model_json_schema()["properties"]
-    routes.post(
-        "", status_code=202, openapi_extra=body_docs(properties, examples, "study", "equation")
-    )(start_study)
+    routes.post("", status_code=202, openapi_extra=body_docs(properties, examples, "study"))(
+        start_study
+    )
     routes.get("/{job_id}")(read_study)
     routes.delete("/{job_id}")(cancel_study)
     routes.get("/{job_id}/csv", response_class=Response)(study_as_csv)

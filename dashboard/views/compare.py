@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from ...diagnostics.findings import headline
 from ...diagnostics.report import Report
-from ...diagnostics.study_plan import same_prompts
+from ...diagnostics.studies.models import same_prompts
+from ...diagnostics.wording import headline
 from ...errors import RequestError
 from ...plots import audit_charts
 from ...plots.charts import Sheet, in_rows
@@ -18,7 +18,7 @@ from ..selection import Look, Selection
 from ..session import Session
 from .view import Call, Shown, View
 
-_METRICS = ("Map error", "Prediction error", "Phase error", "Trusted modes")
+_METRICS = ("Tangent error", "Prediction error", "Map error", "Trusted modes")
 
 
 def pair(session: Session) -> list[str]:
@@ -27,7 +27,7 @@ def pair(session: Session) -> list[str]:
     others = [name for name in session.models() if name != first]
     if not others:
         raise RequestError(
-            f"{first} is the only model of {session.equation.name}; add another with "
+            f"{first} is the only model of {session.value('equation') or session.value('truth')}; add another with "
             "`tangentscope train`, `tangentscope models import` or `serve --model`"
         )
     return [first, other if other and other != first else others[0]]
@@ -72,6 +72,9 @@ class Compare(View):
         chosen = {k: v for k, v in (selection.fields | shared).items() if v is not None}
         requests = [chosen | {"model": name} for name in names]
         reports = await asyncio.gather(*map(self.session.api.audit, requests))
+        if reports[0].shown_state != reports[1].shown_state:  # each chose its own worst
+            requests[1]["shown"] = reports[0].shown_state
+            reports[1] = await self.session.api.audit(requests[1])
         return partial(self._draw, reports, requests, selection.look)
 
     def _draw(self, reports: list[Report], requests: list[Fields], look: Look) -> None:
@@ -91,7 +94,7 @@ class Compare(View):
             for report, (learned, _, error) in zip(reports, rows, strict=True)
         )
         maps, errors = [first[0], second[0], rows[0][1]], [first[1], second[1]]
-        curves = audit_charts.spectra(*reports, log_gains=look.log_gains)
+        curves = audit_charts.spectra(*reports, log_gains=look.log_gains, channel=look.channel)
         self._maps.show(maps)
         self._errors.show(errors)
         self._curves.show(curves)

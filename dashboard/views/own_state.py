@@ -8,11 +8,12 @@ from typing import Any
 import panel as pn
 import panel_material_ui as pmui
 
+from ...core.arrays import State
 from ...formats import store
 from ...formats.state import MAX_BYTES
 from ...plots.charts import Curves, Series
+from ...plots.field_charts import one_channel, pictures
 from ...solvers import fourier
-from ...solvers.arrays import State
 from .. import parts
 from ..client import ApiError
 from ..fields import COMPACT, Field, select
@@ -57,6 +58,8 @@ class OwnState(View):
             "frame": pmui.IntInput(label="Frame", value=0, **COMPACT),
             "endpoint": pmui.Select(label="The last point", options=_ENDPOINTS, **COMPACT),
         }
+        self._stack = pmui.Switch(label="The file is a test set of many states", **COMPACT)
+        self._stack.param.watch(lambda _: self._file and self._send_file(), "value")
         self._options = {name: Field(w, partial(self._reread, name)) for name, w in widgets.items()}
         self._chosen: dict[str, str] = {}
         self._file_options = parts.grid(*widgets.values(), columns=2)
@@ -72,18 +75,23 @@ class OwnState(View):
         use = pmui.Button(
             label="Use the formula", on_click=self._typed, variant="outlined", margin=8
         )
+        self._pad = parts.column(sketch_pad("Draw a state", self._drawn))
         sources = parts.column(
             upload,
             parts.html(parts.hint(_SOURCES)),
+            self._stack,
             self._file_options,
             parts.row(self._formula, use, margin=(16, 0)),
-            sketch_pad("Draw a state", self._drawn),
+            self._pad,
         )
         preview = parts.column(self._preview.layout, self._notes, self._actions)
         self.layout = parts.column(self._message, parts.grid(sources, preview, columns=2))
 
+    def show_controls(self) -> None:
+        self._pad.visible = len(self.session.grid.state_shape) == 1
+
     async def fetch(self, selection: Selection) -> Callable[[], None]:
-        base = str(selection.fields.get("base"))
+        base = str(selection.fields.get("states") or selection.fields.get("base"))
         state = await self.session.api.call("GET", f"/states/{base}") if store.is_id(base) else None
         return partial(self._draw, state)
 
@@ -94,9 +102,18 @@ class OwnState(View):
             text = "What is read appears here, and becomes the base state of every view."
             parts.write(self._notes, parts.paragraph(text))
             return
-        series = Series("state", fourier.grid(len(state["values"])), state["values"])
-        self._preview.show([Curves("What was read", "x", "u", [series])])
-        about = parts.heading(f"{state['name']}: {state['points']:,} points")
+        look = self.session.selection.look
+        values = one_channel(state["values"], self.session.grid.channels, look.channel)
+        axes, title = [fourier.grid(n) for n in values.shape[-3:]], "What was read"
+        if values.ndim == 1:
+            self._preview.show([Curves(title, "x", "u", [Series("state", axes[0], values)])])
+        else:
+            self._preview.show(
+                pictures({title: (values[0] if values.ndim > 3 else values, "")}, axes)
+            )
+        size = " × ".join(f"{n:,}" for n in state["shape"])
+        count = f"{state['count']:,} states of " if state["count"] else ""
+        about = parts.heading(f"{state['name']}: {count}{size} points")
         parts.write(self._notes, about, *map(parts.paragraph, state["notes"]))
 
     def _uploaded(self, name: str, content: bytes) -> None:
@@ -105,12 +122,19 @@ class OwnState(View):
         for option, value in {"sample": 0, "frame": 0, "endpoint": ""}.items():
             self._options[option].show(value)
         self._file_options.visible = True
-        self._send(files={"file": self._file})
+        self._send_file()
 
     def _reread(self, option: str, value: Any) -> None:
         chosen = self._chosen | {option: str(value or "")}
         self._chosen = {name: text for name, text in chosen.items() if text}
-        self._send(files={"file": self._file}, data=self._chosen)
+        self._send_file()
+
+    def _send_file(self) -> None:
+        grid = self.session.grid
+        layout: dict[str, Any] = {"dimensions": grid.dimensions, "channels": grid.channels}
+        layout |= {"stack": "true", "frame": "0"} if self._stack.value else {}
+        data = {name: str(value) for name, value in layout.items() if value} | self._chosen
+        self._send(files={"file": self._file}, data=data)
 
     def _too_large(self) -> None:
         text = (
@@ -120,7 +144,8 @@ class OwnState(View):
         parts.write(self._message, parts.problem(text))
 
     def _typed(self, _: Any) -> None:
-        self._send(data={"formula": self._formula.value_input or self._formula.value})
+        formula = self._formula.value_input or self._formula.value
+        self._send(data={"formula": formula, "dimensions": str(self.session.grid.dimensions)})
 
     def _drawn(self, values: State) -> None:
         content = json.dumps(values.round(3).tolist()).encode()
@@ -143,11 +168,13 @@ class OwnState(View):
             return
         with pn.io.hold():
             parts.write(self._message)
-            self.session.change(base=state["id"])
+            self.session.change(**{"states" if state["count"] else "base": state["id"]})
 
     async def _delete(self, _: Any) -> None:
         try:
-            await self.session.api.call("DELETE", f"/states/{self.session.value('base')}")
+            await self.session.api.call(
+                "DELETE", f"/states/{self.session.value('states') or self.session.value('base')}"
+            )
             await self.session.read_catalog()
         except ApiError as error:
             with pn.io.hold():

@@ -6,13 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from ...diagnostics.findings import percent
+from ...core.arrays import State
+from ...core.basis import Basis
 from ...diagnostics.report import Report, Response
+from ...diagnostics.wording import percent
 from ...errors import RequestError
 from ...plots import audit_charts
-from ...plots.charts import Sheet, wave
+from ...plots.charts import Chart, Curves, Heatmap, Sheet, wave
 from ...solvers import fourier
-from ...solvers.arrays import State
 from .. import parts
 from ..client import Fields
 from ..fields import Field, select
@@ -30,53 +31,117 @@ class Probe(View):
         super().__init__(session)
         self._wave = Field.of(session, "probe", select("Perturbation"))
         self._result = parts.html()
-        self._response = PlotGrid(2)
-        self._maps = PlotGrid(3, lambda column: session.change(probe=wave(column)))
-        pad = parts.column(
+        self._response, self._pictures = PlotGrid(2), PlotGrid(4)
+        self._maps = PlotGrid(3, self._tapped)
+        self._report: Report | None = None
+        self._pad = parts.column(
             sketch_pad("Draw a perturbation", self._drawn),
             parts.html(parts.hint("Draw here, pick a wave, or click a column of a map below.")),
-            self._wave.widget,
         )
         self._response.layout.styles |= {"grid-column": "span 2"}
-        top = parts.grid(pad, self._response.layout, columns=3)
-        self.layout = parts.column(self._result, top, self._maps.layout)
+        top = parts.grid(
+            parts.column(self._pad, self._wave.widget), self._response.layout, columns=3
+        )
+        self.layout = parts.column(self._result, top, self._pictures.layout, self._maps.layout)
 
     def show_controls(self) -> None:
-        probe = self.session.selection.look.probe
-        waves = map(wave, range(2 * fourier.highest_mode(self.session.points)))
-        drawing = {"drawn": probe} if "," in probe else {}
-        self._wave.choose(probe, drawing | {name: name for name in waves})
+        probe, grid = self.session.selection.look.probe, self.session.grid
+        self._pad.visible = len(grid.state_shape) == 1 and self.session.value("basis") == "fourier"
+        if self._pad.visible:
+            waves = map(wave, range(2 * fourier.highest_mode(grid.size)))
+            drawing = {"drawn": probe} if "," in probe else {}
+            self._wave.choose(probe, drawing | {name: name for name in waves})
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         report = await self.session.api.audit(selection.fields)
         probe = selection.look.probe
-        fields = selection.fields | {"direction": direction(probe, len(report.x)).tolist()}
-        name = "the drawn perturbation" if "," in probe else probe
+        name, values = direction(probe, report)
+        fields = selection.fields | {"direction": values.tolist()}
+        if report.per_state:
+            fields["shown"] = report.shown_state
         return partial(self._draw, report, await self.session.api.jvp(fields), name, fields)
 
     def _draw(self, report: Report, response: Response, name: str, fields: Fields) -> None:
-        caption = "Add a little of the perturbation to the base state, and the output changes so."
-        both = audit_charts.response(report.x, response, f"Response to {name}", caption)
-        # Apart, because a damped response is far smaller than its cause.
-        cause = replace(both, title="Perturbation", caption="What is added to the base state.")
-        charts = [replace(cause, series=both.series[:1]), replace(both, series=both.series[1:])]
-        maps = audit_charts.maps(report, magnify=self.session.selection.look.magnify)[0]
+        look, self._report = self.session.selection.look, report
+        caption = "What is added to the base state."
+        charts = audit_charts.response(report, response, "Perturbation", caption, look.channel)
+        if on_a_line := isinstance(both := charts[0], Curves):
+            # Apart, because a damped response is far smaller than its cause.
+            caption = (
+                "Add a little of the perturbation to the base state, and the output changes so."
+            )
+            effect = replace(
+                both, title=f"Response to {name}", caption=caption, series=both.series[1:]
+            )
+            charts = [replace(both, series=both.series[:1]), effect]
+        if not audit_charts.has_plain_waves(report):
+            options = {
+                _label(report, i): f"column {i + 1}" for i in range(len(report.columns.wave))
+            }
+            self._wave.choose(options[name], options)
         text = f"The model's response to {name} is {percent(response.error)} off the true one."
         if response.error is None:
             text = f"The true response to {name} is zero, so there is no relative error."
         parts.write(self._result, parts.box("info", text, "probe"))
-        self._response.show(charts)
-        self._maps.show(maps)
+        self._response.show(charts if on_a_line else [])
+        self._pictures.show([] if on_a_line else charts)
+        waves = audit_charts.in_space(report, look.channel)[1]
+        self._maps.show(waves or audit_charts.maps(report, magnify=look.magnify)[0])
         self.shown = Shown(Sheet(report.title(), [charts]), [Call("jvp", fields)], response)
+
+    def _tapped(self, chart: Chart, x: float, y: float) -> None:
+        if probe := probe_at(self._report, chart, x, y, self.session.selection.look.channel):
+            self.session.change(probe=probe)
 
     def _drawn(self, values: State) -> None:
         self.session.change(probe=",".join(f"{value:.3f}" for value in values))
 
 
-def direction(probe: str, n: int) -> State:
+def probe_at(report: Report | None, chart: Chart, x: float, y: float, channel: int) -> str | None:
+    """The perturbation that a click on a map, or on the plane of waves, stands for."""
+    if isinstance(chart, Heatmap):
+        return (
+            wave(int(2 * (x - 0.5)))
+            if all(0.5 <= at < chart.modes + 0.5 for at in (x, y))
+            else None
+        )
+    if report is None:
+        return None
+    waves, channels = np.array(report.columns.wave), np.array(report.columns.channel)
+    if chart.x_label != "k_x":
+        return f"column {round(x)}" if 1 <= round(x) <= len(waves) else None
+    either = [(waves[:, :2] == [sign * round(x), sign * round(y)]).all(axis=1) for sign in (1, -1)]
+    found = np.flatnonzero(np.any(either, axis=0) & (channels == min(channel, channels.max())))
+    return f"column {found[0] + 1}" if found.size else None
+
+
+def direction(probe: str, report: Report) -> tuple[str, State]:
+    """Its name and its values. A wave has the peak 1, in units of its channel's RMS."""
+    request, n = report.request, len(report.x)
+    if not audit_charts.has_plain_waves(report):
+        if request.basis == "pod":
+            raise RequestError("the pod basis has no waves to probe; choose another basis")
+        asked = int(probe.split()[1]) if probe.startswith("column") else 1
+        index, basis = (
+            min(asked, len(report.columns.wave)) - 1,
+            Basis.on(request.grid, request.basis),
+        )
+        column = basis.columns(basis.up_to(request.modes)[[index]])[0]
+        unit = report.channels.rms[report.columns.channel[index]] if report.channels else 1
+        return _label(report, index), column / np.abs(column).max() * (unit or 1)
     if "," in probe:
-        return fourier.resample(np.array(probe.split(","), dtype=float), n)
-    name, mode = probe.split()
+        return "the drawn perturbation", fourier.resample(
+            np.array(probe.split(","), dtype=float), n
+        )
+    name, mode = (wave(int(probe.split()[1]) - 1) if probe.startswith("column") else probe).split()
     if int(mode) > fourier.highest_mode(n):
         raise RequestError(f"{n} points hold modes up to {fourier.highest_mode(n)}, not {mode}")
-    return np.asarray(getattr(np, name)(2 * np.pi * int(mode) * fourier.grid(n)))
+    return f"{name} {mode}", getattr(np, name)(2 * np.pi * int(mode) * fourier.grid(n))
+
+
+def _label(report: Report, index: int) -> str:
+    columns = report.columns
+    name = (
+        f"{'sin' if columns.is_sine[index] else 'cos'} ({', '.join(map(str, columns.wave[index]))})"
+    )
+    return name + f" in channel {columns.channel[index]}" * bool(report.channels)

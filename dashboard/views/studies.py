@@ -8,9 +8,10 @@ import panel as pn
 import panel_material_ui as pmui
 
 from ...diagnostics.request import MAX_CONTEXTS
-from ...diagnostics.study_plan import DECODER_STUDIES, StudyResult
+from ...diagnostics.studies.registry import STUDIES, SWEEPS
+from ...diagnostics.studies.request import StudyResult
 from ...errors import TangentscopeError
-from ...plots.study_charts import TITLES, study_sheet
+from ...plots.study_charts import study_sheet
 from .. import parts
 from ..client import ApiError, Fields
 from ..fields import COMPACT, Field, select
@@ -51,8 +52,10 @@ class Studies(View):
     def show_controls(self) -> None:
         look, card = self.session.selection.look, self.session.card
         decodes = card and card.has_decoder
-        offered = [name for name in TITLES if decodes or name not in DECODER_STUDIES]
-        self._study.choose(look.study, {TITLES[name]: name for name in (*offered, look.study)})
+        offered = [name for name, study in SWEEPS.items() if decodes or not study.needs_decoder]
+        self._study.choose(
+            look.study, {STUDIES[name].title: name for name in (*offered, look.study)}
+        )
         self._prompts.show(look.prompts)
         self._other.refresh(look.study == "models")
 
@@ -103,7 +106,7 @@ class Studies(View):
         """Whether the job is still to end."""
         going = job["status"] in ("queued", "running")
         self._show_buttons(going=going)
-        text = f"{job['status'].capitalize()}: {job['steps_done']} of {job['steps']} audits."
+        text = f"{job['status'].capitalize()}: {job['steps_done']} of {job['steps']} steps."
         detail = [parts.problem(job["detail"])] if job["detail"] else []
         parts.write(self._status, parts.progress(job["progress"]), parts.hint(text), *detail)
         if job["result"]:

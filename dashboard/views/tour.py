@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any
 
 import panel_material_ui as pmui
+from markupsafe import Markup
 
 from .. import parts
 from ..client import Fields
-from ..selection import Selection
+from ..selection import Look, Selection
 from ..session import Session
 from .view import View
 
@@ -57,7 +58,24 @@ LESSONS = {
         "the high ones. Switch the base state to interface, and the growth fades.",
         {"equation": "allen_cahn", "base": "near_zero"},
     ),
+    "drift": Lesson(
+        "One good step is not enough",
+        "This model's single step matches, yet its run leaves the truth: the flow decays to "
+        "sizes that it never saw, and it does not hold the mean.",
+        {"equation": "burgers", "view": "rollout"},
+    ),
+    "chaos": Lesson(
+        "Right outputs, wrong operator",
+        "This model follows a chaotic flow for dozens of steps. But the attractor never visits "
+        "the directions that decay, so its last Lyapunov exponents and its adjoint are wrong.",
+        {"equation": "kuramoto_sivashinsky", "view": "rollout", "steps": 150},
+    ),
 }
+
+
+def lesson_hint(look: Look) -> Markup:
+    lesson = LESSONS.get(look.lesson or "")
+    return parts.hint(f"{lesson.title}. {lesson.text}" if lesson else "")
 
 
 class Tour(View):
@@ -78,7 +96,7 @@ class Tour(View):
             )
             for name, lesson in LESSONS.items()
         ]
-        intro = "Each button sets the controls for one lesson and opens it in Explore."
+        intro = "Each button sets the controls for one lesson and opens it."
         self.layout = parts.column(parts.html(parts.paragraph(intro)), parts.grid(*cards))
 
     def _open(self, name: str, _: Any) -> None:

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 
-from ...solvers import fourier
-from ...solvers.arrays import Array, Eta
+from ...core.arrays import Array, Eta
+from ...solvers.equation import Equation
 from ...solvers.registry import get_equation
-from ..network import Batch
-from ..task import Task
+from ..networks.network import Batch
+from ..prompts import as_eta
+from ..task import TrainedTask
 from .recipe import Recipe
 
 # An upper bound that is checked on a coarser run; the pairs themselves are well inside it.
@@ -21,10 +22,12 @@ _POOL, _BATCHES = range(2)
 class Pool:
     """Every batch follows from the seed and its step, so a resumed run sees the same data."""
 
-    def __init__(self, task: Task, recipe: Recipe, on_solved: Callable[[int], None]) -> None:
+    def __init__(self, task: TrainedTask, recipe: Recipe, on_solved: Callable[[int], None]) -> None:
         self.task, self.recipe = task, recipe
         self.equation = get_equation(task.equation)
-        self.pairs = np.empty((recipe.operators, recipe.pairs, 2, task.n), dtype=np.float32)
+        self.pairs = np.empty(
+            (recipe.operators, recipe.pairs, 2, *task.grid.shape), dtype=np.float32
+        )
         with ThreadPoolExecutor(min(torch.get_num_threads(), 4)) as threads:
             try:
                 for solved, _ in enumerate(threads.map(self._solve, range(recipe.operators)), 1):
@@ -54,13 +57,9 @@ class Pool:
         task, equation = self.task, self.equation
         rng = np.random.default_rng([self.recipe.seed, _POOL, index])
         eta = self._draw_eta(rng)
-        states = fourier.random_states(
-            rng, self.recipe.pairs, task.n, bandwidth=task.bandwidth, amplitude=equation.amplitude
-        )
-        self.pairs[index, :, 0] = states
-        self.pairs[index, :, 1] = equation.solve(
-            states, eta, task.horizon, accuracy=_ACCURACY
-        ).states
+        states = equation.draw_states(rng, self.recipe.pairs, task.grid, eta, task.bandwidth)
+        solve = Equation.operator(equation, task.grid, eta, task.horizon, _ACCURACY)
+        self.pairs[index] = np.stack([states, solve(states)], axis=1)
 
     def _draw_eta(self, rng: np.random.Generator) -> Eta:
         parameter, (low, high) = self.equation.parameter, self.task.trained_range
@@ -69,15 +68,20 @@ class Pool:
             eta = rng.uniform(low, high, shape)
         else:  # a model is worst at the ends of its range, where it has neighbours on one side
             eta = parameter.between(low, high, rng.beta(0.7, 0.7, shape))
-        return tuple(eta.tolist()) if parameter.is_vector else float(eta)
+        return as_eta(np.asarray(eta))
 
     def _augment(self, pairs: Array, rng: np.random.Generator) -> Array:
-        n, each = self.task.n, (*pairs.shape[:2], 1, 1)
-        points = np.broadcast_to(np.arange(n), pairs.shape)
+        """Each pair is read at points that are shifted and mirrored at random."""
+        shape, each = self.task.grid.shape, (*pairs.shape[:2], 1, 1)
+        points = list(np.indices(shape).reshape(len(shape), 1, 1, 1, -1))
         if self.equation.shift_invariant:
-            points = points + rng.integers(n, size=each)
+            points = [at + rng.integers(n, size=each) for at, n in zip(points, shape, strict=True)]
+        values = pairs.reshape(*pairs.shape[:3], -1)
         for symmetry in self.equation.symmetries:
             applied = rng.random(each) < 0.5
-            pairs = np.where(applied, symmetry.sign * pairs, pairs)
-            points = np.where(applied & symmetry.reflect, -points, points)
-        return np.take_along_axis(pairs, points % n, axis=-1)
+            values = np.where(applied, symmetry.sign * values, values)
+            points[0] = np.where(applied & symmetry.reflect, -points[0], points[0])
+            if symmetry.swap:
+                points = [np.where(applied, *two) for two in zip(points[::-1], points, strict=True)]
+        index = np.ravel_multi_index(points, shape, mode="wrap")
+        return np.take_along_axis(values, index, axis=-1).reshape(pairs.shape)

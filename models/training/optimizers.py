@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..network import Network
+from ..networks.network import Network
 from .recipe import Recipe
 
 

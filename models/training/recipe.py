@@ -87,6 +87,10 @@ PRESETS = {
 PRESETS["narrow"] = PRESETS["compact"].model_copy(
     update={"config": {"width": 64, "hidden": 128, "heads": 2}, "steps": 32_000}
 )
+# One field in two dimensions holds as many numbers as ten in one, so a step takes fewer.
+PRESETS["plane"] = PRESETS["compact"].model_copy(
+    update={"steps": 12_000, "batch": 3, "demos": 1, "queries": 4, "operators": 800}
+)
 
 
 def recipe_for(equation: Equation[Any], preset: str | None = None, **changes: Any) -> Recipe:
@@ -95,4 +99,7 @@ def recipe_for(equation: Equation[Any], preset: str | None = None, **changes: An
     if preset is not None and preset not in suitable:
         raise RequestError(f"no preset {preset!r} for {equation.name}; use {' or '.join(suitable)}")
     chosen = {field: value for field, value in changes.items() if value is not None}
-    return Recipe.model_validate(PRESETS[preset or equation.preset].model_dump() | chosen)
+    recipe = PRESETS[preset or equation.preset].model_dump()
+    if recipe["architecture"] == "compact" and equation.default_grid.shape[0] % 10:
+        recipe["config"]["tokens"] = 8
+    return Recipe.model_validate(recipe | chosen)

@@ -10,12 +10,12 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from ...core.device import bf16_is_faster
 from ...errors import CheckpointError, ModelError
 from ..checkpoint import build_network, save_checkpoint, save_tensors
-from ..device import bf16_is_faster
 from ..header import Header, read_header
-from ..network import Batch
-from ..task import Task
+from ..networks.network import Batch
+from ..task import TrainedTask
 from .data import Pool
 from .optimizers import build_optimizers, learning_rate
 from .recipe import Recipe
@@ -27,7 +27,7 @@ class Trainer:
     """Trains into `path`. Until it ends, `path` plus `.resume` holds the run's state."""
 
     def __init__(
-        self, task: Task, recipe: Recipe, path: Path, device: torch.device, *, compiled: bool
+        self, task: TrainedTask, recipe: Recipe, path: Path, device: torch.device, *, compiled: bool
     ) -> None:
         self.task, self.recipe, self.path, self.device = task, recipe, path, device
         self.resume_path = path.with_name(path.name + ".resume")
@@ -53,9 +53,10 @@ class Trainer:
 
     def seconds_per_step(self) -> float:
         """Timed on made-up data, with no effect on the run."""
-        recipe, n = self.recipe, self.task.n
+        recipe, grid = self.recipe, self.task.grid
         demos, queries = (
-            torch.arange(n).sin().repeat(recipe.batch, k, 1) for k in (recipe.demos, recipe.queries)
+            torch.arange(grid.size).sin().repeat(recipe.batch, k, 1).unflatten(2, grid.shape)
+            for k in (recipe.demos, recipe.queries)
         )
         seen = torch.full(queries.shape[:2], recipe.demos)
         for _ in range(2):  # the first pass compiles

@@ -6,8 +6,8 @@ import pytest
 
 import tangentscope
 from tangentscope.cli.main import main
-from tangentscope.diagnostics import claims
-from tangentscope.diagnostics.experiments import Experiments
+from tangentscope.paper import claims
+from tangentscope.paper.experiments import Experiments
 
 
 def table(path):
@@ -20,7 +20,16 @@ def test_every_figure_and_the_claims_in_the_docs(tmp_path, pytestconfig):
         assert (tmp_path / f"figure-{name}.png").read_bytes().startswith(b"\x89PNG")
         assert ElementTree.parse(tmp_path / f"figure-{name}.svg").getroot().tag.endswith("svg")
         values = [float(r["value"]) for r in table(tmp_path / f"figure-{name}.csv") if r["value"]]
-        assert np.ptp(values) > 0
+        assert len(values) >= 4
+        assert np.isfinite(values).all()
+    # Figure 4's true map is a shift by c T = 0.4: each mode's block is a rotation.
+    rows = table(tmp_path / "figure-04.csv")
+    true = np.array([r["value"] for r in rows if "A_true" in r["panel"]], dtype=float).reshape(32, 32)
+    angles = 2 * np.pi * 0.4 * np.arange(1, 17)
+    assert np.diag(true) == pytest.approx(np.cos(angles).repeat(2), abs=1e-9)
+    assert np.diag(true, -1)[::2] == pytest.approx(np.sin(angles), abs=1e-9)
+    learned = np.array([r["value"] for r in rows if "ICON" in r["panel"]], dtype=float)
+    assert np.linalg.norm(learned - true.ravel()) < 0.03 * np.linalg.norm(true)
     html = (tmp_path / "report.html").read_text()
     assert (html.count('src="data:image/png'), "http:" in html, "https:" in html) == (24, 0, 0)
 

@@ -61,7 +61,7 @@ def test_a_low_pass_filter():
     assert report.gains.error.cos == pytest.approx(np.sqrt(lost), abs=1e-12)
     assert report.metrics.gain_error == pytest.approx(np.sqrt(6 / 16))
     assert report.phase.error[10:] == [None] * 6
-    assert "unreliable above mode 10" in found(report)["unreliable_modes"]
+    assert "unreliable from mode 11 on" in found(report)["unreliable_modes"]
     assert {"prediction_hides_error", "mean_not_conserved"} <= found(report).keys()
 
 
@@ -91,7 +91,7 @@ def test_stability_of_a_model_that_amplifies_what_the_equation_damps():
     heat = np.exp(-0.02 * 0.25 * 4 * np.pi**2)
     assert stability.singular_values.true[:3] == pytest.approx([1, heat, heat])
     assert (stability.mean.gain.model, stability.mean.leak.model) == pytest.approx((1, 0), abs=1e-6)
-    assert "1.5×" in found(report)["false_growth"]
+    assert "radius is 1.5 " in found(report)["false_growth"]
 
 
 def test_what_is_undefined_is_null_in_strict_json():

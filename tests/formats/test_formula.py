@@ -36,7 +36,7 @@ def test_a_jump_at_the_seam_is_noted(text):
     [
         ("", "empty"),
         ("2 pi x", "write products out"),
-        ("sin(y)", "'y' is not allowed; a formula may use"),
+        ("sin(t)", "'t' is not allowed; a formula may use"),
         ("__import__('os')", "not allowed"),
         ("x.real", "not allowed"),
         ("[x for x in x]", "not allowed"),

@@ -29,7 +29,7 @@ def test_a_state_of_format_1_opens_whole(home, fixtures):
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [('"format_version": 1', '"format_version": 2', "newer"), ("AAAA", "BAAA", "damaged")],
+    [('"format_version": 1', '"format_version": 3', "newer"), ("AAAA", "BAAA", "damaged")],
 )
 def test_a_changed_file_is_refused(home, old, new, cause):
     stored = store.save(STATE, "state")

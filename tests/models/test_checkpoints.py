@@ -9,7 +9,7 @@ import torch
 from tangentscope import CheckpointError, NotFoundError, get_equation, load_model, load_weights
 from tangentscope.models import catalog
 from tangentscope.models.checkpoint import load_checkpoint, save_checkpoint
-from tangentscope.models.loading import MODELS_KEPT_LOADED, subject_of
+from tangentscope.models.loading import MODELS_KEPT_LOADED, model_of
 
 BURGERS = catalog.BUNDLED / "burgers.safetensors"
 
@@ -65,14 +65,14 @@ def test_a_pickle_is_not_opened(tmp_path):
 
 
 def test_only_the_models_used_last_stay_loaded(tmp_path, fixtures):
-    def subject(index):
+    def model(index):
         if not (path := tmp_path / f"{index}.safetensors").exists():
             path.write_bytes((fixtures / "home-v1" / "models" / "tiny.safetensors").read_bytes())
-        return subject_of(path, get_equation("advection"))
+        return model_of(path)
 
-    loaded = [subject(index) for index in range(MODELS_KEPT_LOADED + 1)]
-    assert subject(MODELS_KEPT_LOADED) is loaded[-1]
-    assert subject(0) is not loaded[0]
+    loaded = [model(index) for index in range(MODELS_KEPT_LOADED + 1)]
+    assert model(MODELS_KEPT_LOADED) is loaded[-1]
+    assert model(0) is not loaded[0]
 
 
 def test_an_unknown_name_lists_the_known():

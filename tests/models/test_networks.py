@@ -5,8 +5,8 @@ import torch
 
 from tangentscope import CheckpointError, RequestError, load_model
 from tangentscope.models.compact_tangent import output_and_jacobian
-from tangentscope.models.network import Batch
-from tangentscope.models.paper import PaperConfig, PaperIcon
+from tangentscope.models.networks.network import Batch
+from tangentscope.models.networks.paper import PaperConfig, PaperIcon
 
 
 def prompt(demos, dtype=torch.float32):

@@ -7,9 +7,9 @@ from torch import nn
 
 import tangentscope
 from tangentscope import ContextModel, FixedOperator, ModelError
-from tangentscope.models.user import UserSubject
+from tangentscope.core.arrays import relative_distance
+from tangentscope.models.external.model import ExternalModel
 from tangentscope.solvers import fourier
-from tangentscope.solvers.equation import relative_distance
 
 N = 32
 STATE = 0.7 * np.sin(2 * np.pi * fourier.grid(N)) + 0.1
@@ -182,7 +182,7 @@ def test_the_hash_follows_the_weights():
     layer = nn.Linear(N, N)
 
     def digest():
-        return UserSubject(FixedOperator(lambda u: layer(u))).card.sha256
+        return ExternalModel(FixedOperator(lambda u: layer(u))).card.sha256
 
     before = digest()
     assert digest() == before

@@ -3,8 +3,9 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from tangentscope import RequestError, get_equation
+from tangentscope.core.arrays import relative_distance
+from tangentscope.core.grid import Grid
 from tangentscope.solvers import fourier
-from tangentscope.solvers.equation import relative_distance
 from tangentscope.solvers.registry import equations
 from tangentscope.solvers.semilinear import Resolution, SemilinearEquation
 
@@ -77,9 +78,9 @@ def test_cole_hopf_agrees_with_etdrk4(c):
     burgers = get_equation("burgers")
     state = burgers.base_states["steep"](X) + 0.1
     exact = burgers.linearize(state, c, 0.25)
-    stepped = SemilinearEquation.linearize(burgers, state, c, 0.25)
-    assert relative_distance(stepped.state, exact.state) < 1e-6
-    assert relative_distance(stepped.jacobian, exact.jacobian) < 1e-6
+    stepped = SemilinearEquation.solver(burgers, Grid(100), c, 0.25, 1e-6).linearize(state)
+    assert relative_distance(stepped.output, exact.state) < 1e-6
+    assert relative_distance(stepped.dense(), exact.jacobian) < 1e-6
 
 
 @pytest.mark.parametrize(("name", "steps"), [("allen_cahn", 16), ("kdv", 64)])

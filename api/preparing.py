@@ -1,0 +1,62 @@
+"""From a Python call's arguments to a request, with its model and its truth."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..core.grid import Grid
+from ..diagnostics.request import AuditRequest, ResolvedRequest
+from ..diagnostics.setup import Setup
+from ..errors import RequestError
+from ..formats.state import BaseState
+from ..models.loading import model_of, truth_of
+from ..models.model import Model
+from ..solvers.registry import get_equation
+
+Arguments = Mapping[str, Any]
+
+
+def arguments(local_names: Arguments) -> dict[str, Any]:
+    """A function's `locals()`, with its `**fields` spread out and whatever is None left out."""
+    given = {**local_names, **local_names["fields"], "fields": None}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def setup_of(given: Arguments) -> Setup:
+    fields, truth = request_fields(given)
+    request = AuditRequest.parse(given.get("equation"), fields)
+    device = given.get("device", "auto")
+    model = chosen_model(given.get("model"), request.equation, device)
+    return Setup(on_its_grid(request, model, truth), model, truth, device)
+
+
+def request_fields(given: Arguments) -> tuple[dict[str, Any], Model | None]:
+    """The fields as REST would have them, and the user's solver if there is one."""
+    fields = {k: v for k, v in given.items() if k not in ("equation", "model", "device")}
+    for name in ("base", "states"):
+        if isinstance(state := fields.get(name), BaseState):  # what the readers return
+            fields |= {name: state.values, "notes": state.notes}
+    if (solver := fields.get("truth")) is None:
+        return fields, None
+    truth = truth_of(solver)
+    return fields | {"truth": truth.card.name}, truth
+
+
+def chosen_model(model: Any, equation: str | None, device: str) -> Model:
+    if model is None and equation is None:
+        raise RequestError("give `model`: without an equation there is no bundled one to audit")
+    return model_of(get_equation(equation or "").name if model is None else model, device)
+
+
+def on_its_grid(request: AuditRequest, model: Model, truth: Model | None) -> ResolvedRequest:
+    """A model that runs only on the equation's own grid gets the states resampled to it."""
+    cards = model.card, truth and truth.card
+    resolved = request.resolve(*cards)
+    if request.equation and not (request.n or model.card.n or truth):
+        usual = get_equation(request.equation).default_grid.shape
+        own = resolved.grid, Grid(usual, resolved.length)
+        if own[0] != own[1] and [model.runs_on(grid, resolved.eta) for grid in own] == [
+            False,
+            True,
+        ]:
+            return request.changed({"n": usual}).resolve(*cards)
+    return resolved

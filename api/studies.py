@@ -1,0 +1,197 @@
+"""Running a study, and the studies of many steps."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..diagnostics.request import AuditRequest
+from ..diagnostics.setup import Setup
+from ..diagnostics.studies.plan import Plan
+from ..diagnostics.studies.request import StudyRequest, StudyResult
+from ..diagnostics.studies.run import Run
+from ..errors import RequestError
+from ..models.loading import named_apart, objective_of
+from .audits import OnProgress
+from .preparing import arguments, chosen_model, on_its_grid, request_fields
+
+_SECONDS_BETWEEN_REPORTS = 0.25
+
+
+def study(
+    name: str,
+    equation: str | None = None,
+    *,
+    model: Any = None,
+    models: Sequence[Any] | None = None,
+    objective: Callable[[Any], Any] | None = None,
+    device: str = "auto",
+    on_progress: OnProgress | None = None,
+    **fields: Any,
+) -> StudyResult:
+    """Run any study by its name.
+
+    Args:
+        name: `rollout`, `lyapunov`, `adjoint`, `parameter_sensitivity`, `eta`, `gains`,
+            `corruption`, `demos`, `models`, `preconditioners` or `diversity`.
+        equation: As for `audit`.
+        model: As for `audit`.
+        models: For the study `models`.
+        objective: For the study `adjoint`.
+        device: `auto`, `cpu` or `cuda`.
+        on_progress: Called with the work done and the work in all.
+        **fields: The study's own arguments, and any other of `audit`.
+
+    Returns:
+        A table with `rows`, `column(name)`, `summary`, `to_pandas()` and `to_csv()`.
+
+    Example:
+        >>> print(study("eta", "burgers", values=[0.01, 0.02]).to_csv())
+    """
+    if objective is not None and name != "adjoint":
+        raise RequestError("only the adjoint study takes an objective")
+    fields, truth = request_fields(fields)
+    request = StudyRequest.parse(fields | {"study": name, "equation": equation})
+    fixed = AuditRequest.parse(equation, request.model_extra or {})
+    by_name = named_apart(chosen_model(each, equation, device) for each in models or [model])
+    first = next(iter(by_name.values()))
+    changes: dict[str, Any] = {"models": [*by_name]} if models else {}
+    if equation and not first.card.n and (fixed.base is not None or fixed.states is not None):
+        changes["n"] = on_its_grid(fixed, first, truth).n if not models else fixed.n
+    request = StudyRequest.parse(dict(request) | changes)
+    plan = Plan(request, lambda name: by_name.get(name or "", first).card, truth and truth.card)
+    readings, done = [], 0
+    for step in plan.steps:
+        gradient = objective_of(objective, step.request.grid) if objective else None
+        run = Run(step, Setup(step.request, by_name[step.request.model], truth, device, gradient))
+        ticks = plan.study.ticks(step)
+        while not run.advance(_SECONDS_BETWEEN_REPORTS):
+            if on_progress and run.ticks < ticks:
+                on_progress(done + run.ticks, plan.ticks)
+        readings.append(run.reading() or {})
+        done += ticks
+        if on_progress:
+            on_progress(done, plan.ticks)
+    return plan.result(readings)
+
+
+def rollout(
+    equation: str | None = None,
+    *,
+    steps: int = 50,
+    model: Any = None,
+    truth: Any = None,
+    states: Any = None,
+    **fields: Any,
+) -> StudyResult:
+    """Feed the model its own outputs, and the truth its own, from the same states.
+
+    Args:
+        equation: As for `audit`.
+        steps: How many steps to take, up to 100,000.
+        model: As for `audit`.
+        truth: As for `audit`.
+        states: As for `audit`.
+        **fields: Any other argument of `audit`, and `on_progress`.
+
+    Returns:
+        The columns `step`, `time`, `prediction_error`, `tangent_error`, `energy_ratio` and
+        `absolute_error`. `summary` holds `valid_steps`, the steps before the error first passes
+        30%, and `blew_up_at`. `fields` and `spectra` hold both runs and their mean spectra.
+
+    Example:
+        >>> rollout("burgers", steps=50).summary["valid_steps"]
+    """
+    return study("rollout", **arguments(locals()))
+
+
+def lyapunov(
+    equation: str | None = None,
+    *,
+    exponents: int | None = None,
+    steps: int = 500,
+    spin_up: int | None = None,
+    model: Any = None,
+    truth: Any = None,
+    states: Any = None,
+    **fields: Any,
+) -> StudyResult:
+    """Measure the largest Lyapunov exponents of the model and of the truth.
+
+    Args:
+        equation: As for `audit`.
+        exponents: How many, up to 128. The default is 10.
+        steps: How many steps are averaged over, up to 100,000.
+        spin_up: Further steps that come first and do not count; a fifth of `steps` by default.
+        model: As for `audit`.
+        truth: As for `audit`. Give `horizon` with it, or the exponents are per step.
+        states: As for `audit`.
+        **fields: Any other argument of `audit`, and `on_progress`.
+
+    Returns:
+        The columns `index`, `model` and `true`, per unit time and largest first. `summary` holds
+        the Kaplan–Yorke dimensions `dimension_model` and `dimension_true`.
+
+    Example:
+        >>> lyapunov("kuramoto_sivashinsky", exponents=10, steps=2000).column("true")
+    """
+    return study("lyapunov", **arguments(locals()))
+
+
+def adjoint(
+    equation: str | None = None,
+    *,
+    steps: int = 10,
+    objective: Callable[[Any], Any] | None = None,
+    model: Any = None,
+    truth: Any = None,
+    states: Any = None,
+    **fields: Any,
+) -> StudyResult:
+    """Compare the gradients, with respect to the first state, of a number made from a later one.
+
+    Args:
+        equation: As for `audit`.
+        steps: The longest run, up to 2,000 steps.
+        objective: A function from a state to one number, in torch, JAX or NumPy. The default is
+            half the squared norm.
+        model: As for `audit`.
+        truth: As for `audit`.
+        states: As for `audit`.
+        **fields: Any other argument of `audit`, and `on_progress`.
+
+    Returns:
+        The columns `step`, `cosine` and `norm_ratio`. `summary` holds `useful_steps`, the steps
+        before the cosine first falls under 0.9.
+
+    Example:
+        >>> adjoint("burgers", steps=10).column("cosine")
+    """
+    return study("adjoint", **arguments(locals()))
+
+
+def parameter_sensitivity(
+    equation: str | None = None,
+    *,
+    values: Sequence[float] | None = None,
+    model: Any = None,
+    truth: Any = None,
+    states: Any = None,
+    **fields: Any,
+) -> StudyResult:
+    """Compare ∂u/∂η of the model with the truth's.
+
+    Args:
+        equation: As for `audit`.
+        values: The values of η at which to compare. By default, the one of the audit.
+        model: An in-context model, whose demos then move with η, or a `FixedOperator` of
+            `f(u, eta)`.
+        truth: A solver `f(u, eta)`.
+        states: As for `audit`.
+        **fields: Any other argument of `audit`, and `on_progress`.
+
+    Returns:
+        The columns `eta`, `error`, `cosine` and `norm_ratio`.
+
+    Example:
+        >>> parameter_sensitivity("burgers", c=0.02).column("error")
+    """
+    return study("parameter_sensitivity", **arguments(locals()))

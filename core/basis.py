@@ -1,0 +1,141 @@
+"""Orthonormal bases on a grid, applied by fast transforms and never stored as a matrix."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy import fft
+
+from .arrays import Array, Matrix, States, flat
+from .grid import Grid
+
+BasisName: TypeAlias = Literal["fourier", "sine", "cosine", "pod"]
+
+
+class Basis(ABC):
+    """Orthonormal columns, ordered from the smoothest to the finest.
+
+    Attributes:
+        waves: Each column's wave vector k, in cycles over the domain. Between walls it counts
+            half cycles, and for a POD it is the rank.
+        shells: Each column's |k|, rounded.
+        channel: The channel in which each column lies.
+        is_sine: Whether each column is a sine. In the Fourier basis it follows its cosine.
+
+    Example:
+        >>> basis = Basis.on(Grid(64))
+        >>> cos_1, sin_1 = basis.columns(basis.up_to(1))
+    """
+
+    has_phase = False
+
+    def __init__(self, grid: Grid, waves: Array, channel: Array, is_sine: Array) -> None:
+        self.grid, self.waves, self.channel, self.is_sine = grid, waves, channel, is_sine
+        self._radii = np.sqrt((waves**2).sum(axis=1))
+        self.shells = np.rint(self._radii).astype(int)
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def on(grid: Grid, name: BasisName = "fourier") -> "Basis":
+        """The Fourier basis of a periodic grid, or the sine or cosine basis between walls."""
+        return FourierBasis(grid) if name == "fourier" else WallBasis(grid, sines=name == "sine")
+
+    def __len__(self) -> int:
+        return len(self.shells)
+
+    @abstractmethod
+    def coefficients(self, states: States) -> Matrix:
+        """Each state's component along each column."""
+
+    @abstractmethod
+    def states(self, coefficients: Matrix) -> States:
+        """The sum of the columns with each row's weights."""
+
+    def up_to(self, radius: int) -> Array:
+        """The indices of the columns with 0 < |k| ≤ radius."""
+        return np.flatnonzero((self._radii > 0) & (self._radii <= radius))
+
+    def columns(self, indices: Array) -> States:
+        chosen = np.zeros((len(indices), len(self)))
+        chosen[np.arange(len(indices)), indices] = 1
+        return self.states(chosen)
+
+    def shell_means(self, values: Array) -> Array:
+        """Each column's value replaced by the mean over its shell, in its channel."""
+        group = self.shells * (self.channel.max() + 1) + self.channel
+        return np.asarray(np.bincount(group, values)[group] / np.bincount(group)[group])
+
+
+class FourierBasis(Basis):
+    """The constant, then the cosine and the sine of each wave vector from half of the space."""
+
+    has_phase = True
+
+    def __init__(self, grid: Grid) -> None:
+        points, channels = math.prod(grid.shape), grid.channels or 1
+        positions, sizes = np.indices(grid.shape).reshape(grid.dimensions, -1), np.c_[[*grid.shape]]
+        mirror = np.ravel_multi_index(tuple(-positions % sizes), grid.shape)
+        own = np.arange(points)
+        # A wave that is its own mirror image, like the constant, has a cosine and no sine.
+        cosines, sines = own[own <= mirror], own[own < mirror]
+        index = np.tile(np.r_[cosines, sines], channels)
+        is_sine = np.tile(np.arange(points) >= len(cosines), channels)
+        channel = np.arange(channels).repeat(points)
+        waves = np.where(2 * positions > sizes, positions - sizes, positions).T[index]
+        order = np.lexsort((is_sine, index, channel, (waves**2).sum(axis=1)))
+        super().__init__(grid, waves[order], channel[order], is_sine[order])
+        self._index = (channel * points + index)[order]
+        self._scale = np.where(index == mirror[index], 1, np.sqrt(2))[order]
+        self._axes = tuple(range(-grid.dimensions, 0))
+
+    def coefficients(self, states: States) -> Matrix:
+        spectrum = flat(fft.fftn(states, axes=self._axes, norm="ortho"))[:, self._index]
+        return np.asarray(np.where(self.is_sine, -spectrum.imag, spectrum.real) * self._scale)
+
+    def states(self, coefficients: Matrix) -> States:
+        spectrum = np.zeros(coefficients.shape, dtype=complex)
+        scaled, sine = coefficients * self._scale, self.is_sine
+        spectrum.real[:, self._index[~sine]] = scaled[:, ~sine]
+        spectrum.imag[:, self._index[sine]] = -scaled[:, sine]
+        spectrum = spectrum.reshape(-1, *self.grid.state_shape)
+        return np.ascontiguousarray(fft.ifftn(spectrum, axes=self._axes, norm="ortho").real)
+
+
+class WallBasis(Basis):
+    """The orthonormal DST or DCT of type II, whose points are the centres of the cells."""
+
+    def __init__(self, grid: Grid, *, sines: bool) -> None:
+        channel, *positions = np.indices((grid.channels or 1, *grid.shape))
+        waves = np.stack(positions, axis=-1).reshape(-1, grid.dimensions) + sines
+        self._order = order = np.argsort((waves**2).sum(axis=1), kind="stable")
+        super().__init__(grid, waves[order], channel.ravel()[order], np.full(grid.size, sines))
+        self._forward, self._back = (fft.dstn, fft.idstn) if sines else (fft.dctn, fft.idctn)
+        self._axes = tuple(range(-grid.dimensions, 0))
+
+    def coefficients(self, states: States) -> Matrix:
+        return flat(self._forward(states, axes=self._axes, norm="ortho"))[:, self._order]
+
+    def states(self, coefficients: Matrix) -> States:
+        spectrum = np.empty_like(coefficients)
+        spectrum[:, self._order] = coefficients
+        spectrum = spectrum.reshape(-1, *self.grid.state_shape)
+        return np.asarray(self._back(spectrum, axes=self._axes, norm="ortho"))
+
+
+class PodBasis(Basis):
+    """The leading singular vectors of a stack of states, which need no regular mesh."""
+
+    def __init__(self, grid: Grid, states: States) -> None:
+        _, singular, vectors = np.linalg.svd(flat(states), full_matrices=False)
+        vectors = vectors[singular > 1e-6 * singular[0]]  # the rest is float32's rounding
+        rank = np.arange(len(vectors))
+        self._vectors = vectors * np.sign(vectors[rank, np.abs(vectors).argmax(axis=1)])[:, None]
+        super().__init__(grid, rank[:, None] + 1, 0 * rank, np.zeros(len(rank), dtype=bool))
+
+    def coefficients(self, states: States) -> Matrix:
+        return flat(states) @ self._vectors.T
+
+    def states(self, coefficients: Matrix) -> States:
+        return (coefficients @ self._vectors).reshape(-1, *self.grid.state_shape)

@@ -1,0 +1,97 @@
+"""Finite differences: the check on every derivative that is not ours, and the last resort."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from .arrays import Array, Matrix, State, States, flat, norms, rms
+from .operator import Derivation, Tangent
+
+Function: TypeAlias = Callable[[States], States]
+
+_LADDER = 0.3 ** np.arange(1, 14)
+# A state this small may sit in a model made for values near 1, whose rounding swallows its steps.
+_USUAL_SCALE = 0.1
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Central differences in one random direction, over a ladder of steps."""
+
+    direction: State
+    steps: Array
+    slopes: States
+    # The step at which they are steadiest, and how far they move from there to the next.
+    step: float
+    uncertainty: float
+
+    @classmethod
+    def at(
+        cls, function: Function, state: State, *, seed: int = 0, ladder: Array = _LADDER
+    ) -> "Differences":
+        """The steps are in units of the state's own size, whatever the function's precision."""
+        scale = scale_of(state)
+        found = cls.with_steps(function, state, ladder * scale, seed)
+        if scale < _USUAL_SCALE and not (found.uncertainty < 1e-4 and found.slopes.any()):
+            wider = cls.with_steps(function, state, ladder * _USUAL_SCALE, seed)
+            if wider.uncertainty < found.uncertainty / 10 or not found.slopes.any():
+                return wider
+        return found
+
+    @classmethod
+    def with_steps(
+        cls, function: Function, state: State, steps: Array, seed: int = 0
+    ) -> "Differences":
+        direction = np.random.default_rng(seed).standard_normal(state.shape)
+        slopes = central(function, state, np.array([direction] * len(steps)), steps)
+        if not slopes.any():
+            return cls(direction, steps, slopes, steps[0], 0.0)
+        with np.errstate(all="ignore"):  # a slope of zero means that rounding swallowed the step
+            changes = norms(slopes[1:] - slopes[:-1]) / norms(slopes[:-1])
+        changes = np.where(np.isfinite(changes), changes, np.inf)
+        best = int(changes.argmin())
+        return cls(direction, steps, slopes, steps[best], float(changes[best]))
+
+    def disagreement(self, tangent: Tangent) -> float:
+        """The least over the steps, since any one of them may cross a kink."""
+        claimed = tangent.push(self.direction[None])
+        if not self.slopes.any():
+            return float(claimed.any())
+        slopes = self.slopes[norms(self.slopes) > 0]
+        with np.errstate(all="ignore"):
+            errors = norms(slopes - claimed) / np.maximum(norms(slopes), norms(claimed))
+        return float(errors[np.isfinite(errors)].min(initial=np.inf))
+
+
+class DifferencedTangent(Tangent):
+    def __init__(
+        self, function: Function, state: State, output: State, step: float, derivation: Derivation
+    ) -> None:
+        super().__init__(output, derivation, state.shape)
+        self._function, self._state, self._step = function, state, step
+
+    def apply(self, directions: States) -> States:
+        sizes = norms(directions) / np.sqrt(self._state.size)
+        steps = self._step / np.where(sizes > 0, sizes, 1)
+        return central(self._function, self._state, directions, steps)
+
+    def matrix(self) -> Matrix:
+        """Along orthogonal directions as rough as the trial one, so that its uncertainty holds."""
+        size = self._state.size
+        rough = np.linalg.qr(np.random.default_rng(1).standard_normal((size, size))).Q
+        return np.asarray(flat(self.apply(rough.reshape(-1, *self.input_shape))).T @ rough)
+
+
+def central(function: Function, state: State, directions: States, steps: Array) -> States:
+    """The slope along each direction, each with its own step."""
+    moves = (directions.T * steps).T
+    above, below = np.split(function(state + np.concatenate([moves, -moves])), 2)
+    with np.errstate(all="ignore"):
+        return np.asarray(((above - below).T / (2 * steps)).T)
+
+
+def scale_of(state: State) -> float:
+    """How much a state varies, or how large it is if it is all but constant."""
+    return max(float(state.std()), 1e-3 * rms(state)) or _USUAL_SCALE

@@ -1,0 +1,176 @@
+"""Models and solvers as one type: a map between states that can be linearised."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ..errors import RequestError
+from .arrays import Array, Matrix, State, States, flat
+from .grid import Grid
+
+# The most numbers in a state whose Jacobian may be held as a matrix, which then takes 128 MiB.
+MAX_DENSE = 4096
+
+Method: TypeAlias = Literal[
+    "forward_mode",
+    "batched_reverse",
+    "reverse_loop",
+    "jax_autodiff",
+    "finite_differences",
+    "solver",
+]
+_ROUNDING = {"float64": 2**-52, "float32": 2**-23, "float16": 2**-10, "bfloat16": 2**-7}
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """How a tangent was computed, and what checking it found. All sizes are relative."""
+
+    method: Method = "solver"
+    dtype: str = "float64"
+    # A solver's estimate of its distance from the continuous equation.
+    solver_error: float | None = None
+    # The distance between two equal calls.
+    repeat_error: float | None = None
+    # The distance from finite differences in one direction, and those differences' own error.
+    check_error: float | None = None
+    check_uncertainty: float | None = None
+    nondeterministic: bool = False
+    gradient_mismatch: bool = False
+
+    @property
+    def noise(self) -> float:
+        """Responses under this share of their direction cannot be told from rounding."""
+        differenced = self.check_uncertainty if self.method == "finite_differences" else None
+        return max(8 * _ROUNDING[self.dtype], 3 * (differenced or 0), 1e-12)
+
+
+class Tangent(ABC):
+    """An operator's derivative at one state. A subclass defines `apply`, and may define the rest.
+
+    Attributes:
+        output: The operator's value at that state.
+        derivation: How the derivative was computed.
+
+    Example:
+        >>> tangent = operator.linearize(state)
+        >>> responses = tangent.push(directions)
+    """
+
+    def __init__(
+        self,
+        output: State,
+        derivation: Derivation | None = None,
+        input_shape: tuple[int, ...] | None = None,
+    ) -> None:
+        self.output, self.derivation = output, derivation or Derivation()
+        self.input_shape = input_shape or output.shape
+        self._dense: Matrix | None = None
+
+    @abstractmethod
+    def apply(self, directions: States) -> States:
+        """J d for each direction, with no matrix formed."""
+
+    def apply_transpose(self, directions: States) -> States | None:
+        """Jᵀ w for each direction, or None if there is no reverse mode."""
+        return None
+
+    def matrix(self) -> Matrix:
+        identity = np.eye(self._inputs).reshape(-1, *self.input_shape)
+        return flat(self.apply(identity)).T
+
+    def push(self, directions: States) -> States:
+        """J d: how the output changes for each change d of the input."""
+        if self._dense is None and not self._repays_a_matrix(len(directions)):
+            return self.apply(directions)
+        return (flat(directions) @ self.dense().T).reshape(-1, *self.output.shape)
+
+    def pull(self, directions: States) -> States:
+        """Jᵀ w: the gradient of ⟨w, output⟩ with respect to the input, for each w."""
+        few = len(directions) <= self.output.size or self._inputs > MAX_DENSE
+        if self._dense is None and few and (pulled := self.apply_transpose(directions)) is not None:
+            return pulled
+        if self._inputs > MAX_DENSE:
+            raise RequestError(
+                "this operator has no reverse mode, so its adjoint needs its whole Jacobian; that "
+                f"is formed for states of up to {MAX_DENSE:,} values, and these have "
+                f"{self._inputs:,}. Write it in torch or JAX, or use a coarser grid"
+            )
+        return (flat(directions) @ self.dense()).reshape(-1, *self.input_shape)
+
+    def dense(self) -> Matrix:
+        """The Jacobian, with a row for each output value and a column for each input value."""
+        if self._dense is None:
+            check_dense(self._inputs)
+            self._dense = self.matrix()
+        return self._dense
+
+    @cached_property
+    def for_growth(self) -> "Tangent":
+        """A tangent with the same leading eigenvalues. A solver may have a cheaper one."""
+        return self
+
+    @cached_property
+    def eigenvalues(self) -> Array:
+        """Kept, because one true tangent is compared with many prompts and models."""
+        return np.linalg.eigvals(self.dense())
+
+    @cached_property
+    def _inputs(self) -> int:
+        return math.prod(self.input_shape)
+
+    def _repays_a_matrix(self, directions: int) -> bool:
+        return self._inputs <= min(2 * directions, MAX_DENSE)
+
+
+class MatrixTangent(Tangent):
+    """A tangent whose Jacobian is at hand: `MatrixTangent(output, jacobian)`."""
+
+    def __init__(
+        self, output: State, jacobian: Matrix, derivation: Derivation | None = None
+    ) -> None:
+        super().__init__(output, derivation)
+        self._dense = jacobian
+
+    def apply(self, directions: States) -> States:
+        return self.push(directions)
+
+
+class Operator(ABC):
+    """A map from states to states on one grid: a model with its prompt fixed, or a solver.
+
+    Example:
+        >>> burgers = get_equation("burgers").operator(Grid(128), eta=0.02, horizon=0.25)
+        >>> outputs = burgers(states)
+        >>> jacobian = burgers.linearize(states[0]).dense()
+    """
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+
+    @abstractmethod
+    def __call__(self, states: States) -> States:
+        """The output for each state of a stack. It may hold NaN or infinity."""
+
+    @abstractmethod
+    def linearize(self, state: State) -> Tangent:
+        """The output and the derivative at one state."""
+
+    def carry(self, states: States, directions: Array) -> tuple[States, Array]:
+        """One step of each state, and of the stack of directions that goes with each."""
+        tangents = map(self.linearize, states)
+        stepped = [(t.output, t.push(own)) for t, own in zip(tangents, directions, strict=True)]
+        outputs, responses = zip(*stepped, strict=True)
+        return np.array(outputs), np.array(responses)
+
+
+def check_dense(size: int) -> None:
+    if size > MAX_DENSE:
+        raise RequestError(
+            f"a Jacobian for states of {size:,} values would take {8 * size**2 / 1e9:.2g} GB; the "
+            f"limit is {MAX_DENSE:,} values. Use `jvp` for single directions, or a coarser grid"
+        )

@@ -1,0 +1,130 @@
+"""Findings about the audit itself: how sure its numbers are, and whether it is fair to the model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import State
+from ..core.basis import Basis
+from ..core.operator import Derivation
+from ..models.card import ModelCard
+from ..solvers.registry import get_equation
+from .report import Finding, Report
+from .verdict import GOOD
+from .wording import finding, percent
+
+_HALF_PRECISION = {"float16": 2**-10, "bfloat16": 2**-7}
+
+
+@dataclass
+class Doubts:
+    """The worst that the checks found, over all of one side's tangents."""
+
+    repeats: float = 0.0
+    gradient: float = 0.0
+    differenced: float = 0.0
+    check: float = 0.0
+    dtype: str = ""
+
+    def add(self, made: Derivation) -> None:
+        self.dtype, unsure = made.dtype, made.check_uncertainty or 0
+        if made.nondeterministic:
+            self.repeats = max(self.repeats, made.repeat_error or 0)
+        if made.gradient_mismatch:
+            self.gradient = max(self.gradient, made.check_error or 0)
+        if made.method == "finite_differences":
+            self.differenced = max(self.differenced, unsure)
+        else:
+            self.check = max(self.check, unsure)
+
+    def findings(self, side: str) -> Iterator[Finding]:
+        prefix = "truth_" if side == "truth" else ""
+        if self.repeats:
+            text = (
+                f"Two equal calls differ by {percent(self.repeats)}, even in eval mode. The audit "
+                f"shows one fixed draw of the {side}'s randomness."
+            )
+            yield finding(f"{prefix}nondeterministic", text, "error")
+        if self.gradient:
+            text = (
+                f"Autograd is {percent(self.gradient)} off the {side}'s real response (a detach, "
+                "no_grad or a kink at this state), so the audit uses finite differences."
+            )
+            yield finding(f"{prefix}gradient_mismatch", text)
+        if self.differenced > 1e-3:
+            unsure = percent(self.differenced)
+            text = f"Finite differences leave the {side}'s Jacobian about {unsure} uncertain."
+            yield finding(f"{prefix}imprecise_jacobian", text)
+        elif self.check > GOOD:
+            text = (
+                f"Finite differences confirm the {side}'s Jacobian only to {percent(self.check)}."
+            )
+            yield finding(f"{prefix}weak_gradient_check", text)
+        if floor := _HALF_PRECISION.get(self.dtype):
+            text = (
+                f"The {side} runs in {self.dtype}: errors of about {percent(floor)} are rounding."
+            )
+            yield finding(f"{prefix}low_precision", text)
+
+
+def of_solver(report: Report) -> Iterator[Finding]:
+    name, error = report.request.equation, report.truth_error or 0
+    if name and error > get_equation(name).promised_accuracy:
+        text = f"This state is too rough for the reference solver: the truth is {error:.1g} off."
+        yield finding("truth_inexact", text)
+
+
+def of_setting(report: Report, card: ModelCard) -> Iterator[Finding]:
+    request = report.request
+    equation = get_equation(name) if (name := request.equation or card.equation) else None
+    if card.trained_range and request.eta is not None:
+        (low, high), eta = card.trained_range, np.asarray(request.eta)
+        if np.any((eta < low) | (eta > high)):
+            shown = ", ".join(f"{value:g}" for value in eta.flat)
+            text = (
+                f"{equation.parameter.name if equation else 'η'} = {shown} is outside the trained "
+                f"range, {low:g} to {high:g}."
+            )
+            yield finding("eta_outside_training", text)
+    if request.corruption and card.uses_prompt:
+        text = (
+            f"The prompt is corrupted ({request.corruption_kind}, level {request.corruption:g}); "
+            "the truth is the clean equation's."
+        )
+        yield finding("corrupted_prompt", text, "info")
+    # An operator that is linear by construction has no training states to stay near.
+    if not card.bandwidth or card.has_decoder:
+        return
+    if request.bandwidth > card.bandwidth and card.uses_prompt and not request.prompt:
+        text = f"The demos have {request.bandwidth} modes; training had {card.bandwidth}."
+        yield finding("prompt_outside_training", text)
+    state, basis = np.array(report.base, dtype=float), Basis.on(request.grid)
+    # The mean and size of the training states are known only for our own recipes.
+    if equation and card.source != "code":
+        eta = equation.parameter.default
+        typical = equation.typical_states(request.grid, eta, card.bandwidth).std()
+        yield from _size(state, float(typical))
+    energy = basis.coefficients(state[None])[0] ** 2
+    beyond = energy[basis.shells > card.bandwidth].sum()
+    if request.basis == "fourier" and beyond > max(1e-3 * energy.sum(), 1e-20):
+        text = (
+            f"{percent(beyond / energy.sum())} of the state's energy is above mode "
+            f"{card.bandwidth}, the training bandwidth."
+        )
+        yield finding("state_bandwidth_outside_training", text)
+
+
+def _size(state: State, typical: float) -> Iterator[Finding]:
+    if abs(state.mean()) > GOOD * typical:
+        text = f"The state has mean {state.mean():.3g}; the model was trained on zero-mean states."
+        yield finding("state_mean_outside_training", text)
+    # Fewer than one training state in a thousand lies outside these bounds.
+    if not typical / 3.2 < (rms := state.std()) < 2.3 * typical:
+        text = (
+            f"The state's amplitude (RMS {rms:.2g}) is outside what the model was trained on "
+            f"(about {typical:.2g})."
+        )
+        severity: Any = "warning" if rms > typical else "info"
+        yield finding("state_amplitude_outside_training", text, severity)

@@ -1,0 +1,52 @@
+"""Several models on the same prompts."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...errors import RequestError
+from ...models.card import ModelCard
+from ...solvers.registry import get_equation
+from ..defaults import DEFAULT_DEMOS
+from .study import Points, Study
+from .sweeps import OPERATOR_ERRORS, each_state, error_plots, etas, metrics
+
+if TYPE_CHECKING:
+    from .plan import Plan
+
+
+def same_prompts(cards: Sequence[ModelCard], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields to add to `given` so that these models all get one prompt."""
+    shared: dict[str, Any] = {"bandwidth": max(card.bandwidth or 0 for card in cards) or None}
+    if not given.get("prompt"):
+        shared["demos"] = min(DEFAULT_DEMOS, *(card.max_demos for card in cards))
+    for field in ("n", "horizon", "length", "channels"):
+        shared[field] = next((v for card in cards if (v := getattr(card, field))), None)
+    usual = given.get("equation") and get_equation(given["equation"]).parameter.trained
+    ranges = {card.trained_range or usual for card in cards if card.uses_prompt}
+    if given.get("corruption") and given.get("corruption_kind") != "noise" and len(ranges) > 1:
+        raise RequestError(
+            "this corruption depends on the trained range, which differs between these models; "
+            "use corruption_kind noise"
+        )
+    return {field: value for field, value in shared.items() if given.get(field) is None}
+
+
+def _points(plan: "Plan") -> Points:
+    cards = plan.cards
+    if len({card.name for card in cards}) < max(len(cards), 2):
+        raise RequestError("the models study needs `models`: two or more different names")
+    shared = same_prompts(cards, dict(plan.fixed))
+    for card in cards:
+        for point, fields in etas(plan, np.linspace(-0.25, 1.25, 7)):
+            yield {"model": card.name} | point, fields | shared | {"card": card}
+
+
+STUDY = Study(
+    "Models on the same prompts",
+    each_state(metrics),
+    _points,
+    error_plots("eta", *OPERATOR_ERRORS, by="model"),
+    takes=("values", "models"),
+)

@@ -1,0 +1,108 @@
+"""∂u/∂η of the model against the truth's, as parameter estimation uses it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...core.arrays import Array, Eta, States, flat, norms, ratio
+from ...core.history import Lead
+from ...core.trees import Tree
+from ...errors import NotFiniteError, RequestError
+from ...models.prompts import Prompt, as_eta
+from ..setup import Setup
+from ..table import Table
+from ..wording import percent
+from .request import Step
+from .study import Plot, Points, Progress, Reading, Study
+from .sweeps import etas
+
+if TYPE_CHECKING:
+    from .plan import Plan
+
+# Central differences take the steadiest of these steps, as shares of η.
+_LADDER = 0.1 * 0.3 ** np.arange(7)
+
+
+def _points(plan: "Plan") -> Points:
+    card, eta = plan.cards[0], plan.fixed.eta
+    if not (card.uses_prompt or card.takes_eta):
+        raise RequestError(
+            f"{card.name} has no prompt and is not told η, so it has no ∂u/∂η; write it as f(u, eta)"
+        )
+    if plan.truth and not plan.truth.takes_eta:
+        raise RequestError("this study changes η, so the truth must take it: f(u, eta)")
+    if plan.request.values:
+        yield from etas(plan, np.empty(0))
+        return
+    eta = plan.equation.parameter.default if eta is None and plan.equation else eta
+    yield {"eta": max(np.ravel(eta or 0.0).tolist(), key=abs)}, {}
+
+
+def _measure(setup: Setup, step: Step) -> Progress:
+    assert (eta := step.request.eta) is not None
+    states, prompt = np.array([*setup.states()]), setup.prompt(step.request.seed)
+    solved = setup.raw_truth(prompt.noiseless_u) if len(prompt.u) else None
+
+    def model(other: Eta) -> States:
+        truth, moved = setup.truth_at(other), prompt
+        if solved is not None:  # η moves the demos' outputs, and their inputs stay
+            moved = Prompt.of(prompt.u, prompt.v + truth(prompt.noiseless_u) - solved)
+        leads = (Lead.of(setup.scaled(truth), state, setup.history) for state in states)
+        return setup.operator(moved, other)(np.array([lead.to_model.output for lead in leads]))
+
+    def true(other: Eta) -> States:
+        truth, outputs = setup.scaled(setup.truth_at(other)), states
+        for _ in range(setup.history or 1):
+            outputs = truth(outputs)
+        return outputs
+
+    slopes = []
+    for side in (model, true):
+        slopes.append(flat(_slope(side, eta)))
+        yield None
+    learned, exact = slopes
+    samples = {
+        "error": ratio(norms(learned - exact), norms(exact), 0),
+        "cosine": ratio((learned * exact).sum(axis=1), norms(learned) * norms(exact), 0),
+        "norm_ratio": ratio(norms(learned), norms(exact), 0),
+    }
+    yield lambda: {"at": {}, "samples": {name: value[:, None] for name, value in samples.items()}}
+
+
+def _slope(function: Callable[[Eta], States], eta: Eta) -> Array:
+    """A vector η moves along one fixed random direction."""
+    own = np.asarray(eta)
+    direction = np.random.default_rng(0).choice([-1, 1], own.shape) if own.ndim else 1
+    slopes, changes = [], []
+    for step in _LADDER * (np.abs(own).max() or 1):
+        above, below = (function(as_eta(own + sign * step * direction)) for sign in (1, -1))
+        slopes.append((above - below) / (2 * step))
+        if len(slopes) > 1:
+            change = np.linalg.norm(slopes[-1] - slopes[-2]) / np.linalg.norm(slopes[-1])
+            changes.append(np.nan_to_num(change, nan=np.inf))
+            if change < 1e-5:
+                break
+    if not np.isfinite(slope := slopes[int(np.argmin(changes)) + 1]).all():
+        raise NotFiniteError(f"an output near η = {eta} holds NaN or infinity")
+    return np.asarray(slope)
+
+
+def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
+    worst = max((row["error"] for row in table.rows if row["error"] is not None), default=None)
+    at_most = "at most " * (len(table.rows) > 1)
+    return {"notes": [f"The model's ∂u/∂η is {at_most}{percent(worst)} off the true one."]}
+
+
+STUDY = Study(
+    "Sensitivity to η",
+    _measure,
+    _points,
+    [
+        Plot("eta", "error", title="Error of ∂u/∂η", caption="How wrongly the output follows η."),
+        Plot("eta", "cosine", caption="1 means that it moves the right way.", log_y=False, level=1),
+    ],
+    ticks=lambda step: 3,
+    finish=_finish,
+    contexts=1,
+)

@@ -1,0 +1,116 @@
+"""A study as a list of steps, and the table that their readings make."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ...errors import RequestError
+from ...models.card import ModelCard
+from ...solvers.registry import get_equation
+from ..report import plain
+from ..request import AuditRequest
+from ..setup import prompts_differ
+from ..table import Row, Table, mean_and_spread
+from .registry import STUDIES
+from .request import Step, StudyRequest, StudyResult
+from .study import Reading
+
+MAX_STEPS = 5000
+
+CardOf: TypeAlias = Callable[[str | None], ModelCard]
+
+
+@dataclass
+class Plan:
+    """Everything about a study that can be checked without computing."""
+
+    request: StudyRequest
+    card_of: CardOf
+    truth: ModelCard | None = None
+
+    def __post_init__(self) -> None:
+        request = self.request
+        self.study = study = STUDIES[request.study]
+        self.fixed = AuditRequest.parse(request.equation, request.model_extra or {})
+        self.equation = get_equation(request.equation) if request.equation else None
+        self.contexts = request.contexts or study.contexts
+        for field in StudyRequest.model_fields.keys() - {"study", "equation", "contexts"}:
+            if getattr(request, field) is not None and field not in study.takes:
+                owners = [name for name, other in STUDIES.items() if field in other.takes]
+                raise RequestError(
+                    f"the {request.study} study takes no {field}; only the "
+                    f"{', '.join(owners)} {'studies take' if owners[1:] else 'study takes'} {field}"
+                )
+        names: Sequence[str | None] = [*(request.models or ())] or [self.fixed.model]
+        self.cards = [self.card_of(name) for name in names]
+        if study.needs_decoder and not self.cards[0].has_decoder:
+            raise RequestError(f"the {request.study} study needs an encoder–decoder model")
+        points = {tuple(point.items()): fields for point, fields in study.points(self)}
+        if (count := len(points) * self.contexts) > MAX_STEPS:
+            raise RequestError(
+                f"this study has {count} steps (points × contexts); the limit is {MAX_STEPS}"
+            )
+        self.steps = [step for point in points for step in self._steps(dict(point), points[point])]
+        self.ticks = sum(map(study.ticks, self.steps))
+
+    def result(self, readings: list[Reading]) -> StudyResult:
+        """From the readings of the first steps, or of all."""
+        groups: dict[tuple[Any, ...], list[Reading]] = defaultdict(list)
+        for step, reading in zip(self.steps, readings, strict=False):
+            groups[tuple(step.point.items())].append(reading)
+        table = Table.of(dict(point) | row for point in groups for row in _rows(groups[point]))
+        first, card = self.steps[0], self.cards[0]
+        own = self.study.finish(table, readings, first)
+        parameter = self.equation.parameter if self.equation else None
+        name = parameter.name if parameter else "η"
+        shared = {
+            field
+            for field, value in first.request
+            if all(getattr(step.request, field, None) == value for step in self.steps)
+        }
+        return StudyResult(
+            # A run that ends at its first step has no rows to take the names from.
+            columns=table.columns or _columns(readings[0]),
+            rows=table.rows,
+            study=self.request.study,
+            equation=self.equation and self.equation.name,
+            parameter=f"largest of {name}" if parameter and parameter.is_vector else name,
+            logarithmic=bool(parameter and parameter.logarithmic),
+            trained_range=card.trained_range,
+            bandwidth=card.bandwidth,
+            contexts=len({step.request.seed for step in self.steps}),
+            fixed=first.request.model_dump(include=shared),
+            models={card.name: card.sha256 for card in self.cards},
+            settings=first.settings,
+            **plain(own | {"notes": [*own.get("notes", ()), *readings[0]["assumptions"]]}),
+        )
+
+    def _steps(self, point: Row, changes: dict[str, Any]) -> Iterator[Step]:
+        card = changes.pop("card", self.cards[0])
+        request = self.fixed.changed(changes).resolve(card, self.truth)
+        step = Step(study=self.request.study, point=point, request=request)
+        step.settings = self.study.settings(self, step)
+        count = self.contexts if prompts_differ(request, card.uses_prompt) else 1
+        for seed in range(request.seed, request.seed + count):
+            yield step.model_copy(update={"request": request.model_copy(update={"seed": seed})})
+
+
+def _columns(reading: Reading) -> list[str]:
+    return [
+        *reading["at"],
+        *(f"{name}{end}" for name in reading["samples"] for end in ("", "_std")),
+    ]
+
+
+def _rows(readings: list[Reading]) -> Iterator[Row]:
+    """Only as far as every run went: a mean over the survivors would flatter the model."""
+    length = min(len(values[0]) for each in readings for values in each["samples"].values())
+    columns = {name: labels[:length] for name, labels in readings[0]["at"].items()}
+    for name in readings[0]["samples"]:
+        samples = [row[:length] for each in readings for row in each["samples"][name]]
+        columns[name], columns[f"{name}_std"] = mean_and_spread(np.array(samples, dtype=float))
+    for values in zip(*columns.values(), strict=True):
+        yield dict(zip(columns, values, strict=True))

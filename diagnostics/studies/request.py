@@ -1,0 +1,140 @@
+"""What a study is asked, and what it answers."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ...errors import RequestError
+from ..report import Both, Curve, Rows, Section, Values
+from ..request import MAX_CONTEXTS, ResolvedRequest
+from ..table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_POINTS = 200
+MAX_TIME_STEPS = 100_000
+MAX_EXPONENTS = 128
+
+StudyName: TypeAlias = Literal[
+    "eta",
+    "gains",
+    "corruption",
+    "demos",
+    "models",
+    "preconditioners",
+    "diversity",
+    "rollout",
+    "lyapunov",
+    "adjoint",
+    "parameter_sensitivity",
+]
+Names = Annotated[list[str], Field(min_length=1, max_length=16)]
+
+
+class StudyRequest(BaseModel):
+    """Any further field is an audit's, and holds for every step."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
+
+    study: StudyName
+    equation: str | None = None
+    values: Annotated[list[float], Field(min_length=1, max_length=MAX_POINTS)] | None = Field(
+        None, description="The sweep: values of η, corruption levels, demo counts or K"
+    )
+    contexts: int | None = Field(
+        None, ge=1, le=MAX_CONTEXTS, description="Prompts at each point: 5 in a sweep, else 1"
+    )
+    bases: Names | None = Field(None, description="For `gains`; every named state by default")
+    models: Names | None = Field(None, description="For `models`")
+    bandwidths: Annotated[list[int], Field(min_length=1, max_length=16)] | None = Field(
+        None, description="For `diversity`"
+    )
+    steps: int | None = Field(
+        None, ge=1, le=MAX_TIME_STEPS, description="For `rollout`, `lyapunov` and `adjoint`"
+    )
+    exponents: int | None = Field(None, ge=1, le=MAX_EXPONENTS, description="For `lyapunov`")
+    spin_up: int | None = Field(
+        None, ge=0, le=MAX_TIME_STEPS, description="For `lyapunov`: steps before the averaging"
+    )
+
+    @classmethod
+    def parse(cls, fields: Mapping[str, Any]) -> Self:
+        given = {name: value for name, value in fields.items() if value is not None}
+        for name in given.keys() & cls.model_fields:
+            if isinstance(given[name], bool):
+                raise RequestError(f"{name}: true and false are not allowed")
+            given[name] = given[name].tolist() if hasattr(given[name], "tolist") else given[name]
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise RequestError.of(error) from None
+
+
+class Step(BaseModel):
+    """One point of a study under one prompt."""
+
+    study: StudyName
+    point: dict[str, int | float | str]
+    request: ResolvedRequest
+    settings: dict[str, int] = {}
+
+
+class Frames(Section):
+    """One state's two runs under the first prompt. Long runs and fine grids are thinned."""
+
+    step: list[int]
+    axes: Rows
+    model: Values
+    true: Values
+
+
+class Spectra(Section):
+    """Each shell's part of the mean square, averaged over time, states and prompts."""
+
+    k: list[int]
+    energy: Both[Curve]
+
+
+class StudyResult(Table):
+    """The table of a study.
+
+    Each measured column is a mean over the states and prompts, and `…_std` is its standard
+    deviation.
+
+    Example:
+        >>> result = tangentscope.rollout("burgers", steps=50)
+        >>> result.column("prediction_error"), result.summary["valid_steps"]
+    """
+
+    study: StudyName
+    equation: str | None
+    parameter: str
+    logarithmic: bool
+    trained_range: tuple[float, float] | None
+    bandwidth: int | None
+    contexts: int
+    fixed: dict[str, Any] = Field(description="The resolved audit fields that every step shares")
+    models: dict[str, str] = Field(description="Each model's sha256")
+    settings: dict[str, int] = Field({}, description="The study's own fields, such as `steps`")
+    summary: dict[str, int | float | None] = {}
+    notes: list[str] = Field([], description="What the numbers say, and what was assumed")
+    fields: Frames | None = Field(None, description="For `rollout`")
+    spectra: Spectra | None = Field(None, description="For `rollout`")
+
+    def figure(self, *, log_gains: bool = False) -> "Figure":
+        """Every chart of the study as one Matplotlib figure.
+
+        Example:
+            >>> result.figure().savefig("rollout.pdf")
+        """
+        from ...plots.sheets import figure_of
+
+        return figure_of(self, log_gains=log_gains)
+
+    def __repr__(self) -> str:
+        size = f"{len(self.rows)} rows of {', '.join(self.columns)}"
+        return "\n".join([f"Study {self.study}: {size}", *(f"  {note}" for note in self.notes)])
+
+    __str__ = __repr__

@@ -1,0 +1,45 @@
+"""One step of a study under way. It works in slices of time, so that it can be watched."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from ..report import plain
+from ..setup import Setup
+from .registry import STUDIES
+from .request import Step
+from .study import Reading
+
+
+class Run:
+    def __init__(self, step: Step, setup: Setup) -> None:
+        self._setup, self._progress = setup, STUDIES[step.study].measure(setup, step)
+        self._reading: Callable[[], Reading] | None = None
+        self.ticks = 0
+        self._started = self._shown = time.monotonic()
+
+    def advance(self, seconds: float) -> bool:
+        """Work for about this long. Returns whether the step is finished."""
+        deadline = time.monotonic() + seconds
+        with self._setup.running(), np.errstate(all="ignore"):
+            for reading in self._progress:
+                self.ticks, self._reading = self.ticks + 1, reading or self._reading
+                if time.monotonic() > deadline:
+                    return False
+        return True
+
+    def is_worth_showing(self) -> bool:
+        """Ever more rarely, since a reading grows with the run and its cost must not."""
+        now = time.monotonic()
+        if due := now - self._shown > (now - self._started) / 8:
+            self._shown = now
+        return due
+
+    def reading(self) -> Reading | None:
+        """What has been measured so far, in JSON's own types."""
+        if self._reading is None:
+            return None
+        with np.errstate(all="ignore"):
+            reading: Reading = plain(self._reading())
+        return reading | {"assumptions": [*self._setup.assumptions, *self._setup.sample.notes]}

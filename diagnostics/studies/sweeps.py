@@ -1,0 +1,101 @@
+"""What the studies share that repeat a one-step audit along a sweep."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.trees import Tree
+from ...errors import RequestError
+from ...solvers.equation import LARGEST, Parameter
+from ..audit import comparisons
+from ..comparison import Comparison
+from ..report import Metrics, plain
+from ..setup import Setup
+from ..table import Row
+from .request import Step
+from .study import Plot, Points, Progress
+
+if TYPE_CHECKING:
+    from .plan import Plan
+
+CAPTIONS = {
+    "tangent_error": "The learned operator's error, weighted by the data; bands are the spread.",
+    "map_error": "The learned operator's error with all modes weighted alike.",
+    "prediction_error": "The error of the output alone, which is all that a usual test sees.",
+    "gain_error": "The error of the sizes alone; far below the map error, it points to phases.",
+    "z_error": "The distance between the recovered z and the true one.",
+    "encoder_error": "The error left by solving the recovered equation exactly.",
+    "decoder_error": "The distance from the recovered equation's exact solution.",
+    "total_error": "The distance from the true solution, which settles on the encoded floor.",
+    "condition": "The condition number of GᵀG; a large one makes z hard to identify.",
+}
+OPERATOR_ERRORS = ("map_error", "prediction_error", "gain_error", "tangent_error")
+
+
+def error_plots(
+    x: str, *columns: str, x_label: str = "", by: str = "", log_x: bool = False
+) -> list[Plot]:
+    return [
+        Plot(x, y, x_label, by, "Error in z" * (y == "z_error"), caption=CAPTIONS[y], log_x=log_x)
+        for y in columns
+    ]
+
+
+def each_state(
+    read: Callable[[Setup, Comparison, Tree], Tree],
+) -> Callable[[Setup, Step], Progress]:
+    """A measure that audits each state. `read` also gets the architecture's own sections.
+
+    It returns a number or a curve for each column, and any columns that label the curves as `at`.
+    """
+
+    def measure(setup: Setup, step: Step) -> Progress:
+        prompt, rows = setup.prompt(step.request.seed), []
+        for comparison in comparisons(setup, prompt):
+            ends = comparison.truth.state, comparison.true.output
+            sections = setup.model.report_sections([prompt], setup.options, step.request.eta, *ends)
+            rows.append(read(setup, comparison, sections))
+        samples = {
+            name: np.array([np.atleast_1d(row[name]) for row in rows], dtype=float)
+            for name in rows[0]
+            if name != "at"
+        }
+        yield lambda: {"at": rows[0].get("at", {}), "samples": samples}
+
+    return measure
+
+
+def metrics(setup: Setup, comparison: Comparison, sections: Tree) -> Row:
+    row: Row = Metrics(**plain(comparison.metrics())).flat()
+    if sections:
+        encoder, budget = sections["encoder"], sections["budget"]
+        row |= {"z_error": encoder["z_error"], "condition": encoder["condition"]}
+        row |= {"encoder_error": budget["encoder"], "decoder_error": budget["decoder"]}
+    return row
+
+
+def open_parameter(trained: tuple[float, float]) -> Parameter:
+    """The η of a user's solver, of which only the model's range is known."""
+    return Parameter(
+        name="eta", meaning="η", default=trained[0], trained=trained, accepted=(-LARGEST, LARGEST)
+    )
+
+
+def etas(plan: "Plan", fractions: Array) -> Points:
+    """A vector η keeps its direction, and the sweep sets its largest component."""
+    trained, values = plan.cards[0].trained_range, plan.request.values
+    if plan.truth and not plan.truth.takes_eta:
+        raise RequestError("this study changes η, so the truth must take it: f(u, eta)")
+    if not (plan.equation or trained or values):
+        raise RequestError("no range of η is known; give `values`, or the model's trained_range")
+    parameter = plan.equation.parameter if plan.equation else open_parameter(trained or (0, 1))
+    own = np.asarray(parameter.default if plan.fixed.eta is None else plan.fixed.eta)
+    fractions = np.clip(fractions, -0.1, 1.1) if own.ndim else fractions
+    default = parameter.around(*trained or parameter.trained, fractions)
+    for value in values or [float(f"{value:.3g}") for value in default]:
+        if own.ndim and own.any():
+            yield {"eta": value}, {"eta": value * (own / own.flat[np.abs(own).argmax()])}
+        else:
+            yield {"eta": value}, {"eta": value}

@@ -1,0 +1,66 @@
+"""A report's numbers as text, for the terminal, the page and documents."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from .report import Both, Finding, Number, Report
+
+
+def finding(
+    code: str, text: str, severity: Literal["info", "warning", "error"] = "warning"
+) -> Finding:
+    return Finding(code=code, severity=severity, text=text)
+
+
+def percent(value: float | None, decimals: int = 1) -> str:
+    """Errors too small or too large for a percentage are given as plain numbers."""
+    if value is None:
+        return "undefined"
+    if value == 0 or 1e-3 <= value < 100:
+        return f"{value:.{decimals}%}"
+    return f"{100 * value:.2g}%" if 1e-5 <= value < 1 else f"{value:.1e}"
+
+
+def headline(report: Report) -> dict[str, str]:
+    """The main metrics, with their spread over states and prompts where there is one."""
+
+    def shown(name: str, form: Callable[[Any], str], spread_form: Any = None) -> str:
+        if (value := getattr(report.metrics, name)) is None:
+            return "undefined"
+        spread = report.spread and getattr(report.spread.metrics, name)
+        return form(value) + (f" ± {(spread_form or form)(spread)}" if spread is not None else "")
+
+    return {
+        "Tangent error": shown("tangent_error", percent),
+        "Prediction error": shown("prediction_error", percent),
+        "Map error": shown("map_error", percent),
+        "Trusted modes": shown("trusted_modes", "{:.3g}".format),
+        "Excess growth": shown(
+            "excess_growth", lambda v: f"{round(v, 3) + 0:+.1%}", "{:.1%}".format
+        ),
+    }
+
+
+def further_figures(report: Report) -> dict[str, str]:
+    """The other metrics, and how the report was made. What is undefined is left out."""
+
+    def both(pair: Both[Number], form: str = ".3g") -> str | None:
+        values = [value for _, value in pair]
+        return None if None in values else " / ".join(f"{round(v, 9) + 0:{form}}" for v in values)
+
+    metrics, stability, unsure = report.metrics, report.stability, report.uncertainty
+    figures = {
+        "Gain error": percent(metrics.gain_error),
+        "Phase error": None if metrics.phase_error is None else f"{metrics.phase_error:.2g} rad",
+        "Coupling, model / true": both(metrics.off_block, ".1%"),
+        "Spectral radius, model / true": both(stability.spectral_radius),
+        "Share kept of an added constant, model / true": both(stability.mean.gain),
+        "Mean produced by a zero-mean change, model / true": both(stability.mean.leak),
+        "Standard error of the tangent error": unsure and percent(unsure.tangent_error),
+        "Uncertainty of the excess growth": unsure and percent(unsure.excess_growth),
+    }
+    sides = {"Model": report.differentiation, "Truth": report.truth_differentiation}
+    for side, made in sides.items():
+        if made:
+            figures[f"{side} differentiated by"] = f"{made.method.replace('_', ' ')}, {made.dtype}"
+    return {label: text for label, text in figures.items() if text}

@@ -1,0 +1,81 @@
+"""A tangent from torch's autograd, for any function that leaves a graph."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..core.arrays import Matrix, States, flat
+from ..core.device import audit_mode, to_array
+from ..core.operator import Derivation, Tangent
+
+
+def dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+@dataclass(frozen=True)
+class Passes:
+    """How a graph may be run backwards."""
+
+    # Directions that go through together, which bounds the memory. With one, nothing is batched.
+    pulled_together: int
+    # With none, the backward pass cannot be differentiated, and pushes use the whole Jacobian.
+    pushed_together: int
+
+
+class TorchTangent(Tangent):
+    """Only backward passes are batched, so in-place writes in the forward one do no harm."""
+
+    def __init__(
+        self,
+        output: Tensor,
+        query: Tensor,
+        passes: Passes,
+        mode: Callable[[], AbstractContextManager[Any]] = audit_mode,
+    ) -> None:
+        batched = passes.pulled_together > 1
+        derivation = Derivation(
+            "batched_reverse" if batched else "reverse_loop", dtype_name(query.dtype)
+        )
+        super().__init__(to_array(output), derivation, tuple(query.shape))
+        self._result, self._query, self._passes, self._mode = output, query, passes, mode
+
+    def apply(self, directions: States) -> States:
+        """Jᵀ w is linear in w, so its own backward pass applies J."""
+        if not self._passes.pushed_together:
+            self.dense()
+            return self.push(directions)
+        with self._mode():
+            return _backward(*self._transposed, directions, self._passes.pushed_together)
+
+    def apply_transpose(self, directions: States) -> States:
+        with self._mode():
+            return _backward(self._result, self._query, directions, self._passes.pulled_together)
+
+    def matrix(self) -> Matrix:
+        return flat(self.apply_transpose(np.eye(self.output.size).reshape(-1, *self.output.shape)))
+
+    @cached_property
+    def _transposed(self) -> tuple[Tensor, Tensor]:
+        weights = torch.zeros_like(self._result, requires_grad=True)
+        [pulled] = torch.autograd.grad(self._result, self._query, weights, create_graph=True)
+        return pulled, weights
+
+
+def _backward(result: Tensor, source: Tensor, directions: States, together: int) -> States:
+    def one(direction: Tensor) -> Tensor:
+        return torch.autograd.grad(result, source, direction, retain_graph=True)[0]
+
+    rows = torch.tensor(directions).to(result)
+    if together == 1 or len(rows) == 1:
+        return to_array(torch.stack([one(row) for row in rows]))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "There is a performance drop")
+        return to_array(torch.vmap(one, chunk_size=together)(rows))

@@ -1,0 +1,103 @@
+"""What a user's callable holds: its modules, arrays, constants and code."""
+
+import functools
+import hashlib
+import inspect
+import sys
+import types
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_MAX_OBJECTS = 20_000
+_MAX_DEPTH = 8
+_LIBRARIES = ("torch.", "numpy", "scipy", "jax", "logging", "threading", "onnxruntime")
+
+
+def reachable(model: Any) -> list[Any]:
+    """Modules, arrays, constants and code behind closures, globals, partials and attributes."""
+    found: list[Any] = []
+    seen: dict[int, Any] = {}  # holds each object, so that its id is not reused
+    pending = deque([(model, 0)])
+    while pending and len(seen) < _MAX_OBJECTS:
+        item, depth = pending.popleft()
+        if isinstance(item, bool | int | float | complex | str):
+            found.append(item)
+        elif id(item) not in seen and depth <= _MAX_DEPTH:
+            seen[id(item)] = item
+            if isinstance(item, nn.Module | Tensor | np.ndarray | types.CodeType):
+                found.append(item)
+            elif _is_jax_array(item) and item.dtype.name.startswith(("float", "complex")):
+                found.append(np.asarray(item))
+            pending.extend((child, depth + 1) for child in _children(item))
+    return found
+
+
+def _children(item: Any) -> Iterable[Any]:
+    if isinstance(item, Tensor | np.ndarray | types.ModuleType | type) or _is_jax_array(item):
+        return ()
+    if _is_jitted(item):
+        return (item.__wrapped__,)
+    if isinstance(item, types.CodeType):
+        return item.co_consts
+    if isinstance(item, list | tuple | dict):
+        return list(item.values() if isinstance(item, dict) else item)[:1000]
+    if isinstance(item, functools.partial):
+        return item.func, item.args, item.keywords
+    if isinstance(item, types.MethodType):
+        return item.__self__, item.__func__
+    if isinstance(item, nn.Module):
+        settings = [v for k, v in vars(item).items() if not k.startswith("_") and k != "training"]
+        return *item.children(), inspect.getattr_static(type(item), "forward"), *settings
+    if str(getattr(item, "__module__", "")).startswith(_LIBRARIES):
+        return ()
+    if isinstance(item, types.FunctionType):
+        named = [item.__globals__.get(name) for name in item.__code__.co_names]
+        return item.__code__, *(item.__closure__ or ()), item.__defaults__, *named
+    if isinstance(item, types.CellType):
+        try:
+            return (item.cell_contents,)
+        except ValueError:
+            return ()
+    return *getattr(item, "__dict__", {}).values(), type(item).__call__
+
+
+def _is_jax_array(item: Any) -> bool:
+    return "jax" in sys.modules and isinstance(item, sys.modules["jax"].Array)
+
+
+def _is_jitted(item: Any) -> bool:
+    return type(item).__module__.startswith("jax") and hasattr(item, "__wrapped__")
+
+
+def tensors_of(items: Iterable[Any]) -> Iterator[Tensor]:
+    seen: set[int] = set()
+    for item in items:
+        held = (*item.parameters(), *item.buffers()) if isinstance(item, nn.Module) else (item,)
+        for tensor in held:
+            if (
+                torch.is_tensor(tensor)
+                and id(tensor) not in seen
+                and not nn.parameter.is_lazy(tensor)
+            ):
+                seen.add(id(tensor))
+                yield tensor
+
+
+def weights_digest(items: list[Any]) -> str:
+    digest = hashlib.sha256()
+    for tensor in tensors_of(items):
+        dense = tensor.detach().cpu().to_dense().resolve_conj().contiguous()
+        digest.update(dense.flatten().view(torch.uint8).numpy().data)
+    for item in items:
+        if isinstance(item, np.ndarray) and item.dtype != object:
+            digest.update(item.tobytes())
+        elif isinstance(item, types.CodeType):
+            digest.update(item.co_code + " ".join(item.co_names).encode())
+        elif isinstance(item, bool | int | float | complex | str):
+            digest.update(ascii(item).encode())
+    return digest.hexdigest()

@@ -1,0 +1,123 @@
+"""A user's callable as a model, or as the truth."""
+
+import copy
+import uuid
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...core.arrays import Eta, State
+from ...core.device import choose_device
+from ...core.grid import Grid
+from ...core.operator import Operator
+from ...errors import ModelError, RequestError
+from ...solvers.equation import Equation
+from ...solvers.registry import get_equation
+from ..architectures import Options
+from ..card import ModelCard
+from ..model import Model
+from ..prompts import NO_PROMPT, Prompt
+from .calling import Call, find_call
+from .holding import Holder
+from .inspection import reachable, tensors_of, weights_digest
+from .operator import ExternalOperator
+from .wrappers import ContextModel, FixedOperator
+
+
+class ExternalModel(Model):
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        name: str | None = None,
+        *,
+        role: str = "model",
+        device: str = "auto",
+    ) -> None:
+        self._wrapper = wrapper = model if isinstance(model, ContextModel) else ContextModel(model)
+        self._role, self._device = role, None if device == "auto" else choose_device(device)
+        held = self._inspect(wrapper.function)
+        function, declared = wrapper.function, wrapper.declared
+        fixed = isinstance(wrapper, FixedOperator)
+        own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
+        self.card = ModelCard(
+            name=name or declared.name or own_name,
+            sha256=weights_digest(held),
+            architecture="fixed_operator" if fixed else "callable",
+            source="code",
+            dtype=declared.dtype or "auto",
+            uses_prompt=not fixed,
+            takes_eta=getattr(wrapper, "takes_eta", False),
+            max_demos=declared.max_demos,
+            history=declared.history,
+            **declared.task_fields()
+            | {"equation": declared.equation and get_equation(declared.equation).name},
+        )
+        if self._device and self._weights is not None:
+            self._move_to(self._device, self._weights.device)
+
+    def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
+        blank = Call(self._wrapper, self._role, (prompt.u, prompt.v), eta, grid.state_shape)
+        finder = partial(find_call, blank, self._weights, self._device)
+        return ExternalOperator(grid, finder, self._holder)
+
+    def gradient(self, grid: Grid) -> Callable[[State], State]:
+        """For a function that returns one number."""
+        blank = Call(self._wrapper, self._role, (NO_PROMPT.u, NO_PROMPT.v), None, (1,))
+        finder = partial(find_call, blank, self._weights, self._device)
+        operator = ExternalOperator(Grid(grid.shape), finder, self._holder)
+        return lambda state: operator.linearize(state).pull(np.ones((1, 1)))[0]
+
+    def running(self) -> AbstractContextManager[Any]:
+        return self._holder()
+
+    def runs_on(self, grid: Grid, eta: Eta | None) -> bool:
+        return self._trial(grid, eta) is not None
+
+    def fingerprint(self) -> None:
+        """For a service: add one output to the hash, so that the cache follows unseen weights."""
+        card = self.card
+        equation = get_equation(card.equation or "burgers")
+        grid = Grid(card.n or equation.default_grid.shape, channels=card.channels)
+        output = self._trial(grid, equation.parameter.default)
+        # With no output, it never shares results with another process.
+        behaviour = uuid.uuid4().hex if output is None else output
+        found: dict[str, Any] = {"sha256": weights_digest([card.sha256, behaviour])}
+        if card.n is None and output is not None and grid == Equation.default_grid:
+            found["n"] = None if self.runs_on(Grid(64), equation.parameter.default) else grid.size
+        self.card = card.model_copy(update=found)
+
+    def _trial(self, grid: Grid, eta: Eta | None) -> State | None:
+        frames = (self.card.history,) if self.card.history else ()
+        rng = np.random.default_rng(0)
+        demos = rng.standard_normal((2, 1, *grid.state_shape)) / 100
+        query = rng.standard_normal((1, *frames, *grid.state_shape)) / 100
+        try:
+            return np.asarray(self.operator(grid, Prompt.of(*demos), Options(), eta)(query)[0])
+        except ModelError:
+            return None
+
+    def _inspect(self, function: Callable[..., Any]) -> list[Any]:
+        held = reachable(function)
+        weights = [t for t in tensors_of(held) if t.is_floating_point() or t.is_complex()]
+        self._weights = max(weights, key=Tensor.numel, default=None)
+        self._holder = Holder([item for item in held if isinstance(item, nn.Module)])
+        return held
+
+    def _move_to(self, device: torch.device, present: torch.device) -> None:
+        """The user's own model stays where it is."""
+        if present.type == device.type:
+            self._device = present
+        elif isinstance(self._wrapper.function, nn.Module):
+            self._wrapper = copy.copy(self._wrapper)
+            self._wrapper.function = copy.deepcopy(self._wrapper.function).to(device)
+            self._inspect(self._wrapper.function)
+        else:
+            raise RequestError(
+                f"the {self._role}'s weights are on {present.type}, inside a function that cannot "
+                f"be copied to {device.type}; move them yourself, or leave device out"
+            )

@@ -1,0 +1,136 @@
+"""How users describe their own models and solvers."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from ...errors import RequestError
+from ..architectures import MAX_DEMOS
+from ..task import Task
+
+Arrays: TypeAlias = Literal["torch", "numpy", "jax"]
+
+MAX_HISTORY = 32
+
+
+class Declaration(Task):
+    """What a user may say of a model. Whatever is left out is found by trial or left open."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str | None = None
+    max_demos: int = Field(MAX_DEMOS, ge=1, le=MAX_DEMOS)
+    history: int | None = Field(None, ge=1, le=MAX_HISTORY)
+    dtype: Literal["float64", "float32", "float16", "bfloat16"] | None = None
+    arrays: Arrays | None = None
+
+
+class ContextModel:
+    """An in-context model: a callable `(demo_u, demo_v, query)`, with what is known of it.
+
+    Args:
+        function: Takes two stacks of demos and one state, and returns the next state.
+        name: Its label in reports.
+        equation: The one equation that it is made for.
+        n: Its grid: the number of points, or one number for each axis.
+        length: The size of the domain that it was trained on.
+        channels: How many fields the first axis of a state holds.
+        horizon: The time that one call advances.
+        trained_range: The lowest and highest η that it was trained on.
+        bandwidth: The last mode in its training states.
+        max_demos: The most demos that it holds.
+        dtype: The precision of its input. It is found by trial if left out.
+        arrays: `torch`, `numpy` or `jax`. It is found by trial if left out.
+
+    Example:
+        >>> tangentscope.audit("burgers", model=ContextModel(my_icon, n=128, horizon=0.1))
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        equation: str | None = None,
+        n: int | tuple[int, ...] | None = None,
+        length: float | tuple[float, ...] | None = None,
+        channels: int | None = None,
+        horizon: float | None = None,
+        trained_range: tuple[float, float] | None = None,
+        bandwidth: int | None = None,
+        max_demos: int = MAX_DEMOS,
+        dtype: Any = None,
+        arrays: Arrays | None = None,
+        **others: Any,
+    ) -> None:
+        given = {key: value for key, value in locals().items() if key in Declaration.model_fields}
+        if not callable(function):
+            raise RequestError(
+                f"{type(self).__name__} needs a callable, got {function!r:.80}{wrap_hint(function)}"
+            )
+        if others.get("history") and not isinstance(self, FixedOperator):
+            raise RequestError("only a FixedOperator takes a history")
+        given["dtype"] = dtype and getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+        try:
+            self.declared = Declaration(**given, **others)
+        except ValidationError as error:
+            raise RequestError.of(error, Declaration.model_fields) from None
+        self.function = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+class FixedOperator(ContextModel):
+    """A model with no prompt, or a solver: `f(u)`, or `f(u, eta)` if it is told the parameter.
+
+    Args:
+        function: Takes one state and returns the next, in torch, JAX or NumPy.
+        takes_eta: Whether it is told η. By default it is if its second argument has no default
+            or is named `eta`.
+        history: For a model that takes this many frames, oldest first on a new first axis.
+        **declared: What is known of it: the keywords of `ContextModel`, such as `name`, `n`,
+            `length` and `horizon`.
+
+    Example:
+        >>> model = FixedOperator(lambda u: fno(u[None, None])[0, 0], name="fno", horizon=0.1)
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        takes_eta: bool | None = None,
+        history: int | None = None,
+        **declared: Any,
+    ) -> None:
+        super().__init__(function, history=history, **declared)
+        self.takes_eta = _asks_for_eta(function) if takes_eta is None else takes_eta
+
+
+def wrap_hint(item: Any) -> str:
+    """The remedy for an object that holds a model and cannot be called."""
+    if hasattr(item, "get_inputs") and hasattr(item, "run"):
+        return "; for ONNX, wrap `lambda u: session.run(None, {INPUT_NAME: u})[0]`"
+    if isinstance(item, dict):
+        return "; for a state dict, build the model and call `load_weights(model, weights)` first"
+    return ""
+
+
+def _asks_for_eta(function: Callable[..., Any]) -> bool:
+    forward = getattr(function, "forward", function)
+    if schema := getattr(forward, "schema", None):  # TorchScript has no Python signature
+        named = [(a.name, a.has_default_value()) for a in schema.arguments if a.name != "self"]
+    else:
+        try:
+            parameters = inspect.signature(forward).parameters.values()
+        except (ValueError, TypeError):
+            return False
+        named = [
+            (p.name, p.default is not p.empty)
+            for p in parameters
+            if p.kind <= p.POSITIONAL_OR_KEYWORD
+        ]
+    return len(named) > 1 and (not named[1][1] or named[1][0] == "eta")

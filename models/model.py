@@ -1,0 +1,36 @@
+"""A model as audits see it: a card, and an operator for each prompt."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from ..core.arrays import Eta, State
+from ..core.grid import Grid
+from ..core.operator import Operator
+from .architectures import Options
+from .card import ModelCard
+from .prompts import Prompt
+
+
+class Model(ABC):
+    """A user's solver is a model too: one that takes no prompt."""
+
+    card: ModelCard
+
+    @abstractmethod
+    def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
+        """Fix the prompt. Only a FixedOperator that asks for `eta` is ever told its value."""
+
+    def running(self) -> AbstractContextManager[Any]:
+        """Wraps many calls, so that the model changes its mode once and not for each."""
+        return nullcontext()
+
+    def runs_on(self, grid: Grid, eta: Eta | None) -> bool:
+        return True
+
+    def report_sections(
+        self, prompts: Sequence[Prompt], options: Options, eta: Any, state: State, true: State
+    ) -> dict[str, Any]:
+        """Arrays for the sections of the report that its architecture adds."""
+        return {}

@@ -1,0 +1,130 @@
+"""The compact ICON as an operator, with its forward-mode derivative written out.
+
+Batched autograd copies the prompt's keys and values once for each direction; this does not.
+Each function takes a value and its changes. A test holds the result to autograd.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, einsum, nn
+
+from ...core.arrays import Array, State, States
+from ...core.device import audit_mode, to_array
+from ...core.grid import Grid
+from ...core.operator import Derivation, Operator, Tangent
+from ..autograd import dtype_name
+from .compact import Block, CompactIcon, Heads
+from .model import NetworkOperator, check_finite
+from .network import Demos
+
+# Directions × tokens in one pass, which then stays in a processor's cache.
+_PASS_TOKENS = {"cpu": 1024, "cuda": 2**15}
+
+
+class CompactOperator(Operator):
+    def __init__(self, grid: Grid, network: CompactIcon, demo_u: Demos, demo_v: Demos) -> None:
+        super().__init__(grid)
+        self._network, self._bias = network, -math.log(len(demo_u))
+        self._memory = network.remember(demo_u[None], demo_v[None])
+        self._together = max(1, _PASS_TOKENS[demo_u.device.type] // len(network.windows))
+        self.dtype = dtype_name(demo_u.dtype)
+        self.by_autograd = NetworkOperator(grid, network, lambda u: self._answer(u[None])[0])
+
+    def __call__(self, states: States) -> States:
+        with audit_mode(), torch.inference_mode():
+            parts = self._network.tensor(states).split(self._together)
+            return to_array(torch.cat([self._answer(part) for part in parts]))
+
+    def linearize(self, state: State) -> Tangent:
+        return _CompactTangent(self, state)
+
+    def carry(self, states: States, directions: Array) -> tuple[States, Array]:
+        network, count = self._network, directions.shape[1]
+        with audit_mode(), torch.inference_mode():
+            u, du = network.tensor(states), network.tensor(directions)
+            batch = max(1, self._together // max(count, 1))
+            passes = [
+                [self._forward_mode(some, part) for part in changes.split(self._together, 1)]
+                for some, changes in zip(u.split(batch), du.split(batch), strict=True)
+            ]
+            outputs = torch.cat([parts[0][0] for parts in passes])
+            responses = torch.cat([torch.cat([d for _, d in parts], 1) for parts in passes])
+        return to_array(outputs), to_array(responses)
+
+    def _answer(self, queries: Tensor) -> Tensor:
+        return self._network.answer(self._memory, queries[None], self._bias)[0]
+
+    def _forward_mode(self, u: Tensor, du: Tensor) -> tuple[Tensor, Tensor]:
+        """The value has an axis of length 1 where its changes have their directions."""
+        network = self._network
+        x, dx = _linear(network.embed_query, network.windowed(u[:, None]), network.windowed(du))
+        for block, prompt in zip(network.blocks, self._memory, strict=True):
+            assert isinstance(block, Block)
+            mixed = _attention(block, *_norm(block.attention_norm, x, dx), prompt, self._bias)
+            y, dy = _linear(block.mix, *mixed)
+            x, dx = x + y, dx.add_(dy)
+            y, dy = _linear(block.down, *_gated(block, *_norm(block.mlp_norm, x, dx)))
+            x, dx = x + y, dx.add_(dy)
+        output, changes = map(network.assembled, _linear(network.head, x, dx))
+        return output[:, 0], changes
+
+
+class _CompactTangent(Tangent):
+    def __init__(self, operator: CompactOperator, state: State) -> None:
+        super().__init__(operator(state[None])[0], Derivation("forward_mode", operator.dtype))
+        check_finite(self.output)
+        self._operator, self._state = operator, state
+
+    def apply(self, directions: States) -> States:
+        return np.asarray(self._operator.carry(self._state[None], directions[None])[1][0])
+
+    def apply_transpose(self, directions: States) -> States:
+        return self._operator.by_autograd.linearize(self._state).pull(directions)
+
+
+def _linear(layer: nn.Linear, x: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
+    return layer(x), dx @ layer.weight.T
+
+
+def _norm(layer: nn.RMSNorm, x: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
+    scale = (x.square().mean(-1, keepdim=True) + (layer.eps or 0)).rsqrt()
+    along, gain = (dx * x).mean(-1, keepdim=True), scale * layer.weight
+    return x * gain, torch.addcmul(dx, along, -x * scale**2).mul_(gain)
+
+
+def _gated(block: Block, x: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
+    (gate, dgate), (up, dup) = _linear(block.gate, x, dx), _linear(block.up, x, dx)
+    sigmoid = gate.sigmoid()
+    opened = gate * sigmoid
+    slope = sigmoid + opened * (1 - sigmoid)
+    return opened * up, dup.mul_(opened).addcmul_(dgate, slope * up)
+
+
+def _attention(
+    block: Block, x: Tensor, dx: Tensor, prompt: tuple[Heads, Heads], prompt_bias: float
+) -> tuple[Tensor, Tensor]:
+    """Axes: state b, head h, direction n, reading token i, read token j, and d within a head."""
+    (q, dq), (k, dk), (v, dv) = (
+        [part.unflatten(-1, (block.heads, -1)).movedim(-2, 1) for part in _linear(layer, x, dx)]
+        for layer in (block.query, block.key, block.value)
+    )
+    tokens, scale = x.shape[-2], q.shape[-1] ** -0.5
+    q, dq, k, dk = scale * block.turn(q)[:, :, 0], block.turn(dq), block.turn(k), block.turn(dk)
+    keys, values = (
+        torch.cat([own[:, :, 0], far.flatten(2, 3).expand(len(x), -1, -1, -1)], 2)
+        for own, far in zip((k, v), prompt, strict=True)
+    )
+    scores = q @ keys.mT
+    scores[..., tokens:] += prompt_bias
+    weights = scores.softmax(-1)
+    mixed = (weights @ values)[:, :, None]
+
+    dscores = einsum("bhnid,bhjd->bhnij", dq, scale * keys)
+    dscores[..., :tokens] += einsum("bhid,bhnjd->bhnij", q, dk)
+    weighted = dscores.mul_(weights[:, :, None])
+    dmixed = einsum("bhnij,bhjd->bhnid", weighted, values)
+    dmixed.addcmul_(weighted.sum(-1, keepdim=True), -mixed)
+    dmixed += einsum("bhij,bhnjd->bhnid", weights[..., :tokens], dv)
+    return mixed.movedim(1, -2).flatten(-2), dmixed.movedim(1, -2).flatten(-2)

@@ -1,0 +1,66 @@
+"""One of our own networks as a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...core.arrays import Eta, State, States
+from ...core.device import audit_mode, to_array
+from ...core.grid import Grid
+from ...core.operator import Operator, Tangent
+from ...errors import NotFiniteError
+from ..architectures import Options
+from ..autograd import Passes, TorchTangent
+from ..card import ModelCard
+from ..model import Model
+from ..prompts import Prompt
+from .network import Encoded, Network
+
+
+class NetworkModel(Model):
+    """`private` says that nobody else holds the network, so that it cannot have been patched."""
+
+    def __init__(self, network: Network, card: ModelCard, *, private: bool = False) -> None:
+        self.network, self.card, self._private = network, card, private
+
+    def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
+        network = self.network
+        with audit_mode(), torch.no_grad():
+            demos = network.tensor(prompt.u), network.tensor(prompt.v)
+            if self._private and (fast := network.fast_operator(grid, *demos)):
+                return fast
+            components = len(eta) if isinstance(eta, tuple) else None
+            return NetworkOperator(grid, network, network.encode_with(*demos, options, components))
+
+    def report_sections(
+        self, prompts: Sequence[Prompt], options: Options, eta: Any, state: State, true: State
+    ) -> dict[str, Any]:
+        with audit_mode(), torch.no_grad():
+            return self.network.report_sections(prompts, options, eta, state, true)
+
+
+class NetworkOperator(Operator):
+    """A network with its prompt encoded, differentiated by autograd."""
+
+    def __init__(self, grid: Grid, network: Network, encoded: Encoded) -> None:
+        super().__init__(grid)
+        self._network, self._encoded = network, encoded
+
+    def __call__(self, states: States) -> States:
+        with audit_mode(), torch.no_grad():
+            return np.array([to_array(self._encoded(u)) for u in self._network.tensor(states)])
+
+    def linearize(self, state: State) -> Tangent:
+        rows = self._network.rows_per_pass
+        with audit_mode():
+            query = self._network.tensor(state).requires_grad_()
+            tangent = TorchTangent(self._encoded(query), query, Passes(rows, rows))
+        check_finite(tangent.output)
+        return tangent
+
+
+def check_finite(output: State) -> None:
+    if not np.isfinite(output).all():
+        raise NotFiniteError("the model gives NaN or infinity for this request")

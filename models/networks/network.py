@@ -1,0 +1,86 @@
+"""What the built-in architectures have in common."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from ...core.arrays import State
+from ...core.grid import Grid
+from ...core.operator import Operator
+from ...errors import RequestError
+from ..card import ModelCard
+from ..prompts import Prompt
+
+Function: TypeAlias = Float[Tensor, "*space"]
+Demos: TypeAlias = Float[Tensor, " demos *space"]
+Encoded: TypeAlias = Callable[[Function], Function]
+
+
+class Batch(NamedTuple):
+    demo_u: Float[Tensor, "prompts demos *space"]
+    demo_v: Float[Tensor, "prompts demos *space"]
+    query: Float[Tensor, "prompts queries *space"]
+    target: Float[Tensor, "prompts queries *space"]
+    demos_seen: Int[Tensor, "prompts queries"]
+
+
+class Network(nn.Module):
+    """An in-context model on one grid. Demos never see the query."""
+
+    compiles: ClassVar[bool] = True
+    most_dimensions: ClassVar[int] = 1
+    # Rows of the Jacobian that go through one backward pass, which bounds its memory.
+    rows_per_pass: ClassVar[int] = 128
+    # The card of the file that it came from, and its weights' digest then.
+    origin: tuple[ModelCard, str] | None = None
+
+    def __init__(self, config: Any, n: int | tuple[int, ...]) -> None:
+        super().__init__()
+        self.config, self.shape = config, n if isinstance(n, tuple) else (n,)
+        self.n = math.prod(self.shape)
+        if len(self.shape) > self.most_dimensions:
+            raise RequestError(f"{type(self).__name__} cannot work on a grid of {n} points")
+
+    @abstractmethod
+    def encode(self, demo_u: Demos, demo_v: Demos) -> Encoded:
+        """The function that this prompt selects; the prompt's work is done here, once."""
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor: ...
+
+    def encode_with(
+        self, demo_u: Demos, demo_v: Demos, options: Any, components: int | None
+    ) -> Encoded:
+        """For an architecture with options. `components` is how many numbers η has, if several."""
+        return self.encode(demo_u, demo_v)
+
+    def fast_operator(self, grid: Grid, demo_u: Demos, demo_v: Demos) -> Operator | None:
+        """An operator whose derivative is written out, where there is one."""
+        return None
+
+    def report_sections(
+        self, prompts: Sequence[Prompt], options: Any, eta: Any, state: State, true: State
+    ) -> dict[str, Any]:
+        return {}
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        like = next(self.parameters())
+        return torch.tensor(values, dtype=like.dtype, device=like.device)
+
+    def forward(self, demo_u: Demos, demo_v: Demos, query: Function) -> Function:
+        shapes = [tuple(part.shape) for part in (demo_u, demo_v, query)]
+        demos, shape = len(demo_u) if demo_u.ndim else 0, self.shape
+        if demos == 0 or shapes != [(demos, *shape), (demos, *shape), shape]:
+            stack = f"(D, {', '.join(map(str, shape))})"
+            raise RequestError(
+                f"expected shapes {stack}, {stack} and {shape}, got "
+                f"{', '.join(map(str, shapes))}; pass one prompt and one query on the model's grid"
+            )
+        like = next(self.parameters())
+        return self.encode(demo_u.to(like), demo_v.to(like))(query.to(like))

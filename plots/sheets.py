@@ -1,0 +1,66 @@
+"""The sheet of any result, and the sheet of several results on top of each other."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..diagnostics.report import Report
+from ..diagnostics.studies.request import StudyResult
+from . import audit_charts
+from .charts import NEUTRAL, Curves, Series, Sheet, colour, in_rows, numbers
+from .study_charts import study_sheet
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def sheet_of(result: Report | StudyResult, *, log_gains: bool = False) -> Sheet:
+    if isinstance(result, Report):
+        return audit_charts.audit_sheet(result, log_gains=log_gains)
+    return study_sheet(result, log_gains=log_gains)
+
+
+def figure_of(result: Report | StudyResult, *, log_gains: bool = False) -> "Figure":
+    from .static import draw  # Matplotlib is slow to import
+
+    return draw(sheet_of(result, log_gains=log_gains))
+
+
+def overlaid(results: Mapping[str, Report | StudyResult], *, log_gains: bool = False) -> Sheet:
+    """A colour for each result. A curve that all of them share, such as the truth, is drawn once."""
+    by_title: dict[str, dict[str, Curves]] = {}
+    for name, result in results.items():
+        if isinstance(result, Report):
+            charts = audit_charts.spectra(result, log_gains=log_gains)
+        else:
+            charts = [c for row in study_sheet(result, log_gains=log_gains).charts for c in row]
+        for chart in charts:
+            if isinstance(chart, Curves):
+                by_title.setdefault(chart.title, {})[str(name)] = chart
+    return Sheet(", ".join(map(str, results)), in_rows([*map(_merged, by_title.values())]))
+
+
+def _merged(charts: dict[str, Curves]) -> Curves:
+    first, *others = charts.values()
+    shared = [
+        series
+        for series in first.series
+        if "model" not in series.name and others
+        if all(any(_same(series, each) for each in chart.series) for chart in others)
+    ]
+    merged = [replace(series, colour=NEUTRAL) for series in shared]
+    for index, (name, chart) in enumerate(charts.items()):
+        own = [series for series in chart.series if not any(_same(series, s) for s in shared)]
+        for position, series in enumerate(own):
+            label = f"{name} {series.name.removeprefix('model').strip()}".strip()
+            style = ("solid", "dashed", "dotted")[position % 3] if len(own) > 1 else series.style
+            merged.append(
+                replace(series, name=label, legend=None, colour=colour(index), style=style)
+            )
+    return replace(first, series=merged, band=None)
+
+
+def _same(a: Series, b: Series) -> bool:
+    return a.name == b.name and np.array_equal(numbers(a.y), numbers(b.y), equal_nan=True)
