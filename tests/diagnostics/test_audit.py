@@ -153,7 +153,7 @@ def test_settings_outside_the_training_are_named(fields, code):
     ("fields", "cause"),
     [
         ({"c": float("nan")}, "finite number"),
-        ({"c": 1}, "0.001 to 0.2"),
+        ({"c": 0}, "a positive number"),
         ({"c": 0.02, "eta": 0.02}, "two names"),
         ({"eps": 0.02}, "give c or eta"),
         ({"viscosity": 0.02}, "unknown field 'viscosity'; the fields are c, "),
@@ -161,7 +161,7 @@ def test_settings_outside_the_training_are_named(fields, code):
         ({"model": "advection"}, "is for advection"),
         ({"model": "nope"}, "choose from advection"),
         ({"base": "flat"}, "smooth, steep, near_shock, random"),
-        ({"base": [0, 11, 0, 0]}, "limit is 10"),
+        ({"base": [0, 1e31, 0, 0]}, "under 1e.30"),
         ({"modes": 50}, "1 to 49"),
         ({"demos": 65}, "64"),
         ({"n": 128}, "n is 100"),

@@ -90,7 +90,7 @@ def test_models_whose_corrupted_prompts_would_differ_are_not_compared():
     ("name", "fields", "cause"),
     [
         ("nope", {}, "'eta', 'gains'"),
-        ("eta", {"values": [5]}, "accepts"),
+        ("eta", {"values": [-5]}, "accepts"),
         ("eta", {"values": np.linspace(0.01, 0.02, 201)}, "200"),
         ("eta", {"values": np.linspace(0.01, 0.02, 200), "contexts": 100}, "limit is 5000"),
         ("models", {}, "two or more"),

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from tangentscope import CheckpointError, RequestError, load_model
-from tangentscope.models.compact_tangent import output_and_jacobian
+from tangentscope import CheckpointError, Grid, RequestError, load_model
 from tangentscope.models.networks.network import Batch
 from tangentscope.models.networks.paper import PaperConfig, PaperIcon
 
@@ -59,7 +58,9 @@ def test_the_compact_model_is_the_same_in_training_and_in_use():
 @pytest.mark.parametrize(("name", "demos"), [("burgers", 1), ("advection", 5), ("kdv", 64)])
 def test_the_written_out_jacobian_is_autograd_s(name, demos):
     model, (u, v, query) = load_model(name).double(), prompt(demos, torch.float64)
-    output, jacobian = output_and_jacobian(model, model.remember(u[None], v[None]), demos, query)
+    with torch.no_grad():
+        tangent = model.fast_operator(Grid(100), u, v).linearize(query.numpy())
+    output, jacobian = map(torch.tensor, (tangent.output, tangent.dense()))
     torch.testing.assert_close(output, model(u, v, query))
     torch.testing.assert_close(jacobian, torch.func.jacrev(model.encode(u, v))(query))
 

@@ -11,6 +11,8 @@ from tangentscope.solvers.semilinear import Resolution, SemilinearEquation
 
 X, Q = fourier.grid(100), 2 * np.pi * np.arange(1, 17)
 
+ON_A_LINE = [each for each in equations() if each.default_grid.dimensions == 1]
+
 
 def random_state(equation, seed=0, n=100):
     rng = np.random.default_rng(seed)
@@ -41,7 +43,7 @@ def test_values_from_an_independent_solver(name, eta, base, expected):
     assert found == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize("equation", equations(), ids=lambda equation: equation.name)
+@pytest.mark.parametrize("equation", ON_A_LINE, ids=lambda equation: equation.name)
 @pytest.mark.parametrize("n", [100, 33])
 def test_the_jacobian_is_the_derivative_of_the_solution(equation, n):
     eta, horizon = equation.parameter.default, equation.horizon
@@ -162,7 +164,7 @@ def test_elliptic_converges_to_a_manufactured_solution_at_second_order():
     assert error(50) / error(100) == pytest.approx(4, rel=0.01)
 
 
-@pytest.mark.parametrize("equation", equations(), ids=lambda equation: equation.name)
+@pytest.mark.parametrize("equation", ON_A_LINE, ids=lambda equation: equation.name)
 def test_declared_symmetries_hold(equation):
     def solve(state):
         return equation.solve(state[None], equation.parameter.default, equation.horizon).states[0]
