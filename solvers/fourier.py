@@ -1,13 +1,16 @@
 """Periodic functions on the grid x_j = j/n and their trigonometric interpolants."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import fft
 
 from ..core.arrays import Array, Matrix, Spectrum, State, States
 from ..errors import RequestError
+
+# Up to this size a matrix product takes less time than calling an FFT.
+_MATRIX_POINTS = 96
 
 
 def grid(n: int) -> State:
@@ -44,9 +47,15 @@ def values_of(spectrum: Spectrum, size: int) -> Array:
     return values
 
 
+@lru_cache(maxsize=8)
 def transforms(size: int) -> tuple[Callable[[Spectrum], Array], Callable[[Array], Spectrum]]:
     """From coefficients to values and back, for a solver's inner loop."""
-    return partial(fft.irfft, n=size, norm="forward"), partial(fft.rfft, norm="forward")
+    to_values, to_spectrum = partial(fft.irfft, n=size, norm="forward"), partial(fft.rfft, norm="forward")
+    if size > _MATRIX_POINTS:
+        return to_values, to_spectrum
+    back = to_values(np.eye(size // 2 * 2 + 2).view(complex))
+    forth = to_spectrum(np.eye(size)).view(float)
+    return lambda spectrum: spectrum.view(float) @ back, lambda u: (u @ forth).view(complex)
 
 
 def resample(values: Array, size: int) -> Array:

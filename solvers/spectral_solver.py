@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -32,7 +33,7 @@ _MAX_WORK = 5e8
 _MAX_STIFFNESS = 1e5
 # Tangents go through in batches that stay in the processor's cache.
 _BATCH_POINTS = 12_000
-_STEPS_BETWEEN_CHECKS = 25
+_FIRST_CHECKS, _STEPS_BETWEEN_CHECKS = (0, 1, 4, 16), 25
 
 
 @dataclass(frozen=True)
@@ -75,12 +76,30 @@ class SpectralSolver(Solver):
     def carry(self, states: States, directions: Array) -> tuple[States, Array]:
         """A run changes slowly, so its resolution is checked only every so many steps."""
         rows = np.concatenate([states[:, None], directions], axis=1)
-        due = self._carried % _STEPS_BETWEEN_CHECKS == 0 or self._carried in (1, 4)
-        self._carried += 1
-        if due or not np.isfinite(stepped := self.run(rows, self._carry_at)).all():
+        stepped, at = self.run(rows, self._carry_at), self._carry_at
+        # The directions of a new run are rough, and soon need less.
+        due, self._carried = self._carried in _FIRST_CHECKS, self._carried + 1
+        if self._carried % _STEPS_BETWEEN_CHECKS == 0 and not due:
+            better = self.run(rows, Resolution(2 * at.refinement, 2 * at.steps, at.graded))
+            due = _distance(stepped, better, rows) > self._accuracy * _MARGIN
+        if due or not np.isfinite(stepped).all():
             self._choose_slope(states[0])
-            self._carry_at, stepped, _ = self._converge(rows, rows.size)
+            enough, stepped, _ = self._converge(rows, rows.size)
+            self._carry_at = self._cheapest(rows, stepped, enough)
         return stepped[:, 0], stepped[:, 1:]
+
+    def _cheapest(self, rows: Rows, result: Rows, enough: Resolution) -> Resolution:
+        """Later steps often do with the grid itself, and with fewer steps of equal length."""
+
+        def suffices(trial: Resolution) -> bool:
+            return _distance(self.run(rows, trial), result, rows) < self._accuracy * _MARGIN
+
+        changes: tuple[dict[str, Any], ...] = ({"refinement": 1}, {"graded": False})
+        for change in changes:
+            enough = trial if suffices(trial := replace(enough, **change)) else enough
+        while enough.steps > 4 and suffices(trial := replace(enough, steps=enough.steps * 4 // 5)):
+            enough = trial
+        return enough
 
     def run(self, rows: Rows, resolution: Resolution, slope: Pointwise | None = None) -> Rows:
         size, parts, slope = self._size(resolution), self._parts, slope or self._slope
@@ -130,13 +149,8 @@ class SpectralSolver(Solver):
     def _converge(self, rows: Rows, work: int) -> tuple[Resolution, Rows, float]:
         """Refine time and space until neither moves the result, or the work runs out."""
         self._check_stiffness(rows[:, 0])
-        tolerance, floor = self._accuracy * _MARGIN, 1e-9 * float(np.abs(rows[:, 0]).max())
+        tolerance, distance = self._accuracy * _MARGIN, partial(_distance, start=rows)
         most = _MAX_ROUGH_STEPS if self._accuracy >= ROUGH else _MAX_STEPS
-
-        def distance(a: Rows, b: Rows) -> float:
-            of_states = relative_distance(a[:, 0], b[:, 0], floor)
-            return max(of_states, relative_distance(a[:, 1:], b[:, 1:]))
-
         at = Resolution(2, _FIRST_STEPS)
         current = self.run(rows, at)
         while True:
@@ -174,6 +188,11 @@ class SpectralSolver(Solver):
                 f"fastest undamped rate times the horizon), and the limit is {_MAX_STIFFNESS:g}; "
                 "check the units of the state, horizon and length"
             )
+
+
+def _distance(a: Rows, b: Rows, start: Rows) -> float:
+    of_states = relative_distance(a[:, 0], b[:, 0], 1e-9 * float(np.abs(start[:, 0]).max()))
+    return max(of_states, relative_distance(a[:, 1:], b[:, 1:]))
 
 
 class _Carried(Tangent):
