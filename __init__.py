@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "api.audits": "audit evaluate jacobians jvp",
+    "api.repairs": "Repair repair",
     "api.results": "compare plot",
     "api.studies": "adjoint lyapunov parameter_sensitivity rollout study",
     "api.sweeps": (
@@ -28,6 +29,7 @@ _NAMES = {
     "models.external.wrappers": "ContextModel FixedOperator",
     "models.loading": "load_model",
     "models.state_dicts": "load_weights",
+    "models.training.tangent_loss": "TangentLoss",
     "solvers.equation": "Equation Parameter Symmetry",
     "solvers.fourier": "random_states",
     "solvers.registry": "get_equation register_equation",
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
     from .api.audits import evaluate as evaluate
     from .api.audits import jacobians as jacobians
     from .api.audits import jvp as jvp
+    from .api.repairs import Repair as Repair
+    from .api.repairs import repair as repair
     from .api.results import compare as compare
     from .api.results import plot as plot
     from .api.studies import adjoint as adjoint
@@ -78,6 +82,7 @@ if TYPE_CHECKING:
     from .models.external.wrappers import FixedOperator as FixedOperator
     from .models.loading import load_model as load_model
     from .models.state_dicts import load_weights as load_weights
+    from .models.training.tangent_loss import TangentLoss as TangentLoss
     from .solvers.equation import Equation as Equation
     from .solvers.equation import Parameter as Parameter
     from .solvers.equation import Symmetry as Symmetry

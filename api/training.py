@@ -48,7 +48,8 @@ def train(
         half: Whether to store the weights as float16.
         force: Whether to replace a model that is there.
         on_step: Called with each step's number and the running loss.
-        **recipe: Other settings: `seed`, `batch`, `rate`, `operators` and `corruption`.
+        **recipe: Other settings: `seed`, `batch`, `rate`, `operators`, `corruption` and
+            `tangent_weight`.
 
     Returns:
         The checkpoint's path, which can be passed as `model`.
@@ -63,6 +64,7 @@ def train(
         for step in run:
             if on_step:
                 on_step(step, trainer.loss)
+    assert trainer.path
     return trainer.path
 
 

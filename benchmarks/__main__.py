@@ -3,7 +3,8 @@
 import argparse
 from importlib import import_module
 
-NAMES = ("audits", "paper_model", "truth", "workers", "scaling", "load", "page", "gpu")
+NAMES = ("audits", "released", "paper_model", "truth", "tangents", "workers", "scaling", "sizes")
+NAMES += ("load", "page", "verdict", "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=", ".join(NAMES))

@@ -7,7 +7,7 @@ import torch
 import tangentscope
 from tangentscope.models.checkpoint import build_network, save_checkpoint
 from tangentscope.models.header import Header
-from tangentscope.models.task import Task
+from tangentscope.models.task import TrainedTask
 from tests.support.processes import Lab
 
 from . import plain
@@ -16,7 +16,7 @@ from .timing import seconds
 
 def random_paper_checkpoint(path):
     torch.manual_seed(0)
-    task = Task.standard(tangentscope.get_equation("burgers"))
+    task = TrainedTask.standard(tangentscope.get_equation("burgers"))
     header = Header(architecture="paper", config={}, task=task)
     network = build_network(header).requires_grad_(False)
     save_checkpoint(path, header, network)

@@ -12,6 +12,7 @@ from .audit import audit
 from .evaluate import evaluate
 from .models import models
 from .options import messages
+from .repair import repair
 from .reproduce import reproduce
 from .serve import serve, worker
 from .setups import SHARED_HELP
@@ -23,7 +24,9 @@ BAD_INPUT = 2
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (serve, worker, train, evaluate, reproduce):
     app.command()(command)
-_WITH_FIELDS = {"audit": audit, "study": study} | {name: command_for(name) for name in OWN_COMMANDS}
+_WITH_FIELDS = {"audit": audit, "repair": repair, "study": study} | {
+    name: command_for(name) for name in OWN_COMMANDS
+}
 for name, with_fields in _WITH_FIELDS.items():
     for spelling in dict.fromkeys([name.replace("_", "-"), name]):
         app.command(

@@ -1,16 +1,15 @@
 """Options and output that several commands share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from ..errors import RequestError
 from ..plugins import import_plugins as import_plugins
+from ..progress import messages as messages
+from ..progress import progress as progress
 
 Equation = Annotated[str, typer.Argument(help="advection, burgers, allen_cahn, …")]
 OptionalEquation = Annotated[
@@ -52,7 +51,6 @@ Plugins = Annotated[
 
 # Markup is off because users' names and paths are printed.
 out = Console(markup=False, highlight=False, emoji=False)
-messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def model_of(option: str | None, device: str = "auto") -> Any:
@@ -82,25 +80,3 @@ def further_fields(arguments: list[str]) -> dict[str, Any]:
         if fields[name] is None:
             raise RequestError(f"{flag} is not a known switch, and has no value; see --help")
     return fields
-
-
-@contextmanager
-def progress(label: str) -> Iterator[Callable[..., None]]:
-    """A bar in a terminal, and a line every tenth of the way in a log."""
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-    )
-    with Progress(*columns, console=messages, disable=not messages.is_terminal) as bar:
-        task, logged = bar.add_task(label, total=None), 0
-
-        def update(done: int, total: int, note: str = "") -> None:
-            nonlocal logged
-            bar.update(task, completed=done, total=total, description=f"{label} {note}")
-            if bar.disable and 10 * done // total > logged:
-                logged = 10 * done // total
-                messages.print(f"{label} {done}/{total} {note}".rstrip())
-
-        yield update

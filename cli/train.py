@@ -28,6 +28,9 @@ def train(
     corruption: Annotated[
         float | None, typer.Option(help="Share of prompts whose demos come from another η.")
     ] = None,
+    tangent_weight: Annotated[
+        float | None, typer.Option(help="Add this times the tangents' RMS error to the loss.")
+    ] = None,
     device: options.Device = None,
     threads: options.Threads = None,
     compiled: Annotated[bool, typer.Option("--compile/--no-compile")] = True,
@@ -60,6 +63,7 @@ def train(
         rate=rate,
         operators=operators,
         corruption=corruption,
+        tangent_weight=tangent_weight,
     )
     recipe = trainer.recipe
     if trainer.step:

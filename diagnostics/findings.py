@@ -83,7 +83,8 @@ def _causes(report: Report, causes: Tree) -> Iterator[Finding]:
     prediction = report.metrics.prediction_error
     if prediction is not None and prediction < GOOD and error > max(2 * GOOD, 5 * prediction):
         text = (
-            f"The prediction is only {percent(prediction)} off, which hides the operator's error."
+            f"The prediction is only {percent(prediction)} off, which hides the operator's error; "
+            "`repair` trains on the true tangents."
         )
         yield finding("prediction_hides_error", text)
 
@@ -97,7 +98,8 @@ def _reach(report: Report, evidence: Evidence) -> Iterator[Finding]:
         text = (
             f"The model is right only where the data has energy: its map is "
             f"{percent(metrics.map_error)} off. Gradients through it and its fast-decaying "
-            "directions will be wrong; `adjoint` and `lyapunov` show by how much."
+            "directions will be wrong; `adjoint` and `lyapunov` show by how much, and `repair` "
+            "trains it on the true tangents."
         )
         yield finding("wrong_beyond_data", text)
     if metrics.trusted_modes < min(band, len(report.gains.k)) and metrics.tangent_error >= GOOD / 2:
@@ -115,6 +117,7 @@ def _growth(report: Report) -> Iterator[Finding]:
             f"The model's spectral radius is {radius.model:.4g} and the truth's {radius.true:.4g}"
             + f" (Arnoldi's residual is {unsure and unsure.excess_growth or 0:.1g})" * bool(unsure)
             + f" at state {report.shown_state}" * (report.shown_state is not None)
-            + ". One step proves nothing about a nonlinear run of many: check it with `rollout`."
+            + ". One step proves nothing about a nonlinear run of many: check it with `rollout`. "
+            "`repair` can teach the model to damp it."
         )
         yield finding("false_growth", text)

@@ -5,12 +5,10 @@ Needs the `fno` extra.
 
 import argparse
 
-import numpy as np
 import torch
 from neuralop.models import FNO
 
 import tangentscope
-from tangentscope.solvers.fourier import random_states
 
 VISCOSITY, POINTS, BATCH = 0.02, 100, 32
 
@@ -19,7 +17,7 @@ def train(steps):
     torch.manual_seed(0)
     burgers = tangentscope.get_equation("burgers")
     count = min(4000, 4 * steps)
-    u = random_states(np.random.default_rng(0), count, POINTS, bandwidth=16, amplitude=0.7)
+    u = tangentscope.random_states(0, count, POINTS, bandwidth=16, amplitude=0.7)
     v = burgers.solve(u, VISCOSITY, burgers.horizon).states
     inputs, targets = (torch.tensor(part, dtype=torch.float32)[:, None] for part in (u, v))
 

@@ -8,7 +8,6 @@ import argparse
 import numpy as np
 
 import tangentscope
-from tangentscope.cli.main import main as command
 
 
 class Fisher(tangentscope.SemilinearEquation):
@@ -37,7 +36,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=2000)
     steps = parser.parse_args().steps
-    command(f"train fisher --steps {steps} --operators {steps // 4} --no-compile --force".split())
+    tangentscope.train("fisher", steps=steps, operators=steps // 4, compiled=False, force=True)
     print(tangentscope.audit("fisher", d=2e-3))
 
     # About u = 0 each mode grows or decays by itself, which checks the truth.

@@ -33,6 +33,8 @@ class CompactConfig(_Closed):
     heads: int = Field(4, ge=1)
     hidden: int = Field(192, ge=1)
     blocks: int = Field(4, ge=1, le=256)
+    keeps_zero: bool = Field(False, description="its answer to the zero state is subtracted")
+    keeps_mean: bool = Field(False, description="its answer is given the mean of the query")
 
 
 class PaperConfig(_Closed):

@@ -1,11 +1,13 @@
 """Networks to and from safetensors files."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..errors import CheckpointError
 from ..storage import write_atomically
@@ -46,3 +48,14 @@ def restore_network(header: Header, weights: Mapping[str, Tensor], source: str) 
         raise CheckpointError(f"{source} describes no usable network: {error}") from None
     load_weights(network, weights, source)
     return network.eval().requires_grad_(False)
+
+
+def save_weights(path: Path, modules: Sequence[nn.Module], record: Mapping[str, Any]) -> None:
+    """A user's own state dict, with how it was made under the metadata key `repair`."""
+    whole = modules[0] if len(modules) == 1 else nn.ModuleList(modules)
+    weights = {
+        k: v.detach().cpu().clone().contiguous()
+        for k, v in whole.state_dict().items()
+        if torch.is_tensor(v)
+    }
+    write_atomically(path, safetensors.torch.save(weights, {"repair": json.dumps(record)}))

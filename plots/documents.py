@@ -12,8 +12,9 @@ from ..diagnostics.report import Report
 from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.wording import further_figures, headline
 from . import static
-from .audit_charts import audit_sheet
+from .audit_charts import audit_sheet, maps, titled
 from .charts import Sheet
+from .sheets import overlaid
 from .study_charts import study_sheet
 
 _TEMPLATES = jinja2.Environment(
@@ -50,6 +51,23 @@ def study_html(result: StudyResult) -> str:
     request = result.settings | result.fixed
     return _result_html(
         "study.html", study_sheet(result), request, result=result, models=result.models
+    )
+
+
+def repair_html(before: Report, after: Report, notes: list[str]) -> str:
+    sides = {"before": before, "after": after}
+    rows = [titled(row, side) for side, row in zip(sides, maps(before, after), strict=True)]
+    sheet = Sheet(f"Repair of {before.title()}", [*rows, *overlaid(sides).charts])
+    models = {f"the model {side}": report.model.sha256 for side, report in sides.items()}
+    figures = [headline(before), headline(after)]
+    return _result_html(
+        "repair.html",
+        sheet,
+        dict(before.request),
+        notes=notes,
+        figures=figures,
+        models=models,
+        **sides,
     )
 
 

@@ -50,7 +50,10 @@ def values_of(spectrum: Spectrum, size: int) -> Array:
 @lru_cache(maxsize=8)
 def transforms(size: int) -> tuple[Callable[[Spectrum], Array], Callable[[Array], Spectrum]]:
     """From coefficients to values and back, for a solver's inner loop."""
-    to_values, to_spectrum = partial(fft.irfft, n=size, norm="forward"), partial(fft.rfft, norm="forward")
+    to_values, to_spectrum = (
+        partial(fft.irfft, n=size, norm="forward"),
+        partial(fft.rfft, norm="forward"),
+    )
     if size > _MATRIX_POINTS:
         return to_values, to_spectrum
     back = to_values(np.eye(size // 2 * 2 + 2).view(complex))

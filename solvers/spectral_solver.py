@@ -85,7 +85,7 @@ class SpectralSolver(Solver):
         if due or not np.isfinite(stepped).all():
             self._choose_slope(states[0])
             enough, stepped, _ = self._converge(rows, rows.size)
-            self._carry_at = self._cheapest(rows, stepped, enough)
+            self._carry_at = self._cheapest(rows, stepped, enough) if self._carried > 1 else enough
         return stepped[:, 0], stepped[:, 1:]
 
     def _cheapest(self, rows: Rows, result: Rows, enough: Resolution) -> Resolution:

@@ -1,5 +1,6 @@
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -45,3 +46,9 @@ def needs_redis():
 @pytest.fixture(scope="session")
 def needs_chromium():
     _require(chromium_path(), "chromium")
+
+
+@pytest.fixture(scope="session")
+def needs_neuralop():
+    if not (find_spec("neuralop") or os.environ.get("NO_SKIPS")):
+        pytest.skip("needs the fno extra: `pip install -e '.[fno]'`")

@@ -1,47 +1,13 @@
-"""The examples, the wheel and the docs' links."""
+"""The wheel and the docs' links."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
 import zipfile
-from importlib.util import find_spec
 from pathlib import Path
 
-import pytest
+from scripts import python
 
 ROOT = Path(__file__).parent.parent
-
-
-def python(*arguments, cwd, **environment):
-    command = [sys.executable, *map(str, arguments)]
-    run = subprocess.run(
-        command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stdout + run.stderr
-    return run.stdout
-
-
-def test_the_numpy_example(tmp_path):
-    out = python(ROOT / "examples" / "numpy_black_box.py", cwd=tmp_path)
-    assert "finite_differences" in out
-    assert "Gains are" in out
-
-
-def test_the_equation_example_as_a_script_and_as_a_plugin(tmp_path):
-    out = python(ROOT / "examples" / "new_equation.py", "--steps", 20, cwd=tmp_path)
-    assert float(re.search(r"closed form by (\S+)", out)[1]) < 1e-6
-    command = ("-m", "tangentscope", "audit", "fisher", "--plugin", "new_equation")
-    assert "on fisher" in python(*command, cwd=ROOT / "examples")
-
-
-def test_the_fno_example(tmp_path):
-    if not (find_spec("neuralop") or os.environ.get("NO_SKIPS")):
-        pytest.skip("needs the fno extra: `pip install -e '.[fno]'`")
-    out = python(ROOT / "examples" / "fno_burgers.py", "--steps", 60, cwd=tmp_path)
-    assert float(re.search(r"fno\s+smooth\s+([\d.]+)%", out)[1]) < 60
-    assert "batched_reverse" in out
 
 
 def test_the_wheel_holds_every_file_and_audits_from_another_folder(tmp_path):

@@ -38,7 +38,7 @@ class ExternalModel(Model):
         role: str = "model",
         device: str = "auto",
     ) -> None:
-        self._wrapper = wrapper = model if isinstance(model, ContextModel) else ContextModel(model)
+        self.wrapper = wrapper = model if isinstance(model, ContextModel) else ContextModel(model)
         self._role, self._device = role, None if device == "auto" else choose_device(device)
         held = self._inspect(wrapper.function)
         function, declared = wrapper.function, wrapper.declared
@@ -61,13 +61,13 @@ class ExternalModel(Model):
             self._move_to(self._device, self._weights.device)
 
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
-        blank = Call(self._wrapper, self._role, (prompt.u, prompt.v), eta, grid.state_shape)
+        blank = Call(self.wrapper, self._role, (prompt.u, prompt.v), eta, grid.state_shape)
         finder = partial(find_call, blank, self._weights, self._device)
         return ExternalOperator(grid, finder, self._holder)
 
     def gradient(self, grid: Grid) -> Callable[[State], State]:
         """For a function that returns one number."""
-        blank = Call(self._wrapper, self._role, (NO_PROMPT.u, NO_PROMPT.v), None, (1,))
+        blank = Call(self.wrapper, self._role, (NO_PROMPT.u, NO_PROMPT.v), None, (1,))
         finder = partial(find_call, blank, self._weights, self._device)
         operator = ExternalOperator(Grid(grid.shape), finder, self._holder)
         return lambda state: operator.linearize(state).pull(np.ones((1, 1)))[0]
@@ -112,10 +112,10 @@ class ExternalModel(Model):
         """The user's own model stays where it is."""
         if present.type == device.type:
             self._device = present
-        elif isinstance(self._wrapper.function, nn.Module):
-            self._wrapper = copy.copy(self._wrapper)
-            self._wrapper.function = copy.deepcopy(self._wrapper.function).to(device)
-            self._inspect(self._wrapper.function)
+        elif isinstance(self.wrapper.function, nn.Module):
+            self.wrapper = copy.copy(self.wrapper)
+            self.wrapper.function = copy.deepcopy(self.wrapper.function).to(device)
+            self._inspect(self.wrapper.function)
         else:
             raise RequestError(
                 f"the {self._role}'s weights are on {present.type}, inside a function that cannot "

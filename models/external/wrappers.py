@@ -107,7 +107,7 @@ class FixedOperator(ContextModel):
         **declared: Any,
     ) -> None:
         super().__init__(function, history=history, **declared)
-        self.takes_eta = _asks_for_eta(function) if takes_eta is None else takes_eta
+        self.takes_eta = asks_for_eta(function) if takes_eta is None else takes_eta
 
 
 def wrap_hint(item: Any) -> str:
@@ -119,7 +119,7 @@ def wrap_hint(item: Any) -> str:
     return ""
 
 
-def _asks_for_eta(function: Callable[..., Any]) -> bool:
+def asks_for_eta(function: Callable[..., Any]) -> bool:
     forward = getattr(function, "forward", function)
     if schema := getattr(forward, "schema", None):  # TorchScript has no Python signature
         named = [(a.name, a.has_default_value()) for a in schema.arguments if a.name != "self"]

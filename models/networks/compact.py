@@ -15,6 +15,7 @@ from ...core.grid import Grid
 from ...core.operator import Operator
 from ...errors import RequestError
 from ..architectures import CompactConfig
+from ..training.tangent_term import mean_rms
 from .network import Batch, Demos, Encoded, Function, Network
 
 Tokens: TypeAlias = Float[Tensor, "prompts functions tokens width"]
@@ -122,7 +123,7 @@ class CompactIcon(Network):
         return self.answer(self.remember(batch.demo_u, batch.demo_v), batch.query, bias)
 
     def loss(self, batch: Batch) -> Tensor:
-        return (self.predict(batch) - batch.target).flatten(2).square().mean(-1).sqrt().mean()
+        return mean_rms(self.predict(batch) - batch.target, 2)
 
     def remember(self, demo_u: Tensor, demo_v: Tensor) -> Memory:
         x = self.embed_demo(torch.cat([self.windowed(demo_u), self.windowed(demo_v)], -1))
@@ -137,6 +138,19 @@ class CompactIcon(Network):
 
     def answer(self, memory: Memory, query: Tensor, prompt_bias: Tensor | float) -> Tensor:
         """`prompt_bias` is −log(demos), so that a longer prompt takes no more of the softmax."""
+        if not self.config.keeps_zero:
+            return self.with_mean_of(query, self.free_answer(memory, query, prompt_bias))
+        if isinstance(prompt_bias, Tensor):  # one zero state serves all queries of a prompt
+            prompt_bias = prompt_bias[:, :, :1]
+        answers = self.free_answer(memory, torch.cat([query, 0 * query[:, :1]], 1), prompt_bias)
+        return self.with_mean_of(query, answers[:, :-1] - answers[:, -1:])
+
+    def with_mean_of(self, query: Tensor, answer: Tensor) -> Tensor:
+        if not self.config.keeps_mean:
+            return answer
+        return answer + (query - answer).mean(tuple(range(-len(self.shape), 0)), keepdim=True)
+
+    def free_answer(self, memory: Memory, query: Tensor, prompt_bias: Tensor | float) -> Tensor:
         x = self.embed_query(self.windowed(query)).to(query.dtype)
         for block, prompt in zip(self.blocks, memory, strict=True):
             assert isinstance(block, Block)

@@ -29,6 +29,9 @@ class CompactOperator(Operator):
         self._network, self._bias = network, -math.log(len(demo_u))
         self._memory = network.remember(demo_u[None], demo_v[None])
         self._together = max(1, _PASS_TOKENS[demo_u.device.type] // len(network.windows))
+        self._at_zero = zero = 0 * demo_u[0]
+        if network.config.keeps_zero:
+            self._at_zero = network.free_answer(self._memory, zero[None, None], self._bias)[0, 0]
         self.dtype = dtype_name(demo_u.dtype)
         self.by_autograd = NetworkOperator(grid, network, lambda u: self._answer(u[None])[0])
 
@@ -68,7 +71,8 @@ class CompactOperator(Operator):
             y, dy = _linear(block.down, *_gated(block, *_norm(block.mlp_norm, x, dx)))
             x, dx = x + y, dx.add_(dy)
         output, changes = map(network.assembled, _linear(network.head, x, dx))
-        return output[:, 0], changes
+        output = network.with_mean_of(u, output[:, 0] - self._at_zero)
+        return output, network.with_mean_of(du, changes)
 
 
 class _CompactTangent(Tangent):

@@ -16,6 +16,7 @@ from ...core.operator import Operator
 from ...errors import RequestError
 from ..card import ModelCard
 from ..prompts import Prompt
+from ..training.tangent_term import STEPS, mean_rms, tangent_term
 
 Function: TypeAlias = Float[Tensor, "*space"]
 Demos: TypeAlias = Float[Tensor, " demos *space"]
@@ -28,6 +29,9 @@ class Batch(NamedTuple):
     query: Float[Tensor, "prompts queries *space"]
     target: Float[Tensor, "prompts queries *space"]
     demos_seen: Int[Tensor, "prompts queries"]
+    # For a tangent loss: a direction for each of the first queries, and the true response to it.
+    direction: Float[Tensor, "prompts moved *space"] | None = None
+    response: Float[Tensor, "prompts moved *space"] | None = None
 
 
 class Network(nn.Module):
@@ -53,6 +57,24 @@ class Network(nn.Module):
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor: ...
+
+    def predict(self, batch: Batch) -> Float[Tensor, "prompts queries *space"]:
+        encoded = map(self.encode, batch.demo_u, batch.demo_v)
+        return torch.stack(
+            [torch.stack([*map(f, us)]) for f, us in zip(encoded, batch.query, strict=True)]
+        )
+
+    def errors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The RMS error of the outputs, and that of the tangents."""
+        assert batch.direction is not None and batch.response is not None
+        moved, step = batch.direction.shape[1], STEPS[batch.query.element_size()]
+        query = torch.cat([batch.query, batch.query[:, :moved] + step * batch.direction], 1)
+        seen = torch.cat([batch.demos_seen, batch.demos_seen[:, :moved]], 1)
+        predicted = self.predict(batch._replace(query=query, demos_seen=seen))
+        own, nearby = predicted[:, :-moved], predicted[:, -moved:]
+        return mean_rms(own - batch.target, 2), tangent_term(
+            nearby, own[:, :moved], step, batch.response, 2
+        )
 
     def encode_with(
         self, demo_u: Demos, demo_v: Demos, options: Any, components: int | None

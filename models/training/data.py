@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 
-from ...core.arrays import Array, Eta
+from ...core.arrays import Array, Eta, States, norms
+from ...core.basis import Basis
+from ...core.operator import Operator
 from ...solvers.equation import Equation
 from ...solvers.registry import get_equation
 from ..networks.network import Batch
@@ -25,8 +27,10 @@ class Pool:
     def __init__(self, task: TrainedTask, recipe: Recipe, on_solved: Callable[[int], None]) -> None:
         self.task, self.recipe = task, recipe
         self.equation = get_equation(task.equation)
+        # A state and its output; for tangents, a white and a smooth direction with their responses.
+        slots = 6 if recipe.tangent_weight else 2
         self.pairs = np.empty(
-            (recipe.operators, recipe.pairs, 2, *task.grid.shape), dtype=np.float32
+            (recipe.operators, recipe.pairs, slots, *task.grid.shape), dtype=np.float32
         )
         with ThreadPoolExecutor(min(torch.get_num_threads(), 4)) as threads:
             try:
@@ -42,7 +46,10 @@ class Pool:
         own, other = rng.integers(recipe.operators, size=(2, recipe.batch, 1))
         lying = rng.random((recipe.batch, 1)) < recipe.corruption
         operators = np.where(lying & (np.arange(functions) < recipe.demos), other, own)
-        chosen = rng.random((recipe.batch, recipe.pairs)).argsort()[:, :functions]
+        order = rng.random((recipe.batch, recipe.pairs))
+        usual = order[:, : recipe.pairs - recipe.varied_pairs]  # demos are never varied
+        usual -= usual.argsort().argsort() < recipe.demos
+        chosen = order.argsort()[:, :functions]
         pairs = self.pairs[operators, chosen]
         if recipe.augment:
             pairs = self._augment(pairs, rng)
@@ -50,7 +57,10 @@ class Pool:
         fewer = rng.integers(1, max(recipe.demos, 2), shape)
         seen = np.where(rng.random(shape) < recipe.short_prompts, fewer, recipe.demos)
         demos, queries = np.split(pairs, [recipe.demos], axis=1)
-        parts = (demos[:, :, 0], demos[:, :, 1], queries[:, :, 0], queries[:, :, 1], seen)
+        parts = [demos[:, :, 0], demos[:, :, 1], queries[:, :, 0], queries[:, :, 1], seen]
+        if recipe.tangent_weight:
+            white = rng.random((*shape, *[1] * (queries.ndim - 2))) < recipe.white_share
+            parts += [*np.moveaxis(np.where(white, queries[:, :, 2:4], queries[:, :, 4:]), 2, 0)]
         return Batch(*(torch.from_numpy(np.ascontiguousarray(part)) for part in parts))
 
     def _solve(self, index: int) -> None:
@@ -59,7 +69,18 @@ class Pool:
         eta = self._draw_eta(rng)
         states = equation.draw_states(rng, self.recipe.pairs, task.grid, eta, task.bandwidth)
         solve = Equation.operator(equation, task.grid, eta, task.horizon, _ACCURACY)
-        self.pairs[index] = np.stack([states, solve(states)], axis=1)
+        if varied := self.recipe.varied_pairs:
+            states[-varied:] = _varied(states[-varied:], solve, rng)
+        if not self.recipe.tangent_weight:
+            self.pairs[index] = np.stack([states, solve(states)], axis=1)
+            return
+        basis = Basis.on(task.grid)
+        white, smooth = rng.standard_normal((2, len(states), len(basis)))
+        drawn = [basis.states(part) for part in (white, smooth * (basis.shells <= task.bandwidth))]
+        directions = np.stack([(d.T / norms(d)).T for d in drawn], axis=1) * np.sqrt(task.grid.size)
+        outputs, responses = solve.carry(states, directions)
+        self.pairs[index, :, 0::2] = np.concatenate([states[:, None], directions], axis=1)
+        self.pairs[index, :, 1::2] = np.concatenate([outputs[:, None], responses], axis=1)
 
     def _draw_eta(self, rng: np.random.Generator) -> Eta:
         parameter, (low, high) = self.equation.parameter, self.task.trained_range
@@ -85,3 +106,13 @@ class Pool:
                 points = [np.where(applied, *two) for two in zip(points[::-1], points, strict=True)]
         index = np.ravel_multi_index(points, shape, mode="wrap")
         return np.take_along_axis(values, index, axis=-1).reshape(pairs.shape)
+
+
+def _varied(states: States, solve: Operator, rng: np.random.Generator) -> States:
+    """What a long run meets and the equation's own draws do not: evolved, small, with a mean."""
+    size, kind = states.std(), np.arange(len(states)) % 3
+    for _ in range(rng.integers(1, 4)):
+        states[kind == 0] = solve(states[kind == 0])
+    factor = np.where(kind == 1, 10 ** rng.uniform(-2, 0, len(states)), 1)
+    mean = np.where(kind == 2, rng.normal(0, size / 6, len(states)), 0)
+    return np.asarray((states.T * factor + mean).T)

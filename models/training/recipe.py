@@ -33,6 +33,12 @@ class Recipe(BaseModel):
     eta_draw: Literal["uniform", "edges"]
     augment: bool
 
+    tangent_weight: float = Field(0, ge=0, description="on the RMS error of the tangents")
+    white_share: float = Field(
+        0.5, ge=0, le=1, description="the other directions are in the data's band"
+    )
+    varied_pairs: int = Field(0, ge=0, description="of `pairs`: small, evolved or with a mean")
+
 
 _GENERIC = ("compact", "narrow", "paper")
 

@@ -5,6 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Generator
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -12,9 +13,10 @@ from torch import Tensor
 
 from ...core.device import bf16_is_faster
 from ...errors import CheckpointError, ModelError
+from ..architectures import get_architecture
 from ..checkpoint import build_network, save_checkpoint, save_tensors
 from ..header import Header, read_header
-from ..networks.network import Batch
+from ..networks.network import Batch, Network
 from ..task import TrainedTask
 from .data import Pool
 from .optimizers import build_optimizers, learning_rate
@@ -24,26 +26,47 @@ _SECONDS_BETWEEN_SAVES = 30
 
 
 class Trainer:
-    """Trains into `path`. Until it ends, `path` plus `.resume` holds the run's state."""
+    """Trains into `path`. Until it ends, `path` plus `.resume` holds the run's state.
+
+    With no path, nothing is written.
+    """
 
     def __init__(
-        self, task: TrainedTask, recipe: Recipe, path: Path, device: torch.device, *, compiled: bool
+        self,
+        task: TrainedTask,
+        recipe: Recipe,
+        path: Path | None,
+        device: torch.device,
+        *,
+        compiled: bool,
+        start: Network | None = None,
     ) -> None:
+        """`start` is a trained network, whose weights are copied to begin with."""
         self.task, self.recipe, self.path, self.device = task, recipe, path, device
-        self.resume_path = path.with_name(path.name + ".resume")
+        self.resume_path = path and path.with_name(path.name + ".resume")
         self.step, self.seconds, self.loss = 0, 0.0, 0.0
         self._pool: Pool | None = None
         self._header = Header(architecture=recipe.architecture, config=recipe.config, task=task)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(recipe.seed)
             self.network = build_network(self._header).to(device)
+        if start:
+            self.network.load_state_dict(start.state_dict())
+        if recipe.tangent_weight and not get_architecture(recipe.architecture).is_icon:
+            raise ModelError(
+                f"a {recipe.architecture} model is linear in its query, so its outputs already "
+                "teach its tangents"
+            )
+        # How the network that it starts from was made.
+        self.history: dict[str, Any] = {}
         self.optimizers = build_optimizers(self.network, recipe)
         single = next(self.network.parameters()).dtype == torch.float32
-        self.bf16 = single and bf16_is_faster(device)
+        # A difference of two nearby outputs is lost in bf16.
+        self.bf16 = single and not recipe.tangent_weight and bf16_is_faster(device)
         compiled = compiled and self.network.compiles
-        self._compiled = torch.compile(self.network.loss, dynamic=False) if compiled else None
-        if self.resume_path.exists():
-            self._resume()
+        self._compiled = torch.compile(self._loss, dynamic=False) if compiled else None
+        if self.resume_path and self.resume_path.exists():
+            self._resume(self.resume_path)
 
     @property
     def done(self) -> float:
@@ -59,9 +82,10 @@ class Trainer:
             for k in (recipe.demos, recipe.queries)
         )
         seen = torch.full(queries.shape[:2], recipe.demos)
+        tangents = (queries + 2, queries + 3) if recipe.tangent_weight else ()
         for _ in range(2):  # the first pass compiles
             start = time.perf_counter()
-            self._backward(Batch(demos, demos + 1, queries, queries + 1, seen)).item()
+            self._backward(Batch(demos, demos + 1, queries, queries + 1, seen, *tangents)).item()
         return time.perf_counter() - start
 
     def prepare(self, on_solved: Callable[[int], None] = lambda _: None) -> Pool:
@@ -83,8 +107,9 @@ class Trainer:
             except GeneratorExit:
                 self._save_state()
                 raise
-        save_checkpoint(self.path, self._describe(), self.network, half=half)
-        self.resume_path.unlink(missing_ok=True)
+        if self.path and self.resume_path:
+            save_checkpoint(self.path, self.describe(), self.network, half=half)
+            self.resume_path.unlink(missing_ok=True)
 
     def _advance(self, batch: Batch) -> None:
         start = time.perf_counter()
@@ -100,12 +125,21 @@ class Trainer:
         self.loss += (loss - self.loss) / min(self.step, 50)
         self.seconds += time.perf_counter() - start
 
+    def on_device(self, batch: Batch) -> Batch:
+        return Batch._make(None if part is None else part.to(self.device) for part in batch)
+
+    def _loss(self, batch: Batch) -> Tensor:
+        if batch.direction is None:
+            return self.network.loss(batch)
+        outputs, tangents = self.network.errors(batch)
+        return outputs + self.recipe.tangent_weight * tangents
+
     def _backward(self, batch: Batch) -> Tensor:
-        batch = Batch(*(part.to(self.device) for part in batch))
+        batch = self.on_device(batch)
         self.network.zero_grad()
         try:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-                loss = (self._compiled or self.network.loss)(batch)
+                loss = (self._compiled or self._loss)(batch)
             torch.autograd.backward(loss)
         except torch._dynamo.exc.TorchDynamoException as error:
             cause = str(error).splitlines()[0]
@@ -114,7 +148,7 @@ class Trainer:
             return self._backward(batch)
         return loss
 
-    def _describe(self) -> Header:
+    def describe(self) -> Header:
         training = {
             "recipe": self.recipe.model_dump(),
             "steps_done": self.step,
@@ -124,29 +158,31 @@ class Trainer:
             "threads": torch.get_num_threads(),
             "precision": "bf16" if self.bf16 else "full",
             "torch": str(torch.__version__),
-        }
+        } | self.history
         config = self.network.config.model_dump()
         return self._header.model_copy(update={"config": config, "training": training})
 
     def _save_state(self) -> None:
+        if not self.resume_path:
+            return
         tensors = {f"network/{name}": w for name, w in self.network.state_dict().items()}
         for which, optimizer in enumerate(self.optimizers):
             for index, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"{which}/{index}/{key}": value for key, value in state.items()}
-        save_tensors(self.resume_path, self._describe(), tensors)
+        save_tensors(self.resume_path, self.describe(), tensors)
 
-    def _resume(self) -> None:
-        header = read_header(self.resume_path)
+    def _resume(self, path: Path) -> None:
+        header = read_header(path)
         if (header.task, Recipe(**header.training["recipe"])) != (self.task, self.recipe):
             raise CheckpointError(
-                f"{self.resume_path} is an unfinished run with other settings; repeat its "
+                f"{path} is an unfinished run with other settings; repeat its "
                 "command, choose another name, or delete that file"
             )
         self.step, self.seconds, self.loss = (
             header.training[key] for key in ("steps_done", "seconds", "loss")
         )
         owners: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for name, tensor in safetensors.torch.load_file(self.resume_path).items():
+        for name, tensor in safetensors.torch.load_file(path).items():
             owner, key = name.split("/", 1)
             owners[owner][key] = tensor
         self.network.load_state_dict(owners["network"])

@@ -7,19 +7,7 @@ import numpy as np
 import pytest
 
 import tangentscope
-from tangentscope.cli.main import main
 from tangentscope.models.header import read_header
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command):
-        code = main(command.split())
-        return code, *capsys.readouterr()
-
-    return run
 
 
 def test_audit_as_a_summary_and_as_json(run):

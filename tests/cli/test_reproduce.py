@@ -24,7 +24,9 @@ def test_every_figure_and_the_claims_in_the_docs(tmp_path, pytestconfig):
         assert np.isfinite(values).all()
     # Figure 4's true map is a shift by c T = 0.4: each mode's block is a rotation.
     rows = table(tmp_path / "figure-04.csv")
-    true = np.array([r["value"] for r in rows if "A_true" in r["panel"]], dtype=float).reshape(32, 32)
+    true = np.array([r["value"] for r in rows if "A_true" in r["panel"]], dtype=float).reshape(
+        32, 32
+    )
     angles = 2 * np.pi * 0.4 * np.arange(1, 17)
     assert np.diag(true) == pytest.approx(np.cos(angles).repeat(2), abs=1e-9)
     assert np.diag(true, -1)[::2] == pytest.approx(np.sin(angles), abs=1e-9)

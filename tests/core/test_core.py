@@ -26,7 +26,7 @@ def test_a_basis_is_orthonormal_complete_and_ordered(grid, name):
 
 def test_the_fourier_columns_are_the_waves_that_they_name():
     line = Basis.on(Grid(100))
-    assert line.columns(line.up_to(16)).T == pytest.approx(fourier.basis(100, 16), abs=1e-12)
+    assert pytest.approx(fourier.basis(100, 16), abs=1e-12) == line.columns(line.up_to(16)).T
     plane = Basis.on(Grid((32, 16)))
     indices = plane.up_to(6)
     x, y = np.meshgrid(fourier.grid(32), fourier.grid(16), indexing="ij")

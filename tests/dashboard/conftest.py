@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import own_code
 import puppet
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -97,7 +98,7 @@ def lab(needs_chromium):
 
 @pytest.fixture(scope="module")
 def server(lab):
-    server = lab.serve(*puppet.OPTION)
+    server = lab.serve(*puppet.OPTION, *own_code.OPTIONS)
     yield server
     # Bokeh logs tracebacks of its own when a tab closes with messages under way.
     assert not re.search(r'File ".*\b(dashboard|plots)/', server.output), server.output

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import tangentscope
-from tangentscope.paper.experiments import Experiments, log_slope
 from tangentscope.models.networks.weak_form import weak_form
+from tangentscope.paper.experiments import Experiments, log_slope
 from tangentscope.solvers import elliptic
 
 NOISY = {"corruption": 0.05, "corruption_kind": "noise"}

@@ -13,7 +13,9 @@ from tangentscope import FixedOperator, ModelError, RequestError
 def test_a_wrong_shift_on_a_plane_turns_each_wave_by_its_own_angle():
     kx, ky = wave_vectors(16, 20)
     true, extra = np.exp(-2j * np.pi * (kx * 3 / 16 + ky * 0.1)), np.exp(-0.02j * kx + 0.05j * ky)
-    report = ts.audit(model=model_of(true * extra), truth=multiplier(true), states=smooth_states(2, 16, 20))
+    report = ts.audit(
+        model=model_of(true * extra), truth=multiplier(true), states=smooth_states(2, 16, 20)
+    )
     waves = np.array(report.columns.wave)
     assert len(waves) == 112
     assert report.columns.phase_error == pytest.approx(waves @ [0.02, -0.05])
@@ -24,7 +26,9 @@ def test_a_wrong_shift_on_a_plane_turns_each_wave_by_its_own_angle():
 @pytest.mark.parametrize("shape", [(16, 14), (48, 32), (8, 10, 12)])
 def test_anisotropic_diffusion_on_a_rectangle_catches_swapped_axes(shape):
     k, rates = wave_vectors(*shape), np.array([0.05, 0.002, 0.01])[: len(shape)]
-    true, swapped = (np.exp(-sum(r * q**2 for r, q in zip(rs, k, strict=True))) for rs in (rates, rates[::-1]))
+    true, swapped = (
+        np.exp(-sum(r * q**2 for r, q in zip(rs, k, strict=True))) for rs in (rates, rates[::-1])
+    )
     states = smooth_states(2, *shape, top=3)
     report = ts.audit(model=model_of(swapped), truth=multiplier(true), states=states)
     squares = np.array(report.columns.wave) ** 2
@@ -44,7 +48,9 @@ def test_a_large_grid_estimates_what_a_dense_audit_would_find():
     basis = ts.Basis.on(ts.Grid(shape))
     weights = np.sqrt(basis.shell_means(basis.coefficients(states)[0] ** 2))
     scaled = basis.columns(np.arange(960)).reshape(960, -1).T * weights
-    exact = np.linalg.norm((learned - true) @ scaled) / np.linalg.norm((true - np.eye(960)) @ scaled)
+    exact = np.linalg.norm((learned - true) @ scaled) / np.linalg.norm(
+        (true - np.eye(960)) @ scaled
+    )
     unsure = report.uncertainty
     assert abs(report.metrics.tangent_error - exact) < 4 * unsure.tangent_error < 0.1 * exact
     radius = np.abs(np.linalg.eigvals(learned)).max()
@@ -53,7 +59,11 @@ def test_a_large_grid_estimates_what_a_dense_audit_would_find():
 
 
 def test_jacobians_refuses_a_large_grid_and_jvp_does_not():
-    fields = {"model": FixedOperator(torch.sin), "truth": torch.tanh, "base": np.full((128, 128), 0.5)}
+    fields = {
+        "model": FixedOperator(torch.sin),
+        "truth": torch.tanh,
+        "base": np.full((128, 128), 0.5),
+    }
     with pytest.raises(RequestError, match="16,384 values.*jvp"):
         ts.jacobians(**fields)
     response = ts.jvp(direction=np.eye(128), **fields)
@@ -80,7 +90,9 @@ def test_a_wave_system_s_channels_are_coupled_whatever_their_units(kind):
 
     report, angles = audited(1), 0.1 * np.arange(1, 16)
     kept, passed = (np.sqrt(np.mean(f(angles) ** 2)) for f in (np.cos, np.sin))
-    assert np.array(report.channels.true) == pytest.approx(np.array([[kept, passed], [passed, kept]]))
+    assert np.array(report.channels.true) == pytest.approx(
+        np.array([[kept, passed], [passed, kept]])
+    )
     assert audited(1e9).scalars() == pytest.approx(report.scalars(), rel=1e-5, abs=1e-7)
 
 
@@ -129,7 +141,9 @@ def test_a_history_is_made_by_the_truth_and_grows_by_its_own_recurrence():
         return -0.3 * frames[1] + 1.08 * frames[0]  # 0.9 and −1.2
 
     fields = {"truth": lambda u: 0.9 * u, "states": smooth_states(2, 16)}
-    good, bad = (ts.audit(model=FixedOperator(f, history=2), **fields) for f in (leapfrog, unstable))
+    good, bad = (
+        ts.audit(model=FixedOperator(f, history=2), **fields) for f in (leapfrog, unstable)
+    )
     assert good.gains.true.cos == pytest.approx([0.81] * 7)
     assert max(good.metrics.tangent_error, bad.metrics.tangent_error) < 1e-12
     assert (good.metrics.excess_growth, bad.metrics.excess_growth) == pytest.approx((-0.1, 0.2))
@@ -139,15 +153,21 @@ def test_a_history_is_made_by_the_truth_and_grows_by_its_own_recurrence():
 
 def test_a_wrong_output_gets_both_shapes_and_the_remedy():
     with pytest.raises(ModelError, match=r"shape \(8, 6\), got \(6, 8\).*order"):
-        ts.audit(model=FixedOperator(lambda u: u.T), truth=torch.sin, base=smooth_states(1, 8, 6)[0])
+        ts.audit(
+            model=FixedOperator(lambda u: u.T), truth=torch.sin, base=smooth_states(1, 8, 6)[0]
+        )
     with pytest.raises(RequestError, match=r"shape \(nx, ny\) for `base`, got \(32,\)"):
         ts.audit("navier_stokes", base=np.ones(32))
 
 
 def test_a_field_is_resampled_to_the_model_s_grid():
     def field(nx, ny):
-        return np.outer(np.sin(2 * np.pi * np.arange(nx) / nx), np.cos(4 * np.pi * np.arange(ny) / ny))
+        return np.outer(
+            np.sin(2 * np.pi * np.arange(nx) / nx), np.cos(4 * np.pi * np.arange(ny) / ny)
+        )
 
-    report = ts.audit(model=FixedOperator(torch.sin, n=(12, 16)), truth=torch.sin, base=field(30, 9))
+    report = ts.audit(
+        model=FixedOperator(torch.sin, n=(12, 16)), truth=torch.sin, base=field(30, 9)
+    )
     assert np.array(report.base) == pytest.approx(field(12, 16))
     assert "from 30 × 9 to 12 × 16" in report.findings[-1].text

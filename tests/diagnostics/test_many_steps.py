@@ -16,11 +16,16 @@ STEPS = np.arange(1, 41)
 
 
 def test_a_rollout_s_errors_grow_as_powers_of_the_gain():
-    result = ts.rollout(model=model_of(1.01 * SHIFT), truth=multiplier(SHIFT), states=STATES, steps=40, horizon=0.5)
+    result = ts.rollout(
+        model=model_of(1.01 * SHIFT), truth=multiplier(SHIFT), states=STATES, steps=40, horizon=0.5
+    )
     for column in ("prediction_error", "tangent_error"):
         assert result.column(column) == pytest.approx(1.01**STEPS - 1)
     assert result.column("energy_ratio") == pytest.approx(1.01 ** (2 * STEPS))
-    assert (result.column("time")[-1], result.column("prediction_error_std").max()) == pytest.approx((20, 0))
+    assert (
+        result.column("time")[-1],
+        result.column("prediction_error_std").max(),
+    ) == pytest.approx((20, 0))
     assert result.summary == {"valid_steps": 26, "blew_up_at": None}
     assert result.fields.true[2] == pytest.approx(np.roll(STATES[0], 6))
     assert sum(result.spectra.energy.true) == pytest.approx(np.mean(STATES**2))
@@ -38,7 +43,9 @@ def test_nan_ends_a_run_with_a_result(study, last):
 
 
 def test_a_model_that_overflows_blows_up():
-    result = ts.rollout(model=FixedOperator(lambda u: 1e3 * u), truth=lambda u: u + 0, states=STATES)
+    result = ts.rollout(
+        model=FixedOperator(lambda u: 1e3 * u), truth=lambda u: u + 0, states=STATES
+    )
     assert result.summary == {"valid_steps": 0, "blew_up_at": 34}
 
 
@@ -59,7 +66,13 @@ def test_long_runs_are_thinned_evenly():
 def test_the_exponents_of_linear_operators():
     true, learned = np.exp(0.2 - 0.1 * K**2), np.exp(0.25 - 0.12 * K**2)
     result = ts.lyapunov(
-        model=model_of(learned), truth=multiplier(true), base=np.zeros(N), exponents=5, steps=150, spin_up=150, horizon=0.5
+        model=model_of(learned),
+        truth=multiplier(true),
+        base=np.zeros(N),
+        exponents=5,
+        steps=150,
+        spin_up=150,
+        horizon=0.5,
     )
     assert result.column("true") == pytest.approx([0.4, 0.2, 0.2, -0.4, -0.4], abs=1e-6)
     assert result.column("model") == pytest.approx([0.5, 0.26, 0.26, -0.46, -0.46], abs=1e-6)
@@ -70,7 +83,9 @@ def test_the_exponents_of_linear_operators():
 def test_the_kaplan_yorke_dimension_and_exponents_lost_in_rounding():
     rates = torch.tensor([0.3, 0.0, -0.2, -0.4, -50.0])
     model = FixedOperator(lambda u: u * rates.exp())
-    result = ts.lyapunov(model=model, truth=lambda u: u / 2, base=np.zeros(5), steps=100, spin_up=100)
+    result = ts.lyapunov(
+        model=model, truth=lambda u: u / 2, base=np.zeros(5), steps=100, spin_up=100
+    )
     assert result.summary == {"dimension_model": pytest.approx(3.25), "dimension_true": 0}
     assert np.isnan(result.column("model")).tolist() == [False] * 4 + [True]
 
@@ -80,7 +95,10 @@ def test_the_adjoint_of_linear_operators(kind):
     true, learned = SHIFT * np.exp(-0.01 * K**2), SHIFT * np.exp(-0.05 * K)
     model = FixedOperator(multiplier(learned, kind))
     result = ts.adjoint(model=model, truth=multiplier(true, kind), base=STATES[0], steps=20)
-    a, b = (np.array([multiplier(abs(f) ** (2 * s), "numpy")(STATES[0]) for s in STEPS[:20]]) for f in (learned, true))
+    a, b = (
+        np.array([multiplier(abs(f) ** (2 * s), "numpy")(STATES[0]) for s in STEPS[:20]])
+        for f in (learned, true)
+    )
     sizes = np.linalg.norm([a, b], axis=2)
     cosines = (a * b).sum(axis=1) / sizes.prod(axis=0)
     assert result.column("cosine") == pytest.approx(cosines, abs=1e-4)
@@ -88,7 +106,9 @@ def test_the_adjoint_of_linear_operators(kind):
     assert result.summary["useful_steps"] == np.cumprod(cosines >= 0.9).sum()
 
 
-@pytest.mark.parametrize("objective", [lambda u: (u[:4] ** 3).sum(), lambda u: np.sum(np.asarray(u)[:4] ** 3)])
+@pytest.mark.parametrize(
+    "objective", [lambda u: (u[:4] ** 3).sum(), lambda u: np.sum(np.asarray(u)[:4] ** 3)]
+)
 def test_the_adjoint_with_a_history_and_an_objective_is_autograd_s(objective):
     def truth(u):
         return torch.sin(u.roll(1)) + u / 3
@@ -100,8 +120,17 @@ def test_the_adjoint_with_a_history_and_an_objective_is_autograd_s(objective):
     frames, true = [first, truth(first)], truth(first)
     for _ in range(3):
         frames, true = [frames[1], model(frames)], truth(true)
-    a, b = (torch.autograd.grad((u[:4] ** 3).sum(), first, retain_graph=True)[0] for u in (frames[1], true))
-    result = ts.adjoint(model=FixedOperator(model, history=2), truth=truth, base=STATES[0], steps=3, objective=objective)
+    a, b = (
+        torch.autograd.grad((u[:4] ** 3).sum(), first, retain_graph=True)[0]
+        for u in (frames[1], true)
+    )
+    result = ts.adjoint(
+        model=FixedOperator(model, history=2),
+        truth=truth,
+        base=STATES[0],
+        steps=3,
+        objective=objective,
+    )
     assert result.rows[-1]["cosine"] == pytest.approx(float(a @ b / a.norm() / b.norm()))
     assert result.rows[-1]["norm_ratio"] == pytest.approx(float(a.norm() / b.norm()))
 
@@ -121,8 +150,12 @@ def test_every_study_runs_on_a_plane_with_channels_and_a_history():
 
     model = FixedOperator(lambda frames, nu: 1.01 * truth(frames[-1], nu), history=2)
     fields = {"model": model, "truth": truth, "states": states, "channels": 2, "eta": 0.1}
-    assert ts.rollout(steps=5, **fields).column("prediction_error") == pytest.approx(1.01 ** STEPS[:5] - 1)
-    assert ts.adjoint(steps=5, **fields).column("norm_ratio") == pytest.approx(1.01 ** (2 * STEPS[:5]))
+    assert ts.rollout(steps=5, **fields).column("prediction_error") == pytest.approx(
+        1.01 ** STEPS[:5] - 1
+    )
+    assert ts.adjoint(steps=5, **fields).column("norm_ratio") == pytest.approx(
+        1.01 ** (2 * STEPS[:5])
+    )
     assert ts.parameter_sensitivity(**fields).column("error") == pytest.approx([0.01], rel=1e-3)
     exponents = ts.lyapunov(exponents=2, steps=20, spin_up=120, **fields | {"states": states[:1]})
     assert exponents.column("model") == pytest.approx([np.log(1.01)] * 2, abs=1e-4)
@@ -143,7 +176,9 @@ def test_the_sensitivity_through_an_argument_and_through_a_prompt():
 
 def test_one_good_step_does_not_make_a_good_run():
     result = ts.rollout("burgers", steps=50)
-    assert result.column("prediction_error")[[0, -1]] == pytest.approx([0.003, 21.3], rel=0.02, abs=3e-3)
+    assert result.column("prediction_error")[[0, -1]] == pytest.approx(
+        [0.003, 21.3], rel=0.02, abs=3e-3
+    )
 
 
 @pytest.mark.parametrize(

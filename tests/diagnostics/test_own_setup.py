@@ -62,7 +62,10 @@ def test_evaluate_uses_the_model_s_range_and_then_shows_no_published_row():
     model = FixedOperator(shift, trained_range=(2.0, 4.0), n=N)
     table = ts.evaluate("advection", model=model, queries=2)
     assert table.distinct("eta") == [2, 2.5, 3, 3.5, 4]
-    assert (table.column("map_error").max() < 1e-9, table.distinct("published_map_error")) == (True, [None])
+    assert (table.column("map_error").max() < 1e-9, table.distinct("published_map_error")) == (
+        True,
+        [None],
+    )
     assert ts.evaluate("advection", prompts=1, queries=1).rows[0]["published_map_error"] == 0.069
 
 
@@ -130,7 +133,9 @@ def test_the_user_s_prompt_is_what_the_model_sees():
     def by_ratio(u, v, query):
         return query * (v[0] @ u[0]) / (u[0] @ u[0])
 
-    report = ts.audit(model=by_ratio, truth=lambda u: u / 2, base=STATES[0], prompt=(STATES, STATES / 4))
+    report = ts.audit(
+        model=by_ratio, truth=lambda u: u / 2, base=STATES[0], prompt=(STATES, STATES / 4)
+    )
     assert (report.request.demos, report.metrics.map_error) == (5, pytest.approx(0.5))
     drawn = ts.audit(model=by_ratio, truth=lambda u: u / 2, states=STATES)
     assert drawn.metrics.map_error < 1e-12
@@ -167,7 +172,10 @@ def test_two_lambdas_are_two_models():
     pair = [NOTHING, FixedOperator(lambda u: u / 2)]
     table = ts.compare_models("burgers", models=pair, values=[0.02])
     alone = [ts.audit("burgers", model=model).metrics.map_error for model in pair]
-    assert (table.distinct("model"), [*table.column("map_error")]) == (["lambda", "lambda 2"], alone)
+    assert (table.distinct("model"), [*table.column("map_error")]) == (
+        ["lambda", "lambda 2"],
+        alone,
+    )
 
 
 def test_wrapped_elliptic_weights_take_any_number_of_components():

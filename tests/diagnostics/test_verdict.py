@@ -25,7 +25,9 @@ def test_the_tangent_error_has_its_closed_form(rate):
     states = STATES + 0.3
     report = ts.audit(model=model_of(learned), truth=multiplier(true), states=states)
     weights = amplitudes(states, multiplier(true, "numpy")(states)) * np.where(K, np.sqrt(2), 1)
-    error, response, change = (np.linalg.norm(weights * f) for f in (learned - true, true, true - 1))
+    error, response, change = (
+        np.linalg.norm(weights * f) for f in (learned - true, true, true - 1)
+    )
     assert report.metrics.tangent_error == pytest.approx(error / min(response, change))
 
 
@@ -79,7 +81,9 @@ def test_growth_that_the_truth_has_too_is_not_false():
 
 def test_a_lost_mean_is_named_only_where_the_data_has_one():
     def found(states):
-        return codes(ts.audit(model=model_of(HEAT * (K > 0)), truth=multiplier(HEAT), states=states))
+        return codes(
+            ts.audit(model=model_of(HEAT * (K > 0)), truth=multiplier(HEAT), states=states)
+        )
 
     assert found(STATES) == ["operator_matches"]
     assert "mean_not_conserved" in found(STATES + 1)

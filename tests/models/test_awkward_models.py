@@ -15,7 +15,9 @@ STATE = 0.7 * np.sin(2 * np.pi * np.arange(N) / N)
 
 
 def network(*middle):
-    first, last = (nn.Conv1d(a, b, 5, padding=2, padding_mode="circular") for a, b in ((1, 16), (16, 1)))
+    first, last = (
+        nn.Conv1d(a, b, 5, padding=2, padding_mode="circular") for a, b in ((1, 16), (16, 1))
+    )
     return nn.Sequential(nn.Unflatten(0, (1, 1, N)), first, *middle, last, nn.Flatten(0))
 
 

@@ -58,3 +58,28 @@ def test_each_cautionary_lesson_shows_its_fault(lesson, code):
 def test_a_gpu_agrees_with_the_cpu_even_where_tf32_was_on(equation, tf32):
     cpu, gpu = (tangentscope.jacobians(equation, device=device)[0] for device in ("cpu", "cuda"))
     assert np.linalg.norm(gpu - cpu) < 1e-4 * np.linalg.norm(cpu)
+
+
+def test_the_chaotic_model_has_right_outputs_and_a_wrong_operator_and_the_audit_says_so():
+    table = tangentscope.evaluate("kuramoto_sivashinsky", prompts=1, queries=2)
+    assert table.column("prediction_error").mean() < 0.005 < 0.5 < table.column("map_error").mean()
+    codes = [finding.code for finding in tangentscope.audit("kuramoto_sivashinsky").findings]
+    assert (codes[0], "prediction_hides_error" in codes) == ("operator_wrong", True)
+
+
+def test_the_flow_model_is_accurate_and_reads_the_viscosity_from_its_prompt():
+    assert (
+        tangentscope.evaluate("navier_stokes", prompts=1, queries=1).column("map_error").mean()
+        < 0.05
+    )
+    fields = {"nu": 0.02, "base": "random", "values": [0, 1], "contexts": 1, "modes": 3}
+    implied = tangentscope.errors_over_corruption("navier_stokes", **fields).column("implied_eta")
+    assert implied == pytest.approx([0.02, 0.1], rel=0.1)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_flow_solver_on_a_gpu_agrees_with_the_cpu(tf32):
+    cpu, gpu = (
+        np.array(tangentscope.audit("navier_stokes", device=d).map.true) for d in ("cpu", "cuda")
+    )
+    assert np.linalg.norm(gpu - cpu) < 1e-4 * np.linalg.norm(cpu)

@@ -6,7 +6,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from tangentscope import CheckpointError, NotFoundError, get_equation, load_model, load_weights
+from tangentscope import CheckpointError, NotFoundError, load_model, load_weights
 from tangentscope.models import catalog
 from tangentscope.models.checkpoint import load_checkpoint, save_checkpoint
 from tangentscope.models.loading import MODELS_KEPT_LOADED, model_of

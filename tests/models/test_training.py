@@ -7,14 +7,14 @@ import torch
 
 import tangentscope
 from tangentscope.models.header import read_header
-from tangentscope.models.task import Task
+from tangentscope.models.task import TrainedTask
 from tangentscope.models.training.data import Pool
 from tangentscope.models.training.recipe import recipe_for
 from tangentscope.models.training.trainer import Trainer
 from tangentscope.solvers import fourier
 
 ADVECTION = tangentscope.get_equation("advection")
-TASK = Task.standard(ADVECTION, n=20, bandwidth=2)
+TASK = TrainedTask.standard(ADVECTION, n=20, bandwidth=2)
 SMALL = {"width": 16, "heads": 2, "hidden": 32, "blocks": 2}
 
 
@@ -47,7 +47,7 @@ def test_an_interrupted_run_ends_on_the_same_weights(tmp_path):
 def test_a_narrow_paper_model_learns(tmp_path, device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-    task = Task.standard(ADVECTION, n=16, bandwidth=1, trained_range=(0.9, 1.0))
+    task = TrainedTask.standard(ADVECTION, n=16, bandwidth=1, trained_range=(0.9, 1.0))
     changes = {"steps": 300, "rate": 5e-3, "warmup": 20, "demos": 1, "batch": 16}
     path, config = tmp_path / "paper.safetensors", SMALL | {"head": 8}
     list(trainer(path, device, "paper", task, config=config, **changes).run())

@@ -4,13 +4,13 @@ import pytest
 from bokeh.plotting import figure
 
 import tangentscope
+from tangentscope.diagnostics.studies.registry import STUDIES
 from tangentscope.plots import static
 from tangentscope.plots.audit_charts import audit_sheet, in_space
+from tangentscope.plots.documents import audit_html
 from tangentscope.plots.elements import element
 from tangentscope.plots.sheets import overlaid
-from tangentscope.plots.documents import audit_html
 from tangentscope.plots.study_charts import study_sheet
-from tangentscope.diagnostics.studies.registry import STUDIES
 
 
 def test_a_notebook_plot_has_outputs_down_and_inputs_across():
@@ -66,7 +66,10 @@ def test_overlaid_reports_share_their_truth_and_keep_their_names():
     gains = overlaid({"half": halved, "same": kept}).charts[0][0]
     curves = {series.name: series.y for series in gains.series}
     assert [*curves] == ["true cos", "true sin", "half cos", "half sin", "same cos", "same sin"]
-    assert (curves["half sin"], curves["same cos"]) == (pytest.approx([0.5] * 40), pytest.approx([1] * 40))
+    assert (curves["half sin"], curves["same cos"]) == (
+        pytest.approx([0.5] * 40),
+        pytest.approx([1] * 40),
+    )
     assert len(tangentscope.plot({"half": halved, "same": kept})) == 5
 
 

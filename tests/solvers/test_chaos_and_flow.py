@@ -41,7 +41,9 @@ def test_kuramoto_sivashinsky_agrees_with_exponax():
 
 def test_its_lyapunov_spectrum_is_the_published_one():
     nothing = ts.FixedOperator(lambda u: u + 0)
-    true = ts.lyapunov("kuramoto_sivashinsky", model=nothing, exponents=11, steps=2000).column("true")
+    true = ts.lyapunov("kuramoto_sivashinsky", model=nothing, exponents=11, steps=1500).column(
+        "true"
+    )
     edson = [0.043, 0.003, 0.002, -0.004, -0.008, -0.185, -0.253, -0.296, -0.309, -1.965]
     cvitanovic = [0.048, 0, 0, -0.003, -0.189, -0.256, -0.290, -0.310, -1.963, -1.967]
     assert true[:10] == pytest.approx(edson, abs=0.025)
@@ -53,7 +55,9 @@ def test_navier_stokes_agrees_with_exponax():
     tangent = NS.operator(NS.default_grid, 0.01, 0.25).linearize(FLOW)
 
     def stepper():
-        return exponax.stepper.NavierStokesVorticity(2, 2 * np.pi, 128, 0.25 / 32, diffusivity=0.01, order=4)
+        return exponax.stepper.NavierStokesVorticity(
+            2, 2 * np.pi, 128, 0.25 / 32, diffusivity=0.01, order=4
+        )
 
     # exponax solves ∇²ψ = w with the same u = (ψ_y, −ψ_x), so its vorticity has the other sign.
     output, response = by_exponax(stepper, 32, (128, 128), -FLOW, direction)

@@ -15,8 +15,15 @@ def register(monkeypatch):
     monkeypatch.setattr(registry, "_EQUATIONS", dict(registry._EQUATIONS))
 
     def register(parent, called="d", **parts):
-        parameter = ts.Parameter(name=called, meaning="", default=1e-3, trained=(1e-4, 1e-2), accepted=(0, 1))
-        usual = {"name": "own", "parameter": parameter, "horizon": 1.0, "base_states": {"zero": np.zeros_like}}
+        parameter = ts.Parameter(
+            name=called, meaning="", default=1e-3, trained=(1e-4, 1e-2), accepted=(0, 1)
+        )
+        usual = {
+            "name": "own",
+            "parameter": parameter,
+            "horizon": 1.0,
+            "base_states": {"zero": np.zeros_like},
+        }
         ts.register_equation(type("Own", (parent,), usual | parts)())
 
     return register

@@ -1,0 +1,90 @@
+"""Time and peak memory as test sets, runs and grids grow. Each case has a process of its own."""
+
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import torch
+
+import tangentscope as ts
+
+
+def diffusion(rate):
+    def step(u):
+        axes = range(u.ndim)
+        return u + rate * sum(u.roll(1, a) + u.roll(-1, a) - 2 * u for a in axes) - 0.05 * u**3
+
+    return step
+
+
+def test_set(count):
+    ts.audit("burgers", states=ts.random_states(count, count, 100))
+
+
+def rollout(steps):
+    ts.rollout("kuramoto_sivashinsky", steps=steps)
+
+
+def lyapunov(steps):
+    ts.lyapunov("kuramoto_sivashinsky", steps=steps)
+
+
+def adjoint(steps):
+    ts.adjoint("kuramoto_sivashinsky", steps=steps)
+
+
+def grid(shape, modes=None):
+    state = np.random.default_rng(0).standard_normal(shape) / 2
+    model = ts.FixedOperator(diffusion(0.11))
+    ts.audit(model=model, truth=diffusion(0.1), base=state, modes=modes, max_mode=modes)
+
+
+def _timed(case, warm, arguments):
+    torch.set_num_threads(1)
+    case(*warm)
+    start = time.perf_counter()
+    case(*arguments)
+    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+
+
+def measured(case, warm, *arguments):
+    """Seconds, and the peak of resident memory in MiB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_timed, case, warm, arguments).result()
+
+
+def run():
+    for what, case, size in (
+        ("states in a Burgers audit", test_set, 100),
+        ("steps of a rollout", rollout, 200),
+        ("steps of a Lyapunov study", lyapunov, 200),
+        ("steps of an adjoint study", adjoint, 200),
+    ):
+        (few, before), (many, after) = (measured(case, [3], n) for n in (size, 10 * size))
+        yield (
+            f"{10 * size:,} {what}, against {size}",
+            f"{many:.0f} s: {many / few:.1f}× the time; {after:.0f} MiB against {before:.0f}",
+            "11×, flat memory",
+            many / few <= 11 and after < 1.1 * before,
+        )
+    for shape, quarter in (
+        ((8192,), (2048,)),
+        ((256, 256), (128, 128)),
+        ((64, 64, 64), (40, 40, 41)),
+    ):
+        (whole, peak), (part, _) = (measured(grid, [(16,)], each) for each in (shape, quarter))
+        yield (
+            f"An audit on {' × '.join(map(str, shape))} points, against a quarter as many",
+            f"{whole:.1f} s: {whole / part:.1f}× the time; peak {peak / 2**10:.2f} GiB",
+            "far under 16×; under 3 GB",
+            whole / part < 8 and peak < 3e9 / 2**20,
+        )
+    few, many = (measured(grid, [(16,)], (256, 256), modes)[0] for modes in (6, 12))
+    yield (
+        "440 columns on 256 × 256 points, against 112",
+        f"{many / few:.1f}× the time",
+        "4× or less",
+        many <= 4 * few,
+    )

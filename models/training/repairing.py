@@ -1,0 +1,133 @@
+"""Fine-tuning one of our own in-context models, over its whole range of η."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...core.device import choose_device
+from ...errors import RequestError
+from ...solvers.registry import get_equation
+from ..card import ModelCard
+from ..header import Header
+from ..networks.network import Network
+from ..task import TrainedTask
+from .data import Pool
+from .fine_tuning import WEIGHT, Budget, OnProgress, keep_best, rate_share
+from .recipe import PRESETS, Recipe
+from .trainer import Trainer
+
+_RATES = {"muon": 1e-3, "adamw": 1e-4}
+_OPERATORS = (24, 2000)
+# The share of the training time that is added for solving the pool.
+_SOLVING = 0.25
+_VALIDATION_BATCHES = 6
+# The plain models have seed 0, and audits have streams of their own, so all these data are new.
+_SEED_OFFSET = 1000
+
+
+@dataclass(frozen=True)
+class Levers:
+    weight: float | None = None
+    rate: float | None = None
+    varied_states: bool = False
+    constrained: bool = False
+    compiled: bool = False
+    seed: int = 0
+
+
+def repair_network(
+    network: Network,
+    card: ModelCard,
+    budget: Budget,
+    levers: Levers,
+    device: str,
+    on_progress: OnProgress,
+) -> tuple[Network, Header]:
+    """A fine-tuned copy, and the header that records how it was made."""
+    if card.equation is None:
+        raise RequestError(
+            "a Flax file does not name its task; import it with `tangentscope models import`"
+        )
+    task = TrainedTask.model_validate(card.task_fields())
+    own = Recipe.model_validate(card.training.get("recipe") or PRESETS[card.architecture])
+    recipe = own.model_copy(
+        update={
+            "config": network.config.model_dump(),
+            "seed": _SEED_OFFSET + levers.seed,
+            "steps": budget.steps or 10**9,
+            "minutes": budget.minutes,
+            "weight_decay": 0.0,
+            "decay": "linear",
+            "corruption": 0.0,
+            "tangent_weight": 1.0,
+            "varied_pairs": 6 if levers.varied_states else 0,
+        }
+    )
+    # Pairs that nothing is trained on. They also show how large states are, and what they cost.
+    start = time.perf_counter()
+    held_out = Pool(
+        task,
+        recipe.model_copy(update={"operators": _OPERATORS[0], "seed": recipe.seed + 10**6}),
+        lambda _: None,
+    )
+    each = (time.perf_counter() - start) / _OPERATORS[0]
+    weight = (
+        WEIGHT * float(held_out.pairs[:, :, 1].std()) if levers.weight is None else levers.weight
+    )
+    if levers.constrained:
+        recipe.config.update(_constraints(card, task, held_out))
+
+    def trainer(**changes: Any) -> Trainer:
+        chosen = recipe.model_copy(update={"tangent_weight": weight} | changes)
+        return Trainer(
+            task, chosen, None, choose_device(device), compiled=levers.compiled, start=network
+        )
+
+    seconds = trainer().seconds_per_step() if budget.minutes else 1.0
+    steps = min(recipe.steps, 60 * (budget.minutes or np.inf) / seconds)
+    # A run of given steps must not depend on the clock.
+    operators = _SOLVING * steps * seconds / each if budget.minutes else steps / 2
+    run = trainer(
+        rate=levers.rate or _RATES[recipe.optimizer] * rate_share(steps),
+        warmup=max(1, round(min(steps / 20, 100))),
+        operators=int(np.clip(operators, *_OPERATORS)),
+    )
+    batches = [run.on_device(held_out.batch(index)) for index in range(_VALIDATION_BATCHES)]
+
+    def score() -> float:
+        with torch.no_grad():
+            errors = np.array(
+                [[float(part) for part in run.network.errors(batch)] for batch in batches]
+            )
+        return float(errors.mean(axis=0) @ [1, weight])
+
+    def shares() -> Iterator[float]:
+        for _ in run.run():
+            yield run.done
+
+    _, kept = keep_best([run.network], shares(), score, on_progress)
+    run.history = {
+        "kept_step": kept,
+        "repaired": {"name": card.name, "sha256": card.sha256, "training": card.training},
+    }
+    return run.network.eval().requires_grad_(False), run.describe()
+
+
+def _constraints(card: ModelCard, task: TrainedTask, pool: Pool) -> dict[str, bool]:
+    """Those that the solver's own pairs obey."""
+    if card.architecture != "compact":
+        raise RequestError("only the compact architecture can be constrained")
+    equation, zero = get_equation(task.equation), np.zeros((1, *task.grid.shape))
+    at_zero = equation.operator(task.grid, equation.parameter.default, task.horizon)(zero)
+    u, v = pool.pairs[:, :, 0], pool.pairs[:, :, 1]
+    drift = (v - u).reshape(-1, task.grid.size).mean(axis=1)
+    # Sampling a front on the grid moves its mean a little, even where the equation keeps it.
+    keeps_mean = np.median(np.abs(drift)) < 1e-5 * u.std()
+    return {
+        "keeps_zero": bool(np.abs(at_zero).max() < 1e-9 * u.std()),
+        "keeps_mean": bool(keeps_mean),
+    }

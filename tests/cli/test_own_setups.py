@@ -1,0 +1,79 @@
+import csv
+import json
+
+import h5py
+import numpy as np
+import pytest
+import safetensors.torch
+from linear import smooth_states
+
+import tangentscope
+from tangentscope.models.header import read_header
+
+OWN = "--model lossy=own_code:make --truth own_code:solver --states test.h5 --frame 1"
+
+
+@pytest.fixture(autouse=True)
+def _test_set(tmp_path):
+    with h5py.File(tmp_path / "test.h5", "w") as file:
+        file["u"] = smooth_states(12, 8, 12, top=2).reshape(3, 2, 2, 8, 12)
+
+
+def test_an_audit_of_a_test_set_against_an_own_solver(run, tmp_path):
+    reply = json.loads(run(f"audit --length 2,3 {OWN} --json")[1])
+    assert (len(reply["per_state"]), reply["request"]["length"]) == (3, [2, 3])
+    assert run(f"audit {OWN} --fail-over tangent_error=0.05 --fail-over excess_growth=0")[0] == 0
+    code, _, err = run(f"audit {OWN} --fail-over tangent_error=0.01 --html a.html")
+    assert (code, "Gate failed: tangent_error" in err) == (1, True)
+    assert "Error by channel" in (tmp_path / "a.html").read_text()
+    assert "set frame to one of 0 to 1" in run(f"audit {OWN.removesuffix('--frame 1')}")[2]
+
+
+def test_a_rollout_s_table_gates_and_report(run, tmp_path):
+    code, out, _ = run(
+        f"rollout {OWN} --steps 20 --fail-under valid_steps=17 --fail-under blew_up_at=9 --html r.html"
+    )
+    errors = [float(row["prediction_error"]) for row in csv.DictReader(out.splitlines())]
+    assert (code, errors) == (0, pytest.approx(1 - 0.98 ** np.arange(1, 21)))
+    assert "for 17 steps" in (tmp_path / "r.html").read_text()
+    assert run(f"rollout {OWN} --steps 20 --fail-under valid_steps=18")[0] == 1
+    assert run(f"rollout {OWN} --steps 20 --fail-over prediction_error=0.3")[0] == 1
+    assert run(f"rollout {OWN} --fail-over cosine=1")[0] == 2
+
+
+def test_the_other_studies_have_commands(run):
+    assert run("lyapunov burgers --steps 5 --exponents 3 --fail-over dimension_true=3")[0] == 0
+    assert run("parameter-sensitivity burgers --c 0.03 --fail-over error=0.1")[0] == 0
+    rows = json.loads(run(f"adjoint {OWN} --steps 2 --objective own_code:total --json")[1])["rows"]
+    assert [row["norm_ratio"] for row in rows] == pytest.approx([0.98, 0.98**2])
+
+
+def test_repair_writes_a_checkpoint_that_says_how_it_was_made(run, home):
+    code, out, _ = run("repair kuramoto_sivashinsky --name mine --steps 30 --states 2")
+    training = read_header(home / "models" / "mine.safetensors").training
+    assert (code, "Tangent error:" in out, training["steps_done"]) == (0, True, 30)
+    assert training["repaired"]["sha256"] == tangentscope.audit("kuramoto_sivashinsky").model.sha256
+    assert training["recipe"]["tangent_weight"] > 0
+    assert "After" in (home / "models" / "mine.html").read_text()
+    errors = [
+        tangentscope.audit("kuramoto_sivashinsky", model=m).metrics.map_error
+        for m in ("mine", None)
+    ]
+    assert errors[0] < errors[1]
+
+
+def test_repair_of_a_model_in_code_writes_its_state_dict(run, tmp_path):
+    np.save(tmp_path / "train.npy", tangentscope.random_states(0, 20, 16, bandwidth=3))
+    own = "repair --model net=own_code:trainable --truth own_code:halve --states train.npy --steps 600"
+    assert "--out" in run(own)[2]
+    assert run(f"{own} --out fixed.safetensors")[0] == 0
+    weight = safetensors.torch.load_file(tmp_path / "fixed.safetensors")["weight"]
+    assert weight.numpy() == pytest.approx(np.eye(16) / 2, abs=0.02)
+
+
+def test_training_with_a_tangent_weight_from_the_start(run, home):
+    assert (
+        run("train advection --tangent-weight 1 --steps 3 --operators 4 --no-compile --name t")[0]
+        == 0
+    )
+    assert read_header(home / "models" / "t.safetensors").training["recipe"]["tangent_weight"] == 1

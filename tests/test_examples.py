@@ -1,0 +1,67 @@
+"""Each example, run small."""
+
+import ast
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scripts import python
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def scalars(out):
+    return ast.literal_eval(re.search(r"^\{'tangent_error.*", out, re.M)[0])
+
+
+def test_the_tangent_error_is_logged_beside_the_loss(tmp_path):
+    out = python(EXAMPLES / "own_solver.py", "--steps", 300, cwd=tmp_path)
+    logged = EventAccumulator(str(tmp_path / "runs")).Reload()
+    errors = [event.value for event in logged.Scalars("audit/tangent_error")]
+    assert (len(logged.Scalars("loss")), len(errors)) == (300, 5)
+    assert errors[-1] < errors[0] / 2
+    assert f"tangent error is {errors[-1]:.1%}" in out
+
+
+def test_the_equation_example_as_a_script_and_as_a_plugin(tmp_path):
+    out = python(EXAMPLES / "new_equation.py", "--steps", 20, cwd=tmp_path)
+    assert float(re.search(r"closed form by (\S+)", out)[1]) < 1e-6
+    command = ("-m", "tangentscope", "audit", "fisher", "--plugin", "new_equation")
+    assert "on fisher" in python(*command, cwd=EXAMPLES)
+
+
+def test_the_numpy_example_finds_the_upwind_scheme_s_diffusion(tmp_path):
+    out = python(EXAMPLES / "numpy_black_box.py", cwd=tmp_path)
+    k, courant = np.arange(1, 17), 0.8 * 0.5 / 200 * 128
+    gains = np.abs(1 - courant * (1 - np.exp(-2j * np.pi * k / 128))) ** 200
+    expected = np.linalg.norm((1 - gains) / k) / np.linalg.norm(1 / k)
+    assert f"Gains are {expected:.1%} off" in out
+    assert "finite_differences" in out
+
+
+def test_the_fno_example_learns_and_is_audited_by_autograd(tmp_path, needs_neuralop):
+    out = python(EXAMPLES / "fno_burgers.py", "--steps", 200, cwd=tmp_path)
+    rows = {
+        tuple(r[:2]): np.array(r[2:], float)
+        for r in re.findall(r"(\w+) +(\w+) +([\d.]+)% +([\d.]+)%", out)
+    }
+    assert rows["burgers", "smooth"] == pytest.approx([0.41, 0.16], abs=0.011)
+    map_error, prediction_error = rows["fno", "smooth"]
+    assert prediction_error < map_error < 30  # a model that does nothing is over 400% off
+    assert "batched_reverse" in out
+
+
+def test_the_2d_fno_against_a_jax_solver(tmp_path, needs_neuralop):
+    out = python(EXAMPLES / "fno_2d.py", "--steps", 100, "--states", 1, cwd=tmp_path)
+    assert "differentiated by jax_autodiff" in out
+    assert scalars(out)["prediction_error"] < scalars(out)["tangent_error"] < 1
+    assert (tmp_path / "fno_2d.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_two_channels_with_a_history_between_walls(tmp_path):
+    out = python(EXAMPLES / "walls_and_history.py", "--steps", 200, "--states", 1, cwd=tmp_path)
+    found = scalars(out)
+    assert (found["tangent_error"] < 0.6, "phase_error" in found) == (True, False)
+    assert np.shape(ast.literal_eval(re.search(r"channel to channel: (.*)", out)[1])) == (2, 2)
