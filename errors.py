@@ -43,7 +43,7 @@ class CheckpointError(TangentscopeError, ValueError):
 
 
 class ModelError(TangentscopeError):
-    """A model or a user's solver cannot be called or differentiated so as to give a true picture."""
+    """A model or a user's solver cannot be called, differentiated or trained as it is."""
 
 
 class NotFiniteError(ModelError):

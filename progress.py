@@ -14,7 +14,7 @@ messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 def progress(
     label: str, instead: Callable[[int, int], None] | None = None
 ) -> Iterator[Callable[..., None]]:
-    """A bar in a terminal, and a line every tenth of the way in a log, unless the caller listens."""
+    """A bar in a terminal, or a line every tenth of the way in a log, unless `instead` listens."""
     if instead:
         yield instead
         return

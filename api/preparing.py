@@ -49,7 +49,7 @@ def chosen_model(model: Any, equation: str | None, device: str) -> Model:
 
 def on_its_grid(request: AuditRequest, model: Model, truth: Model | None) -> ResolvedRequest:
     """A model that runs only on the equation's own grid gets the states resampled to it."""
-    cards = model.card, truth and truth.card
+    cards = model.card, truth.card if truth else None
     resolved = request.resolve(*cards)
     if request.equation and not (request.n or model.card.n or truth):
         usual = get_equation(request.equation).default_grid.shape

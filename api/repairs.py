@@ -202,16 +202,18 @@ def _repair_theirs(
         values = _real(states)  # a batch for an FNO has an axis for its one channel
         states = values[:, 0] if values.ndim > 2 and values.shape[1] == 1 else values
     setup = setup_of(given | {"model": _as_operator(copied, None), "states": states})
-    if (count := len(setup.sample)) < 3:
+    if (count := len(sample := setup.sample)) < 3:
         raise RequestError(f"repair holds states out, so it needs 3 or more; got {count}")
     rng, held = np.random.default_rng(levers.seed), int(np.clip(count // 10, 1, _AUDITED_STATES))
     audited, checked, trained = np.split(rng.permutation(count), [held, 2 * held])
 
     def stack(indices: Any) -> np.ndarray:
-        return np.array([setup.sample[index] for index in indices])
+        return np.array([sample[index] for index in indices])
 
     def audited_copy() -> Report:
-        return audit(**given | {"model": operator, "states": stack(audited), "endpoint": False})
+        return audit(
+            **given | dict[str, Any](model=operator, states=stack(audited), endpoint=False)
+        )
 
     operator = _as_operator(copied, stack(audited))
     before, request = audited_copy(), setup.request
@@ -237,7 +239,7 @@ def _repair_theirs(
         outputs, tangents = loss.errors(
             copied,
             stack(indices),
-            prompt=prompt and (prompt.u, prompt.v),
+            prompt=(prompt.u, prompt.v) if prompt else None,
             draw=lambda: _direction(setup, rng),
         )
         return outputs + weight * tangents
@@ -253,7 +255,12 @@ def _repair_theirs(
         taken, kept = keep_best(modules, run, score, on_progress)
     for module in modules:
         module.zero_grad()
-    record = {"steps_done": taken, "kept_step": kept, "tangent_weight": weight, "seed": levers.seed}
+    record: dict[str, Any] = {
+        "steps_done": taken,
+        "kept_step": kept,
+        "tangent_weight": weight,
+        "seed": levers.seed,
+    }
     record |= {"truth": request.reference, "states": len(trained), "audited": audited.tolist()}
     if prompts or setup.model.card.takes_eta:
         record["caveats"] = [

@@ -57,7 +57,9 @@ def study(
     if equation and not first.card.n and (fixed.base is not None or fixed.states is not None):
         changes["n"] = on_its_grid(fixed, first, truth).n if not models else fixed.n
     request = StudyRequest.parse(dict(request) | changes)
-    plan = Plan(request, lambda name: by_name.get(name or "", first).card, truth and truth.card)
+    plan = Plan(
+        request, lambda name: by_name.get(name or "", first).card, truth.card if truth else None
+    )
     readings, done = [], 0
     for step in plan.steps:
         gradient = objective_of(objective, step.request.grid) if objective else None

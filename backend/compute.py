@@ -42,7 +42,9 @@ class Computer:
         name = request.model or request.equation or ""
         model = self.models.get(name) or model_of(catalog.find(name, self.models), self.device)
         truth = find_truth(request.truth, self.truths)
-        return Setup(request.resolve(model.card, truth and truth.card), model, truth, self.device)
+        return Setup(
+            request.resolve(model.card, truth.card if truth else None), model, truth, self.device
+        )
 
     def answer(self, header: Any, body: bytes) -> Message:
         """The header has the hashes of the weights that were really used."""

@@ -49,7 +49,8 @@ class Work(BaseModel):
 
     def key(self, hashes: Sequence[str]) -> str:
         """Covers all that the result depends on. `hashes` are the model's and a user's truth's."""
-        code = self.equation and _source_digest(type(get_equation(self.equation)))
+        kind: type = type(self.equation and get_equation(self.equation))
+        code = self.equation and _source_digest(kind)
         parts = [
             self.kind,
             self.payload,

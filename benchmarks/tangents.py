@@ -1,4 +1,4 @@
-"""Our chaotic and 2-D solvers' tangents, against exponax at its cheapest setting that is as accurate."""
+"""Our chaotic and 2-D tangents, against exponax at its cheapest setting that is as accurate."""
 
 from functools import partial
 from itertools import product

@@ -29,7 +29,8 @@ SURROGATES = {
     "MLP, good": (mlp, 4000, 4000, 0),
     "MLP, overfitted": (mlp, 100, 1500, 0),
 }
-METRICS = ("tangent_error", "prediction_error", "map_error", "gain_error", "excess_growth")
+METRICS = ("tangent_error", "compounded_error", "prediction_error", "map_error", "gain_error")
+METRICS += ("excess_growth",)
 
 
 def pairs(name, count, seed):
@@ -67,11 +68,13 @@ def measure():
 def correlations(table):
     for metric in METRICS:
         groups = [table, *(table[table.equation == name] for name in SETUPS)]
+        groups.append(stable := table[table.excess_growth <= 0.009])
         every, *each = (part[metric].corr(part.after_20, method="spearman") for part in groups)
-        judged = metric == "tangent_error"
+        judged = metric in METRICS[:2]
         yield (
             f"Rank correlation of `{metric}` with the error after {STEPS} steps",
-            f"{every:.2f} over all {len(table)}; {each[0]:.2f} and {each[1]:.2f} by equation",
+            f"{every:.2f} over all {len(table)}; {each[0]:.2f} and {each[1]:.2f} by equation; "
+            f"{each[2]:.2f} over the {len(stable)} without false growth",
             f"{TARGET}" if judged else "",
             every >= TARGET if judged else None,
         )

@@ -1,7 +1,7 @@
 """The command's entry point."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
@@ -24,7 +24,7 @@ BAD_INPUT = 2
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (serve, worker, train, evaluate, reproduce):
     app.command()(command)
-_WITH_FIELDS = {"audit": audit, "repair": repair, "study": study} | {
+_WITH_FIELDS: dict[str, Any] = {"audit": audit, "repair": repair, "study": study} | {
     name: command_for(name) for name in OWN_COMMANDS
 }
 for name, with_fields in _WITH_FIELDS.items():

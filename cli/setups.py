@@ -24,7 +24,7 @@ def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[s
     if equation and equation.startswith(
         "-"
     ):  # with no equation, the first further option lands here
-        equation, extra = None, [equation, *extra]
+        extra, equation = [equation, *extra], None
     options.import_plugins(given.pop("plugin", None) or [])
     fields = options.further_fields(extra) | {k: v for k, v in given.items() if v is not None}
     fields |= {"equation": equation, "device": fields.get("device", "auto")}

@@ -62,7 +62,7 @@ class Session:
     @property
     def card(self) -> ModelCard | None:
         fields = self.selection.fields
-        return self.cards.get(fields.get("model", fields.get("equation")))
+        return self.cards.get(fields.get("model", fields.get("equation", "")))
 
     @property
     def truth(self) -> ModelCard | None:
@@ -74,7 +74,7 @@ class Session:
         fields, card = self.selection.fields, self.card
         if not self._grid or self._grid[0] != (fields, card):
             usual = (self.equation or Equation).default_grid
-            grid = Grid((card and card.n) or usual.shape, channels=card and card.channels)
+            grid = Grid((card and card.n) or usual.shape, channels=card.channels if card else None)
             with suppress(TangentscopeError):
                 sized = {name: value for name, value in fields.items() if name not in MODE_FIELDS}
                 grid = (

@@ -1,4 +1,4 @@
-"""Findings about the audit itself: how sure its numbers are, and whether it is fair to the model."""
+"""Findings about the audit itself: how sure its numbers are, and whether it is fair."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -103,8 +103,8 @@ def of_setting(report: Report, card: ModelCard) -> Iterator[Finding]:
     state, basis = np.array(report.base, dtype=float), Basis.on(request.grid)
     # The mean and size of the training states are known only for our own recipes.
     if equation and card.source != "code":
-        eta = equation.parameter.default
-        typical = equation.typical_states(request.grid, eta, card.bandwidth).std()
+        usual = equation.parameter.default
+        typical = equation.typical_states(request.grid, usual, card.bandwidth).std()
         yield from _size(state, float(typical))
     energy = basis.coefficients(state[None])[0] ** 2
     beyond = energy[basis.shells > card.bandwidth].sum()

@@ -19,6 +19,7 @@ from .spectral import Blocks, Columns, relative_error
 # Up to this many values in a state, every column is pushed and every eigenvalue computed.
 _DENSE, _DENSE_FOR_ONE_LINE = 512, 1024
 RANDOM_DIRECTIONS = 16
+COMPOUNDED_STEPS = 20
 _BATCH_VALUES = 2**21
 
 
@@ -35,6 +36,7 @@ class Probes:
             basis,
             setup.spectrum.amplitudes / setup.spectrum.amplitudes.max(),
         )
+        self.steps_in_time = request.horizon > 0
         top = int(basis.shells.max())  # a pod basis ends at the rank of the states
         self.mapped, self.plotted, self.charted = (
             Columns(basis, min(radius, top))
@@ -133,11 +135,32 @@ class Comparison:
         return value, value * float(deviations.std(ddof=1)) / (2 * np.sqrt(len(deviations)))
 
     @cached_property
-    def radius(self) -> Radius:
+    def _fed_back(self) -> Tangent:
+        """The model's step as a map from what it reads to what it reads next."""
         lead = self.truth.lead
-        step = SlidingTangent(lead.to_model.output, self.step) if lead.frames else self.step
-        small = self.probes.dense and step.output.size <= _DENSE_FOR_ONE_LINE
-        return spectral_radius(step, dense=small)
+        return SlidingTangent(lead.to_model.output, self.step) if lead.frames else self.step
+
+    @cached_property
+    def radius(self) -> Radius:
+        small = self.probes.dense and self._fed_back.output.size <= _DENSE_FOR_ONE_LINE
+        return spectral_radius(self._fed_back, dense=small)
+
+    @property
+    def compounded_error(self) -> float:
+        """The error after many steps, if each repeated this one's error and had its tangent."""
+        true, frames = self.truth.step.output, self.truth.lead.frames
+        if not self.probes.steps_in_time:
+            return np.nan
+        each = np.zeros((1, *self._fed_back.input_shape))
+        (each[0, -1] if frames else each[0])[:] = self.step.output - true
+        total = each
+        for _ in range(COMPOUNDED_STEPS - 1):
+            size = np.abs(total).max() or 1.0  # a float32 model would overflow
+            total = size * self._fed_back.push(total / size) + each
+        with np.errstate(over="ignore"):
+            return float(
+                ratio(np.linalg.norm(total[0, -1] if frames else total), np.linalg.norm(true))
+            )
 
     @property
     def excess_growth(self) -> tuple[float, float]:
@@ -165,6 +188,7 @@ class Comparison:
         mapped = self.probes.mapped
         return self.errors() | {
             "excess_growth": self.excess_growth[0],
+            "compounded_error": self.compounded_error,
             "gain_error": relative_error(
                 *(self.sizes[s][mapped.indices] for s in ("model", "true"))
             ),
@@ -192,7 +216,10 @@ class Comparison:
         kept = np.eye(len(constant), probes.count) * probes.weights[: probes.count]
         # A channel counts only if the truth conserves its mean.
         conserved = norms(means[1] - kept) < 1e-3 * self._scale[0]
+        output, before = self.truth.step.output, self.truth.lead.to_truth.output
+        moved = min(np.linalg.norm(output), np.linalg.norm(output - before))
         return {
+            "prediction": ratio(np.linalg.norm(self.step.output - output), moved),
             "gain": part(np.array(probes.weighted(gap)[0])),
             "phase": part(turned * 2 * np.sin(blocks.angle / 2)),
             "angle": ratio(

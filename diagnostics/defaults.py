@@ -1,4 +1,4 @@
-"""What a request leaves out, from the model, the truth and the equation, and what it may not ask."""
+"""The defaults of a request, from the model, the truth and the equation, and its limits."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +45,9 @@ def resolved_fields(request: "AuditRequest", card: ModelCard, truth: ModelCard |
     asked = {name: value for name, value in request.__dict__.items() if value is not None}
     declared = {name: _declared(name, asked, card, truth) for name in _SETUP_FIELDS}
     grid, count = _grid(request, declared, equation)
-    fields = dict.fromkeys(request.__dict__) | defaults(equation, card, grid, request.basis, count)
+    fields: Fields = dict.fromkeys(request.__dict__) | defaults(
+        equation, card, grid, request.basis, count
+    )
     fields |= {"base_seed": request.seed} | asked | _options(request, card, equation)
     if request.states is not None:
         fields["base"] = None
@@ -252,6 +254,8 @@ def _check_modes(fields: Fields, grid: Grid, count: int) -> None:
         if fields[name] > (highest := _highest(grid, basis, count)):
             where = f"for {count} states" if basis == "pod" else f"on {_shown(grid.shape)} points"
             raise RequestError(f"{name} must be from 1 to {highest} {where}, got {fields[name]}")
+        if basis == "sine" and fields[name] ** 2 < grid.dimensions:
+            raise RequestError(f"{name} must be 2 or more: no product of sines has |k| = 1")
         if name != "bandwidth" and (columns := _columns(grid, basis, fields[name])) > MAX_COLUMNS:
             raise RequestError(
                 f"{name} = {fields[name]} means about {columns:,} columns; the limit is "
@@ -269,5 +273,5 @@ def _columns(grid: Grid, basis: str, radius: int) -> int:
     """The volume of the ball of wave vectors, or of its positive part between walls."""
     if basis == "pod":
         return radius
-    volume = (2, np.pi, 4 * np.pi / 3)[grid.dimensions - 1] * radius**grid.dimensions
+    volume: float = (2, np.pi, 4 * np.pi / 3)[grid.dimensions - 1] * radius**grid.dimensions
     return round((grid.channels or 1) * volume / (1 if basis == "fourier" else 2**grid.dimensions))

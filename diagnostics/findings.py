@@ -81,7 +81,8 @@ def _causes(report: Report, causes: Tree) -> Iterator[Finding]:
         )
         yield finding("mean_not_conserved", text)
     prediction = report.metrics.prediction_error
-    if prediction is not None and prediction < GOOD and error > max(2 * GOOD, 5 * prediction):
+    # Both on the tangent error's scale, or every model of a short step would get this.
+    if causes["prediction"] < GOOD and error > max(2 * GOOD, 5 * causes["prediction"]):
         text = (
             f"The prediction is only {percent(prediction)} off, which hides the operator's error; "
             "`repair` trains on the true tangents."

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -67,7 +68,8 @@ def _misfit(inputs: States, model: States, true: States) -> Array:
 def _repeats(setup: Setup, model: Operator, state: Array, allowed: float) -> Candidates:
     """A user's solver cannot be rescaled, but one of the two may take several of the other's."""
     for repeated, single in ((setup.truth, model), (model, setup.truth)):
-        target, states, misfits = single(state[None]), state[None], []
+        target, states = single(state[None]), state[None]
+        misfits: list[Any] = []
         with suppress(TangentscopeError), np.errstate(all="ignore"):
             while len(misfits) < _MAX_REPEATS and np.isfinite(states := repeated(states)).all():
                 misfits.append(np.linalg.norm(_misfit(state[None], states, target)))

@@ -88,6 +88,7 @@ class Metrics(Section):
         description="The tangent's error, weighted by the data's spectrum"
     )
     excess_growth: Number = Field(description="ρ(model) / max(ρ(true), 1) − 1")
+    compounded_error: Number = Field(description="A linear forecast of the error after 20 steps")
     prediction_error: Number
     gain_error: Number
     map_error: Number

@@ -169,7 +169,7 @@ class Setup:
     def _made_states(self) -> States:
         request = self.request
         if self.equation and request.base in self.equation.base_states:
-            return self.equation.named_state(request.base, self.grid, request.eta)[None]
+            return self.equation.named_state(str(request.base), self.grid, request.eta)[None]
         return self._draw(Stream.QUERIES.seeded(request.base_seed), request.states or 1)
 
     def _draw(self, rng: np.random.Generator, count: int, *, like_data: bool = False) -> States:
@@ -184,7 +184,7 @@ class Setup:
             basis = Basis.on(self.grid, "fourier" if request.basis == "pod" else request.basis)
             states = DataSpectrum.smooth(basis, request.bandwidth).draw(rng, count)
         self.assumptions += [note] * (note not in self.assumptions)
-        return states
+        return np.asarray(states)
 
 
 def prompts_differ(request: ResolvedRequest, uses_prompt: bool) -> bool:

@@ -50,6 +50,8 @@ def further_figures(report: Report) -> dict[str, str]:
 
     metrics, stability, unsure = report.metrics, report.stability, report.uncertainty
     figures = {
+        "Compounded error, 20 steps": metrics.compounded_error
+        and percent(metrics.compounded_error),
         "Gain error": percent(metrics.gain_error),
         "Phase error": None if metrics.phase_error is None else f"{metrics.phase_error:.2g} rad",
         "Coupling, model / true": both(metrics.off_block, ".1%"),

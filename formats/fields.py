@@ -65,7 +65,8 @@ def read_fields(
         raise StateError(f"{chosen.label}: {error}") from None
     what = f"{count:,} state{'s' * (count > 1)} of shape {shape}"
     note = f"Read {what} from variable {chosen.label}, with the axes ({layout}) evenly spaced."
-    values, dropped = np.array(values, dtype=float).reshape(-1, *shape), []
+    values = np.array(values, dtype=float).reshape(-1, *shape)
+    dropped: list[str] = []
     if endpoint:  # otherwise the audit decides, which knows whether the domain is periodic
         values, dropped = without_repeats(values, dimensions, endpoint)
     return BaseState(values if stack else values[0], (note, *taken, *chosen.notes, *dropped))

@@ -76,7 +76,7 @@ def evaluate_formula(text: str, dimensions: int = 1) -> BaseState:
         point = int(np.argmin(np.isfinite(values)))
         where = ", ".join(f"{name} = {axis.flat[point]:g}" for name, axis in mesh.items())
         raise StateError(
-            f"the formula gives {values.flat[point]} at {where}; it must be finite and real on [0, 1)"
+            f"the formula gives {values.flat[point]} at {where}; it must be finite and real"
         )
     note = f"Sampled the formula on {' × '.join([str(points)] * dimensions)} points of [0, 1)."
     if dimensions > 1:

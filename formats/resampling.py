@@ -32,7 +32,7 @@ def resampled(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     values = values / peak
     for axis, size in enumerate(shape, -len(shape)):
         values = resample(values.swapaxes(axis, -1), size).swapaxes(axis, -1)
-    return peak * values
+    return np.asarray(peak * values)
 
 
 def resampling_note(values: np.ndarray, shape: tuple[int, ...]) -> str:

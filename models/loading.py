@@ -98,7 +98,8 @@ def external_model(model: Any, name: str | None = None, device: str = "auto") ->
     if isinstance(network, Network) and network.origin and not isinstance(model, FixedOperator):
         card = network.origin[0]  # a loaded checkpoint knows its task
         said = model.declared.model_dump(exclude_defaults=True) if model is not network else {}
-        model = ContextModel(network, **card.task_fields() | {"max_demos": card.max_demos} | said)
+        known: dict[str, Any] = card.task_fields() | {"max_demos": card.max_demos} | said
+        model = ContextModel(network, **known)
     return ExternalModel(model, name, device=device)
 
 

@@ -38,8 +38,8 @@ class Prompt:
         clean = self.u if on_inputs else self.v
         noise = Stream.NOISE.seeded(seed).standard_normal(clean.shape)
         noisy = clean + (noise.T * level * norms(clean) / np.sqrt(clean[0].size)).T
-        seen = (noisy, self.v) if on_inputs else (self.u, noisy)
-        return Prompt(*seen, self.u, self.v)
+        u, v = (noisy, self.v) if on_inputs else (self.u, noisy)
+        return Prompt(u, v, self.u, self.v)
 
 
 NO_PROMPT = Prompt.of(np.empty((0, 0)), np.empty((0, 0)))

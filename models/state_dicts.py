@@ -60,7 +60,7 @@ def load_weights(
 def _flattened(
     tree: Mapping[Any, Any], wanted: Mapping[str, str], path: str = ""
 ) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for key, value in tree.items():
         name = _WRAPPERS.sub("", f"{path}{key}")
         if isinstance(value, Mapping) and not (key in wanted or name.endswith("_extra_state")):

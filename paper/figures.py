@@ -40,7 +40,7 @@ def _over_eta(lab: Experiments, role: str, table: Table, error: str, by: str = "
 
 
 def _at(report: Report) -> str:
-    return f"{Experiments.equation(report.request.equation).parameter.name} = {report.request.eta}"
+    return f"{Experiments.equation(report.request.reference).parameter.name} = {report.request.eta}"
 
 
 def errors(role: str, lab: Experiments) -> Sheet:

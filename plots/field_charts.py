@@ -80,23 +80,14 @@ def plane(report: Report, channel: int) -> list[Chart]:
         return np.asarray(np.sqrt(squares / np.where(counts, counts, np.nan)))
 
     model, true, error = map(laid_out, (columns.gain.model, columns.gain.true, columns.error))
-    extent = (first - 0.5, radius + 0.5) * 2
+    extent, top = (first - 0.5, radius + 0.5) * 2, largest(model, true)
+    gains = min(np.nanmin([model, true], initial=top), 0.99 * top), top
     return [
-        Picture(title, "k_x", "k_y", values, extent, (0, limit), caption)
-        for title, values, limit, caption in (
-            ("Model's gain", model, largest(model, true), "How much each wave is amplified."),
-            (
-                "True gain",
-                true,
-                largest(model, true),
-                "The same for the truth, in the same colours.",
-            ),
-            (
-                "Error by wave",
-                error,
-                largest(error),
-                "The size of the difference of the responses.",
-            ),
+        Picture(title, "k_x", "k_y", values, extent, limits, caption)
+        for title, values, limits, caption in (
+            ("Model's gain", model, gains, "How much each wave is amplified."),
+            ("True gain", true, gains, "The same for the truth, in the same colours."),
+            ("Error by wave", error, (0, largest(error)), "How far apart the two responses are."),
         )
     ]
 

@@ -29,7 +29,7 @@ def figure_of(result: Report | StudyResult, *, log_gains: bool = False) -> "Figu
 
 
 def overlaid(results: Mapping[str, Report | StudyResult], *, log_gains: bool = False) -> Sheet:
-    """A colour for each result. A curve that all of them share, such as the truth, is drawn once."""
+    """A colour for each result. A curve that all share, such as the truth, is drawn once."""
     by_title: dict[str, dict[str, Curves]] = {}
     for name, result in results.items():
         if isinstance(result, Report):

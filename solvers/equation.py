@@ -61,7 +61,7 @@ class Parameter:
         return low + (high - low) * fractions
 
     def around(self, low: float, high: float, fractions: Array) -> Array:
-        """Like `between`, for fractions past 0 and 1, without leaving the values that make sense."""
+        """Like `between`, for fractions past 0 and 1, kept to the values that make sense."""
         least, most = self.explored or self.accepted
         if low < least or high > most:  # a range in the user's own units
             least, most = low - abs(low) * 0.75, high + abs(high) * 3

@@ -134,7 +134,7 @@ class Linearised:
 
     def transposed(self, directions: States) -> States:
         """The push is linear, so its backward pass is its transpose."""
-        pulled = []
+        pulled: list[Tensor] = []
         for part in self._batches(directions):
             source = torch.zeros_like(part, requires_grad=True)
             pulled += torch.autograd.grad(self._push(source), source, part)

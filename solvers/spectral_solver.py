@@ -130,7 +130,7 @@ class SpectralSolver(Solver):
         return fourier.wavenumbers(size) / self.grid.length[0]
 
     def _choose_slope(self, state: State) -> float:
-        """Take the numerical f′ whose tangent fits the solution best; returns what misfit is left."""
+        """Take the numerical f′ whose tangent fits the solution best, and return its misfit."""
         if self._parts.slope or self._accuracy >= ROUGH:
             return 0.0
         resolution, rows, _ = self._converge(state[None, None], state.size)

@@ -124,7 +124,7 @@ class VorticitySolver(Solver):
 
 
 class _FlowTangent(Tangent):
-    """Smooth directions need far fewer modes and steps than rough ones, so each kind has its own."""
+    """Smooth directions need far fewer modes and steps than rough ones, so each has its own."""
 
     def __init__(self, solver: VorticitySolver, state: State, dtype: str) -> None:
         self._solver, self._state, self._basis = solver, state, Basis.on(solver.grid)

@@ -26,8 +26,9 @@ def pair(session: Session) -> list[str]:
     first, other = session.value("model"), session.selection.look.other
     others = [name for name in session.models() if name != first]
     if not others:
+        reference = session.value("equation") or session.value("truth")
         raise RequestError(
-            f"{first} is the only model of {session.value('equation') or session.value('truth')}; add another with "
+            f"{first} is the only model of {reference}; add another with "
             "`tangentscope train`, `tangentscope models import` or `serve --model`"
         )
     return [first, other if other and other != first else others[0]]

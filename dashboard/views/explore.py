@@ -31,6 +31,7 @@ class Explore(View):
         self._findings = parts.html(min_height=130)
         self._maps, self._waves = PlotGrid(3, self._tapped), PlotGrid(3, self._tapped)
         self._pictures, self._channels = PlotGrid(4), PlotGrid(3)
+        self._click_hint = parts.html(parts.hint("Click a wave to see both responses to it."))
         self._to_rollout = pmui.Button(
             label="Does it hold for many steps?",
             on_click=lambda _: session.change(view="rollout"),
@@ -63,6 +64,7 @@ class Explore(View):
             pn.Row(self._metrics, self._to_rollout, sizing_mode="stretch_width"),
             self._pictures.layout,
             self._waves.layout,
+            self._click_hint,
             self._maps.layout,
             self._channels.layout,
             self._findings,
@@ -98,6 +100,7 @@ class Explore(View):
         blocks = field_charts.channel_blocks(report)
         self._pictures.show(pictures)
         self._waves.show(waves)
+        self._click_hint.visible = bool(waves)
         self._maps.show(maps)
         self._channels.show(blocks)
         if self.shown:
@@ -118,7 +121,7 @@ class Explore(View):
         self.shown = Shown(sheet, [Call("audit", selection.fields)], report)
 
     def _tapped(self, chart: Chart, x: float, y: float) -> None:
-        report = self.shown and self.shown.reply
+        report = self.shown.reply if self.shown else None
         if probe := probe_at(report, chart, x, y, self.session.selection.look.channel):
             self.session.change(view="probe", probe=probe)
 

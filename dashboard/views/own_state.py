@@ -59,7 +59,7 @@ class OwnState(View):
             "endpoint": pmui.Select(label="The last point", options=_ENDPOINTS, **COMPACT),
         }
         self._stack = pmui.Switch(label="The file is a test set of many states", **COMPACT)
-        self._stack.param.watch(lambda _: self._file and self._send_file(), "value")
+        self._stack.param.watch(lambda _: self._send_file(), "value")
         self._options = {name: Field(w, partial(self._reread, name)) for name, w in widgets.items()}
         self._chosen: dict[str, str] = {}
         self._file_options = parts.grid(*widgets.values(), columns=2)
@@ -130,6 +130,8 @@ class OwnState(View):
         self._send_file()
 
     def _send_file(self) -> None:
+        if not self._file:
+            return
         grid = self.session.grid
         layout: dict[str, Any] = {"dimensions": grid.dimensions, "channels": grid.channels}
         layout |= {"stack": "true", "frame": "0"} if self._stack.value else {}

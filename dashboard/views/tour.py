@@ -61,7 +61,7 @@ LESSONS = {
     "drift": Lesson(
         "One good step is not enough",
         "This model's single step matches, yet its run leaves the truth: the flow decays to "
-        "sizes that it never saw, and it does not hold the mean.",
+        "sizes that it never saw, until nothing is left but the model's own small errors.",
         {"equation": "burgers", "view": "rollout"},
     ),
     "chaos": Lesson(

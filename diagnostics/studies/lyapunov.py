@@ -59,7 +59,7 @@ class _Growth:
         assert (directions := self.side.directions) is not None
         q, r = np.linalg.qr(directions.reshape(*directions.shape[:2], -1).swapaxes(1, 2))
         self.side.directions = q.swapaxes(1, 2).reshape(directions.shape)
-        return np.abs(np.diagonal(r, axis1=1, axis2=2))
+        return np.asarray(np.abs(np.diagonal(r, axis1=1, axis2=2)))
 
     def samples(self) -> Array:
         """Exponents per step, for each state and each block of its run."""

@@ -28,7 +28,7 @@ def _points(plan: "Plan") -> Points:
     card, eta = plan.cards[0], plan.fixed.eta
     if not (card.uses_prompt or card.takes_eta):
         raise RequestError(
-            f"{card.name} has no prompt and is not told η, so it has no ∂u/∂η; write it as f(u, eta)"
+            f"{card.name} has no prompt or second argument, so η cannot move it; write f(u, eta)"
         )
     if plan.truth and not plan.truth.takes_eta:
         raise RequestError("this study changes η, so the truth must take it: f(u, eta)")
@@ -89,7 +89,7 @@ def _slope(function: Callable[[Eta], States], eta: Eta) -> Array:
 
 
 def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
-    worst = max((row["error"] for row in table.rows if row["error"] is not None), default=None)
+    worst = max(filter(np.isfinite, table.column("error")), default=None)
     at_most = "at most " * (len(table.rows) > 1)
     return {"notes": [f"The model's ∂u/∂η is {at_most}{percent(worst)} off the true one."]}
 

@@ -112,9 +112,9 @@ class ExternalModel(Model):
         """The user's own model stays where it is."""
         if present.type == device.type:
             self._device = present
-        elif isinstance(self.wrapper.function, nn.Module):
+        elif isinstance(module := self.wrapper.function, nn.Module):
             self.wrapper = copy.copy(self.wrapper)
-            self.wrapper.function = copy.deepcopy(self.wrapper.function).to(device)
+            self.wrapper.function = copy.deepcopy(module).to(device)
             self._inspect(self.wrapper.function)
         else:
             raise RequestError(

@@ -106,7 +106,7 @@ class ExternalOperator(Operator):
         return found
 
     def _probe(self, states: States) -> States:
-        """A rough trial step may take a solver out of its range, which is no fault of the solver."""
+        """A rough trial step may take a solver out of its range, which is not its fault."""
         call = self._call_at(states[0])
         outputs = np.full((len(states), *call.output_shape), np.nan)
         for index, state in enumerate(states):

@@ -41,7 +41,7 @@ def error_budget(
         "z_error": np.mean([e["z_error"] for e in encoders]),
     }
     parts = {part: solves[0]["budget"][part] for part in ("encoder_part", "decoder_part")}
-    return averaged | {"encoder": encoder, "budget": averaged["budget"] | parts}
+    return {**averaged, "encoder": encoder, "budget": averaged["budget"] | parts}
 
 
 def _estimate(

@@ -52,8 +52,8 @@ def find_calling(function: Function, states: Tensor, output_shape: tuple[int, ..
             return looped
     causes = "; ".join(dict.fromkeys(f"{type(e).__name__}: {e!s:.200}" for e in failures))
     raise ModelError(
-        f"the model must be a torch function from a state of shape {tuple(states.shape[1:])} to one "
-        f"of shape {output_shape}, alone or in a batch; it raised {causes}"
+        f"the model must be a torch function from a state of shape {tuple(states.shape[1:])} to "
+        f"one of shape {output_shape}, alone or in a batch; it raised {causes}"
     ) from failures[0]
 
 

@@ -51,7 +51,7 @@ def _copied(item: Any, memo: dict[int, Any]) -> Any:
     if isinstance(item, functools.partial):
         keywords = {name: _copied(value, memo) for name, value in item.keywords.items()}
         return functools.partial(
-            *(_copied(part, memo) for part in (item.func, *item.args)), **keywords
+            _copied(item.func, memo), *(_copied(part, memo) for part in item.args), **keywords
         )
     if not isinstance(item, types.FunctionType):
         return copy.deepcopy(item, memo)

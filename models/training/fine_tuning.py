@@ -1,11 +1,10 @@
 """Fine-tuning on outputs and tangents, which ends on the best weights that it met."""
 
-import copy
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +16,7 @@ WEIGHT = 0.5
 _CHECKS = 8
 _WARM_UP = 0.05
 # A tensor moves by this share of its own RMS in a step, in a run of `_LONG_RUN` steps or more.
-_RELATIVE_RATE, _LONG_RUN = 0.03, 2000
+_RELATIVE_RATE, _LONG_RUN = 0.1, 2000
 
 OnProgress: TypeAlias = Callable[[float], None]
 
@@ -84,8 +83,10 @@ def keep_best(
     Returns the steps taken, and the step whose weights were kept.
     """
 
-    def weights() -> list[dict[str, Any]]:
-        return [copy.deepcopy(module.state_dict()) for module in modules]
+    trained = [each for module in modules for each in module.parameters()]
+
+    def weights() -> list[Tensor]:
+        return [each.detach().clone() for each in trained]
 
     best, checks, step = (score(), 0, weights()), 0, 0
     for step, done in enumerate(run, 1):
@@ -93,6 +94,7 @@ def keep_best(
         if int(done * _CHECKS) > checks:
             checks = int(done * _CHECKS)
             best = (now, step, weights()) if (now := score()) < best[0] else best
-    for module, kept in zip(modules, best[2], strict=True):
-        module.load_state_dict(kept)
+    with torch.no_grad():
+        for each, kept in zip(trained, best[2], strict=True):
+            each.copy_(kept)
     return step, best[1]

@@ -120,7 +120,7 @@ class TangentLoss:
         batch = torch.as_tensor(batch)
         if batch.ndim < 2 or not batch.numel() or batch.is_complex() or not batch.isfinite().all():
             raise RequestError(
-                f"the batch must be a stack of real, finite states; its shape is {tuple(batch.shape)}"
+                f"the batch must be a stack of real, finite states; got {tuple(batch.shape)}"
             )
         lesson = self._lesson(to_array(batch), eta, declared or self._history, draw)
         key = id(model), lesson.input.shape[1:], prompt is None
@@ -159,18 +159,18 @@ class TangentLoss:
         usual = (self._equation or Equation).default_grid
         if self._equation and len(shape) != len(usual.state_shape):
             raise RequestError(
-                f"expected states like {usual.state_shape} for {self._equation.name}, got the shape {shape}"
+                f"expected states like {usual.state_shape} for {self._equation.name}, got {shape}"
             )
         length = usual.length if self._length is None else tuple(np.ravel(self._length))
         grid = Grid(shape[bool(channels) :], length, channels)
         if self._unit is None:
-            sizes = np.sqrt((by_channel(batch, grid) ** 2).mean(axis=1)) if channels else np.ones(1)
-            self._unit = as_factor(np.where(sizes > 0, sizes, 1), grid)
+            sizes = np.sqrt((by_channel(batch, grid) ** 2).mean(axis=1))
+            self._unit = as_factor(np.where(sizes > 0, sizes, 1), grid) if channels else np.ones(())
         unit, own = self._unit, draw or (lambda: self._rng.standard_normal(shape))
 
         def direction() -> State:
             values = own()
-            return values * unit / np.sqrt(np.mean(values**2))
+            return np.asarray(values * unit / np.sqrt(np.mean(values**2)))
 
         lesson = self._tangents(grid, eta, history).lessons(batch.reshape(-1, *shape), direction)
         return Lesson(

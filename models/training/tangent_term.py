@@ -9,7 +9,8 @@ STEPS = {4: 3e-3, 8: 1e-6}
 def mean_rms(errors: Tensor, leading: int = 1) -> Tensor:
     """The mean over the first `leading` axes of the RMS over the others."""
     rows = errors.flatten(0, leading - 1).flatten(1)
-    return rows.norm(dim=1).mean() / rows.shape[1] ** 0.5
+    mean: Tensor = rows.norm(dim=1).mean() / rows.shape[1] ** 0.5
+    return mean
 
 
 def tangent_term(

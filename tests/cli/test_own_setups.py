@@ -31,7 +31,8 @@ def test_an_audit_of_a_test_set_against_an_own_solver(run, tmp_path):
 
 def test_a_rollout_s_table_gates_and_report(run, tmp_path):
     code, out, _ = run(
-        f"rollout {OWN} --steps 20 --fail-under valid_steps=17 --fail-under blew_up_at=9 --html r.html"
+        f"rollout {OWN} --steps 20 --fail-under valid_steps=17 --fail-under blew_up_at=9 "
+        "--html r.html"
     )
     errors = [float(row["prediction_error"]) for row in csv.DictReader(out.splitlines())]
     assert (code, errors) == (0, pytest.approx(1 - 0.98 ** np.arange(1, 21)))
@@ -64,7 +65,8 @@ def test_repair_writes_a_checkpoint_that_says_how_it_was_made(run, home):
 
 def test_repair_of_a_model_in_code_writes_its_state_dict(run, tmp_path):
     np.save(tmp_path / "train.npy", tangentscope.random_states(0, 20, 16, bandwidth=3))
-    own = "repair --model net=own_code:trainable --truth own_code:halve --states train.npy --steps 600"
+    own = "repair --model net=own_code:trainable --truth own_code:halve --states train.npy"
+    own += " --steps 600"
     assert "--out" in run(own)[2]
     assert run(f"{own} --out fixed.safetensors")[0] == 0
     weight = safetensors.torch.load_file(tmp_path / "fixed.safetensors")["weight"]

@@ -90,8 +90,8 @@ def test_errors_are_words_and_the_last_good_plots_stay(new_tab, audit):
     tab.sees("got '<b>bold</b>'")
     good = audit("burgers")["map"]["true"]
     tab.shows("A_true", good)
-    tab.type("Exact c", "7")
-    tab.sees("outside what burgers accepts: 0.001 to 0.2")
+    tab.type("Exact c", "-7")
+    tab.sees("outside what burgers accepts: a positive number")
     tab.shows("A_true", good)
     tab.type("Exact c", "0.03")
     expect(tab.page.get_by_role("alert")).to_have_count(0)

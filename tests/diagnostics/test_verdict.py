@@ -116,3 +116,9 @@ def test_a_model_of_several_solver_steps_gets_its_factor(factor):
 def test_a_bad_model_is_not_excused():
     report = ts.audit("burgers", model=FixedOperator(lambda u: torch.tanh(u.roll(7))), n=N)
     assert (codes(report)[0], report.setup_mismatch) == ("operator_wrong", None)
+
+
+@pytest.mark.parametrize("gain", [0.5, 1.1])
+def test_the_compounded_error_is_a_geometric_sum(gain):
+    report = ts.audit(model=FixedOperator(lambda u: gain * u), truth=lambda u: u + 0, states=STATES)
+    assert report.metrics.compounded_error == pytest.approx(abs(gain**20 - 1))

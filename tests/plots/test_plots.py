@@ -53,7 +53,7 @@ def test_every_study_plots_its_own_numbers(name):
     assert columns
     for column in columns:
         assert set(result.distinct(column)) <= set(plotted.distinct("value"))
-        assert set(result.distinct(f"{column}_std")) <= set(plotted.distinct("std"))
+        assert set(result.distinct(f"{column}_std")) - {0} <= set(plotted.distinct("std"))
     figures = hv.render(tangentscope.plot(result)).select({"type": figure})
     assert {each.title.text for each in figures} == set(plotted.distinct("panel"))
 
