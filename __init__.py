@@ -7,7 +7,8 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "api.audits": "audit evaluate jacobians jvp",
-    "api.repairs": "Repair repair",
+    "api.repair_result": "Repair",
+    "api.repairs": "repair",
     "api.results": "compare plot",
     "api.studies": "adjoint lyapunov parameter_sensitivity rollout study",
     "api.sweeps": (
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
     from .api.audits import evaluate as evaluate
     from .api.audits import jacobians as jacobians
     from .api.audits import jvp as jvp
-    from .api.repairs import Repair as Repair
+    from .api.repair_result import Repair as Repair
     from .api.repairs import repair as repair
     from .api.results import compare as compare
     from .api.results import plot as plot

@@ -9,8 +9,9 @@ from ..core.arrays import Eta, Matrix
 from ..core.basis import BasisName
 from ..diagnostics import audit as auditing
 from ..diagnostics import evaluation
-from ..diagnostics.report import Report, Response
+from ..diagnostics.report import Report
 from ..diagnostics.request import check_direction
+from ..diagnostics.sections import Response
 from ..diagnostics.table import Table
 from ..errors import RequestError
 from ..models.prompts import CorruptionKind

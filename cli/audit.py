@@ -6,7 +6,8 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from ..diagnostics.report import METRIC_NAMES, Report
+from ..diagnostics.report import Report
+from ..diagnostics.sections import METRIC_NAMES
 from ..diagnostics.wording import further_figures, headline
 from ..storage import write_atomically
 from . import options

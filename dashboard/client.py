@@ -4,7 +4,8 @@ from typing import Any
 
 import httpx
 
-from ..diagnostics.report import Jacobians, Report, Response
+from ..diagnostics.report import Jacobians, Report
+from ..diagnostics.sections import Response
 from ..errors import TangentscopeError
 
 Fields = dict[str, Any]

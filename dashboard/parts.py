@@ -8,7 +8,7 @@ from bokeh.models import Column
 from bokeh.models.ui.panes import Pane
 from markupsafe import Markup
 
-from ..diagnostics.report import Finding
+from ..diagnostics.sections import Finding
 
 _STYLE = """
 :host { font-size: 14px; overflow-wrap: anywhere; }

@@ -16,7 +16,8 @@ from . import spectral
 from .comparison import Comparison, Probes, TrueSide
 from .findings import Evidence, findings
 from .mismatch import find_mismatches
-from .report import Metrics, Report, Response, plain
+from .report import Report
+from .sections import Metrics, Response, plain
 from .setup import Setup
 from .stability import response, stability
 from .verdict import GOOD

@@ -11,7 +11,8 @@ from ..core.basis import Basis
 from ..core.operator import Derivation
 from ..models.card import ModelCard
 from ..solvers.registry import get_equation
-from .report import Finding, Report
+from .report import Report
+from .sections import Finding
 from .verdict import GOOD
 from .wording import finding, percent
 

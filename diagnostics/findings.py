@@ -9,7 +9,8 @@ from ..models.card import ModelCard
 from . import caveats
 from .decoder_findings import decoder_findings
 from .mismatch import Mismatch
-from .report import Finding, Report
+from .report import Report
+from .sections import Finding
 from .verdict import GOOD, POOR, grows_falsely, verdict
 from .wording import finding, percent
 

@@ -1,246 +1,40 @@
 """What an audit finds: one report for REST, Python, the command line and the dashboard."""
 
-import math
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from ..core.operator import Method
 from .request import ResolvedRequest
+from .sections import (
+    Both,
+    Budget,
+    ChannelBlocks,
+    Curve,
+    Decoder,
+    Differentiation,
+    Encoder,
+    Finding,
+    Gains,
+    MapColumns,
+    Maps,
+    Metrics,
+    ModelSummary,
+    Number,
+    Phase,
+    PromptPairs,
+    Rows,
+    Section,
+    SetupMismatch,
+    Spread,
+    Stability,
+    Uncertainty,
+    Values,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
-
-T = TypeVar("T")
-
-Number: TypeAlias = float | None
-Curve: TypeAlias = list[float | None]
-Rows: TypeAlias = list[list[float | None]]
-# Lists nested like the axes of a state, or of a stack of states.
-Values: TypeAlias = list[Any]
-
-
-def plain(value: Any) -> Any:
-    """NumPy data, also inside dicts, as JSON's own types, with None for what is undefined."""
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray):
-        finite = np.isfinite(value)
-        return (value if finite.all() else np.where(finite, value, np.array(None))).tolist()
-    if isinstance(value, np.integer):
-        return int(value)
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    return value
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Exactly what REST replies."""
-        return self.model_dump(mode="json")
-
-
-class Both(Section, Generic[T]):
-    model: T
-    true: T
-
-
-class ModelSummary(Section):
-    name: str
-    sha256: str
-    architecture: str
-    trained_range: tuple[float, float] | None
-    bandwidth: int | None
-
-
-class CosSin(Section):
-    cos: Curve
-    sin: Curve
-
-
-class Gains(Section):
-    k: list[int]
-    model: CosSin
-    true: CosSin
-    error: CosSin = Field(description="Accumulated over modes 1 to k")
-
-
-class Maps(Section):
-    """Rows are outputs and columns inputs, both in the order of the report's `columns`."""
-
-    model: Rows
-    true: Rows
-    error: Rows = Field(description="|model − true| over the true map's Frobenius norm")
-
-
-class Phase(Section):
-    k: list[int]
-    error: Curve = Field(description="Radians, model minus true")
-    block_error: Curve
-
-
-class Metrics(Section):
-    tangent_error: Number = Field(
-        description="The tangent's error, weighted by the data's spectrum"
-    )
-    excess_growth: Number = Field(description="ρ(model) / max(ρ(true), 1) − 1")
-    compounded_error: Number = Field(description="A linear forecast of the error after 20 steps")
-    prediction_error: Number
-    gain_error: Number
-    map_error: Number
-    phase_error: Number
-    block_error: Number
-    trusted_modes: int
-    off_diagonal: Both[Number]
-    off_block: Both[Number]
-
-    def flat(self) -> dict[str, Number]:
-        """With off_block_model and the like in place of the nested pairs."""
-        flat: dict[str, Number] = {}
-        for name, value in self:
-            sides = dict(value) if isinstance(value, Both) else {"": value}
-            flat |= {f"{name}_{side}".rstrip("_"): number for side, number in sides.items()}
-        return flat
-
-
-METRIC_NAMES = [
-    f"{name}{side}"
-    for name in Metrics.model_fields
-    for side in (("_model", "_true") if name.startswith("off_") else ("",))
-]
-
-
-class MetricsSpread(Metrics):
-    trusted_modes: Number  # type: ignore[assignment]
-
-
-class Spread(Section):
-    """Sample standard deviations over the states and prompts."""
-
-    metrics: MetricsSpread
-    gains: Gains
-
-
-class Uncertainty(Section):
-    """On a large grid, where the two metrics are estimates."""
-
-    tangent_error: Number = Field(description="The standard error over the random directions")
-    excess_growth: Number = Field(description="The residuals of Arnoldi's eigenpairs")
-
-
-class SetupMismatch(Section):
-    """The truth agrees with the model if the horizon and the length are multiplied by these."""
-
-    time_factor: float
-    length_factor: float
-    tangent_error: float
-
-
-class MapColumns(Section):
-    """One entry for each column of the maps."""
-
-    wave: list[list[int]]
-    channel: list[int]
-    is_sine: list[bool]
-    gain: Both[Curve]
-    error: Curve = Field(description="The norm of the difference of the two responses")
-    phase_error: Curve
-    weight: Curve = Field(description="The data's amplitude in its shell, over the largest")
-
-
-class ChannelBlocks(Section):
-    """Rows are output channels and columns input channels, each in units of its `rms`."""
-
-    rms: Curve
-    model: Rows = Field(description="The RMS gain from one channel to another")
-    true: Rows
-    error: Rows = Field(description="The block's error over the true map's norm")
-
-
-class Finding(Section):
-    code: str
-    severity: Literal["info", "warning", "error"]
-    text: str
-
-
-class Response(Section):
-    """A perturbation, both responses to it, and their distance over the true one's norm."""
-
-    direction: Values
-    model: Values
-    true: Values
-    error: Number
-
-
-class MeanResponse(Section):
-    gain: Both[Number] = Field(description="Mean of the response to the constant 1")
-    leak: Both[Number] = Field(description="Largest mean from a zero-mean perturbation of RMS 1")
-
-
-class Stability(Section):
-    """On a large grid only `spectral_radius` and `worst_in_map` are defined."""
-
-    singular_values: Both[Curve]
-    spectral_radius: Both[Number]
-    false_growth: Number = Field(description="The model's largest gain where the truth's is ≤ 1")
-    worst: Response | None = Field(description="The perturbation of RMS 1 with the largest error")
-    worst_in_map: Response = Field(description="The same among the projected map's modes")
-    mean: MeanResponse
-
-
-class Differentiation(Section):
-    method: Method
-    dtype: str
-    repeat_error: Number
-    check_error: Number
-    check_uncertainty: Number
-
-
-class PromptPairs(Section):
-    u: Values
-    v: Values
-
-
-class Encoder(Section):
-    z_true: Curve
-    z_estimate: Curve
-    z_error: Number = Field(description="‖ẑ − z‖")
-    x: Curve = Field(description="The midpoints, where a is given")
-    a_true: Curve
-    a_estimate: Curve
-    a_by_demos: Rows = Field(description="The estimate from the first 1, 2, … demos")
-    spectrum: Curve = Field(description="Eigenvalues of GᵀG")
-    leverage: Curve
-    condition: Number
-    effective_dimension: Number
-    bias: Curve
-    variance: Curve
-    remainder: Curve = Field(description="ẑ − z − bias − variance")
-
-
-class Convergence(Section):
-    errors: Curve = Field(description="Distance from the encoded solution after each layer")
-    totals: Curve = Field(description="Distance from the true solution after each layer")
-    contraction: Number = Field(description="Spectral radius of I − P A(ẑ)")
-
-
-class Decoder(Convergence):
-    preconditioners: dict[str, Convergence]
-
-
-class Budget(Section):
-    """Norms relative to the true solution's; the parts add up to prediction minus truth."""
-
-    encoder: Number
-    decoder: Number
-    total: Number
-    encoded_floor: Number
-    encoder_part: Curve
-    decoder_part: Curve
 
 
 class Report(Section):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ..core.arrays import Array
-from .report import Section, plain
+from .sections import Section, plain
 
 if TYPE_CHECKING:
     from pandas import DataFrame

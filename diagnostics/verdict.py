@@ -3,7 +3,8 @@
 import numpy as np
 
 from .mismatch import Mismatch
-from .report import Finding, Report
+from .report import Report
+from .sections import Finding
 from .wording import finding, percent
 
 GOOD, POOR = 0.05, 0.2
@@ -47,10 +48,15 @@ def _reach(report: Report) -> str:
 
 
 def _growth(report: Report) -> str:
+    if not report.request.horizon:
+        return ""
+    text = "No perturbation grows too fast"
     if grows_falsely(report):
         excess = percent(report.metrics.excess_growth)
-        return f"It may not stay bounded: some perturbation grows {excess} a step too fast."
-    return "No perturbation grows too fast in this one step." if report.request.horizon else ""
+        text = f"It may not stay bounded: some perturbation grows {excess} a step too fast"
+    if (forecast := report.metrics.compounded_error) is None:
+        return f"{text}."
+    return f"{text}, and a linear forecast of its error after 20 steps is {percent(forecast)}."
 
 
 def _setup_mismatch(report: Report, mismatches: list[Mismatch]) -> Finding:

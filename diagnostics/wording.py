@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from .report import Both, Finding, Number, Report
+from .report import Report
+from .sections import Both, Finding, Number
 
 
 def finding(
@@ -38,6 +39,7 @@ def headline(report: Report) -> dict[str, str]:
         "Excess growth": shown(
             "excess_growth", lambda v: f"{round(v, 3) + 0:+.1%}", "{:.1%}".format
         ),
+        "Compounded error": shown("compounded_error", percent),
     }
 
 
@@ -50,8 +52,6 @@ def further_figures(report: Report) -> dict[str, str]:
 
     metrics, stability, unsure = report.metrics, report.stability, report.uncertainty
     figures = {
-        "Compounded error, 20 steps": metrics.compounded_error
-        and percent(metrics.compounded_error),
         "Gain error": percent(metrics.gain_error),
         "Phase error": None if metrics.phase_error is None else f"{metrics.phase_error:.2g} rad",
         "Coupling, model / true": both(metrics.off_block, ".1%"),

@@ -46,7 +46,7 @@ def train(steps):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--states", type=int, default=8)
     options = parser.parse_args()
     fno = train(options.steps)

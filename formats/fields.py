@@ -46,7 +46,7 @@ def read_fields(
     index: list[int | slice] = [0] * len(leading)
     taken: list[str] = []
     picks = {"sample": sample, "frame": frame}
-    if len(long) == 1 and frame is not None and sample is None:
+    if len(long) == 1 and frame is not None and sample is None and (not stack or long[0]):
         del picks["sample"]
     for axis, option in zip(long, list(picks), strict=False):
         index[axis] = _pick(chosen, axis, option, picks.pop(option), stack)

@@ -8,7 +8,7 @@ from ..diagnostics.evaluation import evaluated_etas
 from ..diagnostics.report import Report
 from ..diagnostics.studies.diversity import SLIGHT_NOISE
 from ..diagnostics.table import Table
-from ..plots import audit_charts, elliptic_charts
+from ..plots import audit_charts, elliptic_charts, map_charts
 from ..plots.charts import Band, Chart, Curves, Sheet, colour, in_rows
 from ..plots.study_charts import gain_rows, measured, study_sheet, sweep
 from .experiments import PROMPTS, QUERIES, SHARED_BANDWIDTH, Experiments, log_slope
@@ -70,7 +70,7 @@ def maps(role: str, modes: int, lab: Experiments) -> Sheet:
     rows = [
         audit_charts.titled([true, learned, error], base)
         for base, (learned, true, error) in zip(
-            reports, audit_charts.maps(*reports.values()), strict=True
+            reports, map_charts.maps(*reports.values()), strict=True
         )
     ]
     where = _at(next(iter(reports.values())))
@@ -111,7 +111,7 @@ def bandwidth_maps(lab: Experiments) -> Sheet:
     reports = lab.bandwidth_pair()
     rows = [
         [true, *audit_charts.titled([learned, error], report.model.name)]
-        for report, (learned, true, error) in zip(reports, audit_charts.maps(*reports), strict=True)
+        for report, (learned, true, error) in zip(reports, map_charts.maps(*reports), strict=True)
     ]
     title = f"Training bandwidth: Fourier maps at {_at(reports[0])}"
     return Sheet(title, rows, f"{_MAPS} {_SHARED}")

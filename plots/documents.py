@@ -12,8 +12,9 @@ from ..diagnostics.report import Report
 from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.wording import further_figures, headline
 from . import static
-from .audit_charts import audit_sheet, maps, titled
+from .audit_charts import audit_sheet, titled
 from .charts import Sheet
+from .map_charts import maps
 from .sheets import overlaid
 from .study_charts import study_sheet
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..diagnostics.report import Budget, Decoder, Encoder, Report
+from ..diagnostics.report import Report
+from ..diagnostics.sections import Budget, Decoder, Encoder
 from .charts import MODEL, NEUTRAL, TRUE, Chart, Curves, Series, colour
 
 

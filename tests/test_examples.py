@@ -65,3 +65,10 @@ def test_two_channels_with_a_history_between_walls(tmp_path):
     found = scalars(out)
     assert (found["tangent_error"] < 0.6, "phase_error" in found) == (True, False)
     assert np.shape(ast.literal_eval(re.search(r"channel to channel: (.*)", out)[1])) == (2, 2)
+
+
+def test_the_repaired_fno_has_a_better_jacobian_than_the_plain_one(tmp_path, needs_neuralop):
+    small = ("--steps", 60, "--minutes", 0.08, "--seeds", 1)
+    out = python(EXAMPLES / "repair_fno.py", *small, cwd=tmp_path)
+    whole = {row[0]: float(row[4]) for row in map(str.split, out.splitlines()[1:])}
+    assert whole["repaired"] < whole["plain"]

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 
 from ...core.arrays import Array
 from ...core.operator import MatrixTangent
-from ...diagnostics import report
+from ...diagnostics import report, sections
 from ...diagnostics.request import MAX_JACOBIAN_VALUES, ResolvedRequest, check_direction
 from ...diagnostics.stability import response
 from ...errors import RequestError
@@ -35,7 +35,7 @@ def router() -> APIRouter:
     for path, method, endpoint, reply, docs in (
         ("/audit", "GET", audit, report.Report, query_docs()),
         ("/audit", "POST", audit, report.Report, body),
-        ("/jvp", "POST", jvp, report.Response, jvp_body),
+        ("/jvp", "POST", jvp, sections.Response, jvp_body),
         ("/jacobians", "POST", jacobians, report.Jacobians, body),
     ):
         look: dict[str, Any] = {"methods": [method], "response_model": reply}
@@ -69,7 +69,7 @@ async def jvp(equation: EquationName, fields: Fields, service: TheService) -> Re
     content, headers = await service.result("jacobians", request, offers)
     model, true = (MatrixTangent(direction, each) for each in _matrices(content, request))
     found = response(model, true, direction, np.array(1.0))
-    return _json(report.Response(**report.plain(found)).model_dump_json(), headers)
+    return _json(sections.Response(**sections.plain(found)).model_dump_json(), headers)
 
 
 async def jacobians(equation: EquationName, fields: Fields, service: TheService) -> Response:

@@ -8,7 +8,7 @@ from ...diagnostics.report import Report
 from ...diagnostics.studies.models import same_prompts
 from ...diagnostics.wording import headline
 from ...errors import RequestError
-from ...plots import audit_charts
+from ...plots import audit_charts, map_charts
 from ...plots.charts import Sheet, in_rows
 from .. import parts
 from ..client import Fields
@@ -22,7 +22,7 @@ _METRICS = ("Tangent error", "Prediction error", "Map error", "Trusted modes")
 
 
 def pair(session: Session) -> list[str]:
-    """The chosen model and the one to set against it."""
+    """The chosen model and the one to set against it, which by default is its repaired twin."""
     first, other = session.value("model"), session.selection.look.other
     others = [name for name in session.models() if name != first]
     if not others:
@@ -31,7 +31,10 @@ def pair(session: Session) -> list[str]:
             f"{first} is the only model of {reference}; add another with "
             "`tangentscope train`, `tangentscope models import` or `serve --model`"
         )
-    return [first, other if other and other != first else others[0]]
+    twins = [
+        name for name in others if name in (f"{first}-repaired", first.removesuffix("-repaired"))
+    ]
+    return [first, other if other and other != first else (twins or others)[0]]
 
 
 class OtherModel(Field):
@@ -89,7 +92,7 @@ class Compare(View):
                 parts.box(verdict.severity, verdict.text, report.model.name),
                 parts.figures({name: metrics[name] for name in _METRICS}),
             )
-        rows = audit_charts.maps(*reports, magnify=look.magnify)
+        rows = map_charts.maps(*reports, magnify=look.magnify)
         first, second = (
             audit_charts.titled([learned, error], report.model.name)
             for report, (learned, _, error) in zip(reports, rows, strict=True)

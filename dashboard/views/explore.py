@@ -8,7 +8,7 @@ import panel_material_ui as pmui
 
 from ...diagnostics.report import Report
 from ...diagnostics.wording import further_figures, headline
-from ...plots import audit_charts, field_charts
+from ...plots import audit_charts, field_charts, map_charts
 from ...plots.charts import Chart, Sheet, in_rows
 from ...plots.elliptic_charts import budget_charts
 from .. import parts
@@ -93,7 +93,7 @@ class Explore(View):
             parts.figures(further_figures(report)),
             parts.hint(f"Shown: {report.title()}."),
         )
-        maps = audit_charts.maps(report, magnify=look.magnify)[0]
+        maps = map_charts.maps(report, magnify=look.magnify)[0]
         budget = budget_charts(report, look.shown_demos)
         details = audit_charts.details(report, log_gains=look.log_gains, channel=look.channel)
         pictures, waves = audit_charts.in_space(report, look.channel)

@@ -8,10 +8,11 @@ import numpy as np
 
 from ...core.arrays import State
 from ...core.basis import Basis
-from ...diagnostics.report import Report, Response
+from ...diagnostics.report import Report
+from ...diagnostics.sections import Response
 from ...diagnostics.wording import percent
 from ...errors import RequestError
-from ...plots import audit_charts
+from ...plots import audit_charts, map_charts
 from ...plots.charts import Chart, Curves, Heatmap, Sheet, wave
 from ...solvers import fourier
 from .. import parts
@@ -74,7 +75,7 @@ class Probe(View):
                 both, title=f"Response to {name}", caption=caption, series=both.series[1:]
             )
             charts = [replace(both, series=both.series[:1]), effect]
-        if not audit_charts.has_plain_waves(report):
+        if not map_charts.has_plain_waves(report):
             options = {
                 _label(report, i): f"column {i + 1}" for i in range(len(report.columns.wave))
             }
@@ -86,7 +87,7 @@ class Probe(View):
         self._response.show(charts if on_a_line else [])
         self._pictures.show([] if on_a_line else charts)
         waves = audit_charts.in_space(report, look.channel)[1]
-        self._maps.show(waves or audit_charts.maps(report, magnify=look.magnify)[0])
+        self._maps.show(waves or map_charts.maps(report, magnify=look.magnify)[0])
         self.shown = Shown(Sheet(report.title(), [charts]), [Call("jvp", fields)], response)
 
     def _tapped(self, chart: Chart, x: float, y: float) -> None:
@@ -118,7 +119,7 @@ def probe_at(report: Report | None, chart: Chart, x: float, y: float, channel: i
 def direction(probe: str, report: Report) -> tuple[str, State]:
     """Its name and its values. A wave has the peak 1, in units of its channel's RMS."""
     request, n = report.request, len(report.x)
-    if not audit_charts.has_plain_waves(report):
+    if not map_charts.has_plain_waves(report):
         if request.basis == "pod":
             raise RequestError("the pod basis has no waves to probe; choose another basis")
         asked = int(probe.split()[1]) if probe.startswith("column") else 1

@@ -10,8 +10,8 @@ import numpy as np
 from ...errors import RequestError
 from ...models.card import ModelCard
 from ...solvers.registry import get_equation
-from ..report import plain
 from ..request import AuditRequest
+from ..sections import plain
 from ..setup import prompts_differ
 from ..table import Row, Table, mean_and_spread
 from .registry import STUDIES

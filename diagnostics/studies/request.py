@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ...errors import RequestError
-from ..report import Both, Curve, Rows, Section, Values
 from ..request import MAX_CONTEXTS, ResolvedRequest
+from ..sections import Both, Curve, Rows, Section, Values
 from ..table import Table
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..report import plain
+from ..sections import plain
 from ..setup import Setup
 from .registry import STUDIES
 from .request import Step

@@ -11,7 +11,7 @@ from ...errors import RequestError
 from ...solvers.equation import LARGEST, Parameter
 from ..audit import comparisons
 from ..comparison import Comparison
-from ..report import Metrics, plain
+from ..sections import Metrics, plain
 from ..setup import Setup
 from ..table import Row
 from .request import Step

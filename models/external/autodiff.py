@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,6 +31,15 @@ def find_linearizer(call: Call, hold: Holder, state: State) -> Linearizer | None
         if call.arrays == "jax":
             return _by_jax(call, hold, state)
     return None
+
+
+def compiled(call: Call, state: State) -> Call:
+    """A JAX function under `jit`, since one that builds a loop would compile it at every call."""
+    with suppress(Exception):  # a branch on the state's values cannot be compiled
+        jax = sys.modules["jax"]
+        if len(jax.make_jaxpr(call.raw)(call.native(state)).eqns) < _MAX_COMPILED_OPERATIONS:
+            return replace(call, compiled=jax.jit(lambda query: call.raw(query)))
+    return call
 
 
 def _by_torch(call: Call, hold: Holder, state: State) -> Linearizer | None:
@@ -70,10 +80,7 @@ def _by_jax(call: Call, hold: Holder, state: State) -> Linearizer:
     def pull(query: Any, directions: Any) -> Any:
         return jax.vmap(jax.vjp(function, query)[1])(directions)[0]
 
-    passes = [push, pull]
-    with suppress(Exception):  # a branch on the state's values cannot be compiled
-        if len(jax.make_jaxpr(function)(call.native(state)).eqns) < _MAX_COMPILED_OPERATIONS:
-            passes = [jax.jit(push), jax.jit(pull)]
+    passes = [jax.jit(each) if call.compiled else each for each in (push, pull)]
 
     def linearize(state: State) -> Tangent:
         return _JaxTangent(call, hold, state, *passes)

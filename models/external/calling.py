@@ -1,7 +1,7 @@
 """Calling a user's function: the kind of input it takes, and whether its output is usable."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,6 +34,7 @@ class Call:
     device: torch.device = _CPU
     # The coarser of the input's and the output's dtype.
     precision: str = "float64"
+    compiled: Callable[[Any], Any] | None = None
 
     def native(self, values: np.ndarray) -> Any:
         """A fresh copy in the function's own kind of array, since it may write into it."""
@@ -44,6 +45,8 @@ class Call:
         return values.astype(self.dtype)
 
     def raw(self, query: Any) -> Any:
+        if self.compiled:
+            return self.compiled(query)
         if isinstance(self.wrapper, FixedOperator):
             return self.wrapper(query, *([self.eta] if self.wrapper.takes_eta else []))
         return self.wrapper(*map(self.native, self.demos), query)

@@ -11,7 +11,7 @@ from ...core.grid import Grid
 from ...core.operator import Derivation, Operator, Tangent
 from ...core.scaling import ScaledOperator, ScaledTangent, as_factor, by_channel
 from ...errors import ModelError, NotFiniteError
-from .autodiff import Linearizer, find_linearizer
+from .autodiff import Linearizer, compiled, find_linearizer
 from .calling import Call
 from .holding import Holder
 
@@ -90,7 +90,7 @@ class ExternalOperator(Operator):
                 )
             with call.own_random_stream():
                 self._repeat_error = _apart(*(call.values(state, seeded=False) for _ in range(2)))
-            self._call = call
+            self._call = compiled(call, state) if call.arrays == "jax" else call
         return self._call
 
     def _differences(self, state: State) -> Differences:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from tangentscope import StateError, read_states
 from tangentscope.errors import AmbiguousStateError
 
 X = np.arange(64) / 64
@@ -164,3 +165,35 @@ def test_arrays_that_hold_no_state(write, refuses, frames):
     refuses(write.npy(np.empty(0)), "no numbers")
     refuses(write.npy(np.ones((5, 5, 5, 8))), "more axes")
     refuses(write.npz(x=X, y=T, u=frames), "one space dimension")
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "picked"),
+    [
+        ((3, 8), {}, np.s_[:]),
+        ((3, 8), {"frame": 0}, np.s_[:]),
+        ((3, 1, 8), {}, np.s_[:, 0]),
+        ((3, 5, 8), {"frame": 4}, np.s_[:, 4]),
+        ((1, 5, 8), {"frame": 4}, np.s_[:, 4]),
+        ((3, 5, 8), {"dimensions": 2}, np.s_[:]),
+        ((3, 5, 2, 8, 6), {"dimensions": 2, "channels": 2, "frame": 1}, np.s_[:, 1]),
+    ],
+)
+def test_a_test_set_is_read_as_it_is_laid_out(tmp_path, shape, options, picked):
+    np.save(tmp_path / "set.npy", values := np.random.default_rng(0).standard_normal(shape))
+    assert read_states(tmp_path / "set.npy", **options).values.tolist() == values[picked].tolist()
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "cause"),
+    [
+        ((3, 5, 8), {}, "set frame to one of 0 to 4, or `dimensions`"),
+        ((3, 8), {"frame": 1}, "has no frame 1"),
+        ((3, 8, 2), {"channels": 2}, r"must be \(channel, x\)"),
+        ((2, 3, 4, 8), {}, "more than"),
+    ],
+)
+def test_a_test_set_of_another_layout_is_refused(tmp_path, shape, options, cause):
+    np.save(tmp_path / "set.npy", np.ones(shape))
+    with pytest.raises(StateError, match=cause):
+        read_states(tmp_path / "set.npy", **options)

@@ -1,0 +1,63 @@
+"""Repair an FNO for Burgers' equation, beside a control that gets the same time on outputs alone.
+
+Needs the `fno` extra.
+"""
+
+import argparse
+
+import numpy as np
+import pandas
+import torch
+from neuralop.models import FNO
+
+import tangentscope as ts
+
+SETUP = {"c": 0.01, "horizon": 0.05}
+POINTS = 64
+
+
+def train(states, steps, seed):
+    torch.manual_seed(seed)
+    solved = ts.get_equation("burgers").solve(states, SETUP["c"], SETUP["horizon"]).states
+    inputs, targets = (torch.tensor(part).float()[:, None] for part in (states, solved))
+    fno = FNO((32,), 1, 1, hidden_channels=16, n_layers=3, positional_embedding=None)
+    optimizer = torch.optim.Adam(fno.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=steps)
+    for _ in range(steps):
+        batch = torch.randint(len(inputs), (32,))
+        optimizer.zero_grad()
+        (fno(inputs[batch]) - targets[batch]).square().mean(-1).sqrt().mean().backward()
+        optimizer.step()
+        schedule.step()
+    return fno
+
+
+def scores(fno, states):
+    fields = {"model": ts.FixedOperator(lambda u: fno(u[None, None])), **SETUP}
+    learned, true = ts.jacobians("burgers", base=states[0], **fields)
+    metrics = ts.audit("burgers", states=states, **fields).metrics
+    return {
+        "prediction": metrics.prediction_error,
+        "map": metrics.map_error,
+        "whole Jacobian": np.linalg.norm(learned - true) / np.linalg.norm(true),
+        "valid_steps": ts.rollout("burgers", states=states, steps=50, **fields).summary[
+            "valid_steps"
+        ],
+        **ts.adjoint("burgers", states=states, steps=20, **fields).summary,
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--minutes", type=float, default=0.5)
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    test_u, rows = ts.random_states(100, 2, POINTS, bandwidth=8), {}
+    for seed in range(options.seeds):
+        train_u = ts.random_states(seed, min(1000, options.steps), POINTS, bandwidth=8)
+        rows["plain", seed] = scores(fno := train(train_u, options.steps, seed), test_u)
+        for name, weight in {"control": 0, "repaired": None}.items():
+            fields = {"states": train_u, "minutes": options.minutes, "weight": weight, "seed": seed}
+            rows[name, seed] = scores(ts.repair(fno, "burgers", **fields, **SETUP).model, test_u)
+    print(pandas.DataFrame(rows).T.sort_index().to_string(float_format="%.4f"))
