@@ -1,6 +1,7 @@
 """Test sets and fields in two or three dimensions, from a file's array as it is laid out."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,9 +9,10 @@ from ..errors import AmbiguousStateError, StateError, StateTooLargeError
 from .endpoint import without_repeats
 from .given import Given
 from .state import MIN_POINTS, BaseState
-from .variables import Variable, listed, names_space, names_time, quoted
+from .variables import Index, Variable, listed, names_space, names_time, quoted
 
 MAX_VALUES = 2**26
+_SPACE_NAMES = (("x", "lon", "longitude"), ("y", "lat", "latitude"), ("z",))
 
 
 def read_fields(
@@ -29,6 +31,7 @@ def read_fields(
         raise StateError(f"dimensions must be 1, 2 or 3, got {dimensions}")
     own = dimensions + bool(channels)
     chosen = _choose([one for one in variables if len(one.shape) >= own], variable, own)
+    chosen = _in_named_order(chosen, dimensions, bool(channels))
     leading, shape = chosen.shape[:-own], chosen.shape[-own:]
     layout = ", ".join(["channel"] * bool(channels) + ["x", "y", "z"][:dimensions])
     if min(shape[-dimensions:]) < MIN_POINTS or (channels and shape[0] != channels):
@@ -94,6 +97,30 @@ def _choose(variables: list[Variable], wanted: str | None, own: int) -> Variable
         "variable",
         choices,
     )
+
+
+def _in_named_order(array: Variable, dimensions: int, has_channels: bool) -> Variable:
+    """A file that names its axes may have them in any order, such as (time, y, x)."""
+    names = [name.lower() for name in array.axis_names]
+    space = [axis for known in _SPACE_NAMES for axis, name in enumerate(names) if name in known]
+    if not space:
+        return array
+    if len(space) != dimensions:
+        raise StateError(
+            f"{array.label} has the axes ({', '.join(names)}), of which {len(space)} are space; "
+            f"set dimensions to {len(space)}"
+        )
+    times = [axis for axis, name in enumerate(names) if names_time(name)]
+    others = [axis for axis in range(len(names)) if axis not in space + times]
+    split = len(others) - has_channels
+    order = others[:split] + times + others[split:] + space
+
+    def read(index: Index) -> np.ndarray:
+        kept = [axis for axis, at in zip(order, index, strict=True) if isinstance(at, slice)]
+        values = array.read(tuple(index[order.index(axis)] for axis in range(len(order))))
+        return np.transpose(values, np.argsort(np.argsort(kept)))
+
+    return replace(array, shape=tuple(array.shape[axis] for axis in order), read=read)
 
 
 def _pick(array: Variable, axis: int, option: str, value: int | None, stack: bool) -> int | slice:

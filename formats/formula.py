@@ -52,14 +52,33 @@ OPERATORS: dict[type[ast.AST], Function] = {
     ast.LtE: np.less_equal,
     ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
+    ast.BitAnd: np.logical_and,
+    ast.BitOr: np.logical_or,
 }
 ALLOWED = (
-    f"a formula may use numbers, x, y, z, {', '.join(CONSTANTS)}, + - * / % ^, < <= > >= "
+    f"a formula may use numbers, x, y, z, {', '.join(CONSTANTS)}, + - * / % ^, < <= > >=, & | "
     f"and {', '.join(FUNCTIONS)}"
 )
 # Python's own ^ binds more loosely than +, so it is replaced before parsing.
-SPELLINGS = str.maketrans({"^": "**", "π": "pi", "−": "-", "×": "*", "·": "*"})
-PASTED_PREFIXES = re.compile(r"^u0?(\(x\))? ?=|\b(np|numpy|jnp|math|torch)\.(?=[a-z])")
+SPELLINGS = str.maketrans(
+    {
+        "^": "**",
+        "π": "pi",
+        "−": "-",
+        "×": "*",
+        "·": "*",
+        "²": "**2",
+        "³": "**3",
+        "≤": "<=",
+        "≥": ">=",
+    }
+)
+# A name and an equals sign in front, a library's prefix, and the dot of MATLAB's .* ./ and .^
+PASTED = re.compile(
+    r"^\w+ ?(\([xyzt0, ]+\))? ?=(?!=)|\b(np|numpy|jnp|math|torch)\.(?=[a-z])|\.(?=[*/^])"
+)
+_DECIMAL_COMMA = "a comma only separates a function's arguments; write a decimal point, as in 0.5"
+_BRACKETS = "put each comparison beside & or | in brackets, as in (x > 0.2) & (x < 0.4)"
 
 
 def evaluate_formula(text: str, dimensions: int = 1) -> BaseState:
@@ -89,18 +108,32 @@ def evaluate_formula(text: str, dimensions: int = 1) -> BaseState:
 def _parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise StateError(f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
-    source = PASTED_PREFIXES.sub("", " ".join(text.split())).translate(SPELLINGS).strip()
+    source = PASTED.sub("", " ".join(text.split())).translate(SPELLINGS).strip()
     if not source:
         raise StateError("the formula is empty; try 0.5*sin(2*pi*x)")
     if "#" in source:
         raise StateError(f"'#' is not allowed; {ALLOWED}")
     try:
-        return ast.parse(source, mode="eval").body
+        tree = ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise StateError(
             f"the formula cannot be parsed; close every bracket and write products out, "
             f"as in 2*pi*x; {ALLOWED}"
         ) from error
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Tuple) and re.search(r"\d,\d", source):
+            raise StateError(_DECIMAL_COMMA)
+        # & and | bind more tightly than <, so x > 0.2 & x < 0.4 is not what it seems.
+        if _is_logic(node) and not all(
+            isinstance(side, ast.Compare | ast.operator) or _is_logic(side)
+            for side in ast.iter_child_nodes(node)
+        ):
+            raise StateError(_BRACKETS)
+    return tree
+
+
+def _is_logic(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
 
 
 def _evaluate(node: ast.expr, mesh: dict[str, np.ndarray], depth: int) -> np.ndarray:
@@ -132,7 +165,8 @@ def _evaluate(node: ast.expr, mesh: dict[str, np.ndarray], depth: int) -> np.nda
         case ast.Call(ast.Name(id=name), arguments, []) if name in FUNCTIONS:
             function, count = FUNCTIONS[name]
             if len(arguments) != count:
-                raise StateError(f"{name} takes {count} argument(s), not {len(arguments)}")
+                hint = f"; {_DECIMAL_COMMA}" * (len(arguments) > count)
+                raise StateError(f"{name} takes {count} argument(s), not {len(arguments)}{hint}")
             return apply(function, *arguments)
     raise StateError(f"{_describe(node)} is not allowed; {ALLOWED}")
 

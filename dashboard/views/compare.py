@@ -22,7 +22,7 @@ _METRICS = ("Tangent error", "Prediction error", "Map error", "Trusted modes")
 
 
 def pair(session: Session) -> list[str]:
-    """The chosen model and the one to set against it, which by default is its repaired twin."""
+    """The chosen model and the one to set against it: by default its repaired twin."""
     first, other = session.value("model"), session.selection.look.other
     others = [name for name in session.models() if name != first]
     if not others:

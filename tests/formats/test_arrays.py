@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.io import netcdf_file
 
 from tangentscope import StateError, read_states
 from tangentscope.errors import AmbiguousStateError
@@ -197,3 +198,15 @@ def test_a_test_set_of_another_layout_is_refused(tmp_path, shape, options, cause
     np.save(tmp_path / "set.npy", np.ones(shape))
     with pytest.raises(StateError, match=cause):
         read_states(tmp_path / "set.npy", **options)
+
+
+def test_named_axes_are_put_in_order(tmp_path):
+    values = np.random.default_rng(0).standard_normal((2, 5, 6, 3))
+    with netcdf_file(tmp_path / "set.nc", "w") as file:
+        for name, size in zip(names := ("time", "y", "x", "member"), values.shape, strict=True):
+            file.createDimension(name, size)
+        file.createVariable("w", "d", names)[:] = values
+    read = read_states(tmp_path / "set.nc", dimensions=2, frame=1)
+    assert read.values.tolist() == values[1].T.tolist()
+    with pytest.raises(StateError, match="set dimensions to 2"):
+        read_states(tmp_path / "set.nc")

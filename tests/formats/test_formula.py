@@ -58,3 +58,25 @@ def test_a_jump_at_the_seam_is_noted(text):
 def test_refusals(text, message):
     with pytest.raises(StateError, match=message):
         evaluate_formula(text)
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("y = sin(2*pi*x)", "sin(2*pi*x)"),
+        ("f(x)=x.^2.*2./3", "x**2*2/3"),
+        ("u(x, 0) = x² − x³", "x**2 - x**3"),
+        ("(x>0.2)&(x<0.4) | (x ≥ 0.9)", "(0.2 < x < 0.4) + (x >= 0.9)"),
+    ],
+)
+def test_formulas_as_people_type_them(typed, plain):
+    assert evaluate_formula(typed).values.tolist() == evaluate_formula(plain).values.tolist()
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [("0,5*x", "comma"), ("sin(0,5*x)", "comma"), ("x > 0.2 & x < 0.4", "in brackets")],
+)
+def test_formulas_that_would_be_misread_name_the_cause(typed, cause):
+    with pytest.raises(StateError, match=cause):
+        evaluate_formula(typed)
