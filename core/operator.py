@@ -68,7 +68,7 @@ class Tangent(ABC):
         input_shape: tuple[int, ...] | None = None,
     ) -> None:
         self.output, self.derivation = output, derivation or Derivation()
-        self.input_shape = input_shape or output.shape
+        self.input_shape, self._output_shape = input_shape or output.shape, output.shape
         self._dense: Matrix | None = None
 
     @abstractmethod
@@ -87,11 +87,11 @@ class Tangent(ABC):
         """J d: how the output changes for each change d of the input."""
         if self._dense is None and not self._repays_a_matrix(len(directions)):
             return self.apply(directions)
-        return (flat(directions) @ self.dense().T).reshape(-1, *self.output.shape)
+        return (flat(directions) @ self.dense().T).reshape(-1, *self._output_shape)
 
     def pull(self, directions: States) -> States:
         """Jᵀ w: the gradient of ⟨w, output⟩ with respect to the input, for each w."""
-        few = len(directions) <= self.output.size or self._inputs > MAX_DENSE
+        few = len(directions) <= math.prod(self._output_shape) or self._inputs > MAX_DENSE
         if self._dense is None and few and (pulled := self.apply_transpose(directions)) is not None:
             return pulled
         if self._inputs > MAX_DENSE:

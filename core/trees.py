@@ -29,20 +29,31 @@ class Moments:
     """The running mean and standard deviation of each leaf, over the values that are defined."""
 
     def __init__(self) -> None:
+        # Most audits have one sample, which is its own mean and needs no sums.
+        self._first: Any = None
         self._sums: Any = None
 
     def add(self, tree: Any) -> None:
-        self._sums = map_leaves(_welford, self._sums or map_leaves(lambda _: (0, 0, 0), tree), tree)
+        if self._first is None:
+            self._first = tree
+        else:
+            self._sums = map_leaves(_welford, self._so_far(), tree)
+
+    def _so_far(self) -> Any:
+        return self._sums or map_leaves(lambda leaf: _welford((0, 0, 0), leaf), self._first)
 
     @property
     def mean(self) -> Any:
+        if self._sums is None:
+            return map_leaves(lambda leaf: np.asarray(leaf, dtype=float)[()], self._first)
         return map_leaves(lambda sums: np.where(sums[0] > 0, sums[1], np.nan)[()], self._sums)
 
     @property
     def deviation(self) -> Any:
         """The sample standard deviation, which is undefined for a single value."""
         return map_leaves(
-            lambda sums: np.sqrt(sums[2] / np.where(sums[0] > 1, sums[0] - 1, np.nan)), self._sums
+            lambda sums: np.sqrt(sums[2] / np.where(sums[0] > 1, sums[0] - 1, np.nan)),
+            self._so_far(),
         )
 
     @classmethod

@@ -124,7 +124,7 @@ class Comparison:
         noise = self.truth.step.derivation.noise
         return change if noise * true[0] < change[0] < true[0] else true
 
-    @property
+    @cached_property
     def tangent_error(self) -> tuple[float, float]:
         """With its standard error, which is 0 where no direction was random."""
         (error, errors), (scale, scales) = self.probes.weighted(self.sizes["error"]), self._scale
@@ -153,10 +153,10 @@ class Comparison:
             return np.nan
         each = np.zeros((1, *self._fed_back.input_shape))
         (each[0, -1] if frames else each[0])[:] = self.step.output - true
-        total = each
+        total, step = each, self._fed_back
         for _ in range(COMPOUNDED_STEPS - 1):
             size = np.abs(total).max() or 1.0  # a float32 model would overflow
-            total = size * self._fed_back.push(total / size) + each
+            total = size * step.push(total / size) + each
         with np.errstate(over="ignore"):
             return float(
                 ratio(np.linalg.norm(total[0, -1] if frames else total), np.linalg.norm(true))

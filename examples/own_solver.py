@@ -53,4 +53,4 @@ if __name__ == "__main__":
                     writer.add_scalar(f"audit/{name}", value, step)
         writer.add_figure("audit", report.figure(), steps)
     print(report)
-    print(ts.rollout(model=model, truth=solver, states=test_u, steps=100))
+    print(ts.rollout(model=model, truth=solver, states=test_u, steps=steps // 20))

@@ -32,18 +32,17 @@ def train(states, steps, seed):
     return fno
 
 
-def scores(fno, states):
+def scores(fno, states, steps):
     fields = {"model": ts.FixedOperator(lambda u: fno(u[None, None])), **SETUP}
     learned, true = ts.jacobians("burgers", base=states[0], **fields)
     metrics = ts.audit("burgers", states=states, **fields).metrics
+    run = ts.rollout("burgers", states=states, steps=steps, **fields)
     return {
         "prediction": metrics.prediction_error,
         "map": metrics.map_error,
         "whole Jacobian": np.linalg.norm(learned - true) / np.linalg.norm(true),
-        "valid_steps": ts.rollout("burgers", states=states, steps=50, **fields).summary[
-            "valid_steps"
-        ],
-        **ts.adjoint("burgers", states=states, steps=20, **fields).summary,
+        "valid_steps": run.summary["valid_steps"],
+        **ts.adjoint("burgers", states=states, steps=steps, **fields).summary,
     }
 
 
@@ -52,12 +51,14 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--minutes", type=float, default=0.5)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--run", type=int, default=30, help="steps of the rollouts and adjoints")
     options = parser.parse_args()
     test_u, rows = ts.random_states(100, 2, POINTS, bandwidth=8), {}
     for seed in range(options.seeds):
         train_u = ts.random_states(seed, min(1000, options.steps), POINTS, bandwidth=8)
-        rows["plain", seed] = scores(fno := train(train_u, options.steps, seed), test_u)
+        rows["plain", seed] = scores(fno := train(train_u, options.steps, seed), test_u, options.run)
         for name, weight in {"control": 0, "repaired": None}.items():
             fields = {"states": train_u, "minutes": options.minutes, "weight": weight, "seed": seed}
-            rows[name, seed] = scores(ts.repair(fno, "burgers", **fields, **SETUP).model, test_u)
+            tuned = ts.repair(fno, "burgers", **fields, **SETUP).model
+            rows[name, seed] = scores(tuned, test_u, options.run)
     print(pandas.DataFrame(rows).T.sort_index().to_string(float_format="%.4f"))

@@ -62,8 +62,11 @@ def read_fields(
         raise StateTooLargeError(
             f"{count:,} states of shape {shape} are over the limit of {MAX_VALUES:,} values"
         )
+    # State by state, since a table reads one line at a time and names the cell that is bad.
+    places = [[each if at == slice(None) else at for at in index] for each in range(count)]
+    states = [chosen.read((*place, *[slice(None)] * own)) for place in places]
     try:
-        values = Given(chosen.read((*index, *[slice(None)] * own))).values
+        values = Given(states).values
     except ValueError as error:
         raise StateError(f"{chosen.label}: {error}") from None
     what = f"{count:,} state{'s' * (count > 1)} of shape {shape}"
@@ -92,6 +95,11 @@ def _choose(variables: list[Variable], wanted: str | None, own: int) -> Variable
         named = f" named {quoted(wanted)}" if wanted else ""
         raise StateError(f"the file holds no array{named} with {own} or more axes")
     choices = [one.path for one in found]
+    if all(len(one.shape) == 1 for one in found):
+        raise StateError(
+            f"the file holds the separate columns {listed(choices)}; a test set is one matrix with "
+            "a row for each state, so remove any title or header, and any cell that is no number"
+        )
     raise AmbiguousStateError(
         f"the file holds several arrays; set variable to one of {listed(choices)}",
         "variable",

@@ -94,7 +94,11 @@ class _ColeHopf(Solver):
         refinement = max(2, ceil((1 / narrowest + n / 2) / n))
         # The sums cancel speeds of this size, so a smaller solution keeps fewer digits.
         floor = 1e-4 * sqrt(viscosity / horizon)
-        previous = result(self._sums(state, refinement))
+        previous = result(sums := self._sums(state, refinement))
+        # A solution alone is often right on half the nodes already, and that check is free.
+        error = relative_distance(sums.on_half_the_nodes(), sums.solution, floor)
+        if len(previous) == 1 and error <= self._accuracy / 10:
+            return previous, error
         for _ in range(_MAX_REFINEMENTS):
             refinement += max(1, refinement // 2)
             current = result(self._sums(state, refinement))
@@ -146,6 +150,10 @@ class _Quadrature:
         self.weights = np.exp(np.maximum(weights, -80, out=weights), out=weights)
         self.totals = self.weights.sum(axis=1)
         self.solution: State = self.weights @ self.speeds / self.totals
+
+    def on_half_the_nodes(self) -> State:
+        weights = self.weights[:, ::2]
+        return weights @ self.speeds[::2] / weights.sum(axis=1)
 
     def jacobian(self) -> Matrix:
         n, size, count = self.n, self.size, len(self.offsets)

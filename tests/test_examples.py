@@ -17,10 +17,10 @@ def scalars(out):
 
 
 def test_the_tangent_error_is_logged_beside_the_loss(tmp_path):
-    out = python(EXAMPLES / "own_solver.py", "--steps", 300, cwd=tmp_path)
+    out = python(EXAMPLES / "own_solver.py", "--steps", 200, cwd=tmp_path)
     logged = EventAccumulator(str(tmp_path / "runs")).Reload()
     errors = [event.value for event in logged.Scalars("audit/tangent_error")]
-    assert (len(logged.Scalars("loss")), len(errors)) == (300, 5)
+    assert (len(logged.Scalars("loss")), len(errors)) == (200, 5)
     assert errors[-1] < errors[0] / 2
     assert f"tangent error is {errors[-1]:.1%}" in out
 
@@ -54,7 +54,7 @@ def test_the_fno_example_learns_and_is_audited_by_autograd(tmp_path, needs_neura
 
 
 def test_the_2d_fno_against_a_jax_solver(tmp_path, needs_neuralop):
-    out = python(EXAMPLES / "fno_2d.py", "--steps", 100, "--states", 1, cwd=tmp_path)
+    out = python(EXAMPLES / "fno_2d.py", "--steps", 50, "--states", 1, cwd=tmp_path)
     assert "differentiated by jax_autodiff" in out
     assert scalars(out)["prediction_error"] < scalars(out)["tangent_error"] < 1
     assert (tmp_path / "fno_2d.png").read_bytes().startswith(b"\x89PNG")
@@ -68,7 +68,7 @@ def test_two_channels_with_a_history_between_walls(tmp_path):
 
 
 def test_the_repaired_fno_has_a_better_jacobian_than_the_plain_one(tmp_path, needs_neuralop):
-    small = ("--steps", 60, "--minutes", 0.08, "--seeds", 1)
+    small = ("--steps", 40, "--minutes", 0.05, "--seeds", 1, "--run", 2)
     out = python(EXAMPLES / "repair_fno.py", *small, cwd=tmp_path)
     whole = {row[0]: float(row[4]) for row in map(str.split, out.splitlines()[1:])}
     assert whole["repaired"] < whole["plain"]

@@ -41,8 +41,8 @@ class Block(nn.Module):
 
         places = _lattice([config.tokens] * dimensions) * (2 * math.pi / config.tokens)
         angles = places @ _rotary_waves(width // config.heads // 2, config.tokens, dimensions).T
-        self.register_buffer("cosine", angles.cos(), persistent=False)
-        self.register_buffer("sine", angles.sin(), persistent=False)
+        self.register_buffer("cosine", angles.cos().repeat(1, 2), persistent=False)
+        self.register_buffer("sine", torch.cat([-angles.sin(), angles.sin()], 1), persistent=False)
 
     def keys_and_values(self, x: Tokens) -> tuple[Heads, Heads]:
         x = self.attention_norm(x)
@@ -76,8 +76,8 @@ class Block(nn.Module):
         return rearrange(x, "b f t (h d) -> b h f t d", h=self.heads)
 
     def turn(self, x: Heads) -> Heads:
-        a, b = x.chunk(2, -1)
-        return torch.cat([a * self.cosine - b * self.sine, a * self.sine + b * self.cosine], -1)
+        """Each entry of a head's first half turns with its partner in the second."""
+        return torch.addcmul(x * self.cosine, x.roll(x.shape[-1] // 2, -1), self.sine)
 
 
 class CompactIcon(Network):

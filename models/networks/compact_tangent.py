@@ -5,10 +5,12 @@ Each function takes a value and its changes. A test holds the result to autograd
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, einsum, nn
+from torch.nn.functional import pad
 
 from ...core.arrays import Array, State, States
 from ...core.device import audit_mode, to_array
@@ -76,13 +78,22 @@ class CompactOperator(Operator):
 
 
 class _CompactTangent(Tangent):
+    """A push gives the output too, so it gets a pass of its own only if it is needed first."""
+
     def __init__(self, operator: CompactOperator, state: State) -> None:
-        super().__init__(operator(state[None])[0], Derivation("forward_mode", operator.dtype))
-        check_finite(self.output)
+        super().__init__(state, Derivation("forward_mode", operator.dtype))
         self._operator, self._state = operator, state
+        del self.output
+
+    @cached_property
+    def output(self) -> State:  # type: ignore[override]
+        check_finite(output := self._operator(self._state[None])[0])
+        return np.asarray(output)
 
     def apply(self, directions: States) -> States:
-        return np.asarray(self._operator.carry(self._state[None], directions[None])[1][0])
+        outputs, responses = self._operator.carry(self._state[None], directions[None])
+        check_finite(vars(self).setdefault("output", outputs[0]))
+        return np.asarray(responses[0])
 
     def apply_transpose(self, directions: States) -> States:
         return self._operator.by_autograd.linearize(self._state).pull(directions)
@@ -94,7 +105,7 @@ def _linear(layer: nn.Linear, x: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
 
 def _norm(layer: nn.RMSNorm, x: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
     scale = (x.square().mean(-1, keepdim=True) + (layer.eps or 0)).rsqrt()
-    along, gain = (dx * x).mean(-1, keepdim=True), scale * layer.weight
+    along, gain = (dx * (x / x.shape[-1])).sum(-1, keepdim=True), scale * layer.weight
     return x * gain, torch.addcmul(dx, along, -x * scale**2).mul_(gain)
 
 
@@ -125,10 +136,11 @@ def _attention(
     weights = scores.softmax(-1)
     mixed = (weights @ values)[:, :, None]
 
-    dscores = einsum("bhnid,bhjd->bhnij", dq, scale * keys)
+    dscores = (dq.flatten(2, 3) @ (scale * keys).mT).unflatten(2, dq.shape[2:4])
     dscores[..., :tokens] += einsum("bhid,bhnjd->bhnij", q, dk)
     weighted = dscores.mul_(weights[:, :, None])
-    dmixed = einsum("bhnij,bhjd->bhnid", weighted, values)
-    dmixed.addcmul_(weighted.sum(-1, keepdim=True), -mixed)
+    # A column of ones among the values gives each row's sum in the same product.
+    both = (weighted.flatten(2, 3) @ pad(values, (0, 1), value=1)).unflatten(2, dq.shape[2:4])
+    dmixed = torch.addcmul(both[..., :-1], both[..., -1:], -mixed)
     dmixed += einsum("bhij,bhnjd->bhnid", weights[..., :tokens], dv)
     return mixed.movedim(1, -2).flatten(-2), dmixed.movedim(1, -2).flatten(-2)

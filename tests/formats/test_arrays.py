@@ -210,3 +210,11 @@ def test_named_axes_are_put_in_order(tmp_path):
     assert read.values.tolist() == values[1].T.tolist()
     with pytest.raises(StateError, match="set dimensions to 2"):
         read_states(tmp_path / "set.nc")
+
+
+@pytest.mark.parametrize(("row", "cause"), [(0, "no number"), (2, "n/a")])
+def test_a_bad_cell_in_a_table_of_states_is_named(row, cause):
+    cells = np.random.default_rng(0).standard_normal((5, 12)).round(3).astype(str)
+    cells[row, 0] = "n/a"
+    with pytest.raises(StateError, match=cause):
+        read_states("\n".join(map(",".join, cells)).encode())
