@@ -32,7 +32,7 @@ def lyapunov(steps):
 
 
 def adjoint(steps):
-    ts.adjoint("kuramoto_sivashinsky", steps=steps)
+    ts.adjoint("advection", steps=steps)
 
 
 def grid(shape, modes=None):
@@ -44,13 +44,13 @@ def grid(shape, modes=None):
 def _timed(case, warm, arguments):
     torch.set_num_threads(1)
     case(*warm)
-    start = time.perf_counter()
+    start = time.process_time()
     case(*arguments)
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
 
 
 def measured(case, warm, *arguments):
-    """Seconds, and the peak of resident memory in MiB."""
+    """Seconds of one core, and the peak of resident memory in MiB."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(_timed, case, warm, arguments).result()
 

@@ -62,7 +62,7 @@ class Session:
     @property
     def card(self) -> ModelCard | None:
         fields = self.selection.fields
-        return self.cards.get(fields.get("model", fields.get("equation", "")))
+        return self.cards.get(fields.get("model") or fields.get("equation") or "")
 
     @property
     def truth(self) -> ModelCard | None:

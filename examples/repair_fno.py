@@ -51,12 +51,14 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--minutes", type=float, default=0.5)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--run", type=int, default=30, help="steps of the rollouts and adjoints")
+    parser.add_argument("--run", type=int, default=30, help="steps of a rollout or an adjoint")
     options = parser.parse_args()
     test_u, rows = ts.random_states(100, 2, POINTS, bandwidth=8), {}
     for seed in range(options.seeds):
         train_u = ts.random_states(seed, min(1000, options.steps), POINTS, bandwidth=8)
-        rows["plain", seed] = scores(fno := train(train_u, options.steps, seed), test_u, options.run)
+        rows["plain", seed] = scores(
+            fno := train(train_u, options.steps, seed), test_u, options.run
+        )
         for name, weight in {"control": 0, "repaired": None}.items():
             fields = {"states": train_u, "minutes": options.minutes, "weight": weight, "seed": seed}
             tuned = ts.repair(fno, "burgers", **fields, **SETUP).model

@@ -34,8 +34,8 @@ class _Axis:
     def __init__(self, n: int, length: float, modes: int, like: Tensor) -> None:
         k = (np.arange(2 * modes + 1) + 1) // 2
         self.q = 2 * np.pi * k / length
-        # Products are formed on 4/3 as many points; what aliases is under the truncation error.
-        self.points = points = 8 * math.ceil(len(k) / 6)
+        # Products get few extra points. What aliases shows in the check against more modes.
+        self.points = points = 8 * math.ceil(len(k) / 7.2)
 
         def waves(count: int, derivative: int = 0) -> Matrix:
             is_sine = (np.arange(len(k)) % 2 == 0) & (k > 0)

@@ -33,7 +33,7 @@ _MAX_WORK = 5e8
 _MAX_STIFFNESS = 1e5
 # Tangents go through in batches that stay in the processor's cache.
 _BATCH_POINTS = 12_000
-_FIRST_CHECKS, _STEPS_BETWEEN_CHECKS = (0, 1, 4, 16), 25
+_FIRST_CHECKS, _STEPS_BETWEEN_CHECKS = (0, 1, 8), 40
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ class SpectralSolver(Solver):
         super().__init__(grid)
         self._parts, self._horizon, self._accuracy = parts, horizon, accuracy
         self._slope = parts.slope or numerical_slopes(parts.nonlinear)[0]
-        self._integrator: tuple[Resolution, Integrator] | None = None
+        self._integrator: tuple[Any, Integrator] | None = None
+        self._missed = False
         self._carried, self._carry_at = 0, Resolution(1, _FIRST_STEPS)
 
     def solve(self, states: States) -> Solution:
@@ -81,7 +82,12 @@ class SpectralSolver(Solver):
         due, self._carried = self._carried in _FIRST_CHECKS, self._carried + 1
         if self._carried % _STEPS_BETWEEN_CHECKS == 0 and not due:
             better = self.run(rows, Resolution(2 * at.refinement, 2 * at.steps, at.graded))
-            due = _distance(stepped, better, rows) > self._accuracy * _MARGIN
+            error = _distance(stepped, better, rows) / self._accuracy
+            # The scheme is of order 4. Two misses in a row point to the grid, and not the steps.
+            change = float(np.clip(np.nan_to_num(error / _MARGIN) ** 0.25, 0.8, 2))
+            self._carry_at = replace(at, steps=max(4, math.ceil(change * at.steps)))
+            due, self._missed = error > (1 if self._missed else 30), error > 1
+            stepped = better
         if due or not np.isfinite(stepped).all():
             self._choose_slope(states[0])
             enough, stepped, _ = self._converge(rows, rows.size)
@@ -113,12 +119,14 @@ class SpectralSolver(Solver):
             u[:, 0] = values
             return to_spectrum(u)
 
-        if not self._integrator or self._integrator[0] != resolution:
+        if not self._integrator or self._integrator[0] != (resolution, rows.shape):
             q, steps = self._wavenumbers(size), resolution.steps
-            made = integrator(
-                parts.linear(q), parts.outer(q), self._horizon, steps, resolution.graded
-            )
-            self._integrator = resolution, made
+            linear, outer = parts.linear(q), parts.outer(q)
+            if not resolution.graded and rows.size <= _BATCH_POINTS:
+                # Broadcasting takes longer than the arithmetic of so small an array.
+                linear = np.tile(linear + 0 * q, (*rows.shape[:2], 1))
+            made = integrator(linear, outer, self._horizon, steps, resolution.graded)
+            self._integrator = (resolution, rows.shape), made
         with np.errstate(all="ignore"):  # a run that blows up is retried with more steps
             end = self._integrator[1](fourier.spectrum_on(rows, size), nonlinear)
             return to_values(end)[..., :: resolution.refinement]

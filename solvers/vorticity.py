@@ -107,7 +107,7 @@ class VorticitySolver(Solver):
         return at, slower, error
 
     def _first_guess(self, states: States) -> Resolution:
-        modes = math.ceil(0.7 * max(self.grid.shape))
+        modes = math.ceil(0.85 * max(self.grid.shape))
         with audit_mode(), torch.no_grad():
             speed = self.scheme(Resolution(modes, 1)).top_speed(states)
         cells = speed * self._horizon * max(np.divide(self.grid.shape, self.grid.length))
