@@ -43,7 +43,7 @@ def lyapunov_run():
         stepper = exponax.stepper.KuramotoSivashinskyConservative(1, 22.0, 64, 1 / steps, order=4)
         return pusher(stepper, steps)
 
-    own_time = seconds(ours)
+    ours()
     finest = equation.operator(grid, 1.0, 1.0, 1e-9)
     exact = np.array([finest.linearize(u[0]).push(d) for u, d, _ in samples])
     own_error = relative_distance(np.array([pushed for *_, pushed in samples]), exact)
@@ -60,7 +60,9 @@ def lyapunov_run():
 
     whole = jax.jit(lambda: jax.lax.scan(step, (first, start[:, None]), length=count)[1])
     whole().block_until_ready()
-    their_time = seconds(lambda: whole().block_until_ready())
+    # In turns, and the best of each, because a shared machine's speed drifts by half.
+    rounds = [(seconds(ours), seconds(lambda: whole().block_until_ready())) for _ in range(4)]
+    own_time, their_time = np.min(rounds, axis=0)
     return (
         "Ten true Kuramoto–Sivashinsky exponents over 2,000 steps, against exponax",
         f"{own_time:.1f} s (error {own_error:.0e}) against {their_time:.1f} s ({steps} substeps): "

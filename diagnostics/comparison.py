@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -157,10 +158,13 @@ class Comparison:
         for _ in range(COMPOUNDED_STEPS - 1):
             size = np.abs(total).max() or 1.0  # a float32 model would overflow
             total = size * step.push(total / size) + each
+        return self._over(total[0, -1] if frames else total, np.linalg.norm(true))
+
+    def _over(self, error: Array, size: Any) -> float:
+        """Whether a size is zero is judged beside the state's, in whatever units that has."""
         with np.errstate(over="ignore"):
-            return float(
-                ratio(np.linalg.norm(total[0, -1] if frames else total), np.linalg.norm(true))
-            )
+            zero = 1e-13 * float(np.linalg.norm(self.truth.state) or 1)
+            return float(ratio(np.linalg.norm(error), size, zero))
 
     @property
     def excess_growth(self) -> tuple[float, float]:
@@ -178,9 +182,10 @@ class Comparison:
         )
 
     def errors(self) -> Tree:
+        true = self.truth.step.output
         return {
             "tangent_error": self.tangent_error[0],
-            "prediction_error": relative_error(self.step.output, self.truth.step.output),
+            "prediction_error": self._over(self.step.output - true, np.linalg.norm(true)),
             "map_error": relative_error(*self.maps),
         }
 
@@ -219,7 +224,7 @@ class Comparison:
         output, before = self.truth.step.output, self.truth.lead.to_truth.output
         moved = min(np.linalg.norm(output), np.linalg.norm(output - before))
         return {
-            "prediction": ratio(np.linalg.norm(self.step.output - output), moved),
+            "prediction": self._over(self.step.output - output, moved),
             "gain": part(np.array(probes.weighted(gap)[0])),
             "phase": part(turned * 2 * np.sin(blocks.angle / 2)),
             "angle": ratio(

@@ -25,7 +25,7 @@ _LEAST_FACTOR = 1.15
 _SCAN = np.log(1.25) * np.arange(1, 22)
 _MAX_REPEATS = 16
 _DIRECTIONS = 4
-_UNSOLVED = 1e3
+_UNSOLVED, _HOPELESS, _PATIENCE = 1e3, 0.8, 6
 
 
 @dataclass(frozen=True)
@@ -116,14 +116,19 @@ def _scanned(misfit: Callable[[Array], Array], axis: Array) -> Array:
     """The best of a ladder of factors. Each way ends where the solver gives up."""
     tried = [(np.linalg.norm(misfit(0 * axis)), 0.0)]
     for way in (-_SCAN, _SCAN):
+        # A longer step or a shorter domain costs ever more, so that way also ends if it stalls.
+        is_dear, best, stalled = way[0] * (axis[0] - axis[1]) > 0, tried[0][0], 0
         for log in way:
-            if (values := misfit(log * axis))[0] == _UNSOLVED:
+            if (is_dear and stalled >= _PATIENCE) or (values := misfit(log * axis))[0] == _UNSOLVED:
                 break
-            tried.append((np.linalg.norm(values), log))
+            tried.append((distance := np.linalg.norm(values), log))
+            best, stalled = (distance, 0) if distance < 0.98 * best else (best, stalled + 1)
     return np.asarray(min(tried)[1] * axis)
 
 
 def _polished(misfit: Callable[[Array], Array], start: Array, axes: Array) -> tuple[float, Array]:
+    if (distance := float(np.linalg.norm(misfit(start)))) > _HOPELESS:
+        return distance, start
     # The unknowns start at 1, since SciPy's steps are relative to them.
     found = optimize.least_squares(
         lambda x: misfit(start + (x - 1) @ axes),

@@ -47,6 +47,10 @@ class Both(Section, Generic[T]):
     true: T
 
 
+# pickle finds a class of this kind only if it was first named at the top of a module.
+_PAIRS = Both[Number], Both[Curve], Both[Values]
+
+
 class ModelSummary(Section):
     name: str
     sha256: str

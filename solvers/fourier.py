@@ -58,7 +58,8 @@ def transforms(size: int) -> tuple[Callable[[Spectrum], Array], Callable[[Array]
         return to_values, to_spectrum
     back = to_values(np.eye(size // 2 * 2 + 2).view(complex))
     forth = to_spectrum(np.eye(size)).view(float)
-    return lambda spectrum: spectrum.view(float) @ back, lambda u: (u @ forth).view(complex)
+    real, both = np.dtype(float), np.dtype(complex)
+    return lambda v: v.view(real) @ back, lambda u: (u @ forth).view(both)
 
 
 def resample(values: Array, size: int) -> Array:

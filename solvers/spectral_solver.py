@@ -33,7 +33,7 @@ _MAX_WORK = 5e8
 _MAX_STIFFNESS = 1e5
 # Tangents go through in batches that stay in the processor's cache.
 _BATCH_POINTS = 12_000
-_FIRST_CHECKS, _STEPS_BETWEEN_CHECKS = (0, 1, 8), 40
+_FIRST_CHECKS, _STEPS_BETWEEN_CHECKS = (0, 3), 40
 
 
 @dataclass(frozen=True)
@@ -110,26 +110,31 @@ class SpectralSolver(Solver):
     def run(self, rows: Rows, resolution: Resolution, slope: Pointwise | None = None) -> Rows:
         size, parts, slope = self._size(resolution), self._parts, slope or self._slope
         to_values, to_spectrum = fourier.transforms(size)
+        # The arrays are so small that each axis of length 1 costs time.
+        shape, has_directions = rows.shape, rows.shape[1] > 1
+        first: Any = 0 if len(rows) == 1 else np.s_[:, :1]
+        rows = rows[0] if len(rows) == 1 else rows if has_directions else rows[:, 0]
 
         def nonlinear(spectrum: Spectrum) -> Spectrum:
             u = to_values(spectrum)
-            values = parts.nonlinear(u[:, 0])
-            if u.shape[1] > 1:
-                u[:, 1:] *= slope(u[:, :1])
-            u[:, 0] = values
-            return to_spectrum(u)
+            if not has_directions:
+                return to_spectrum(parts.nonlinear(u))
+            state = u[first]
+            values = u * slope(state)
+            values[first] = parts.nonlinear(state)
+            return to_spectrum(values)
 
         if not self._integrator or self._integrator[0] != (resolution, rows.shape):
             q, steps = self._wavenumbers(size), resolution.steps
             linear, outer = parts.linear(q), parts.outer(q)
             if not resolution.graded and rows.size <= _BATCH_POINTS:
                 # Broadcasting takes longer than the arithmetic of so small an array.
-                linear = np.tile(linear + 0 * q, (*rows.shape[:2], 1))
+                linear = np.tile(linear + 0 * q, (*rows.shape[:-1], 1))
             made = integrator(linear, outer, self._horizon, steps, resolution.graded)
             self._integrator = (resolution, rows.shape), made
         with np.errstate(all="ignore"):  # a run that blows up is retried with more steps
             end = self._integrator[1](fourier.spectrum_on(rows, size), nonlinear)
-            return to_values(end)[..., :: resolution.refinement]
+            return to_values(end)[..., :: resolution.refinement].reshape(shape)
 
     def _size(self, resolution: Resolution) -> int:
         return self.grid.size * resolution.refinement

@@ -1,5 +1,6 @@
 """The user's units, solver, test set and prompt."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -210,3 +211,11 @@ def test_wrapped_elliptic_weights_take_any_number_of_components():
 def test_bad_setups_name_their_cause(fields, cause):
     with pytest.raises(RequestError, match=cause):
         ts.audit(**{"model": model_of(HEAT), "truth": multiplier(HEAT), "states": STATES} | fields)
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1e20])
+def test_the_size_of_the_units_changes_no_metric(unit):
+    fields = {"model": model_of(HEAT**1.1), "truth": multiplier(HEAT)}
+    plain, scaled = (ts.audit(states=size * STATES, **fields) for size in (1, unit))
+    assert scaled.scalars() == pytest.approx(plain.scalars(), abs=1e-9)
+    assert pickle.loads(pickle.dumps(scaled)) == scaled

@@ -122,3 +122,10 @@ def test_a_bad_model_is_not_excused():
 def test_the_compounded_error_is_a_geometric_sum(gain):
     report = ts.audit(model=FixedOperator(lambda u: gain * u), truth=lambda u: u + 0, states=STATES)
     assert report.metrics.compounded_error == pytest.approx(abs(gain**20 - 1))
+
+
+@pytest.mark.parametrize("time", [0.1, 10])
+def test_a_step_ten_times_too_long_or_short_gets_its_factor(time):
+    model = model_of(np.exp(-2j * np.pi * K * 0.8 * 0.005 * time), n=N)
+    found = ts.audit("advection", model=model, horizon=0.005).setup_mismatch
+    assert found.time_factor / found.length_factor == pytest.approx(time, rel=0.01)
