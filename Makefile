@@ -8,6 +8,10 @@ BIN := .venv/bin
 run: .venv/with-run
 	$(BIN)/tangentscope serve $(ARGS)
 
+# Each of the two processes keeps to one core, and keeps its memory between large arrays.
+test: export OMP_NUM_THREADS = 1
+test: export MALLOC_MMAP_THRESHOLD_ = 268435456
+test: export MALLOC_TRIM_THRESHOLD_ = 1073741824
 test: .venv/with-test
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 

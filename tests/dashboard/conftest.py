@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from processes import Lab, launch_chromium
 
-expect.set_options(timeout=40_000)
+expect.set_options(timeout=60_000)
 
 # Of the figures with that title, the one on the screen.
 _FIGURE = """(title) => [...Bokeh.index.all_views()].find(

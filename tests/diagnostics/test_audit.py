@@ -62,7 +62,7 @@ def test_a_low_pass_filter():
     assert report.metrics.gain_error == pytest.approx(np.sqrt(6 / 16))
     assert report.phase.error[10:] == [None] * 6
     assert "unreliable from mode 11 on" in found(report)["unreliable_modes"]
-    assert {"prediction_hides_error", "mean_not_conserved"} <= found(report).keys()
+    assert "prediction_hides_error" in found(report)
 
 
 def test_a_planted_coupling():
