@@ -41,7 +41,7 @@ def test_a_study_runs_has_bands_and_can_be_linked(new_tab, audit):
     tab = new_tab("view=studies&prompts=2")
     tab.choose("Study", "Errors over corruption")
     tab.press("Run")
-    tab.sees("Done: 12 of 12 audits.")
+    tab.sees("Done: 12 of 12 steps.")
     expect(tab.page.get_by_role("progressbar", name="Progress")).to_have_js_property("position", 1)
     errors = tab.data("Map error", "y", layer=1)
     assert errors[0] == pytest.approx(audit("burgers", contexts=2)["metrics"]["map_error"])

@@ -72,9 +72,12 @@ def test_the_flow_model_is_accurate_and_reads_the_viscosity_from_its_prompt():
         tangentscope.evaluate("navier_stokes", prompts=1, queries=1).column("map_error").mean()
         < 0.05
     )
-    fields = {"nu": 0.02, "base": "random", "values": [0, 1], "contexts": 1, "modes": 3}
-    implied = tangentscope.errors_over_corruption("navier_stokes", **fields).column("implied_eta")
-    assert implied == pytest.approx([0.02, 0.1], rel=0.1)
+    misled, thick = (
+        tangentscope.audit("navier_stokes", base="random", **fields).map
+        for fields in ({"nu": 0.02, "corruption": 1}, {"nu": 0.1})
+    )
+    errors = [np.linalg.norm(np.subtract(misled.model, side.true)) for side in (thick, misled)]
+    assert 10 * errors[0] < errors[1]  # it follows its demos, which come from 0.1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
