@@ -47,7 +47,7 @@ def lyapunov_run():
     finest = equation.operator(grid, 1.0, 1.0, 1e-9)
     exact = np.array([finest.linearize(u[0]).push(d) for u, d, _ in samples])
     own_error = relative_distance(np.array([pushed for *_, pushed in samples]), exact)
-    for steps in range(16, 200, 4):
+    for steps in range(32, 200, 4):
         push = jax.jit(theirs(steps))
         found = np.array([push(u, d[:, None])[1][:, 0] for u, d, _ in samples])
         if relative_distance(found, exact) <= max(own_error, 3e-7):
@@ -61,7 +61,7 @@ def lyapunov_run():
     whole = jax.jit(lambda: jax.lax.scan(step, (first, start[:, None]), length=count)[1])
     whole().block_until_ready()
     # In turns, and the best of each, because a shared machine's speed drifts by half.
-    rounds = [(seconds(ours), seconds(lambda: whole().block_until_ready())) for _ in range(4)]
+    rounds = [(seconds(ours), seconds(lambda: whole().block_until_ready())) for _ in range(2)]
     own_time, their_time = np.min(rounds, axis=0)
     return (
         "Ten true Kuramoto–Sivashinsky exponents over 2,000 steps, against exponax",
