@@ -1,6 +1,7 @@
 """From a Python call's arguments to a request, with its model and its truth."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ..core.grid import Grid
@@ -53,10 +54,7 @@ def on_its_grid(request: AuditRequest, model: Model, truth: Model | None) -> Res
     resolved = request.resolve(*cards)
     if request.equation and not (request.n or model.card.n or truth):
         usual = get_equation(request.equation).default_grid.shape
-        own = resolved.grid, Grid(usual, resolved.length)
-        if own[0] != own[1] and [model.runs_on(grid, resolved.eta) for grid in own] == [
-            False,
-            True,
-        ]:
+        runs_on, other = partial(model.runs_on, eta=resolved.eta), Grid(usual, resolved.length)
+        if other != resolved.grid and not runs_on(resolved.grid) and runs_on(other):
             return request.changed({"n": usual}).resolve(*cards)
     return resolved

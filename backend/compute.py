@@ -35,7 +35,7 @@ class Computer:
         for each in (*self.models.values(), *self.truths.values()):
             each.fingerprint()
         # A worker takes one study at a time, so one step is all that can be under way.
-        self._under_way: tuple[bytes, Setup, Run] | None = None
+        self._under_way: tuple[bytes, Run] | None = None
 
     def setup(self, request: AuditRequest) -> Setup:
         """Resolved again, in case the checkpoint was replaced by one for another task."""
@@ -62,14 +62,12 @@ class Computer:
 
     def _advance(self, step: Step, identity: bytes) -> Message:
         """`ticks` in the header says that the step is unfinished."""
-        under_way, self._under_way = self._under_way, None
-        if not under_way or under_way[0] != identity:
-            setup = self.setup(step.request)
-            under_way = identity, setup, Run(step, setup)
-        _, setup, run = under_way
-        header: dict[str, Any] = {"hashes": _hashes(setup)}
+        (known, run), self._under_way = self._under_way or (None, None), None
+        if run is None or known != identity:
+            run = Run(step, self.setup(step.request))
+        header: dict[str, Any] = {"hashes": _hashes(run.setup)}
         if not run.advance(_SLICE_SECONDS):
-            self._under_way, header["ticks"] = under_way, run.ticks
+            self._under_way, header["ticks"] = (identity, run), run.ticks
         reading = run.reading() if "ticks" not in header or run.is_worth_showing() else None
         return header, json.dumps(reading).encode()
 

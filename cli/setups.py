@@ -21,9 +21,8 @@ Every REST field is an option too, such as --horizon, --length, --n, --channels,
 
 def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[str, Any]:
     """What the Python functions take, from a command's own options and its further ones."""
-    if equation and equation.startswith(
-        "-"
-    ):  # with no equation, the first further option lands here
+    # With no equation, the first further option lands in its place.
+    if equation and equation.startswith("-"):
         extra, equation = [equation, *extra], None
     options.import_plugins(given.pop("plugin", None) or [])
     fields = options.further_fields(extra) | {k: v for k, v in given.items() if v is not None}

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -61,3 +62,8 @@ class Grid:
     def axes(self) -> list[Array]:
         """The positions along each axis."""
         return [np.arange(n) / n * size for n, size in zip(self.shape, self.length, strict=True)]
+
+
+def as_product(numbers: Any) -> str:
+    """A shape or the lengths of a domain, as text such as `64 × 32`."""
+    return " × ".join(f"{number:g}" for number in np.ravel(numbers))

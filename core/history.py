@@ -79,6 +79,12 @@ class Lead(NamedTuple):
         steps = steps_from(truth, state, history - 1)
         return cls(Frames(state, steps), Chain([Identity(state), *steps]), frames=True)
 
+    def followed_by(self, model: Tangent, true: Tangent) -> tuple[Tangent, Tangent]:
+        """Both sides' steps as derivatives with respect to the first state."""
+        if not self.frames:
+            return model, true
+        return Chain([self.to_model, model]), Chain([self.to_truth, true])
+
 
 class Sliding(Operator):
     """A model of several frames, as a map from one stack of frames to the next."""

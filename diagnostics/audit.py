@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Matrix, State, ratio
-from ..core.history import Chain
 from ..core.operator import Operator, Tangent, check_dense
 from ..core.scaling import ScaledTangent
 from ..core.trees import Moments, Tree
@@ -90,10 +89,7 @@ def tangents(setup: Setup) -> tuple[Tangent, Tangent]:
     """The model's and the true one, for the first prompt, at the shown state or else the first."""
     lead = setup.lead(setup.sample[setup.request.shown or 0] / setup.unit)
     model = setup.operator(setup.prompt(setup.request.seed)).linearize(lead.to_model.output)
-    true = setup.truth.linearize(lead.to_truth.output)
-    if not lead.frames:
-        return model, true
-    return Chain([lead.to_model, model]), Chain([lead.to_truth, true])
+    return lead.followed_by(model, setup.truth.linearize(lead.to_truth.output))
 
 
 def jacobians(setup: Setup) -> tuple[Matrix, Matrix]:

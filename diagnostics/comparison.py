@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array, Matrix, State, States, norms, ratio
 from ..core.growth import Radius, spectral_radius
-from ..core.history import Chain, Lead, SlidingTangent
+from ..core.history import Lead, SlidingTangent
 from ..core.operator import Operator, Tangent
 from ..core.trees import Tree
 from ..models.prompts import Stream
@@ -99,8 +99,7 @@ class Comparison:
     def __init__(self, probes: Probes, truth: TrueSide, operator: Operator) -> None:
         self.probes, self.truth, lead = probes, truth, truth.lead
         self.step = operator.linearize(lead.to_model.output)
-        self.model = Chain([lead.to_model, self.step]) if lead.frames else self.step
-        self.true = Chain([lead.to_truth, truth.step]) if lead.frames else truth.step
+        self.model, self.true = lead.followed_by(self.step, truth.step)
         batches = [self._respond(directions) for directions in probes.batches()]
         sizes, rows = (np.concatenate(parts, axis=1) for parts in zip(*batches, strict=True))
         self.sizes = dict(zip(("model", "true", "error", "change"), sizes, strict=True))

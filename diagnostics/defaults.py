@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import ValidationError
 
-from ..core.grid import Grid
+from ..core.grid import Grid, as_product
 from ..errors import RequestError
 from ..formats import store
 from ..formats.given import Given
@@ -107,7 +107,8 @@ def _declared(name: str, asked: Fields, card: ModelCard, truth: ModelCard | None
         if value is not None and not _same(value, fixed):
             remedy = f"leave {name} out" if origin == "got" else "they must agree"
             raise RequestError(
-                f"this {role}'s {name} is {_shown(fixed)}, {origin} {_shown(value)}; {remedy}"
+                f"this {role}'s {name} is {as_product(fixed)}, {origin} {as_product(value)}; "
+                f"{remedy}"
             )
         value, origin = fixed, "and the model's is"
     return value
@@ -116,10 +117,6 @@ def _declared(name: str, asked: Fields, card: ModelCard, truth: ModelCard | None
 def _same(a: Any, b: Any) -> bool:
     comparable = np.size(a) == np.size(b) or 1 in (np.size(a), np.size(b))
     return comparable and np.allclose(a, b, rtol=1e-6, atol=0)
-
-
-def _shown(value: Any) -> str:
-    return " × ".join(f"{number:g}" for number in np.ravel(value))
 
 
 def _grid(
@@ -252,7 +249,9 @@ def _check_modes(fields: Fields, grid: Grid, count: int) -> None:
     for name in MODE_FIELDS:
         basis = "fourier" if name == "bandwidth" else fields["basis"]
         if fields[name] > (highest := _highest(grid, basis, count)):
-            where = f"for {count} states" if basis == "pod" else f"on {_shown(grid.shape)} points"
+            where = (
+                f"for {count} states" if basis == "pod" else f"on {as_product(grid.shape)} points"
+            )
             raise RequestError(f"{name} must be from 1 to {highest} {where}, got {fields[name]}")
         if basis == "sine" and fields[name] ** 2 < grid.dimensions:
             raise RequestError(f"{name} must be 2 or more: no product of sines has |k| = 1")

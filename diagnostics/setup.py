@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.arrays import Array, Eta, State, States
 from ..core.basis import Basis, PodBasis
+from ..core.grid import as_product
 from ..core.history import Lead
 from ..core.operator import Operator
 from ..core.scaling import ScaledOperator, as_factor, by_channel
@@ -194,7 +195,7 @@ def prompts_differ(request: ResolvedRequest, uses_prompt: bool) -> bool:
 
 
 def _assumed(name: str, value: Any) -> str:
-    shown = " × ".join(f"{number:g}" for number in np.ravel(value))
+    shown = as_product(value)
     what = "a step of" if name == "horizon" else "a domain of length"
     return f"The model is taken to be for {what} {shown}, the default; if it is not, give `{name}`."
 

@@ -1,14 +1,9 @@
 """The projected maps: learned, true, and their difference."""
 
-import numpy as np
-
 from ..diagnostics.report import Report
-from .charts import (
-    Chart,
-    Heatmap,
-    Picture,
-    numbers,
-)
+from ..models.architectures import ARCHITECTURES
+from .charts import Chart, Heatmap, Picture, numbers
+from .field_charts import largest
 
 
 def maps(*reports: Report, magnify: bool = True) -> list[list[Chart]]:
@@ -17,11 +12,8 @@ def maps(*reports: Report, magnify: bool = True) -> list[list[Chart]]:
     With `magnify` the error is the paper's normalised one, on a scale of its own.
     """
 
-    def largest(*sides: str) -> float:
-        values = [numbers(getattr(report.map, side)) for report in reports for side in sides]
-        return max(float(np.nan_to_num(np.abs(part)).max()) for part in values) or 1.0
-
-    limit, error_limit = largest("model", "true"), largest("error")
+    limit = largest(*(numbers(side) for r in reports for side in (r.map.model, r.map.true)))
+    error_limit = largest(*(numbers(report.map.error) for report in reports))
 
     def error(report: Report) -> Heatmap:
         if magnify:
@@ -34,7 +26,7 @@ def maps(*reports: Report, magnify: bool = True) -> list[list[Chart]]:
     rows = [
         [
             Heatmap(
-                "A_ICON" if report.model.architecture in ("compact", "paper") else "A_model",
+                "A_ICON" if _is_icon(report) else "A_model",
                 numbers(report.map.model),
                 limit,
                 caption="Each column is the model's response to one input wave, cos then sin.",
@@ -55,6 +47,11 @@ def maps(*reports: Report, magnify: bool = True) -> list[list[Chart]]:
 def has_plain_waves(report: Report) -> bool:
     """Whether the map's columns are cos 1, sin 1, cos 2, …"""
     return len(report.request.grid.state_shape) == 1 and report.request.basis == "fourier"
+
+
+def _is_icon(report: Report) -> bool:
+    known = ARCHITECTURES.get(report.model.architecture)
+    return known is not None and known.is_icon
 
 
 def _by_index(chart: Heatmap) -> Picture:

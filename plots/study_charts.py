@@ -15,7 +15,7 @@ from .charts import MODEL, NEUTRAL, Band, Chart, Curves, Series, Sheet, Style, c
 _MARKED_POINTS = 40
 
 
-def study_sheet(result: StudyResult, *, log_gains: bool = False) -> Sheet:
+def study_title(result: StudyResult) -> str:
     fixed = result.fixed
     title = f"{STUDIES[result.study].title}: {', '.join(result.models)}"
     title += f" against {fixed['truth']}" if fixed.get("truth") else f" on {result.equation}"
@@ -24,9 +24,14 @@ def study_sheet(result: StudyResult, *, log_gains: bool = False) -> Sheet:
         if value := fixed.get(name):
             is_array = name in ("base", "states") and not isinstance(value, str | int)
             title += f", {name} {'given' if is_array else value}"
+    return title
+
+
+def study_sheet(result: StudyResult, *, log_gains: bool = False) -> Sheet:
+    title = study_title(result)
     if result.study == "gains":
         return Sheet(title, gain_rows(result, log=log_gains))
-    channels = range(min(fixed.get("channels") or 1, 4))
+    channels = range(min(result.fixed.get("channels") or 1, 4))
     runs = [rollout_charts.runs(result, channel) for channel in channels if result.fields]
     if len(runs) > 1:
         runs = [titled(charts, f"channel {channel}") for channel, charts in enumerate(runs)]

@@ -95,10 +95,11 @@ class _ColeHopf(Solver):
         # The sums cancel speeds of this size, so a smaller solution keeps fewer digits.
         floor = 1e-4 * sqrt(viscosity / horizon)
         previous = result(sums := self._sums(state, refinement))
-        # A solution alone is often right on half the nodes already, and that check is free.
-        error = relative_distance(sums.on_half_the_nodes(), sums.solution, floor)
-        if len(previous) == 1 and error <= self._accuracy / 10:
-            return previous, error
+        # A solution alone is often right on half the nodes already, and that check is cheap.
+        if len(previous) == 1:
+            error = relative_distance(sums.on_half_the_nodes(), sums.solution, floor)
+            if error <= self._accuracy / 10:
+                return previous, error
         for _ in range(_MAX_REFINEMENTS):
             refinement += max(1, refinement // 2)
             current = result(self._sums(state, refinement))

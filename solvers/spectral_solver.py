@@ -110,18 +110,13 @@ class SpectralSolver(Solver):
     def run(self, rows: Rows, resolution: Resolution, slope: Pointwise | None = None) -> Rows:
         size, parts, slope = self._size(resolution), self._parts, slope or self._slope
         to_values, to_spectrum = fourier.transforms(size)
-        # The arrays are so small that each axis of length 1 costs time.
-        shape, has_directions = rows.shape, rows.shape[1] > 1
-        first: Any = 0 if len(rows) == 1 else np.s_[:, :1]
-        rows = rows[0] if len(rows) == 1 else rows if has_directions else rows[:, 0]
 
         def nonlinear(spectrum: Spectrum) -> Spectrum:
             u = to_values(spectrum)
-            if not has_directions:
-                return to_spectrum(parts.nonlinear(u))
-            state = u[first]
-            values = u * slope(state)
-            values[first] = parts.nonlinear(state)
+            if u.shape[1] == 1:
+                return to_spectrum(parts.nonlinear(u[:, 0])[:, None])
+            values = u * slope(state := u[:, :1])
+            values[:, :1] = parts.nonlinear(state)
             return to_spectrum(values)
 
         if not self._integrator or self._integrator[0] != (resolution, rows.shape):
@@ -134,7 +129,7 @@ class SpectralSolver(Solver):
             self._integrator = (resolution, rows.shape), made
         with np.errstate(all="ignore"):  # a run that blows up is retried with more steps
             end = self._integrator[1](fourier.spectrum_on(rows, size), nonlinear)
-            return to_values(end)[..., :: resolution.refinement].reshape(shape)
+            return to_values(end)[..., :: resolution.refinement]
 
     def _size(self, resolution: Resolution) -> int:
         return self.grid.size * resolution.refinement

@@ -12,7 +12,7 @@ from ...diagnostics.studies.request import StudyResult
 from ...errors import TangentscopeError
 from ...plots import rollout_charts
 from ...plots.charts import Sheet, in_rows
-from ...plots.study_charts import curves, study_sheet
+from ...plots.study_charts import curves, study_title
 from .. import parts
 from ..client import ApiError, Fields
 from ..fields import COMPACT, Field
@@ -142,5 +142,5 @@ class Rollout(View):
         charts = [chart for result in results for chart in curves(result)]
         self._runs.show(runs)
         self._curves.show(charts)
-        sheet = Sheet(study_sheet(rollout).title, [runs, *in_rows(charts)])
+        sheet = Sheet(study_title(rollout), [runs, *in_rows(charts)])
         self.shown = Shown(sheet, [Call("jobs", fields) for fields in self._requests], results)

@@ -13,7 +13,7 @@ from ..setup import Setup
 from ..table import Table
 from .request import Step
 from .study import Plot, Progress, Reading, Study
-from .trajectories import Side, checked_steps, plural, sides, steps_before
+from .trajectories import Side, checked_steps, endings, plural, sides, steps_before
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -99,8 +99,7 @@ def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
     useful = steps_before(~(table.column("cosine") >= USEFUL_COSINE))
     span = f"{'all ' * (useful == step.settings['steps'])}{plural(useful)}"
     notes = [f"The gradient's cosine with the true one stays above {USEFUL_COSINE} for {span}."]
-    ends = {f"The {side} {why}" for each in readings for side, why in each["ended"].items() if why}
-    notes += [f"{end}, so the table ends there." for end in sorted(ends)]
+    notes += [f"{end}, so the table ends there." for end in endings(readings)]
     return {"summary": {"useful_steps": useful}, "notes": notes}
 
 

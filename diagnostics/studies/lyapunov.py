@@ -13,7 +13,7 @@ from ..setup import Setup
 from ..table import Table
 from .request import Step
 from .study import Plot, Progress, Reading, Study
-from .trajectories import Side, checked_steps, plural, sides
+from .trajectories import Side, checked_steps, endings, plural, sides
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -115,8 +115,7 @@ def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
         notes.append(
             f"The largest exponent is {model[0]:.3g} per {unit}; the truth's is {true[0]:.3g}."
         )
-    ends = {f"The {side} {why}" for each in readings for side, why in each["ended"].items() if why}
-    notes += [f"{end}; its exponents are those of the run until then." for end in sorted(ends)]
+    notes += [f"{end}; its exponents are those of the run until then." for end in endings(readings)]
     if lost := int(np.isnan(model + true).sum()):
         notes.append(
             f"For {plural(lost, 'exponent')} a side is undefined: its run ended, or its direction "

@@ -15,7 +15,7 @@ from ..table import Table
 from ..wording import percent
 from .request import Step
 from .study import Plot, Points, Progress, Reading, Study
-from .sweeps import etas
+from .sweeps import check_truth_takes_eta, etas
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -30,8 +30,7 @@ def _points(plan: "Plan") -> Points:
         raise RequestError(
             f"{card.name} has no prompt or second argument, so η cannot move it; write f(u, eta)"
         )
-    if plan.truth and not plan.truth.takes_eta:
-        raise RequestError("this study changes η, so the truth must take it: f(u, eta)")
+    check_truth_takes_eta(plan)
     if plan.request.values:
         yield from etas(plan, np.empty(0))
         return

@@ -14,7 +14,7 @@ from .study import Reading
 
 class Run:
     def __init__(self, step: Step, setup: Setup) -> None:
-        self._setup, self._progress = setup, STUDIES[step.study].measure(setup, step)
+        self.setup, self._progress = setup, STUDIES[step.study].measure(setup, step)
         self._reading: Callable[[], Reading] | None = None
         self.ticks = 0
         self._started = self._shown = time.monotonic()
@@ -22,7 +22,7 @@ class Run:
     def advance(self, seconds: float) -> bool:
         """Work for about this long. Returns whether the step is finished."""
         deadline = time.monotonic() + seconds
-        with self._setup.running(), np.errstate(all="ignore"):
+        with self.setup.running(), np.errstate(all="ignore"):
             for reading in self._progress:
                 self.ticks, self._reading = self.ticks + 1, reading or self._reading
                 if time.monotonic() > deadline:
@@ -42,4 +42,4 @@ class Run:
             return None
         with np.errstate(all="ignore"):
             reading: Reading = plain(self._reading())
-        return reading | {"assumptions": [*self._setup.assumptions, *self._setup.sample.notes]}
+        return reading | {"assumptions": [*self.setup.assumptions, *self.setup.sample.notes]}

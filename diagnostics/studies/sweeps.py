@@ -83,11 +83,15 @@ def open_parameter(trained: tuple[float, float]) -> Parameter:
     )
 
 
+def check_truth_takes_eta(plan: "Plan") -> None:
+    if plan.truth and not plan.truth.takes_eta:
+        raise RequestError("this study changes η, so the truth must take it: f(u, eta)")
+
+
 def etas(plan: "Plan", fractions: Array) -> Points:
     """A vector η keeps its direction, and the sweep sets its largest component."""
     trained, values = plan.cards[0].trained_range, plan.request.values
-    if plan.truth and not plan.truth.takes_eta:
-        raise RequestError("this study changes η, so the truth must take it: f(u, eta)")
+    check_truth_takes_eta(plan)
     if not (plan.equation or trained or values):
         raise RequestError("no range of η is known; give `values`, or the model's trained_range")
     parameter = plan.equation.parameter if plan.equation else open_parameter(trained or (0, 1))

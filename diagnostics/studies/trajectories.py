@@ -12,6 +12,7 @@ from ...errors import ModelError, NotFiniteError, RequestError, SolverError
 from ..sample import given_shape
 from ..setup import Setup
 from .request import Step
+from .study import Reading
 
 if TYPE_CHECKING:
     from .plan import Plan
@@ -98,6 +99,12 @@ def sides(setup: Setup) -> tuple[Side, Side]:
         Side(Sliding(model) if slides else model, [lead.to_model for lead in leads], slides),
         Side(setup.truth, [lead.to_truth for lead in leads]),
     )
+
+
+def endings(readings: list[Reading]) -> list[str]:
+    """Why runs were cut short, each as the start of a sentence."""
+    ends = {f"The {side} {why}" for each in readings for side, why in each["ended"].items() if why}
+    return sorted(ends)
 
 
 def steps_before(crossed: Array) -> int:
