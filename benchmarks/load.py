@@ -22,7 +22,7 @@ def request(index):
         (35, "GET", f"/audit/{equation}?seed={draw.randrange(5)}", {}, 200),
         (10, "POST", f"/jvp/{equation}", {"json": {"direction": [index] * 100}}, 200),
         (10, "GET", draw.choice(["/models", "/equations", "/readyz", "/metrics"]), {}, 200),
-        (5, "GET", "/audit/burgers?c=9", {}, 422),
+        (5, "GET", "/audit/burgers?c=-9", {}, 422),
         (5, "POST", "/states", {"data": {"formula": f"sin(2*pi*x)/{draw.randrange(1, 9)}"}}, 200),
     ]
     return draw.choices(kinds, [kind[0] for kind in kinds])[0][1:]

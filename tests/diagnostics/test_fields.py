@@ -8,6 +8,8 @@ from scipy import fft
 
 import tangentscope as ts
 from tangentscope import FixedOperator, ModelError, RequestError
+from tangentscope.diagnostics import audit
+from tangentscope.solvers.galerkin import Linearised
 
 
 def test_a_wrong_shift_on_a_plane_turns_each_wave_by_its_own_angle():
@@ -171,3 +173,30 @@ def test_a_field_is_resampled_to_the_model_s_grid():
     )
     assert np.array(report.base) == pytest.approx(field(12, 16))
     assert "from 30 × 9 to 12 × 16" in report.findings[-1].text
+
+
+def test_a_new_prompt_does_not_solve_the_flow_s_tangents_again(monkeypatch):
+    fields = {"model": FixedOperator(torch.sin), "n": 24, "base": "taylor_green", "modes": 2}
+    monkeypatch.setattr(audit, "find_mismatches", lambda *_: [])
+    first = ts.audit("navier_stokes", **fields)
+    monkeypatch.setattr(Linearised, "__call__", None)
+    again = ts.audit("navier_stokes", corruption=0.5, **fields)
+    assert (again.map.true, again.stability.spectral_radius) == (
+        first.map.true,
+        first.stability.spectral_radius,
+    )
+
+
+@pytest.mark.parametrize("study", ["eta", "gains"])
+def test_the_sweeps_run_on_a_plane(study):
+    kx, ky = wave_vectors(8, 6)
+
+    def heat(u, nu):
+        return multiplier(np.exp(-nu * (kx**2 + ky**2)))(u)
+
+    model = FixedOperator(lambda u, nu: 1.01 * heat(u, nu))
+    result = ts.study(
+        study, model=model, truth=heat, states=smooth_states(2, 8, 6), values=[0.1, 0.2]
+    )
+    errors = result.column("map_error" if study == "eta" else "error_cos")
+    assert (result.distinct("eta"), errors) == ([0.1, 0.2], pytest.approx(0.01))

@@ -92,3 +92,8 @@ def test_a_damaged_flax_file_names_its_fault(fixtures, tmp_path, damage, cause):
     path.write_bytes(damage((fixtures / "flax_icon_tiny.msgpack").read_bytes()))
     with pytest.raises(CheckpointError, match=cause):
         load_model(path)
+
+
+def test_a_raw_flax_checkpoint_claims_no_bandwidth(fixtures):
+    card = load_model(fixtures / "flax_icon_tiny.msgpack").origin[0]
+    assert (card.bandwidth, card.trained_range, card.n) == (None, None, 100)
