@@ -43,7 +43,7 @@ class Service:
     def __init__(self, records: Records, settings: Settings) -> None:
         self.records, self.broker, self.settings = records, records.broker, settings
         self.monitor = Monitor()
-        self.upload_reader = Child(f"{__package__}.upload_reader")
+        self.upload_reader = Child(f"{__package__}.upload_reader", settings.upload_gib)
         self._computing: dict[str, asyncio.Task[bytes]] = {}
 
     async def resolve(

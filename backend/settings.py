@@ -18,6 +18,7 @@ class Settings(BaseSettings):
     threads: int | None = Field(None, ge=1, description="Of a worker; all cores by default")
     job_seconds: float = Field(300, gt=0, description="For one audit or one step of a study")
     job_gib: float | None = Field(None, gt=0, description="Memory of a worker's computing process")
+    upload_gib: float = Field(2, gt=0, description="Memory of the process that reads uploads")
     lease_seconds: float = Field(10, ge=1, description="Until a dead worker's job is handed on")
     cache_mib: float = Field(256, gt=0)
     max_queued_audits: int = Field(256, ge=1)

@@ -4,7 +4,7 @@ import argparse
 from importlib import import_module
 
 NAMES = ("audits", "released", "paper_model", "truth", "tangents", "workers", "scaling", "sizes")
-NAMES += ("load", "page", "tangent_loss", "verdict", "gpu")
+NAMES += ("load", "page", "reader", "tangent_loss", "verdict", "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=", ".join(NAMES))

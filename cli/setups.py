@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from ..errors import RequestError
 from ..formats import store
 from ..plugins import import_target
@@ -15,7 +17,8 @@ SHARED_HELP = """
 
 Every REST field is an option too, such as --horizon, --length, --n, --channels, --basis, --modes,
 --contexts, --seed and --corruption, and so are a model's own, such as --layers. --base and
---states may name a file: --variable, --sample, --frame and --dimensions say how to read it.
+--states may name a file: --variable, --sample, --frame, --dimensions and --regrid say how to
+read it.
 """
 
 
@@ -45,7 +48,9 @@ def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[s
 
 def _read_files(fields: dict[str, Any]) -> None:
     equation = fields["equation"] and get_equation(fields["equation"])
-    reading = {name: fields.pop(name) for name in (*_PICKS, "dimensions") if name in fields}
+    reading = {
+        name: fields.pop(name) for name in (*_PICKS, "dimensions", "regrid") if name in fields
+    }
     names = ("random", *(equation.base_states if equation else ()))
     files = [
         field
@@ -66,7 +71,8 @@ def _read_files(fields: dict[str, Any]) -> None:
         card for name in ("model", "truth") if (card := getattr(fields.get(name), "card", None))
     ]
     n = fields.get("n") or next((card.n for card in cards if card.n), None)
-    axes = n.count(",") + 1 if isinstance(n, str) else len(n) if isinstance(n, tuple) else 1
+    axes = n.count(",") + 1 if isinstance(n, str) else len(n) if isinstance(n, tuple) else None
+    regrid = reading.pop("regrid", False if "truth" in fields else None)
     reading.setdefault("dimensions", equation.default_grid.dimensions if equation else axes)
     reading["channels"] = fields.get("channels") or next(
         (c.channels for c in cards if c.channels), None
@@ -78,7 +84,11 @@ def _read_files(fields: dict[str, Any]) -> None:
             "--sample, --frame, --dimensions and --channels are whole numbers"
         ) from None
     path, is_stack = Path(fields[files[0]]), files[0] == "states"
-    is_line = not (is_stack or reading["channels"] or reading["dimensions"] > 1)
+    is_line = not (is_stack or reading["channels"] or (reading["dimensions"] or 1) > 1)
+    try:
+        reading["regrid"] = TypeAdapter(bool | None).validate_python(regrid)
+    except ValueError:
+        raise RequestError("--regrid is true or false") from None
     if is_line:  # the reader of lines knows their positions, and so settles the end point itself
         reading["endpoint"] = fields.pop("endpoint", False if "truth" in fields else None)
     fields[files[0]] = state = (read_states if is_stack else read_state)(path, **reading)

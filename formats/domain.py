@@ -1,6 +1,7 @@
 """Values at any positions of any interval to samples at x_j = j/N."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,13 +20,28 @@ LAYOUT_NOTES = {
     1.0: "x starts one step into the domain: moved the last point to the front.",
 }
 
-Placed = tuple[np.ndarray, list[str]]
+
+class Placed(NamedTuple):
+    values: np.ndarray
+    notes: list[str]
+    # The file's own domain. Without one, its points only count.
+    ends: tuple[float, float] | None = None
+
+
+class EvenDomain(NamedTuple):
+    start: float
+    stop: float
+    # A key of `LAYOUT_NOTES`.
+    offset: float
+    # The points that are left without a repeated end point.
+    points: int
+    notes: list[str]
 
 
 def on_unit_grid(values: np.ndarray, x: np.ndarray | None, endpoint: bool | None) -> Placed:
     if x is None:
         values, notes = _settle_end(values, endpoint, margin=0.0)
-        return values, [*notes, *seam_notes(values)]
+        return Placed(values, [*notes, *seam_notes(values)])
     if not 0 < np.ptp(x) < 1e300:
         raise StateError("x does not span an interval: its values are all equal, or too large")
 
@@ -41,10 +57,10 @@ def on_unit_grid(values: np.ndarray, x: np.ndarray | None, endpoint: bool | None
         values, x = _merge_repeats(values, x, notes)
     even = fit_even_grid(x)
     if even is None or _smoother_as_given(values, x, even):
-        values, more = _from_uneven(values, x, endpoint)
+        placed = from_uneven(values, x, endpoint)
     else:
-        values, more = _from_even(values, even, endpoint)
-    return values, notes + more
+        placed = _from_even(values, even, endpoint)
+    return placed._replace(notes=notes + placed.notes)
 
 
 def _is_repeat(x: np.ndarray) -> np.ndarray:
@@ -53,9 +69,9 @@ def _is_repeat(x: np.ndarray) -> np.ndarray:
 
 def _repeats_by_rounding(values: np.ndarray, x: np.ndarray) -> bool:
     """A short number format repeats positions too, but the values go smoothly on."""
-    steps, repeats = np.abs(np.diff(values)), _is_repeat(x)
-    if not repeats.any() or fit_even_grid(x) is None:
+    if not (repeats := _is_repeat(x)).any() or fit_even_grid(x) is None:
         return False
+    steps = np.abs(np.diff(values))
     changing = steps[repeats].mean() > 0.1 * steps[~repeats].mean()
     return bool(changing and np.abs(np.diff(values, n=2)).sum() < steps.sum())
 
@@ -87,7 +103,9 @@ def _smoother_as_given(values: np.ndarray, x: np.ndarray, even: EvenGrid) -> boo
     return bool(np.abs(as_given).sum() < 0.7 * np.abs(np.diff(values, n=4)).sum())
 
 
-def _settle_end(values: np.ndarray, endpoint: bool | None, margin: float) -> Placed:
+def _settle_end(
+    values: np.ndarray, endpoint: bool | None, margin: float
+) -> tuple[np.ndarray, list[str]]:
     repeated, reason = (
         repeats_first_point(values, margin) if endpoint is None else (endpoint, "as asked")
     )
@@ -98,7 +116,7 @@ def _settle_end(values: np.ndarray, endpoint: bool | None, margin: float) -> Pla
     return values[:-1], [f"Dropped the end point as a repeat of the first: {reason}.{hint}"]
 
 
-def _from_even(values: np.ndarray, even: EvenGrid, endpoint: bool | None) -> Placed:
+def even_domain(values: np.ndarray, even: EvenGrid, endpoint: bool | None) -> EvenDomain:
     count, step = len(values), even.step
     reach = abs(even.first) + count * step
     slack = min(even.scatter + 1e-7 * reach, step / 5)
@@ -111,37 +129,49 @@ def _from_even(values: np.ndarray, even: EvenGrid, endpoint: bool | None) -> Pla
         )
         return first + second, start, stop
 
-    # Whole numbers from 0 or 1 count the points, and say nothing of the domain.
-    counting = abs(step - 1) < 1e-9 and min(abs(even.first), abs(even.first - 1)) < 1e-9
+    counting = even.only_counts
     offsets = [0.0] if counting or abs(even.first) <= slack else list(LAYOUT_NOTES)
     offset = min(offsets, key=lambda offset: ends(offset, count)[0] + 0.3 * bool(offset))
     margin = 0.0 if counting else ends(offset, count)[0] - ends(0.0, count - 1)[0]
     values, notes = _settle_end(values, endpoint, margin)
     if len(values) < count:
         offset = 0.0
-    notes += [*seam_notes(values), *_domain_notes(*ends(offset, len(values))[1:])]
-    if even.scatter > 1e-3 * step:
+    return EvenDomain(*ends(offset, len(values))[1:], offset, len(values), notes)
+
+
+def _from_even(values: np.ndarray, even: EvenGrid, endpoint: bool | None) -> Placed:
+    start, stop, offset, count, notes = even_domain(values, even, endpoint)
+    values = values[:count]
+    notes += [*seam_notes(values), *_domain_notes(start, stop)]
+    if even.scatter > 1e-3 * even.step:
         notes.append("Took x as evenly spaced: it is uneven only in its last digit.")
-    if offset:
-        notes.append(LAYOUT_NOTES[offset])
-        values = np.roll(values, 1) if offset == 1 else shift(values, offset / count)
-    return values, notes
+    notes += [LAYOUT_NOTES[offset]] * bool(offset)
+    return Placed(at_nodes(values, offset), notes, None if even.only_counts else (start, stop))
 
 
-def _from_uneven(values: np.ndarray, x: np.ndarray, endpoint: bool | None) -> Placed:
+def at_nodes(values: np.ndarray, offset: float) -> np.ndarray:
+    """From points that stand `offset` steps after the nodes of the last axis."""
+    if offset == 0.5:
+        return shift(values, offset / values.shape[-1])
+    return np.roll(values, int(offset), axis=-1)
+
+
+def from_uneven(values: np.ndarray, x: np.ndarray, endpoint: bool | None) -> Placed:
+    """Along the last axis. The first line decides about the end point."""
     from scipy.interpolate import CubicSpline
 
+    line = values.reshape(-1, len(x))[0]
     gaps, slack = np.diff(x), 1e-7 * np.abs(x).max()
     reach = min(2 * gaps.max(), np.ptp(x) / 3)
     start = roundest(x[0], x[0] - reach, x[0] + slack)[0]
     stop = roundest(x[-1], x[-1] - slack, x[-1] + reach)[0]
     spans_domain = (stop - start) - np.ptp(x) <= 2 * slack
     if endpoint is None:
-        end_step = min(abs(values[1] - values[0]), abs(values[-1] - values[-2]))
-        endpoint = bool(spans_domain or abs(values[-1] - values[0]) < 1e-3 * end_step)
+        end_step = min(abs(line[1] - line[0]), abs(line[-1] - line[-2]))
+        endpoint = bool(spans_domain or abs(line[-1] - line[0]) < 1e-3 * end_step)
     if endpoint:
         notes = ["Dropped the end point as a repeat of the first: x includes both ends."]
-        start, stop, x, values = x[0], x[-1], x[:-1], values[:-1]
+        start, stop, x, values = x[0], x[-1], x[:-1], values[..., :-1]
         check_points(len(x), "the state, without its end point,")
     else:
         notes = ["Kept the end point, and took the simplest interval around x as the domain."]
@@ -150,12 +180,12 @@ def _from_uneven(values: np.ndarray, x: np.ndarray, endpoint: bool | None) -> Pl
     nodes = (np.append(x, x[0] + stop - start) - start) / (stop - start)
     finest = math.ceil(1 / np.diff(nodes).min() - 1e-6)
     size = min(max(finest, len(x)), MAX_REFINEMENT * len(x), MAX_POINTS)
-    spline = CubicSpline(nodes, np.append(values, values[0]), bc_type="periodic")
+    spline = CubicSpline(nodes, np.append(values, values[..., :1], -1), -1, bc_type="periodic")
     notes.append(
         f"x is uneven: resampled its {len(x)} nodes onto {size} even points by a periodic spline."
     )
-    seam = seam_notes(values, np.diff(nodes))
-    return spline(grid(size)), [*notes, *seam, *_domain_notes(start, stop)]
+    seam = seam_notes(line[: len(x)], np.diff(nodes))
+    return Placed(spline(grid(size)), [*notes, *seam, *_domain_notes(start, stop)], (start, stop))
 
 
 def _domain_notes(start: float, stop: float) -> list[str]:

@@ -17,12 +17,17 @@ class EvenGrid:
     # How far the stored positions stray from the fitted line.
     scatter: float
 
+    @property
+    def only_counts(self) -> bool:
+        """Whole numbers from 0 or 1 say nothing of the domain."""
+        return abs(self.step - 1) < 1e-9 and min(abs(self.first), abs(self.first - 1)) < 1e-9
+
 
 def is_monotone(x: np.ndarray, *, strictly: bool = False) -> bool:
     if len(x) < 2 or x[0] == x[-1]:
         return False
-    steps = np.diff(x) * np.sign(x[-1] - x[0])
-    return bool((steps > 0).all() if strictly else (steps >= 0).all())
+    x = x if x[0] < x[-1] else x[::-1]
+    return bool((x[1:] > x[:-1]).all() if strictly else (x[1:] >= x[:-1]).all())
 
 
 def closes_smoothly(values: np.ndarray) -> bool:
@@ -54,8 +59,8 @@ def could_be_positions(x: np.ndarray, values: np.ndarray) -> bool:
 def fit_even_grid(x: np.ndarray) -> EvenGrid | None:
     """The even grid that these ascending positions are a rounding of, if there is one."""
     offsets = np.arange(len(x)) - (len(x) - 1) / 2
-    step = float((offsets * (x - x.mean())).sum() / (offsets**2).sum())
-    line = x.mean() + step * offsets
+    step = float(offsets @ (x - (middle := x.mean())) / (offsets @ offsets))
+    line = middle + step * offsets
     scatter = float(np.abs(x - line).max())
     if step > 0 and (scatter <= 1e-3 * step or scatter <= min(_last_place(x), np.ptp(x) / 16)):
         return EvenGrid(float(line[0]), step, scatter)

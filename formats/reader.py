@@ -1,38 +1,21 @@
-"""A file in any supported format to a base state. The format is told from the content alone."""
+"""A file in any supported format to a base state or a test set."""
 
-import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..errors import StateError, StateTooLargeError
-from .archives import open_archive
+from ..errors import AmbiguousStateError, StateError
+from .choosing import choose, usable
 from .domain import on_unit_grid
-from .fields import read_fields
-from .json_files import json_variables
-from .matlab import matlab_variables
-from .numpy_files import npy_variables, npz_variables
-from .selection import select
-from .state import MAX_BYTES, BaseState, check_bytes
-from .tables import table_variables
-from .text import decode, flat_list, split_text
-from .torch_files import torch_variables
-from .variables import Variable
+from .field_domains import on_even_grid
+from .files.opening import open_variables
+from .selection import Selection, select
+from .state import BaseState
+from .variables import Question, Variable, listed
+from .wanted import Wanted
 
-HEAD_BYTES = 8192
-HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-HDF5_OFFSETS = (0, 512, 1024, 2048, 4096)
-SUPPORTED = "use text, CSV, JSON, .xlsx, .npy, .npz, .mat, HDF5, NetCDF or .pt"
-REFUSED = {
-    rb"\x80\x02\x8a\x0a\x6c\xfc": "a .pt in the old pickle format; save it with a current torch",
-    rb"\x80[\x02-\x05]|\([dl]p\d+\n|c[\w.]+\n_?_?recon": "a pickle, which is never loaded",
-    rb"\xd0\xcf\x11\xe0": "an old .xls or an encrypted workbook; save it as .xlsx or CSV",
-    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed; unpack it first",
-    rb"CDF\x05": "NetCDF in the CDF-5 format; convert it to NetCDF4",
-}
+_MOST_TRIED = 12
 
 
 def read_state(
@@ -42,8 +25,9 @@ def read_state(
     sample: int | None = None,
     frame: int | None = None,
     endpoint: bool | None = None,
-    dimensions: int = 1,
+    dimensions: int | None = None,
     channels: int | None = None,
+    regrid: bool | None = None,
 ) -> BaseState:
     """Read one state from a file.
 
@@ -53,25 +37,21 @@ def read_state(
         sample: Which member of a batch.
         frame: Which time of a trajectory.
         endpoint: Whether the last point repeats the first. It is worked out if left out.
-        dimensions: How many of the array's last axes are space.
-        channels: How many fields the axis before them holds, if there is such an axis.
+        dimensions: How many axes are space, if the file does not name them. One by default.
+        channels: How many fields an axis without a name holds.
+        regrid: Whether values at cell centres or on an uneven mesh move to even nodes. False
+            keeps them as stored, which your own solver may need.
 
     Returns:
-        The `values`, and `notes` on what was decided. It can be passed as `base`.
+        The `values`, `notes` on what was decided, and the file's own domain `length` if it gives
+        positions. It can be passed as `base`.
 
     Example:
         >>> tangentscope.audit("burgers", base=tangentscope.read_state("u0.csv"))
     """
-    picks: dict[str, Any] = {"variable": variable, "sample": sample, "frame": frame}
-    with _variables(source) as variables:
-        if dimensions != 1 or channels:
-            layout: dict[str, Any] = {"dimensions": dimensions, "channels": channels}
-            return read_fields(variables, stack=False, endpoint=endpoint, **layout, **picks)
-        chosen = select(variables, **picks)
-        values, notes = on_unit_grid(chosen.values, chosen.x, endpoint)
-    if not np.isfinite(values).all():
-        raise StateError("the values are too large to interpolate in float64")
-    return BaseState(np.array(values, dtype=np.float64), (*chosen.notes, *notes))
+    return _read(
+        source, Wanted(False, variable, sample, frame, endpoint, dimensions, channels, regrid)
+    )
 
 
 def read_states(
@@ -81,128 +61,110 @@ def read_states(
     sample: int | None = None,
     frame: int | None = None,
     endpoint: bool | None = None,
-    dimensions: int = 1,
+    dimensions: int | None = None,
     channels: int | None = None,
+    regrid: bool | None = None,
 ) -> BaseState:
-    """Read a test set: an array with the axes (sample, frame, channel, *space).
+    """Read a test set: one frame of each sample, or every frame of a single trajectory.
 
     Args:
         source: A path, or a file's bytes.
-        variable: Which array, if there are several.
+        variable: Which array, if there are several. `u,v` makes two arrays the channels.
         sample: Only this member of the batch.
         frame: Which time, if the array holds trajectories.
         endpoint: Whether the last point of each axis repeats the first.
-        dimensions: How many of the array's last axes are space.
-        channels: How many fields the axis before them holds, if there is such an axis.
+        dimensions: How many axes are space, if the file does not name them. One by default.
+        channels: How many fields an axis without a name holds.
+        regrid: Whether values at cell centres or on an uneven mesh move to even nodes. False
+            keeps them as stored, which your own solver may need.
 
     Returns:
-        A stack of `values`, and `notes`. It can be passed as `states`.
+        A stack of `values`, `notes` and the file's `length`. It can be passed as `states`.
 
     Example:
         >>> test_u = tangentscope.read_states("test.h5", variable="tensor", frame=0)
     """
-    picks: dict[str, Any] = {"variable": variable, "sample": sample, "frame": frame}
-    with _variables(source) as variables:
-        layout: dict[str, Any] = {"dimensions": dimensions, "channels": channels}
-        return read_fields(variables, stack=True, endpoint=endpoint, **layout, **picks)
+    return _read(
+        source, Wanted(True, variable, sample, frame, endpoint, dimensions, channels, regrid)
+    )
 
 
-@contextmanager
-def _variables(source: str | Path | bytes) -> Iterator[list[Variable]]:
-    kind = "file"
-    try:
-        source = bytes(source) if isinstance(source, bytes | bytearray) else Path(source)
-        head = _head(source)
-        kind = _kind(head)
-        with np.errstate(all="ignore"), _open(source, kind, head) as variables:
-            yield variables
-    except StateError:
-        raise
-    except MemoryError as error:
-        raise StateTooLargeError(f"the {kind} declares more data than fits in memory") from error
-    except Exception as error:  # each library has its own ways to fail on bad bytes
-        detail = " ".join(str(error).split())[:120] or type(error).__name__
-        raise StateError(f"the {kind} is cut or damaged ({detail})") from error
+def _read(source: str | Path | bytes, wanted: Wanted) -> BaseState:
+    with open_variables(source) as found:
+        variables = usable(found)
+        try:
+            selections = _select(variables, wanted)
+        except Question as question:
+            choices = _working(variables, wanted, question)
+            message = f"{question.doubt}; set variable to one of {listed(choices)}"
+            raise AmbiguousStateError(message, "variable", choices) from None
+        state = _assemble(selections, wanted)
+    if not np.isfinite(state.values).all():
+        raise StateError("the values are too large to interpolate in float64")
+    return replace(state, values=np.ascontiguousarray(state.values))
 
 
-def _head(source: Path | bytes) -> bytes:
-    if isinstance(source, bytes):
-        check_bytes(len(source), "the file has")
-        return source[:HEAD_BYTES]
-    try:
-        with source.open("rb") as file:
-            return file.read(HEAD_BYTES)
-    except OSError as error:
-        raise StateError(f"cannot read {str(source)!r}: {error.strerror}") from error
+def _select(variables: list[Variable], wanted: Wanted) -> list[Selection]:
+    if not any(one.path == wanted.variable for one in variables):
+        wanted = wanted.without_suffixes()
+    chosen = choose(variables, wanted.variable, stack=wanted.stack, channels=wanted.channels)
+    each = replace(wanted, channels=None) if len(chosen) > 1 else wanted
+    selections = [select(state, variables, each) for state in chosen]
+    names = listed([state.path for state in chosen])
+    if len({(one.shape[0], one.shape[2:]) for one in selections}) > 1:
+        raise StateError(f"{names} differ in shape, so they are not the channels of one state")
+    if wanted.channels not in (None, count := sum(one.shape[1] for one in selections)):
+        raise StateError(
+            f"channels is {wanted.channels}, but {names} of shape {chosen[0].shape} gives {count}; "
+            "they must lie on the axis just before space or just after it"
+        )
+    return selections
 
 
-def _kind(head: bytes) -> str:
-    if head.startswith(b"\x93NUMPY"):
-        return ".npy file"
-    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return "zip archive"
-    if any(head.startswith(HDF5_SIGNATURE, offset) for offset in HDF5_OFFSETS):
-        return "HDF5 file"
-    if head.startswith((b"CDF\x01", b"CDF\x02")):
-        return "NetCDF3 file"
-    if head[124:128] in (b"\x00\x01IM", b"\x01\x00MI"):
-        return "MATLAB file"
-    if re.match(rb"MATLAB \d\.\d MAT-file", head):
-        raise StateError("the MATLAB file is cut or damaged: its header is incomplete")
-    for signature, what in REFUSED.items():
-        if re.match(signature, head):
-            raise StateError(f"the file is {what}")
-    return "file"
+def _working(variables: list[Variable], wanted: Wanted, question: Question) -> list[str]:
+    """The choices that lead to a state, with any that would ask again replaced by its answers."""
+    if len(question.choices) > _MOST_TRIED:
+        return question.choices
+    working, failures = [], []
+    for choice in question.choices:
+        try:
+            for selection in _select(variables, replace(wanted, variable=choice)):
+                selection.state.line(selection.kept[-1] or 0)
+            working.append(choice)
+        except Question as further:
+            is_new = choice not in further.choices and further.choices != question.choices
+            working += _working(variables, wanted, further) if is_new else [choice]
+        except AmbiguousStateError:
+            working.append(choice)
+        except StateError as failure:
+            failures.append(failure)
+    if not working:
+        raise failures[0] from None
+    return working
 
 
-def _open(source: Path | bytes, kind: str, head: bytes) -> AbstractContextManager[list[Variable]]:
-    if kind == "HDF5 file":
-        from .hdf5 import hdf5_variables
-
-        return hdf5_variables(source, matlab=head.startswith(b"MATLAB"))
-    if kind == ".npy file":
-        return nullcontext(npy_variables(source))
-    if kind == "NetCDF3 file":
-        from .netcdf import netcdf_variables
-
-        large = isinstance(source, Path) and source.stat().st_size > MAX_BYTES
-        return netcdf_variables(source if large else _whole(source))
-    load = {"zip archive": _archive_variables, "MATLAB file": matlab_variables}
-    return nullcontext(load.get(kind, _text_variables)(_whole(source)))
-
-
-def _whole(source: Path | bytes) -> bytes:
-    if isinstance(source, bytes):
-        return source
-    check_bytes(source.stat().st_size, "only HDF5, NetCDF and .npy are sliced, and this file has")
-    with source.open("rb") as file:
-        return file.read(MAX_BYTES)
+def _assemble(selections: list[Selection], wanted: Wanted) -> BaseState:
+    parts, notes = [], []
+    for selection in selections:
+        values, more = selection.values()
+        parts.append(values)
+        notes += selection.notes + more
+    values, positions = np.concatenate(parts, axis=1), selections[0].positions
+    if values.shape[1] == 1 and not wanted.channels:
+        values = values[:, 0]
+    if values.ndim == 2 and not wanted.stack and wanted.regrid is not False:
+        return _line(values[0], positions[0], wanted.endpoint, notes)
+    placed = on_even_grid(values, positions, wanted.endpoint, wanted.regrid)
+    values = placed.values if wanted.stack else placed.values[0]
+    return replace(placed, values=values, notes=(*dict.fromkeys(notes), *placed.notes))
 
 
-def _archive_variables(data: bytes) -> list[Variable]:
-    with open_archive(data) as archive:
-        names = archive.namelist()
-        if any(name.endswith("/data.pkl") for name in names):
-            return torch_variables(archive)
-        if "xl/workbook.xml" in names:
-            from .workbooks import workbook_variables
-
-            return workbook_variables(archive)
-        if not names or any(name.endswith(".npy") for name in names):
-            return npz_variables(archive)
-    raise StateError("the zip archive is not an .npz, .xlsx or .pt file; unpack it first")
-
-
-def _text_variables(data: bytes) -> list[Variable]:
-    text = decode(data)
-    if text is None:
-        raise StateError(f"the file's format is not recognised; {SUPPORTED}")
-    if not text.strip():
-        raise StateError("the file is empty")
-    if text.startswith("version https://git-lfs"):
-        raise StateError("the file is a Git LFS pointer, not the data; run git lfs pull")
-    if (sheet := flat_list(text)) is not None:
-        return table_variables(sheet)
-    if re.match(r"\s*(\{|\[\s*([-\d\[{\"]|NaN|null|Infinity|$))", text):
-        return json_variables(text)
-    return table_variables(split_text(text))
+def _line(
+    values: np.ndarray, x: np.ndarray | None, endpoint: bool | None, notes: list[str]
+) -> BaseState:
+    line, more, ends = on_unit_grid(values, x, endpoint)
+    length, places = None, np.arange(len(values)) / len(line)
+    if ends and x is not None:
+        length = float(f"{ends[1] - ends[0]:.9g}")
+        places = (x - ends[0]) / length
+    return BaseState(line, (*notes, *more), length, np.stack([places, values]))

@@ -9,6 +9,7 @@ from ..errors import StateError, StateTooLargeError
 MAX_BYTES = 64 * 2**20
 MAX_POINTS = 1_000_000
 MIN_POINTS = 4
+MAX_VALUES = 2**26
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class BaseState:
 
     values: np.ndarray
     notes: tuple[str, ...]
+    # The size of the file's own domain along each axis, if it gives positions.
+    length: float | tuple[float, ...] | None = None
+    # A line's points as the file has them: rows of x, as a share of the domain, and of the value.
+    file_points: np.ndarray | None = None
 
 
 def check_points(count: int, what: str) -> None:

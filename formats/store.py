@@ -5,8 +5,10 @@ import hashlib
 import json
 import logging
 import math
+import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -32,27 +34,62 @@ class StoredState:
     shape: tuple[int, ...]
     # How many states a stack holds; None for a single state.
     count: int | None
+    # The size of the file's own domain.
+    length: float | list[float] | None = None
+    saved: datetime | None = None
 
 
 def is_id(text: str) -> bool:
     return _ID.fullmatch(text) is not None
 
 
-def save(state: BaseState, name: str, *, stack: bool = False) -> StoredState:
-    """The same values get the same id; `name` is only a label."""
-    content = (state.values + 0.0).astype("<f8").tobytes()  # + 0.0 turns −0 into 0
-    label = "".join(c for c in name if c.isprintable())[:_MAX_NAME]
+def record(state: BaseState, name: str, *, stack: bool = False) -> StoredState:
+    """What a state would be stored as. The same values get the same id; `name` is only a label."""
     count, shape = len(state.values) if stack else None, state.values.shape[stack:]
-    state_id = _identify(content, shape, count)
-    stored = StoredState(state_id, label, math.prod(shape), state.notes, shape, count)
+    state_id = _identify(_content(state.values), shape, count)
+    length = [*state.length] if isinstance(state.length, tuple) else state.length
+    return StoredState(state_id, _label(name), math.prod(shape), state.notes, shape, count, length)
+
+
+def save(state: BaseState, name: str, *, stack: bool = False) -> StoredState:
+    """A state that is already stored keeps its name and its date."""
+    stored = record(state, name, stack=stack)
+    try:
+        load(stored.id)
+    except (NotFoundError, StateError):
+        _write(stored, state.values)
+    older = describe(stored.id)
+    return replace(stored, name=older.name, saved=older.saved)
+
+
+def rename(state_id: str, name: str) -> StoredState:
+    if not _label(name).strip():
+        raise StateError("a state's name cannot be empty")
+    times = _path(describe(state_id).id).stat()
+    _write(replace(describe(state_id), name=_label(name)), load(state_id))
+    os.utime(_path(state_id), ns=(times.st_atime_ns, times.st_mtime_ns))
+    return describe(state_id)
+
+
+def _label(name: str) -> str:
+    return "".join(c for c in name if c.isprintable())[:_MAX_NAME]
+
+
+def _content(values: Array) -> bytes:
+    return np.asarray(values + 0.0, "<f8").tobytes()  # + 0.0 turns −0 into 0
+
+
+def _write(stored: StoredState, values: Array) -> None:
     fields = {"format_version": FORMAT_VERSION, **vars(stored)}
-    if _is_one_line(shape, count):
+    del fields["saved"]
+    if stored.length is None:
+        del fields["length"]
+    if _is_one_line(stored.shape, stored.count):
         fields["format_version"] = 1
         del fields["shape"], fields["count"]
     # Two lines, so that a listing reads only the first.
-    header = json.dumps(fields).encode()
-    write_atomically(_path(stored.id), b'%s\n"%s"\n' % (header, base64.b64encode(content)))
-    return stored
+    lines = json.dumps(fields).encode(), base64.b64encode(_content(values))
+    write_atomically(_path(stored.id), b'%s\n"%s"\n' % lines)
 
 
 def describe(state_id: str) -> StoredState:
@@ -106,7 +143,10 @@ def _read(state_id: str, *, values: bool) -> tuple[StoredState, bytes]:
         if not newer:
             points, notes = header["points"], tuple(header["notes"])
             layout = tuple(header.get("shape", [points])), header.get("count")
-            return StoredState(state_id, header["name"], points, notes, *layout), encoded
+            saved = datetime.fromtimestamp(_path(state_id).stat().st_mtime, UTC)
+            return StoredState(
+                state_id, header["name"], points, notes, *layout, header.get("length"), saved
+            ), encoded
     except FileNotFoundError:
         raise _unknown(state_id) from None
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):

@@ -1,6 +1,5 @@
-"""The named arrays of a file, whatever its format. Nothing is read until a slice is asked for."""
+"""The labelled arrays of a file, whatever its format. Values are read only slice by slice."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import StateError, StateTooLargeError
-from .state import check_points
+from .state import MIN_POINTS, check_points
 
 Index = tuple[int | slice, ...]
 
@@ -16,30 +15,24 @@ MAX_VARIABLES = 10_000
 MAX_CELLS = 5_000_000
 NUMERIC_KINDS = "biufc"
 NEGLIGIBLE_IMAGINARY = 1e-4
-NETCDF_DEFAULT_FILL = 9.969209968386869e36
-PACKING_ATTRIBUTES = ("_FillValue", "missing_value", "scale_factor", "add_offset")
-
-_UNIT = re.compile(r"\s*[(\[/].*")
-_SPACE = re.compile(
-    r"x[sxc]?|x?[ _.-]?(grid|coord(inate)?s?|pos(itions?)?|mesh|nodes)|x[ _.-]?(values|axis)"
-    r"|arc[ _]length|lon(gitude)?"
-)
-_TIME = re.compile(r"t[st]?|times?|t[ _.-]?(grid|coord(inate)?s?|span|values|eval)")
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
     name: str
     shape: tuple[int, ...]
-    read: Callable[[Index], np.ndarray]
+    read: Callable[[Index], Any]
     group: str = ""
     axis_names: tuple[str, ...] = ()
+    # The labels along each axis, where the file ties them to this array.
+    positions: tuple["Variable | None", ...] = ()
     # MATLAB and tables have no habit of putting x on the last axis.
     space_last: bool = True
-    # Set where the file's layout, and not just a name, shows that these are the positions.
+    # What the file's layout, and not just a name, shows: positions, or one of a state's fields.
     is_grid: bool = False
-    # A table's row and column labels: the positions, should x run along that axis.
-    positions: tuple["Variable | None", ...] = ()
+    is_channel: bool = False
+    # Why the file's numbers can be read in several ways, of which this is one.
+    doubt: str = ""
     notes: tuple[str, ...] = ()
 
     @property
@@ -54,61 +47,61 @@ class Variable:
     def long_axes(self) -> list[int]:
         return [axis for axis, size in enumerate(self.shape) if size > 1]
 
+    def axes_named(self, test: Callable[[str], bool]) -> list[int]:
+        return [axis for axis, name in enumerate(self.axis_names) if test(name)]
+
+    def block(self, index: Index) -> np.ndarray:
+        values = np.asarray(self.read(index))
+        return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
+
     def line(self, axis: int, at: Mapping[int, int] | None = None) -> np.ndarray:
         """The values along one axis; the other axes are at `at`, or else at 0."""
         check_points(self.shape[axis], self.label)
-        index = tuple(
-            slice(None) if other == axis else (at or {}).get(other, 0)
-            for other in range(len(self.shape))
-        )
-        values = np.asarray(self.read(index))
-        return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+        others = range(len(self.shape))
+        return self.block(tuple(slice(None) if a == axis else (at or {}).get(a, 0) for a in others))
 
 
 def in_memory(name: str, array: np.ndarray, **details: Any) -> Variable:
-    return Variable(name, array.shape, lambda index: array[index], **details)
+    return Variable(name, array.shape, array.__getitem__, **details)
+
+
+def unreadable(name: str, group: str, cause: str) -> Variable:
+    """Listed like any other, so that no neighbour is taken for the state in its place."""
+
+    def refuse(_: Index) -> None:
+        raise StateError(f"{quoted(name)} {cause}")
+
+    return Variable(name, (MIN_POINTS,), refuse, group)
+
+
+def sparse(name: str, group: str) -> Variable:
+    return unreadable(name or "array", group, "is stored as a sparse matrix; save it as a full one")
 
 
 def real_and_finite(values: np.ndarray, what: str) -> tuple[np.ndarray, list[str]]:
-    if not np.isfinite(values).all():
-        point = int(np.argmin(np.isfinite(values)))
+    if not (finite := np.isfinite(values)).all():
+        point = np.unravel_index(finite.argmin(), finite.shape)
         cause = "NaN or missing" if np.isnan(values[point]) else "infinite"
-        raise StateError(f"{what} is {cause} at index {point}; every value must be finite")
+        index = ", ".join(map(str, point))
+        raise StateError(f"{what} is {cause} at index {index}; every value must be finite")
     if values.dtype.kind != "c":
         return values, []
     share = np.abs(values.imag).max() / (np.abs(values).max() or 1.0)
     if share >= NEGLIGIBLE_IMAGINARY:
         raise StateError(
             f"{what} is complex: its imaginary part reaches {share:.2g} of its peak; "
-            "a base state must be real"
+            "a base state must be real, so transform spectral coefficients to grid values"
         )
     note = f"Read complex values as real: the imaginary part is at most {share:.2g} of the peak."
     return values.real.copy(), [note]
 
 
-def unpacked(stored: np.ndarray, attributes: Mapping[str, Any]) -> np.ndarray:
-    """Apply NetCDF's conventions for missing and scaled values."""
-    if stored.dtype.kind == "c":
-        return stored
-    values = stored.astype(np.float64)
-    values[values == NETCDF_DEFAULT_FILL] = np.nan
-    for marker in ("_FillValue", "missing_value"):
-        if marker in attributes:
-            values[np.isin(stored, np.asarray(attributes[marker], stored.dtype))] = np.nan
-    scale = float(np.ravel(attributes.get("scale_factor", 1.0))[0])
-    return values * scale + float(np.ravel(attributes.get("add_offset", 0.0))[0])
+class Question(StateError):
+    """A doubt that a value of `variable` settles. The reader tries each before it asks."""
 
-
-def names_space(name: str) -> bool:
-    return bool(_SPACE.fullmatch(_UNIT.sub("", name[:100]).strip().lower()))
-
-
-def names_time(name: str) -> bool:
-    return bool(_TIME.fullmatch(_UNIT.sub("", name[:100]).strip().lower()))
-
-
-def names_sample(name: str) -> bool:
-    return name.lower() in ("sample", "batch", "run", "case", "frame")
+    def __init__(self, doubt: str, choices: Sequence[str]) -> None:
+        super().__init__(doubt)
+        self.doubt, self.choices = doubt, [*choices]
 
 
 def check_variable_count(count: int) -> None:

@@ -1,34 +1,21 @@
 """/states: users' own base states."""
 
-import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, File, Form, Request, UploadFile
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, Body, File, Form, Request, UploadFile
 
 from ...errors import RequestError
 from ...formats import store
-from ...formats.resampling import to_grid
 from ..child import ChildDied
 from ..failures import Failure
+from ..previews import StatePreview, preview
 from .fields import TheService, each_once
 
 _READ_SECONDS = 120
 _FIELDS = ("file", "formula", "name", "variable", "sample", "frame", "endpoint")
-_LAYOUT_FIELDS = ("stack", "dimensions", "channels")
-_PREVIEW_LINE, _PREVIEW_AXIS = 100, 64
+_LAYOUT_FIELDS = ("stack", "dimensions", "channels", "regrid", "store")
 
 routes = APIRouter(prefix="/states", tags=["Base states"])
-
-
-class StatePreview(BaseModel):
-    id: str = Field(description="Pass it as `base`, or as `states` if it has a count")
-    name: str
-    points: int = Field(description="The state's own resolution")
-    shape: list[int]
-    count: int | None = Field(description="The states in a stack")
-    values: list[Any] = Field(description="A preview: a line on 100 points, or a thinned field")
-    notes: list[str]
 
 
 @routes.post("")
@@ -43,10 +30,14 @@ async def upload_state(
     frame: Annotated[int | None, Form()] = None,
     endpoint: Annotated[bool | None, Form(description="The last point repeats the first")] = None,
     stack: Annotated[bool, Form(description="The file holds a test set")] = False,
-    dimensions: Annotated[int, Form(ge=1, le=3, description="Its last axes that are space")] = 1,
-    channels: Annotated[
-        int | None, Form(ge=1, description="Fields on the axis before them")
+    dimensions: Annotated[
+        int | None, Form(ge=1, le=3, description="Axes in space, if the file does not name them")
     ] = None,
+    channels: Annotated[
+        int | None, Form(ge=1, description="Fields on an axis without a name")
+    ] = None,
+    regrid: Annotated[bool | None, Form(description="Move the values to even nodes")] = None,
+    keep: Annotated[bool, Form(alias="store", description="False only previews it")] = True,
 ) -> StatePreview:
     """Read and store a state. For an ambiguous file, the 422 lists `choices` for an `option`."""
     if request.query_params:
@@ -66,21 +57,24 @@ async def upload_state(
         "frame": frame,
         "endpoint": endpoint,
     }
-    options |= {"stack": stack or None, "channels": channels}
+    options |= {"stack": stack or None, "channels": channels, "regrid": regrid}
     if formula is not None and any(value is not None for value in options.values()):
         raise RequestError(f"{', '.join(options)} apply to a file, not to a formula")
     label = name or (file.filename if file else formula) or "upload"
     try:
-        state_id, _ = await service.upload_reader.call(
-            options | {"name": label, "formula": formula, "dimensions": dimensions},
+        found, _ = await service.upload_reader.call(
+            options | {"name": label, "formula": formula, "dimensions": dimensions, "store": keep},
             await file.read() if file else b"",
             seconds=_READ_SECONDS,
         )
     except Failure as failure:
         if isinstance(failure, ChildDied) or failure.status == 504:
             raise RequestError(f"the file is damaged or too complex: {failure}") from None
+        if failure.status == 413 and "memory" in failure.detail:
+            limit = f"{service.settings.upload_gib:g} GiB, set by TANGENTSCOPE_UPLOAD_GIB"
+            raise Failure(413, f"{failure} ({limit})") from None
         raise
-    return await asyncio.to_thread(read_state, state_id)
+    return StatePreview(**found)
 
 
 @routes.get("")
@@ -90,14 +84,12 @@ def list_states() -> list[store.StoredState]:
 
 @routes.get("/{state_id}")
 def read_state(state_id: str) -> StatePreview:
-    values, stored = store.load(state_id), store.describe(state_id)
-    first, notes = values[0] if stored.count else values, stored.notes
-    if first.ndim == 1:
-        preview = to_grid(first, _PREVIEW_LINE)
-        first, notes = preview.values, (*notes, *preview.notes)
-    else:
-        first = first[tuple(slice(None, None, -(-n // _PREVIEW_AXIS)) for n in first.shape)]
-    return StatePreview(**vars(stored) | {"values": first.tolist(), "notes": notes})
+    return preview(store.describe(state_id), store.load(state_id))
+
+
+@routes.patch("/{state_id}")
+def rename_state(state_id: str, name: Annotated[str, Body(embed=True)]) -> store.StoredState:
+    return store.rename(state_id, name)
 
 
 @routes.delete("/{state_id}", status_code=204)

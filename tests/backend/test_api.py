@@ -137,6 +137,31 @@ def test_bad_and_ambiguous_uploads(http):
         assert (reply.status_code, cause in reply.json()["detail"]) == (status, True), reply.text
 
 
+def test_a_preview_is_not_stored_and_a_stored_state_keeps_its_name(http):
+    def upload(name, **options):
+        text = "x,u\n" + "\n".join(f"{22 * x},{np.cos(4 * np.pi * x)}" for x in X)
+        return http.post("/states", files={"file": (name, text)}, data=options).json()
+
+    preview = upload("tried", store=False)
+    assert (preview["length"], preview["saved"]) == (22, None)
+    assert np.allclose(preview["file_points"], [X, np.cos(4 * np.pi * X)])
+    assert http.get(place := f"/states/{preview['id']}").status_code == 404
+    first = upload("first")
+    assert upload("second")["name"] == "first"
+    renamed = http.patch(place, json={"name": "third"}).json()
+    assert (renamed["name"], renamed["saved"], renamed["length"]) == ("third", first["saved"], 22)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the memory limit is Linux's")
+def test_an_upload_that_needs_too_much_memory_is_refused():
+    with Lab(upload_gib=0.4) as lab:
+        http = lab.serve("--no-dashboard").http
+        np.savez_compressed(zeros := io.BytesIO(), u=np.zeros((600, 10**5), "i1"))
+        reply = http.post("/states", files={"file": zeros.getvalue()}, data={"stack": True})
+        assert (reply.status_code, "UPLOAD_GIB" in reply.json()["detail"]) == (413, True)
+        assert http.post("/states", files={"file": b"1 3 2 5"}).json()["points"] == 4
+
+
 def test_health_and_metrics(http):
     assert http.get("/healthz").json()["status"] == "ok"
     assert http.get("/readyz").json()["workers"] == 1

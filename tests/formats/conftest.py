@@ -1,6 +1,10 @@
 import io
+import tempfile
+from pathlib import Path
 
 import h5py
+import hdf5storage
+import netCDF4
 import numpy as np
 import openpyxl
 import pytest
@@ -42,9 +46,21 @@ class Writers:
         return stream.getvalue()
 
     def mat73(self, **arrays):
-        stored = {name: np.atleast_2d(array).T for name, array in arrays.items()}
-        header = b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM"
-        return header + self.h5(stored, userblock_size=512)[len(header) :]
+        return self._file(
+            lambda path: hdf5storage.savemat(path, arrays, store_python_metadata=False)
+        )
+
+    def netcdf(self, edit, kind="NETCDF4"):
+        def write(path):
+            with netCDF4.Dataset(path, "w", format=kind) as file:
+                edit(file)
+
+        return self._file(write)
+
+    def _file(self, write):
+        with tempfile.TemporaryDirectory() as folder:
+            write(path := f"{folder}/written.mat")
+            return Path(path).read_bytes()
 
     def netcdf3(self, x, frames, **attributes):
         stream = io.BytesIO()

@@ -91,8 +91,7 @@ def test_channels_ask(write, reads, refuses, wave, batch):
 
 def test_complex_only_by_round_off_is_real(write, reads, refuses, wave):
     uu = wave(X)[:, None] * np.exp(1j * (T + 1e-6))
-    compound = np.rec.fromarrays([uu.real, uu.imag], names="real,imag")
-    for data in (write.mat(x=X, tt=T, uu=uu), write.mat73(x=X, tt=T, uu=compound)):
+    for data in (write.mat(x=X, tt=T, uu=uu), write.mat73(x=X, tt=T, uu=uu)):
         assert "imaginary" in reads(data, wave, 64)
         refuses(data, "'uu' is complex", frame=1)
 
@@ -117,13 +116,13 @@ def test_one_group_per_sample(write, reads, refuses, wave, frames):
 
 
 def test_netcdf4_dimension_names(write, reads, wave):
-    def dimensions(file):
-        file.create_dataset("u", data=wave(X[:, None] - X), compression="gzip", shuffle=True)
-        for axis, name in enumerate(("x", "time")):
-            file[name].make_scale(name)
-            file["u"].dims[axis].attach_scale(file[name])
+    def edit(file):
+        for name in ("x", "time"):
+            file.createDimension(name, 64)
+            file.createVariable(name, "d", name)[:] = X
+        file.createVariable("u", "d", ("x", "time"), zlib=True)[:] = wave(X[:, None] - X)
 
-    reads(write.h5({"x": X, "time": X}, dimensions), wave, 64)
+    reads(write.netcdf(edit), wave, 64)
 
 
 def test_netcdf3(write, reads, refuses, wave, frames):
@@ -165,7 +164,7 @@ def test_arrays_that_hold_no_state(write, refuses, frames):
     refuses(write.npy(np.array([1, 2, np.inf, 4])), "infinite at index 2")
     refuses(write.npy(np.empty(0)), "no numbers")
     refuses(write.npy(np.ones((5, 5, 5, 8))), "more axes")
-    refuses(write.npz(x=X, y=T, u=frames), "one space dimension")
+    refuses(write.npz(x=X, y=T, u=frames), "one space dimension", dimensions=1)
 
 
 @pytest.mark.parametrize(
@@ -190,8 +189,8 @@ def test_a_test_set_is_read_as_it_is_laid_out(tmp_path, shape, options, picked):
     [
         ((3, 5, 8), {}, "set frame to one of 0 to 4, or `dimensions`"),
         ((3, 8), {"frame": 1}, "has no frame 1"),
-        ((3, 8, 2), {"channels": 2}, r"must be \(channel, x\)"),
-        ((2, 3, 4, 8), {}, "more than"),
+        ((3, 8, 2), {"channels": 5, "frame": 0}, "channels is 5"),
+        ((2, 3, 4, 8), {}, "more axes"),
     ],
 )
 def test_a_test_set_of_another_layout_is_refused(tmp_path, shape, options, cause):
@@ -209,10 +208,10 @@ def test_named_axes_are_put_in_order(tmp_path):
     read = read_states(tmp_path / "set.nc", dimensions=2, frame=1)
     assert read.values.tolist() == values[1].T.tolist()
     with pytest.raises(StateError, match="set dimensions to 2"):
-        read_states(tmp_path / "set.nc")
+        read_states(tmp_path / "set.nc", dimensions=1)
 
 
-@pytest.mark.parametrize(("row", "cause"), [(0, "no number"), (2, "n/a")])
+@pytest.mark.parametrize(("row", "cause"), [(0, "row 1, column 1"), (2, "row 3, column 1")])
 def test_a_bad_cell_in_a_table_of_states_is_named(row, cause):
     cells = np.random.default_rng(0).standard_normal((5, 12)).round(3).astype(str)
     cells[row, 0] = "n/a"

@@ -5,44 +5,43 @@ from collections import Counter
 
 import numpy as np
 
-from .endpoint import leakage
-from .positions import fit_even_grid, is_monotone
+from ..endpoint import leakage
+from ..names import names_space, names_time
+from ..positions import fit_even_grid, is_monotone
+from ..state import MIN_POINTS
 from .spellings import parse_complex, parse_number
-from .state import MIN_POINTS
-from .text import Sheet
-from .variables import names_space, names_time
-
-SAMPLED_ROWS = 200
+from .text import SAMPLED_ROWS, Rows, Sheet, sampled
 
 _DECORATED_NUMBER = re.compile(r"([^\W\d]+\.? |\W{1,2} ?)?[-+]?\d+[.,]\d+ ?\D{0,8}")
 
 
-def first_data_row(rows: list[list[str]], decimal_comma: bool) -> int | None:
+def first_data_row(rows: Rows) -> int | None:
     """The first row with numbers where most rows have them; None for a table of text."""
 
     def numeric_columns(row: list[str]) -> frozenset[int]:
         return frozenset(
             column
             for column, cell in enumerate(row[:50])
-            if parse_number(cell, decimal_comma=decimal_comma) is not None
-            or parse_complex(cell) is not None
+            if parse_number(cell) is not None or parse_complex(cell) is not None
         )
 
-    patterns = Counter(map(numeric_columns, rows[:: -(len(rows) // SAMPLED_ROWS + 1)]))
+    patterns = Counter(map(numeric_columns, sampled(rows)))
     usual = next((columns for columns, _ in patterns.most_common() if columns), None)
     if usual is None:
         return None
     start = next(number for number, row in enumerate(rows) if usual <= numeric_columns(row))
     for header in range(max(start - 1, 0), start + 1):
-        if _labels_columns(rows[header], rows[header + 1 :], decimal_comma):
+        if _labels_columns(rows[header], rows[header + 1 :]):
             return header + 1
+    if start and len(usual) > 1 and rows[start - 1] == [str(len(rows) - start)]:  # their count
+        return start
     # A damaged first row is data to complain about, not a title to skip.
     while start and _is_data(rows[start - 1], min(usual), numeric_columns(rows[start - 1]) & usual):
         start -= 1
     return start
 
 
-def _labels_columns(row: list[str], below: list[list[str]], decimal_comma: bool) -> bool:
+def _labels_columns(row: list[str], below: Rows) -> bool:
     """Whether the numbers after a corner cell are a header, above rows that have labels."""
     row = row[: max(column for column, cell in enumerate(row) if cell) + 1]
     corner, labels = row[0], [other[0] for other in below[:SAMPLED_ROWS]]
@@ -50,22 +49,22 @@ def _labels_columns(row: list[str], below: list[list[str]], decimal_comma: bool)
         return False
     if not corner and is_numbered(row[1:]):
         return True
-    if all(label and parse_number(label, decimal_comma=decimal_comma) is None for label in labels):
+    if all(label and parse_number(label) is None for label in labels):
         return not corner
     if any(map(str.isdigit, corner)) or parse_number(corner) is not None:
         return False
-    down = ordered_numbers(labels, decimal_comma)
+    down = ordered_numbers(labels)
     if not corner and down is not None and down[0] == 0:  # no position is missing before a 0
         return True
-    if (numbers := ordered_numbers(row[1:], decimal_comma)) is None:
+    if (numbers := ordered_numbers(row[1:])) is None:
         return False
     # Under an empty corner, a row of data that has lost its first cell can be ordered too.
     return bool(corner) or len(row) > len(below) or fit_even_grid(np.sort(numbers)) is not None
 
 
-def ordered_numbers(cells: list[str], decimal_comma: bool) -> np.ndarray | None:
+def ordered_numbers(cells: list[str]) -> np.ndarray | None:
     """The cells as numbers, if there are enough of them for a grid and they only rise or fall."""
-    numbers = np.array([parse_number(cell, decimal_comma=decimal_comma) for cell in cells], float)
+    numbers = np.array([parse_number(cell) for cell in cells], float)
     usable = len(numbers) >= MIN_POINTS and np.isfinite(numbers).all()
     return numbers if usable and is_monotone(numbers, strictly=True) else None
 
@@ -85,7 +84,7 @@ def is_numbered(cells: list[str]) -> bool:
     return bool(cells) and all(cell == str(number) for number, cell in enumerate(cells))
 
 
-def starts_with_numbered_header(rows: list[list[str]], values: np.ndarray) -> bool:
+def starts_with_numbered_header(rows: Rows, values: np.ndarray) -> bool:
     """Whether a first row of `0` or `0,1` names the columns or is the first point."""
     if len(rows) < 2 or not is_numbered(rows[0]):
         return False
@@ -93,7 +92,7 @@ def starts_with_numbered_header(rows: list[list[str]], values: np.ndarray) -> bo
         return True
     if len(rows) < 5:
         return False
-    cells = [cell for row in rows[1:] for cell in row]
+    cells = [cell for row in rows[1:2000] for cell in row]
     bare = [cell.lstrip("-").isdigit() for cell in cells]
     # A writer that spells whole numbers as 1.0 did not write the bare 0 as a value.
     if not any(bare) and any(cell.endswith((".0", ",0")) for cell in cells):
@@ -133,7 +132,7 @@ def column_names(sheet: Sheet, start: int, width: int) -> list[str] | None:
         fitting.append(["", *sheet.rows[start - 1]])
     loose = [names for line in sheet.headings if (names := _split_heading(line[:100_000], width))]
     if parse_number(sheet.rows[start][0]) is None:  # data that starts with a label is no heading
-        loose = [names for names in loose if names not in sheet.rows[start:]]
+        loose = [names for names in loose if names not in sheet.rows[start : start + 50]]
     candidates = loose + fitting
     naming_x, naming_t = (
         [names for names in candidates if any(map(names_axis, names))]

@@ -1,43 +1,74 @@
 """Rows of cells, from text or a workbook, to variables."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
-from ..errors import StateError
+from ...errors import StateError
+from ..positions import is_monotone
+from ..state import MIN_POINTS
+from ..variables import Variable, check_variable_count, quoted
 from .cells import Body, is_index, labels_rows, to_numbers
 from .headers import column_names, first_data_row, is_numbered, starts_with_numbered_header
-from .long_tables import column_variables
-from .positions import is_monotone
-from .spellings import uses_decimal_comma
-from .state import MIN_POINTS
-from .text import Sheet
-from .variables import Variable, check_variable_count
-from .wide_tables import wide_variables
+from .long import column_variables
+from .spellings import parse_number, thousands_mark
+from .text import Lines, Rows, Sheet, sampled
+from .wide import wide_variables
 
 
 def table_variables(sheet: Sheet, group: str = "") -> list[Variable]:
-    decimal_comma = uses_decimal_comma([cell for row in sheet.rows for cell in row])
-    start = first_data_row(sheet.rows, decimal_comma)
-    if start is None:
+    if (start := first_data_row(sheet.rows)) is None:
         return []
-    notes = ["Read commas as decimal marks."] if decimal_comma else []
+    rows = sheet.rows[start:]
+    european = isinstance(rows, Lines) and rows.delimiter == ";"
+    cells = [cell for row in sampled(rows) for cell in row[:200]]
+    thousands, doubtful = thousands_mark(cells, european=european)
+    if doubtful or _has_other_marks(rows, "".join(cells)):
+        thousands, doubtful = thousands_mark(chain.from_iterable(rows), european=european)
+    if not doubtful:
+        commas = thousands != "," and any("," in cell and parse_number(cell) for cell in cells)
+        return _variables(
+            sheet, start, thousands, "," if commas or thousands == "." else ".", group
+        )
+    # Each reading becomes a group, whose name says what it makes of the cell.
+    row = next(number for number, cells in enumerate(rows) if doubtful in cells)
+    place = f"row {sheet.numbers[start + row]}, column {rows[row].index(doubtful) + 1}"
+    doubt = f"{place} holds {quoted(doubtful)}, whose mark may be decimal or group thousands"
+    found = []
+    for mark in ("", thousands):
+        name = f"{group} {doubtful.replace(',', '.')} as {parse_number(doubtful, mark):g}".strip()
+        found += _variables(sheet, start, mark, "," if mark == "." else ".", name)
+    return [replace(one, doubt=doubt) for one in found]
+
+
+def _has_other_marks(rows: Rows, sample: str) -> bool:
+    if not isinstance(rows, Lines):
+        return True
+    unseen = {",", "."} - set(sample) - {rows.delimiter}
+    return any(rows.data.find(mark.encode(), rows.spans[0, 0]) >= 0 for mark in unseen)
+
+
+def _variables(
+    sheet: Sheet, start: int, thousands: str, decimal: str, group: str
+) -> list[Variable]:
+    notes = ["Read commas as decimal marks."] * (decimal == ",")
     if start > 1:
         notes.append(f"The numbers begin at row {sheet.numbers[start]}.")
     rows = sheet.rows[start:]
-    body = Body(rows, sheet.numbers[start:], to_numbers(rows, decimal_comma))
+    body = Body(rows, sheet.numbers[start:], to_numbers(rows, thousands, decimal))
     names = column_names(sheet, start, body.values.shape[1])
     if start == 0 and starts_with_numbered_header(rows, body.values.real):
         names, body = rows[0], Body(rows[1:], body.numbers[1:], body.values[1:])
         notes.append("Took the first row for pandas' numbered header, not for data.")
     elif start == 0 and is_numbered(rows[0]) and len(rows[0]) == 1:
         notes.append("Took the 0 in the first row for a value, not for pandas' header.")
-    variables = _arrange(body, names, sheet.blank_numbers, notes, decimal_comma)
+    variables = _arrange(body, names, sheet.blank_numbers, notes)
     return [replace(one, group=group, notes=(*notes, *one.notes)) for one in variables]
 
 
 def _arrange(
-    body: Body, names: list[str] | None, blanks: list[int], notes: list[str], decimal_comma: bool
+    body: Body, names: list[str] | None, blanks: list[int], notes: list[str]
 ) -> list[Variable]:
     height = len(body.rows)
     rows = np.arange(height)
@@ -47,7 +78,7 @@ def _arrange(
     labelled_rows = 0 not in columns and height < len(columns) and body.rows[0][0]
     if labelled_rows and (not names or is_numbered(names[1:])):
         return [body.variable(body.rows[row][0], row, np.array(columns)) for row in range(height)]
-    if names and (wide := wide_variables(body, names, decimal_comma)):
+    if names and (wide := wide_variables(body, names)):
         return wide
     while len(columns) > 1:
         name = names[columns[0]] if names else None
@@ -87,10 +118,8 @@ def _data_columns(body: Body, names: list[str] | None) -> list[int]:
 
 def _check_widths(body: Body, columns: list[int]) -> None:
     """A row with a cell too many may have every later cell in the wrong column."""
-    widths = np.array([len(row) for row in body.rows])
-    usual = int(np.median(widths))
-    for row in np.flatnonzero(widths > usual) if columns[-1] >= usual else ():
-        if len(body.rows) > 2 and np.isfinite(body.values[row, usual]):
-            raise StateError(
-                f"row {body.numbers[row]} has {widths[row]} cells and most rows have {usual}"
-            )
+    usual = int(np.median([len(row) for row in sampled(body.rows)]))
+    if len(body.rows) > 2 and columns[-1] >= usual:
+        for row in np.flatnonzero(np.isfinite(body.values[:, usual])).tolist():
+            number, width = body.numbers[row], len(body.rows[row])
+            raise StateError(f"row {number} has {width} cells and most rows have {usual}")

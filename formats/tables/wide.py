@@ -6,23 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..errors import StateError
+from ...errors import StateError
+from ..names import names_space, names_time
+from ..state import MIN_POINTS
+from ..variables import Variable, check_variable_count, in_memory
 from .cells import INDEX_NAME, Body, is_index, labels_rows
 from .headers import ordered_numbers
 from .spellings import parse_number
-from .state import MIN_POINTS
-from .variables import Variable, check_variable_count, in_memory, names_space, names_time
 
 # A few columns such as u1 … u4 are states of their own, to be chosen by name.
 _MANY_COLUMNS = 16
 _STEM_AND_NUMBER = re.compile(r"(\D+?)[ _.=]?((?:(?<==)-)?\d.*)")
 
 
-def wide_variables(body: Body, names: list[str], decimal_comma: bool) -> list[Variable]:
+def wide_variables(body: Body, names: list[str]) -> list[Variable]:
     """A matrix for each series of columns; none if this is no such table."""
     rows, names = np.arange(len(body.rows)), names[: body.values.shape[1]]
     short = len(rows) < MIN_POINTS
-    series = _series(names, MIN_POINTS if short else _MANY_COLUMNS, decimal_comma)
+    series = _series(names, MIN_POINTS if short else _MANY_COLUMNS)
     taken = {column for columns in series.values() for column in columns}
     numeric = np.flatnonzero(~np.isnan(body.values).all(axis=0)).tolist()
     others = {column: names[column] for column in numeric if column not in taken}
@@ -57,16 +58,16 @@ def wide_variables(body: Body, names: list[str], decimal_comma: bool) -> list[Va
     return found
 
 
-def _series(names: list[str], fewest: int, decimal_comma: bool) -> dict[str, dict[int, float]]:
+def _series(names: list[str], fewest: int) -> dict[str, dict[int, float]]:
     """For each stem, its columns and their numbers. The stem of a bare number is empty."""
     by_stem: dict[str, dict[int, float]] = defaultdict(dict)
     for column, name in enumerate(names):
-        stem, number = "", parse_number(name, decimal_comma=decimal_comma)
+        stem, number = "", parse_number(name)
         if number is None and (match := _STEM_AND_NUMBER.fullmatch(name[:100])):
-            stem, number = match[1], parse_number(match[2], decimal_comma=decimal_comma)
+            stem, number = match[1], parse_number(match[2])
         if number is not None:
             by_stem[stem][column] = number
-    if ordered_numbers([names[column] for column in by_stem[""]], decimal_comma) is None:
+    if ordered_numbers([names[column] for column in by_stem[""]]) is None:
         del by_stem[""]
     return {stem: found for stem, found in by_stem.items() if not stem or len(found) >= fewest}
 

@@ -4,24 +4,21 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from ..errors import StateError
-from .spellings import parse_number
-from .variables import Variable, check_cell_count, check_variable_count, in_memory, quoted
+from ...errors import StateError
+from ..tables.spellings import parse_number
+from ..variables import MAX_VARIABLES, Variable, check_cell_count, in_memory, quoted
 
 _SPACE = re.compile(r"\s*")
 
 
 def json_variables(text: str) -> list[Variable]:
     check_cell_count(sum(map(text.count, ",[{")))
-    variables: list[Variable] = []
-    for variable in _walk(_parse(text), "", ""):
-        variables.append(variable)
-        check_variable_count(len(variables))
-    return variables
+    return [*islice(_walk(_parse(text), "", ""), MAX_VARIABLES + 1)]
 
 
 def _parse(text: str) -> Any:
@@ -99,7 +96,7 @@ def _array(items: list[Any], name: str) -> np.ndarray | None:
                 )
         shape.append(len(items[0]))
         items = [value for row in items for value in row]
-    numbers = [parse_number(value) if isinstance(value, str) else value for value in items]
+    numbers = [parse_number(value, ",") if isinstance(value, str) else value for value in items]
     if not any(isinstance(number, float) for number in numbers):
         return None
     values = [number if isinstance(number, float) else math.nan for number in numbers]

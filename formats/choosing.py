@@ -1,0 +1,127 @@
+"""Which of a file's arrays hold the state."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import StateError
+from .coordinates import coordinates_of, is_even_vector
+from .names import names_coefficients, names_space, names_state, names_time
+from .state import MIN_POINTS, check_points
+from .variables import Index, Question, Variable, listed, quoted, sparse
+
+_SPARSE_PARTS = (
+    {"indices", "indptr"},
+    {"ir", "jc"},
+    {"row", "col"},
+    {"offsets"},
+    {"coords", "shape"},
+)
+
+
+def usable(variables: list[Variable]) -> list[Variable]:
+    found = [one for one in variables if one.shape and min(one.shape) > 0]
+    for group in [one.group for one in found if one.name == "data"]:
+        names = {one.name for one in variables if one.group == group}
+        if any(parts <= names for parts in _SPARSE_PARTS):
+            found = [one for one in found if one.group != group]
+            found.append(sparse(*group.rpartition("/")[::-2]))
+    if not found:
+        raise StateError("the file holds no numbers that could be a state")
+    if (longest := max(max(one.shape) for one in found)) < MIN_POINTS:
+        check_points(longest, "the state")
+    return found
+
+
+def choose(
+    variables: list[Variable], wanted: str | None, *, stack: bool, channels: int | None
+) -> list[Variable]:
+    """One array, or one for each of the state's fields."""
+    pool = [one for one in variables if max(one.shape) >= MIN_POINTS]
+    if wanted is not None:
+        name = (
+            wanted if any(one.path == wanted for one in variables) else wanted.strip().lstrip("/")
+        )
+        named = [one for one in variables if one.path == name]
+        named = named or [one for one in variables if one.name == name]
+        if len(named) == 1:
+            return named
+        within = named or [one for one in pool if name and one.group == name]
+        if not within and "," in name:
+            parts = name.split(",")
+            return [choose(variables, part, stack=stack, channels=None)[0] for part in parts]
+        if not within:
+            paths = listed([one.path for one in pool])
+            raise StateError(f"the file has no variable {quoted(wanted)}; it holds {paths}")
+        pool = within
+
+    states = _states(pool)
+    if fields := [one for one in states if one.is_channel]:
+        return fields
+    first, choices = states[0], [one.path for one in states]
+    if len(states) == 1 and wanted is None and names_coefficients(first.name):
+        raise Question(f"by its name, {first.label} may hold spectral coefficients", choices)
+    if len(states) == 1:
+        return states
+    if stack and _are_samples(states):
+        return [_stacked(states)]
+    if stack and all(len(one.shape) == 1 for one in states) and len(states) >= MIN_POINTS:
+        raise StateError(
+            f"the file holds the separate columns {listed(choices)}; a test set is one matrix with "
+            "a row for each state, so remove any title or header, and any cell that is no number"
+        )
+    if channels == len(states):
+        choices = [",".join(choices), *choices]
+    raise Question(first.doubt or "the file holds several possible states", choices)
+
+
+def _states(pool: list[Variable]) -> list[Variable]:
+    """The variables that are not coordinates of another."""
+    states = [one for one in pool if not (one.is_grid or names_time(one.name))]
+    if all(names_space(one.name) for one in states):
+        states = [one for one in pool if one.name == "T"] or states or pool  # T: a temperature
+    if len(pool) > 200:  # too many to compare in pairs
+        return [one for one in states if not one.group.endswith(("grid", "coords"))] or states
+    grids = {state: coordinates_of(state, pool) for state in states}
+    taken = {grid.source for found in grids.values() for grid in found.grids}
+    rest = [one for one in states if one not in taken] or states
+    # An array that does not fit x is a history or a log, unless its name says otherwise.
+    fitting = [one for one in rest if not grids[one].misfit]
+    stems = {re.split(r"[\W\d_]", one.name)[0] for one in fitting}
+    found = [
+        one
+        for one in rest
+        if one in fitting or names_state(one.name) or re.split(r"[\W\d_]", one.name)[0] in stems
+    ] or rest
+    heading = re.split("[,;]", found[0].name)[0]  # `x,u` above a single column
+    if len(found) == 1 and names_space(heading) and is_even_vector(found[0]):
+        raise StateError(
+            f"the file holds only the positions {found[0].label} and no values for them"
+        )
+    return found
+
+
+def _are_samples(states: list[Variable]) -> bool:
+    """PDEBench keeps each sample in a numbered group."""
+    alike = len({(one.name, one.shape) for one in states}) == 1
+    return alike and all(one.group.rpartition("/")[2].isdecimal() for one in states)
+
+
+def _stacked(samples: list[Variable]) -> Variable:
+    samples = sorted(samples, key=lambda one: int(one.group.rpartition("/")[2]))
+    first = samples[0]
+
+    def read(index: Index) -> np.ndarray:
+        if isinstance(index[0], int):
+            return samples[index[0]].block(index[1:])
+        return np.stack([one.block(index[1:]) for one in samples[index[0]]])
+
+    return replace(
+        first,
+        shape=(len(samples), *first.shape),
+        read=read,
+        axis_names=("sample", *(first.axis_names or [""] * len(first.shape))),
+        positions=first.positions and (None, *first.positions),
+        notes=(f"Took the groups {first.group} to {samples[-1].group} as its samples.",),
+    )

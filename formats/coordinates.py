@@ -1,0 +1,140 @@
+"""Which arrays of a file give the positions and the times of another."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from .names import names_another_grid, names_space, names_state, names_time, space_rank
+from .positions import could_be_positions, fit_even_grid, is_monotone
+from .state import MAX_POINTS, MIN_POINTS
+from .variables import Variable
+
+_UNNAMED = re.compile(r"(arr_)?\d+")
+_GRID_GROUPS = ("grid", "coords")
+
+
+@dataclass(frozen=True)
+class Positions:
+    source: Variable
+    x: np.ndarray
+    # The state's axes along which they could run.
+    axes: list[int]
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    # Of x, y and z, as far as the file has them.
+    grids: list[Positions]
+    time: Variable | None
+
+    @property
+    def misfit(self) -> bool:
+        return bool(self.grids) and not self.grids[0].axes
+
+
+def coordinates_of(state: Variable, variables: list[Variable]) -> Coordinates:
+    near = _neighbours(state, variables)
+    time = next((one for one in near if names_time(one.name) and len(one.long_axes) == 1), None)
+    if state.is_grid or not (first := _named(state, near) or _unnamed(state, near)):
+        return Coordinates([], time)
+    grids = [first]
+    for rank in range(1, min(len(state.long_axes), 3)):
+        further = (_ordered(one, state) for one in near if space_rank(one.name) == rank)
+        grid = next((one for one in further if one and one.axes), None)
+        if not grid or len({axis for one in (*grids, grid) for axis in one.axes}) <= rank:
+            break
+        grids.append(grid)
+    return Coordinates(grids, time)
+
+
+def is_even_vector(variable: Variable) -> bool:
+    if len(variable.long_axes) != 1 or not MIN_POINTS <= max(variable.shape) <= MAX_POINTS:
+        return False
+    x = variable.line(variable.long_axes[0]).real
+    return is_monotone(x, strictly=True) and fit_even_grid(np.sort(x)) is not None
+
+
+def _neighbours(state: Variable, variables: list[Variable]) -> list[Variable]:
+    """The variables in the state's group, below it or above it; the nearest come first."""
+    near = [
+        one
+        for one in variables
+        if one is not state and max(one.shape) + 2 * names_time(one.name) >= MIN_POINTS
+        if not one.group
+        or f"{state.group}/".startswith(f"{one.group}/")
+        or one.group.rpartition("/")[::2] in [(state.group, name) for name in _GRID_GROUPS]
+    ]
+    return sorted(near, key=lambda one: (one.group != state.group, -len(one.group)))
+
+
+def _named(state: Variable, near: list[Variable]) -> Positions | None:
+    """A variable called x counts only if it looks like positions: in ML data it is the input."""
+    named = [
+        one
+        for one in near
+        if names_space(one.name)
+        or (one.is_grid and not state.axis_names)
+        or (one.name in state.axis_names[-1:] and not names_time(one.name))
+        or (names_another_grid(one.name) and max(one.shape) in state.shape)
+    ]
+    for grid in sorted(named, key=lambda one: not set(one.shape) & set(state.shape) - {1}):
+        if not grid.is_grid and (found := _ordered(grid, state)):
+            return found
+        if len(grid.long_axes) == 1 and max(grid.shape) <= MAX_POINTS:
+            x = grid.line(grid.long_axes[0]).real
+            found = Positions(grid, x, _axes_of_size(state, len(x)))
+            if grid.is_grid or _are_untidy_positions(found, state):
+                return found
+    return None
+
+
+def _axes_of_size(state: Variable, size: int) -> list[int]:
+    return [axis for axis, own in enumerate(state.shape) if own == size]
+
+
+def _ordered(grid: Variable, state: Variable) -> Positions | None:
+    """Ordered values: a vector, or a meshgrid that repeats them along every other axis."""
+    for axis in reversed(grid.long_axes):
+        if not MIN_POINTS <= grid.shape[axis] <= MAX_POINTS:
+            continue
+        x, axes = grid.line(axis).real, _axes_of_size(state, grid.shape[axis])
+        if not is_monotone(x, strictly=True):
+            continue
+        if len(grid.long_axes) == 1:
+            return Positions(grid, x, axes)
+        if np.array_equal(x, grid.line(axis, {a: size - 1 for a, size in enumerate(grid.shape)})):
+            starts = [
+                a - axis for a in axes if state.shape[a - axis :][: len(grid.shape)] == grid.shape
+            ]
+            return Positions(grid, x, [start + axis for start in starts if start >= 0] or axes)
+    return None
+
+
+def _are_untidy_positions(found: Positions, state: Variable) -> bool:
+    x = found.x
+    if not np.isfinite(x).all():
+        return is_monotone(x[np.isfinite(x)])  # so that the gap is reported
+    if not found.axes or is_monotone(x):
+        return is_monotone(x) and could_be_positions(x, x)
+    if state.name == "y":  # an input and its target: only an even grid can pass for positions
+        return could_be_positions(x, np.zeros_like(x))
+    return could_be_positions(x, state.line(found.axes[0]).real)
+
+
+def _unnamed(state: Variable, near: list[Variable]) -> Positions | None:
+    """Ordered values under a name such as arr_0, or even ones beside a vector."""
+    for grid in near:
+        if len(grid.long_axes) != 1 or max(grid.shape) not in state.shape or grid.is_grid:
+            continue
+        beside = (len(state.long_axes) == 1 or space_rank(grid.name)) and not (
+            names_space(state.name) or names_state(grid.name)
+        )
+        is_candidate = _UNNAMED.fullmatch(grid.name) or (beside and is_even_vector(grid))
+        # Of two ordered arrays, only the first can be the other's positions.
+        is_later = (
+            _UNNAMED.fullmatch(state.name) and grid.name > state.name and _ordered(state, grid)
+        )
+        if is_candidate and not is_later and (found := _ordered(grid, state)):
+            return found
+    return None

@@ -1,0 +1,1 @@
+"""Step one of reading: each format becomes labelled arrays, through its own library."""

@@ -1,0 +1,32 @@
+"""Text, which is a table, a printed list or JSON."""
+
+import re
+
+import charset_normalizer
+
+from ...errors import StateError
+from ..tables.table import table_variables
+from ..tables.text import flat_list, split_text
+from ..variables import Variable
+from .json_files import json_variables
+from .source import Source
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_SUPPORTED = "use text, CSV, JSON, .xlsx, .npy, .npz, .mat, HDF5, NetCDF or .pt"
+
+
+def variables(source: Source) -> list[Variable]:
+    # Rows of digits and signs look like noise to the library, so none is ruled out for that.
+    match = charset_normalizer.from_bytes(source.whole(), cp_isolation=_ENCODINGS, threshold=99)
+    text = str(match.best() or "\0").lstrip("\ufeff").removesuffix("\x1a")
+    if re.search(r"[\x00-\x08\x0e-\x1f]", text[:8192]):
+        raise StateError(f"the file's format is not recognised; {_SUPPORTED}")
+    if not text or text.isspace():
+        raise StateError("the file is empty")
+    if re.match(r"\s*```", text):  # pasted with its Markdown fence
+        text = re.sub(r"(?m)^```\w*", "", text)
+    if (sheet := flat_list(text)) is not None:
+        return table_variables(sheet)
+    if re.match(r"\s*(\{|\[\s*([-\d\[{\"]|NaN|null|Infinity|$))", text):
+        return json_variables(text)
+    return table_variables(split_text(text))

@@ -1,0 +1,97 @@
+"""What an array's values suggest about its axes, where nothing names them."""
+
+import numpy as np
+
+from ..errors import StateError, StateTooLargeError
+from .positions import could_be_positions, fit_even_grid, is_monotone, roundest
+from .state import MAX_POINTS, MIN_POINTS
+from .variables import Variable
+
+# A line whose sharpest bend is this share of its range is no smooth periodic function.
+_ROUGH = 0.5
+_CLEARLY_SMOOTHER = 0.4
+_COARSE = 16
+
+
+def smoothest_axis(state: Variable, axes: list[int], *, prefer_last: bool) -> int | None:
+    """Batches jump about and trajectories do not close, but a state joins up smoothly."""
+    roughness = {axis: _roughness(state, axis) for axis in axes}
+    best, second = sorted(axes, key=roughness.__getitem__)[:2]
+    rival = axes[-1] if prefer_last else second
+    too_coarse = not prefer_last and state.shape[rival] < _COARSE <= state.shape[best]
+    unlike_space = roughness[rival] > _ROUGH or too_coarse
+    if unlike_space and roughness[best] < _CLEARLY_SMOOTHER * roughness[rival]:
+        return best
+    return axes[-1] if prefer_last else None
+
+
+def _probes(state: Variable, axis: int) -> list[np.ndarray]:
+    lines = []
+    for share in (0.13, 0.41, 0.78)[: 1 if len(state.long_axes) == 1 else 3]:
+        try:
+            line = state.line(axis, {a: int(share * n) for a, n in enumerate(state.shape)}).real
+        except StateTooLargeError:
+            break
+        except StateError:  # a gap in another state is no reason to refuse this one
+            continue
+        if np.isfinite(line).all() and np.ptp(line) > 1e-9 * np.abs(line).max():
+            lines.append(line)
+    return lines
+
+
+def _roughness(state: Variable, axis: int) -> float:
+    if state.shape[axis] > MAX_POINTS:
+        return 0.0 if axis == state.long_axes[-1] else np.inf
+    kept = {"first": slice(1, None), "last": slice(-1)}.get(label_end(state, axis), slice(None))
+    lines = [line[kept] for line in _probes(state, axis)]
+    bends = [np.abs(np.diff(np.append(u, u[:2]), n=2)).max() / np.ptp(u) for u in lines]
+    return float(np.mean(bends)) if bends else np.inf
+
+
+def label_end(state: Variable, axis: int) -> str:
+    """The end of each line, "first" or "last", that may be a count, a time or a parameter."""
+    size = state.shape[axis]
+    if not 2 * MIN_POINTS < size <= MAX_POINTS or len(state.long_axes) > 2:
+        return ""
+    lines = _probes(state, axis)
+    if lines and all(line[0] == size - 1 and line[1] != size - 2 for line in lines):
+        return "first"
+    for end, turn in (("first", 0), ("last", 1)) if len(state.long_axes) == 2 else ():
+        for label, *rest in (np.roll(line, turn) for line in lines):
+            step = np.abs(rest - np.roll(rest, 1)).max()
+            if 0 < 2 * step < abs(label - (rest[0] + rest[-1]) / 2):
+                return end
+    return ""
+
+
+def starts_with_positions(state: Variable, axis: int) -> bool:
+    """Whether a matrix is x beside one or more states, as `column_stack([x, u])` makes it."""
+    if len(state.shape) != 2 or min(state.shape) < 2 or state.shape[axis] < MIN_POINTS:
+        return False
+    x, values = (state.line(axis, {1 - axis: line}).real for line in (0, 1))
+    gaps = np.diff(np.unique(x))
+    if not len(gaps) or np.median(gaps) < 0.1 * gaps.mean():  # a front is ordered too, but flat
+        return False
+    if state.shape[1 - axis] == 2 and is_monotone(x):
+        return could_be_positions(x, values)
+    if state.shape[1 - axis] == 2:  # shuffled nodes must make the values much smoother
+        ordered = np.abs(np.diff(values[np.argsort(x)])).sum()
+        return could_be_positions(x, values) and 4 * ordered < np.abs(np.diff(values)).sum()
+    unlike = np.abs(x - values).mean() > 0.1 * np.ptp(x)  # unlike a ramp and its next frame
+    return bool(unlike) and is_monotone(x) and could_be_positions(x, values)
+
+
+def may_be_a_state(x: np.ndarray, values: np.ndarray) -> bool:
+    """Whether nameless positions could as well be a front or a ramp, beside these `values`."""
+    if not is_monotone(x):
+        return False
+    if np.ptp(values) and np.allclose(values * (x @ x), x * (x @ values), rtol=1e-2, atol=0):
+        return True  # one shape at two amplitudes
+    if fit_even_grid(np.sort(x)) is not None:
+        return False
+    gaps = np.abs(np.diff(x))
+    if np.abs(np.diff(gaps)).max() > 0.5 * gaps.max():  # random nodes, or a missing row
+        return False
+    slack = 1e-7 * np.ptp(x)
+    ends_simply = any(roundest(end, end - slack, end + slack)[1] < 3 for end in x[[0, -1]])
+    return not ends_simply or bool(np.median(gaps) < 0.1 * gaps.mean())

@@ -1,0 +1,53 @@
+"""What the name of a variable, a column or an axis says about it."""
+
+import re
+
+_UNIT = re.compile(r"\s*[(\[/].*")
+_AXES = (
+    r"x[sxc]?|x?[ _.-]?(grid|coord(inate)?s?|pos(itions?)?|mesh|nodes)|x[ _.-]?(values|axis)"
+    r"|arc[ _]length|lon(gitude)?",
+    r"y[syc]?|y[ _.-]?(grid|coord(inate)?s?)|lat(itude)?",
+    r"z[szc]?|z[ _.-]?(grid|coord(inate)?s?)",
+)
+
+
+def _matches(pattern: str, name: str) -> bool:
+    return bool(re.fullmatch(pattern, _UNIT.sub("", name[:100]).strip().lower()))
+
+
+def space_rank(name: str) -> int | None:
+    """0, 1 or 2 for a name of x, y or z."""
+    return next((rank for rank, pattern in enumerate(_AXES) if _matches(pattern, name)), None)
+
+
+def names_space(name: str) -> bool:
+    return space_rank(name) == 0
+
+
+def names_another_grid(name: str) -> bool:
+    """Such as x_fine or x128."""
+    return _matches(r"x(_\w+|\d+)", name)
+
+
+def names_time(name: str) -> bool:
+    return _matches(r"t[st]?|times?|t[ _.-]?(grid|coord(inate)?s?|span|values|eval)", name)
+
+
+def names_sample(name: str) -> bool:
+    return _matches(r"samples?|batch|run|case|frame|member|trajectory", name)
+
+
+def names_channel(name: str) -> bool:
+    return _matches(r"(channel|component|field|variable)s?", name)
+
+
+def names_state(name: str) -> bool:
+    return _matches(r"(u|v|w|rho|phi|psi|state|sol(ution)?|initial|final|ic)([\d_t].*)?", name)
+
+
+def names_wavenumber(name: str) -> bool:
+    return _matches(r"k_?[xyz]?|wave_?numbers?", name)
+
+
+def names_coefficients(name: str) -> bool:
+    return _matches(r".*(fft|spectrum|fourier|coefficients|coeffs).*", name)

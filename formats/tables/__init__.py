@@ -1,0 +1,1 @@
+"""Text and workbooks, whose arrays are labelled by their headers."""
