@@ -6,6 +6,7 @@ x-tangentscope: &tangentscope
   environment:
     TANGENTSCOPE_REDIS_URL: redis://redis:6379/0
     TANGENTSCOPE_TOKEN: ${TANGENTSCOPE_TOKEN:-}
+    TANGENTSCOPE_ALLOWED_HOSTS: ${TANGENTSCOPE_ALLOWED_HOSTS:-localhost}
     TANGENTSCOPE_THREADS: ${TANGENTSCOPE_THREADS:-1}
   depends_on:
     redis: { condition: service_healthy }

@@ -69,3 +69,11 @@ class AmbiguousStateError(StateError):
         super().__init__(message)
         self.option = option
         self.choices = choices
+
+
+class StorageError(TangentscopeError, OSError):
+    """A file cannot be written. `reason` says why without naming the place."""
+
+    def __init__(self, place: object, reason: str) -> None:
+        super().__init__(f"cannot write {place}: {reason}")
+        self.reason = reason

@@ -2,9 +2,14 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import filelock
 import platformdirs
+
+from .errors import RequestError, StorageError
 
 
 def home() -> Path:
@@ -15,13 +20,45 @@ def home() -> Path:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Write so that a reader, or a crash, finds the old file or the whole new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    with writing(path):
+        file = partial.open("wb")
+        try:
+            with file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Makes the file's folder, and names the file in any error."""
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise StorageError(path, error.strerror or str(error)) from error
+
+
+@contextmanager
+def claimed(path: Path, force: bool) -> Iterator[Path]:
+    """Reserve a file before the work that fills it, so that no other run can take its name."""
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+    with writing(path):
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise RequestError(f"another run is writing {path}; choose another --name") from None
+    try:
+        if path.is_dir():
+            raise RequestError(f"{path} is a folder; give the name of a file")
+        if path.exists() and not force:
+            raise RequestError(f"{path} exists; choose another --name, or replace it with --force")
+        yield path
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()

@@ -1,8 +1,8 @@
 """Training one of our own architectures."""
 
 import os
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..models.task import TrainedTask
 from ..models.training.recipe import Recipe, recipe_for
 from ..models.training.trainer import Trainer
 from ..solvers.registry import get_equation
+from ..storage import claimed
 
 
 def train(
@@ -59,8 +60,11 @@ def train(
     """
     place: dict[str, Any] = {"name": name, "out": out, "force": force}
     how: dict[str, Any] = {"bandwidth": bandwidth, "device": device, "compiled": compiled}
-    trainer = trainer_for(equation, preset, **place, **how, minutes=minutes, steps=steps, **recipe)
-    with closing(trainer.run(half=half)) as run:
+    recipe |= {"minutes": minutes, "steps": steps}
+    with (
+        trainer_for(equation, preset, **place, **how, **recipe) as trainer,
+        closing(trainer.run(half=half)) as run,
+    ):
         for step in run:
             if on_step:
                 on_step(step, trainer.loss)
@@ -68,6 +72,7 @@ def train(
     return trainer.path
 
 
+@contextmanager
 def trainer_for(
     equation: str,
     preset: str | None,
@@ -79,7 +84,8 @@ def trainer_for(
     device: str,
     compiled: bool,
     **changes: Any,
-) -> Trainer:
+) -> Iterator[Trainer]:
+    """Its file is reserved for as long as the block lasts."""
     chosen = get_equation(equation)
     try:
         task = TrainedTask.standard(chosen, bandwidth=bandwidth)
@@ -87,6 +93,5 @@ def trainer_for(
     except ValidationError as error:
         raise RequestError.of(error, Recipe.model_fields) from None
     path = Path(out or catalog.user_path(name or catalog.default_name(chosen.name)))
-    return Trainer(
-        task, recipe, catalog.writable(path, force), choose_device(device), compiled=compiled
-    )
+    with claimed(path, force):
+        yield Trainer(task, recipe, path, choose_device(device), compiled=compiled)

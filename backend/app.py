@@ -1,5 +1,6 @@
 """The FastAPI application."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -17,7 +18,7 @@ from .failures import Failure
 from .guards import Guards, error_reply
 from .monitoring import Monitor
 from .records import Records
-from .routes import about, audits, jobs, states
+from .routes import about, audits, catalog, jobs, states
 from .routes.fields import Problem
 from .service import Service
 from .settings import Settings
@@ -39,6 +40,9 @@ def create_app(
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(service.broker)
             stack.push_async_callback(service.upload_reader.stop)
+            listening = asyncio.create_task(service.broker.listen(service.waiting.on_ended))
+            stack.push_async_callback(asyncio.wait, [listening])
+            stack.callback(listening.cancel)
             if not settings.redis_url:
                 worker = Worker(service.records, settings, models, plugins, truths)
                 await stack.enter_async_context(worker.running())
@@ -54,11 +58,11 @@ def create_app(
         responses={"4XX": {"model": Problem}, 422: {"model": Problem}, "5XX": {"model": Problem}},
     )
     app.state.service = service
-    for routes in (audits.router(), jobs.router(), states.routes, about.routes):
+    for routes in (audits.router(), jobs.router(), states.routes, catalog.routes, about.routes):
         app.include_router(routes)
     for kind in (TangentscopeError, RequestValidationError, Exception):
         app.add_exception_handler(kind, _reply_to_error)
-    app.add_middleware(Guards, token=settings.token.get_secret_value() if settings.token else None)
+    app.add_middleware(Guards, settings=settings)
     app.add_middleware(_Timing, monitor=service.monitor)
     return app
 

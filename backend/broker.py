@@ -11,18 +11,20 @@ from datetime import timedelta
 from typing import Any, Literal, Self, TypeAlias
 
 from docket import Docket, Execution, ExecutionState, Worker
-from redis.exceptions import OutOfMemoryError, RedisError, ResponseError
+from redis.exceptions import OutOfMemoryError, RedisError
 
-from .failures import Failure, RedisDown
+from .failures import RedisDown, RedisFull
 from .settings import Settings
 
-Lane: TypeAlias = Literal["audits", "studies"]
+Lane: TypeAlias = Literal["audits", "long", "studies"]
 Handler: TypeAlias = Callable[[str], Awaitable[None]]
 
-LANES: tuple[Lane, ...] = ("audits", "studies")
+LANES: tuple[Lane, ...] = ("audits", "long", "studies")
 _ENDED = (ExecutionState.COMPLETED, ExecutionState.FAILED, ExecutionState.CANCELLED)
 # A Redis that is frozen, or cut off without a reset, would otherwise hold requests for ever.
 _PATIENCE = 5.0
+# Well under the 100 connections at which redis-py's pool refuses. Further calls wait their turn.
+_CONNECTIONS = 32
 
 
 def redis_key(*parts: str) -> str:
@@ -38,6 +40,7 @@ class Broker:
         self._dockets = {
             lane: Docket(f"tangentscope-{lane}", url, execution_ttl=kept) for lane in LANES
         }
+        self._turns = asyncio.Semaphore(_CONNECTIONS)
         self._open = AsyncExitStack()
         self._handlers: dict[Lane, Handler] = {}
         for lane in LANES:
@@ -52,30 +55,50 @@ class Broker:
         await self._open.aclose()
 
     @asynccontextmanager
-    async def redis(self, patience: float = _PATIENCE) -> AsyncIterator[Any]:
+    async def redis(self) -> AsyncIterator[Any]:
         """Whatever goes wrong with Redis inside this block is a 503."""
         try:
-            async with asyncio.timeout(patience), self._dockets["audits"].redis() as client:
+            async with (
+                self._turns,
+                asyncio.timeout(_PATIENCE),
+                self._dockets["audits"].redis() as client,
+            ):
                 yield client
         except OutOfMemoryError as error:
-            raise Failure(503, "Redis is full; raise its maxmemory or lower the cache") from error
+            raise RedisFull from error
         except (RedisError, OSError) as error:
-            raise RedisDown from error
+            # Inside a script or a transaction, the refusal has no class of its own.
+            raise (RedisFull if "maxmemory" in str(error) else RedisDown) from error
 
     async def submit(self, lane: Lane, key: str, job: str) -> Execution:
         """A key that is queued or running is not queued again."""
         async with self.redis():
             return await self._dockets[lane].add("job", key=key)(job)
 
-    async def ended(self, execution: Execution, seconds: float) -> bool:
-        """Wait that long for a job to end. One that Redis has forgotten counts as ended."""
-        async with self.redis(seconds + _PATIENCE) as redis:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds), aclosing(execution.subscribe()) as events:
-                    async for event in events:
-                        if event["type"] == "state" and event["state"] in _ENDED:
-                            return True
-            return not await redis.exists(execution.docket.runs_key(execution.key))
+    async def has_ended(self, execution: Execution) -> bool:
+        """A job that Redis has forgotten counts as ended."""
+        async with self.redis() as redis:
+            state = await redis.hget(execution.docket.runs_key(execution.key), "state")
+        return state is None or ExecutionState(state.decode()) in _ENDED
+
+    async def tell_ended(self, key: str) -> None:
+        async with self.redis() as redis:
+            await redis.publish(redis_key("ended"), key)
+
+    async def listen(self, on_ended: Callable[[str], None]) -> None:
+        """One subscription serves every waiting request of a process, however many there are."""
+        while True:
+            with suppress(RedisError, OSError):
+                async with (
+                    self._dockets["audits"].redis() as redis,
+                    aclosing(redis.pubsub()) as news,
+                ):
+                    await news.subscribe(redis_key("ended"))
+                    while True:
+                        message = await news.get_message(ignore_subscribe_messages=True, timeout=1)
+                        if message:
+                            on_ended(message["data"].decode())
+            await asyncio.sleep(0.5)
 
     async def cancel(self, lane: Lane, key: str) -> None:
         async with self.redis():
@@ -85,16 +108,6 @@ class Broker:
         """Jobs that are queued or running."""
         async with self.redis() as redis:
             return int(await redis.xlen(self._dockets[lane].stream_key))
-
-    async def unclaimed(self, lane: Lane) -> int:
-        """Jobs that no worker has taken yet."""
-        docket = self._dockets[lane]
-        if depth := await self.depth(lane):
-            async with self.redis() as redis:
-                with suppress(ResponseError):  # no worker has made the group yet
-                    taken = await redis.xpending(docket.stream_key, docket.worker_group_name)
-                    depth -= taken["pending"]
-        return depth
 
     async def serve(self, lane: Lane, name: str, handler: Handler) -> None:
         """Take this lane's jobs one at a time. When cancelled, finish the one in hand."""

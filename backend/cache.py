@@ -1,8 +1,10 @@
 """A byte-bounded cache in Redis. It evicts only its own entries, so jobs are never at risk."""
 
 import time
+from contextlib import suppress
 
 from .broker import Broker, redis_key
+from .failures import RedisFull
 
 # What Redis spends on an entry's keys and bookkeeping.
 _OVERHEAD = 400
@@ -40,9 +42,11 @@ class Cache:
     async def get(self, key: str) -> bytes | None:
         async with self._broker.redis() as redis:
             content: bytes | None = await redis.hget(self._entries, key)
-            if content is not None:
-                await redis.zadd(self._ages, {key: time.time()}, xx=True)
-            return content
+        if content is not None:
+            with suppress(RedisFull):  # a full Redis still serves what it has
+                async with self._broker.redis() as redis:
+                    await redis.zadd(self._ages, {key: time.time()}, xx=True)
+        return content
 
     async def put(self, key: str, content: bytes) -> None:
         numbers = (len(content) + _OVERHEAD, self._limit, time.time())

@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import queue
+import re
 import signal
 import struct
 import sys
@@ -17,6 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from ..core.memory import causes
 from .failures import Failure
 
 Message: TypeAlias = tuple[Any, bytes]
@@ -24,6 +26,8 @@ Answer: TypeAlias = Callable[[Any, bytes], Message]
 
 _LENGTHS = struct.Struct("<QQ")
 _START_SECONDS = 600
+# Not the lowest priority, at which it would starve on a busy machine.
+_POLITE_NICENESS = 4
 # An abandoned call gets this long to end, since a restart would cost the warm models.
 _GRACE_SECONDS = 1.0
 
@@ -38,10 +42,13 @@ class ChildDied(Failure):
 
 
 class Child:
-    """Runs `python -m module`, whose first call is `setup` and answers with `greeting`."""
+    """Runs `python -m module`, whose first call is `setup` and answers with `greeting`.
 
-    def __init__(self, module: str, setup: Any = None) -> None:
-        self._module, self._setup = module, setup
+    A `polite` child gives way to the others for the processor.
+    """
+
+    def __init__(self, module: str, setup: Any = None, *, polite: bool = False) -> None:
+        self._module, self._setup, self._polite = module, setup, polite
         self._process: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
         self.greeting: Any = None
@@ -86,8 +93,10 @@ class Child:
             stdout=asyncio.subprocess.PIPE,
             env=environment,
             limit=2**22,
-            start_new_session=True,  # Ctrl-C is the parent's to handle
+            process_group=0 if os.name == "posix" else None,  # Ctrl-C is the parent's to handle
         )
+        if self._polite and os.name == "posix":
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, _POLITE_NICENESS)
         try:
             self.greeting, _ = await asyncio.wait_for(self._exchange(self._setup), _START_SECONDS)
         except BaseException:
@@ -107,6 +116,8 @@ class Child:
         except (asyncio.IncompleteReadError, ConnectionError, RuntimeError):
             raise ChildDied(await process.wait()) from None
         reply = json.loads(text)
+        if reply.get("spent"):
+            await self.stop()
         if "failure" in reply:
             raise Failure(**reply["failure"])
         return reply["answer"], body
@@ -141,8 +152,13 @@ def answer_calls(set_up: Callable[[Any], tuple[Any, Answer]]) -> None:
         except Exception as error:
             if (failure := Failure.of(error)).status >= 500:
                 traceback.print_exc()
-            outgoing.write(_packed({"failure": failure.to_dict()}, b""))
+            outgoing.write(_packed({"failure": failure.to_dict(), "spent": _is_fatal(error)}, b""))
         outgoing.flush()
+
+
+def _is_fatal(error: Exception) -> bool:
+    """After an error in a kernel, every later CUDA call of the process fails too."""
+    return any(re.search(r"CUDA error|CU(BLAS|DNN)_STATUS", str(cause)) for cause in causes(error))
 
 
 def limit_memory(gibibytes: float | None) -> None:

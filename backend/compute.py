@@ -2,6 +2,7 @@
 
 import gc
 import json
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -23,7 +24,7 @@ from ..solvers.registry import equations
 from .child import Answer, Message, answer_calls, limit_memory
 from .records import Presence, Work, find_truth
 
-# A study's step works this long at a time, and then lets audits in and shows how far it is.
+# A study's step works this long at a time, and then lets long audits in and shows how far it is.
 _SLICE_SECONDS = 0.4
 
 
@@ -52,13 +53,14 @@ class Computer:
         if work.kind == "step":
             return self._advance(Step.model_validate_json(work.payload), body)
         setup = self.setup(ResolvedRequest.model_validate_json(work.payload))
+        start = time.perf_counter()
         if work.kind == "jacobians":
             content = np.array(audit.jacobians(setup), dtype="<f8").tobytes()
         elif work.kind == "jvp":
             content = audit.jvp(setup, np.array(work.direction)).model_dump_json().encode()
         else:
             content = audit.audit(setup).model_dump_json().encode()
-        return {"hashes": _hashes(setup)}, content
+        return {"hashes": _hashes(setup), "seconds": time.perf_counter() - start}, content
 
     def _advance(self, step: Step, identity: bytes) -> Message:
         """`ticks` in the header says that the step is unfinished."""
@@ -79,10 +81,13 @@ def _hashes(setup: Setup) -> list[str]:
 def set_up(settings: dict[str, Any]) -> tuple[Any, Answer]:
     if settings["threads"]:
         torch.set_num_threads(settings["threads"])
+    elif not settings["quick"]:  # a core stays free for the sliders
+        torch.set_num_threads(max(1, torch.get_num_threads() - 1))
     import_plugins(settings["plugins"])
     computer = Computer(settings)
-    with suppress(TangentscopeError):  # one audit takes torch's first-call costs off the user
-        audit.audit(computer.setup(AuditRequest(equation=equations()[0].name)))
+    if settings["quick"]:
+        with suppress(TangentscopeError):  # one audit takes torch's first-call costs off the user
+            audit.audit(computer.setup(AuditRequest(equation=equations()[0].name)))
     gc.freeze()  # torch's many objects would otherwise be rescanned during audits
     limit_memory(settings["job_gib"])
     cards, truths = (

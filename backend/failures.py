@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from ..errors import AmbiguousStateError, NotFoundError, StateTooLargeError, TangentscopeError
+from ..core.memory import is_out_of_memory
+from ..errors import (
+    AmbiguousStateError,
+    NotFoundError,
+    StateTooLargeError,
+    StorageError,
+    TangentscopeError,
+)
 
 
 class Failure(TangentscopeError):
@@ -21,12 +28,14 @@ class Failure(TangentscopeError):
             return error
         if isinstance(error, AmbiguousStateError):
             return cls(422, str(error), option=error.option, choices=error.choices)
+        if isinstance(error, StorageError):
+            return cls(507, f"the server cannot write to its TANGENTSCOPE_HOME: {error.reason}")
         if isinstance(error, NotFoundError):
             return cls(404, str(error))
         if isinstance(error, TangentscopeError):
             return cls(413 if isinstance(error, StateTooLargeError) else 422, str(error))
         text = (str(error).splitlines() or [""])[0][:300]
-        if isinstance(error, MemoryError) or "out of memory" in text or "allocate memory" in text:
+        if is_out_of_memory(error):
             return cls(500, f"the job ran out of memory: {text}".rstrip(": "))
         return cls(500, f"the job raised {type(error).__name__}: {text}")
 
@@ -34,3 +43,8 @@ class Failure(TangentscopeError):
 class RedisDown(Failure):
     def __init__(self) -> None:
         super().__init__(503, "Redis is not answering; the service recovers when it is back")
+
+
+class RedisFull(Failure):
+    def __init__(self) -> None:
+        super().__init__(503, "Redis is full; raise its maxmemory or lower TANGENTSCOPE_CACHE_MIB")

@@ -3,20 +3,24 @@
 import hashlib
 import hmac
 import json
-from urllib.parse import urlsplit
+import logging
 
+import jinja2
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..formats.state import MAX_BYTES
+from ..models.catalog import MAX_MODEL_BYTES
 from .failures import Failure
-from .settings import MAX_JSON_BYTES
+from .origins import refusal
+from .settings import MAX_JSON_BYTES, Settings
 
 _OPEN_PATHS = ("/healthz", "/readyz")
 _COOKIE = "tangentscope"
 _FORM_OVERHEAD = 2**16
+_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(str(__package__)), autoescape=True)
 
 
 def error_reply(failure: Failure) -> Response:
@@ -27,8 +31,9 @@ def error_reply(failure: Failure) -> Response:
 
 
 class Guards:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        token = settings.token.get_secret_value() if settings.token else None
+        self._app, self._settings, self._token = app, settings, token
         self._cookie = hashlib.sha256(f"cookie {token}".encode()).hexdigest()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -36,7 +41,7 @@ class Guards:
             return await self._app(scope, receive, send)
         connection = HTTPConnection(scope)
         limit, too_large = _body_limit(scope["path"])
-        reply = _foreign_origin(connection) or self._unauthorised(connection)
+        reply = self._foreign(connection) or self._unauthorised(connection)
         declared = connection.headers.get("content-length", "")
         if not reply and declared.isdecimal() and int(declared) > limit:
             reply = error_reply(Failure(413, too_large))
@@ -55,11 +60,22 @@ class Guards:
 
         return await self._app(scope, receive_within_limit, send)
 
+    def _foreign(self, connection: HTTPConnection) -> Response | None:
+        if connection.scope["path"] in _OPEN_PATHS:
+            return None
+        if not (reason := refusal(connection, self._settings)):
+            return None
+        if connection.scope["type"] == "websocket":  # a browser shows nothing of the reply
+            logging.getLogger(__name__).warning("%s", reason)
+        return error_reply(Failure(403, reason))
+
     def _unauthorised(self, connection: HTTPConnection) -> Response | None:
         if not self._token or connection.scope["path"] in _OPEN_PATHS:
             return None
         is_page = connection.scope["path"] in ("/", "/docs")
-        if is_page and _same(connection.query_params.get("token", ""), self._token):
+        given = connection.query_params.get("token", "")
+        # A + that is typed into an address arrives as a space.
+        if is_page and _same(given.replace(" ", "+"), self._token.replace(" ", "+")):
             # A cookie takes over, so that links copied from the page never hold the token.
             url = connection.url.remove_query_params("token")
             reply = RedirectResponse(f"{url.path}?{url.query}".rstrip("?"), 303)
@@ -71,27 +87,30 @@ class Guards:
             return None
         if _same(connection.cookies.get(_COOKIE, ""), self._cookie):
             return None
+        if is_page and "text/html" in connection.headers.get("accept", ""):
+            return _asks_for_token(connection)
         hint = "send `Authorization: Bearer TOKEN`, or open /?token=TOKEN in a browser"
         return error_reply(Failure(401, f"this service needs its token: {hint}"))
 
 
-def _foreign_origin(connection: HTTPConnection) -> Response | None:
-    """Browsers let any site open a websocket to, or post a form at, a local port."""
-    origin = connection.headers.get("origin")
-    if origin is None or connection.scope.get("method") in ("GET", "HEAD"):
-        return None
-    try:
-        if urlsplit(origin).netloc.lower() == connection.headers.get("host", "").lower():
-            return None
-    except ValueError:
-        pass
-    return error_reply(Failure(403, "requests from another site's page are refused"))
+def _asks_for_token(connection: HTTPConnection) -> Response:
+    """The form keeps the settings of the link that was opened."""
+    kept = [pair for pair in connection.query_params.multi_items() if pair[0] != "token"]
+    page = _TEMPLATES.get_template("token.html")
+    content = page.render(kept=kept, wrong="token" in connection.query_params)
+    return HTMLResponse(content, 401, {"WWW-Authenticate": "Bearer"})
 
 
 def _body_limit(path: str) -> tuple[int, str]:
     if path == "/states":
         hint = "`tangentscope audit --base FILE` slices larger HDF5 files"
         return MAX_BYTES + _FORM_OVERHEAD, f"uploads stop at {MAX_BYTES // 2**20} MiB; {hint}"
+    if path == "/models":
+        hint = "use `tangentscope models import` for larger ones"
+        return (
+            MAX_MODEL_BYTES + _FORM_OVERHEAD,
+            f"checkpoints stop at {MAX_MODEL_BYTES // 2**20} MiB; {hint}",
+        )
     return MAX_JSON_BYTES, f"a body may have {MAX_JSON_BYTES // 2**20} MiB; upload large states"
 
 

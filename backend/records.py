@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 PRESENCE_SECONDS = 4
 _OUTCOME_SECONDS = 30
+_WANTED_SECONDS = 10
+_SLOW_SECONDS = 3600
 _STUDY_SECONDS = 7 * 24 * 3600
 
 
@@ -131,6 +133,7 @@ class Records:
         key = redis_key("worker", worker)
         async with self.broker.redis() as redis:
             if presence:
+                await redis.expire(key, PRESENCE_SECONDS)  # which even a full Redis does
                 await redis.set(key, presence.model_dump_json(), ex=PRESENCE_SECONDS)
                 await redis.sadd(redis_key("workers"), key)
             else:
@@ -144,6 +147,10 @@ class Records:
                 await redis.srem(redis_key("workers"), *gone)
         return [Presence.model_validate_json(text) for text in found if text]
 
+    async def check_writable(self) -> None:
+        async with self.broker.redis() as redis:
+            await redis.set(redis_key("probe"), "1", ex=1)
+
     async def offers(self) -> Offers:
         return Offers(await self.workers())
 
@@ -154,6 +161,25 @@ class Records:
     async def outcome(self, key: str) -> Any:
         async with self.broker.redis() as redis:
             return json.loads(await redis.get(redis_key("outcome", key)) or "null")
+
+    async def want(self, key: str, waiter: str, *, still: bool = True) -> None:
+        """The mark lapses unless it is renewed, in case the waiting process dies."""
+        async with self.broker.redis() as redis:
+            await (redis.sadd if still else redis.srem)(redis_key("wanted", key), waiter)
+            await redis.expire(redis_key("wanted", key), _WANTED_SECONDS)
+
+    async def is_wanted(self, key: str) -> bool:
+        async with self.broker.redis() as redis:
+            return bool(await redis.smembers(redis_key("wanted", key)))
+
+    async def note_pace(self, kind: str, *, slow: bool) -> None:
+        async with self.broker.redis() as redis:
+            key = redis_key("slow", kind)
+            await (redis.set(key, "1", ex=_SLOW_SECONDS) if slow else redis.delete(key))
+
+    async def is_slow(self, kind: str) -> bool:
+        async with self.broker.redis() as redis:
+            return bool(await redis.exists(redis_key("slow", kind)))
 
     async def take(self, job: str, worker: str) -> int:
         """Note who holds a job. Returns how many other workers took it and never let go."""

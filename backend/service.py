@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import time
 import uuid
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -12,17 +11,15 @@ from pydantic import BaseModel, Field
 
 from ..diagnostics.request import AuditRequest, ResolvedRequest
 from ..diagnostics.studies.request import StudyRequest, StudyResult
-from ..errors import NotFoundError
-from .broker import Lane
-from .child import Child
+from ..errors import NotFoundError, RequestError
+from .child import Child, ChildDied
 from .failures import Failure
 from .monitoring import Monitor
 from .records import Offers, Records, Work
 from .settings import Settings
+from .waiting import NO_WORKER, WaitingRoom
 
-_NO_WORKER_SECONDS = 2.0
-_MAX_RESUBMISSIONS = 5
-NO_WORKER = "no worker is running; start one with `tangentscope worker --redis URL`"
+_READ_SECONDS = 120
 
 
 class Job(BaseModel):
@@ -44,7 +41,9 @@ class Service:
         self.records, self.broker, self.settings = records, records.broker, settings
         self.monitor = Monitor()
         self.upload_reader = Child(f"{__package__}.upload_reader", settings.upload_gib)
-        self._computing: dict[str, asyncio.Task[bytes]] = {}
+        self.waiting = WaitingRoom(records, settings)
+        # Set when the server is told to stop, so that those who wait get an answer.
+        self.closing = asyncio.Event()
 
     async def resolve(
         self, equation: str | None, fields: Mapping[str, Any]
@@ -63,19 +62,27 @@ class Service:
         source = "miss" if content is None else "hit"
         self.monitor.lookups.labels(source).inc()
         if content is None:
-            if key not in self._computing:
-                # A burst arrives before any of it shows in the queue.
-                _check_room("audits", len(self._computing), self.settings.max_queued_audits)
-                task = self._computing[key] = asyncio.create_task(self._compute(key, work))
-                task.add_done_callback(lambda _: self._computing.pop(key))
-                task.add_done_callback(lambda _: task.cancelled() or task.exception())
-            content = await asyncio.shield(self._computing[key])
+            content = await self.waiting.result(key, work, request)
         return content, {"X-Cache": source}
+
+    async def read_upload(self, kind: str, fields: Mapping[str, Any], content: bytes) -> Any:
+        try:
+            call = self.upload_reader.call([kind, fields], content, seconds=_READ_SECONDS)
+            return (await call)[0]
+        except Failure as failure:
+            if isinstance(failure, ChildDied) or failure.status == 504:
+                raise RequestError(f"the file is damaged or too complex: {failure}") from None
+            if failure.status in (413, 500) and "memory" in failure.detail:
+                limit = f"{self.settings.upload_gib:g} GiB, set by TANGENTSCOPE_UPLOAD_GIB"
+                raise Failure(
+                    413, f"the file needs more memory than the reader has ({limit})"
+                ) from None
+            raise
 
     async def start_study(self, fields: Mapping[str, Any]) -> Job:
         request, offers = StudyRequest.parse(fields), await self.records.offers()
         plan = await asyncio.to_thread(offers.plan, request)
-        await self._admit("studies", self.settings.max_queued_studies)
+        await self.waiting.admit("studies", self.settings.max_queued_studies)
         study_id = uuid.uuid4().hex
         await self.records.update_study(
             study_id, status="queued", done=0, total=plan.ticks, request=json.dumps(fields)
@@ -88,7 +95,12 @@ class Service:
     async def study(self, study_id: str) -> Job:
         record = await self.records.study(study_id) if re.fullmatch(r"\w{32}", study_id) else {}
         if "total" not in record:
-            raise NotFoundError(f"no job has the id {study_id[:80]!r}; jobs are kept for a week")
+            kept = (
+                "for a week, if Redis stays up"
+                if self.settings.redis_url
+                else "until the server restarts"
+            )
+            raise NotFoundError(f"no job has the id {study_id[:80]!r}; jobs are kept {kept}")
         done, total = int(record["done"]), int(record["total"])
         job = {"id": study_id, "progress": done / total, "steps_done": done, "steps": total}
         job |= {"status": "cancelled" if "cancelled" in record else record["status"]}
@@ -113,41 +125,3 @@ class Service:
             await self.records.update_study(study_id, cancelled=1)
             await self.broker.cancel("studies", study_id)
         return await self.study(study_id)
-
-    async def _compute(self, key: str, work: Work) -> bytes:
-        job = json.dumps({"key": key, "work": work.model_dump()})
-        patience = 3 * (self.settings.job_seconds + self.settings.lease_seconds) + 60
-        deadline = time.monotonic() + patience
-        await self._admit("audits", self.settings.max_queued_audits)
-        execution = await self.broker.submit("audits", key, job)
-        for_nothing = 0
-        while time.monotonic() < deadline:
-            if not await self.broker.ended(execution, 1.0):
-                await self._require_worker()
-                continue
-            if outcome := await self.records.outcome(key):
-                if "status" in outcome:
-                    raise Failure(**outcome)
-                if (content := await self.records.cache.get(outcome["key"])) is not None:
-                    return content
-            # Handed back by a worker that left, forgotten by Redis, or evicted before we read it.
-            if (for_nothing := for_nothing + 1) > _MAX_RESUBMISSIONS:
-                raise Failure(503, "the job keeps ending with no result; see the workers' logs")
-            execution = await self.broker.submit("audits", key, job)
-        raise Failure(504, f"no result after {patience:g} s; the workers are overloaded")
-
-    async def _admit(self, lane: Lane, limit: int) -> None:
-        await self._require_worker()
-        _check_room(lane, await self.broker.depth(lane), limit)
-
-    async def _require_worker(self) -> None:
-        deadline = time.monotonic() + _NO_WORKER_SECONDS
-        while not await self.records.workers():
-            if time.monotonic() > deadline:
-                raise Failure(503, NO_WORKER)
-            await asyncio.sleep(0.2)
-
-
-def _check_room(lane: Lane, depth: int, limit: int) -> None:
-    if depth >= limit:
-        raise Failure(429, f"the queue is full ({limit} {lane}); try again shortly")

@@ -14,6 +14,7 @@ class Settings(BaseSettings):
 
     redis_url: str | None = None
     token: SecretStr | None = None
+    allowed_hosts: str = Field("", description="Further names of this server, with commas between")
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int | None = Field(None, ge=1, description="Of a worker; all cores by default")
     job_seconds: float = Field(300, gt=0, description="For one audit or one step of a study")

@@ -3,27 +3,28 @@
 import asyncio
 import json
 import logging
-import time
 import uuid
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, cast
 
 from ..diagnostics.studies.request import StudyRequest
 from .child import Child, ChildDied
-from .failures import Failure, RedisDown
+from .failures import Failure, RedisDown, RedisFull
+from .lanes import SLOW_SECONDS
 from .records import PRESENCE_SECONDS, Offers, Presence, Records, Work
 from .settings import Settings
 
 _MAX_VICTIMS = 2
 # On shutdown, a job in hand gets this long before it is handed back to the queue.
 _FAREWELL_SECONDS = 2.0
-# A study lets waiting audits go first for this long at each step, so that it cannot starve.
-_YIELD_SECONDS = 2.0
+# A job that nobody waits for may run this long, since stopping it costs the warm models.
+_ABANDONED_SECONDS = 1.0
 
 
 class _Leaving(Exception):
-    """The worker is shutting down, and the job in hand is not done."""
+    """The job in hand is not done, but the worker is shutting down or nobody waits for it."""
 
 
 class Worker:
@@ -39,7 +40,10 @@ class Worker:
         self._name = uuid.uuid4().hex
         setup = settings.model_dump(include={"device", "threads", "job_gib"})
         code = {"models": list(models), "plugins": list(plugins), "truths": list(truths)}
-        self._child = Child(f"{__package__}.compute", setup | code)
+        module = f"{__package__}.compute"
+        self._child = Child(module, setup | code | {"quick": True})
+        # For long audits and studies. It starts when the first of them comes.
+        self._long_child = Child(module, setup | code | {"quick": False}, polite=True)
         self._leave = asyncio.Event()
 
     @property
@@ -51,8 +55,10 @@ class Worker:
         await self._child.start()
         with suppress(Failure):
             await self._records.announce(self._name, self.presence)
+        quick, long = (partial(self._run_audit, each) for each in (self._child, self._long_child))
         tasks = [
-            asyncio.create_task(self._broker.serve("audits", self._name, self._run_audit)),
+            asyncio.create_task(self._broker.serve("audits", self._name, quick)),
+            asyncio.create_task(self._broker.serve("long", self._name, long)),
             asyncio.create_task(self._broker.serve("studies", self._name, self._run_study)),
             asyncio.create_task(self._keep_announcing()),
             asyncio.create_task(self._keep_child_warm()),
@@ -67,6 +73,7 @@ class Worker:
             with suppress(Failure):
                 await self._records.announce(self._name, None)
             await self._child.stop()
+            await self._long_child.stop()
 
     async def _keep_announcing(self) -> None:
         while True:
@@ -83,19 +90,25 @@ class Worker:
                 logging.getLogger(__name__).error("cannot restart: %s", failure)
                 await asyncio.sleep(10)
 
-    async def _run_audit(self, payload: str) -> None:
+    async def _run_audit(self, child: Child, payload: str) -> None:
         """With no outcome left behind, whoever waits submits the job again."""
         job = json.loads(payload)
         key, work = job["key"], Work(**job["work"])
-        await self._records.set_outcome(key, None)
+        # A job from an API of an older release has no kind, and nobody marks it as wanted.
+        kind = job.get("kind", "")
         try:
+            await self._records.set_outcome(key, None)
+            if kind and not await self._records.is_wanted(key):
+                return
             async with self._holding(key):
-                outcome = {"key": (await self._unless_leaving(self._result(work)))[0]}
-        except (_Leaving, RedisDown):
+                result = self._result(child, work, kind)
+                outcome = {"key": (await self._unless_leaving(result, key if kind else ""))[0]}
+        except (_Leaving, RedisDown, RedisFull):
             return
         except Exception as error:
             outcome = Failure.of(error).to_dict()
         await self._records.set_outcome(key, outcome)
+        await self._broker.tell_ended(key)
 
     async def _run_study(self, payload: str) -> None:
         """Finished steps are in the cache, so a second attempt goes on where the first ended."""
@@ -104,7 +117,7 @@ class Worker:
             try:
                 await self._attempt_study(job["id"], job["request"])
                 return
-            except RedisDown:
+            except (RedisDown, RedisFull):
                 await asyncio.sleep(0.5)
             except _Leaving:
                 break
@@ -114,7 +127,7 @@ class Worker:
         try:
             async with self._holding(study_id):
                 await self._unless_leaving(self._study(study_id, StudyRequest.parse(fields)))
-        except (RedisDown, _Leaving):
+        except (RedisDown, RedisFull, _Leaving):
             raise
         except Exception as error:
             detail = Failure.of(error).detail
@@ -138,10 +151,7 @@ class Worker:
                 if "total" not in record or "cancelled" in record:
                     return
                 await records.update_study(study_id, status="running", done=done + ticks)
-                deadline = time.monotonic() + _YIELD_SECONDS
-                while await self._broker.unclaimed("audits") and time.monotonic() < deadline:
-                    await asyncio.sleep(0.005)
-                key, content, ticks = await self._result(work)
+                key, content, ticks = await self._result(self._long_child, work)
                 if key != work.key([planned[work.model], *self._offers.hashes(work)[1:]]):
                     raise Failure(
                         409, f"model {work.model} changed during the study; start it again"
@@ -155,7 +165,9 @@ class Worker:
         await publish(readings)
         await records.update_study(study_id, status="done", done=done)
 
-    async def _result(self, work: Work) -> tuple[str, bytes, int | None]:
+    async def _result(
+        self, child: Child, work: Work, kind: str = ""
+    ) -> tuple[str, bytes, int | None]:
         """The cache key, the content, and how far a study's step is if it is unfinished.
 
         The content is filed under the weights that really made it.
@@ -165,10 +177,12 @@ class Worker:
             return key, content, None
         body, seconds = work.model_dump_json().encode(), self._settings.job_seconds
         try:
-            header, content = await self._child.call(None, body, seconds=seconds)
+            header, content = await child.call(None, body, seconds=seconds)
         except ChildDied:  # once may have been someone else's doing
-            header, content = await self._child.call(None, body, seconds=seconds)
+            header, content = await child.call(None, body, seconds=seconds)
         key = work.key(header["hashes"])
+        if kind and ((slow := header["seconds"] > SLOW_SECONDS) or child is self._long_child):
+            await self._records.note_pace(kind, slow=slow)
         if "ticks" not in header:
             await self._records.cache.put(key, content)
             await self._records.count_computed(1)
@@ -187,13 +201,18 @@ class Worker:
         finally:
             await self._records.let_go(job)
 
-    async def _unless_leaving(self, work: Coroutine[Any, Any, Any]) -> Any:
+    async def _unless_leaving(self, work: Coroutine[Any, Any, Any], wanted: str = "") -> Any:
+        """`wanted` is the key of a job that is dropped once nobody waits for it."""
         task, leave = asyncio.create_task(work), asyncio.create_task(self._leave.wait())
         try:
-            await asyncio.wait([task, leave], return_when=asyncio.FIRST_COMPLETED)
-            if not task.done():
-                raise _Leaving
-            return task.result()
+            while True:
+                await asyncio.wait(
+                    [task, leave], timeout=_ABANDONED_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
+                if task.done():
+                    return task.result()
+                if leave.done() or (wanted and not await self._records.is_wanted(wanted)):
+                    raise _Leaving
         finally:
             leave.cancel()
             if task.cancel():

@@ -12,18 +12,22 @@ from .timing import seconds
 RELEASE, REPEATS = "a34a250", 200
 
 
+def both_servers(lab, *options):
+    """One of today's code, and one of the release."""
+    (old := lab.folder / "old" / "tangentscope").mkdir(parents=True)
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parent.parent)
+    subprocess.run(["tar", "x", "-C", old], input=archive, check=True)
+    now = lab.serve(*options)
+    lab.environment["PYTHONPATH"] = str(old.parent)
+    before = lab.serve(*options)
+    if "tangent_error" in before.http.get("/audit/burgers?seed=999").json()["metrics"]:
+        sys.exit("the release was not the code that answered")
+    return now, before
+
+
 def run():
     with Lab() as lab:
-        (old := lab.folder / "old" / "tangentscope").mkdir(parents=True)
-        archive = subprocess.check_output(
-            ["git", "archive", RELEASE], cwd=Path(__file__).parent.parent
-        )
-        subprocess.run(["tar", "x", "-C", old], input=archive, check=True)
-        now = lab.serve("--no-dashboard").http
-        lab.environment["PYTHONPATH"] = str(old.parent)
-        before = lab.serve("--no-dashboard").http
-        if "tangent_error" in before.get("/audit/burgers").json()["metrics"]:
-            sys.exit("the release was not the code that answered")
+        now, before = (server.http for server in both_servers(lab, "--no-dashboard"))
         times = {now: [], before: []}
         for index in range(REPEATS):
             target = f"/audit/burgers?c={0.005 * 10 ** (index / REPEATS)}&seed={index}"

@@ -1,6 +1,8 @@
 """The command's entry point."""
 
+import io
 import sys
+import traceback
 from typing import Annotated, Any
 
 import typer
@@ -52,6 +54,9 @@ def main(arguments: list[str] | None = None) -> int:
         arguments[0].startswith("-") and arguments[0] not in ("--help", "--version")
     ):
         arguments = ["serve", *arguments]
+    for stream in (sys.stdout, sys.stderr):  # a console's code page may lack η
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="tangentscope")
     except SystemExit as ended:
@@ -60,4 +65,6 @@ def main(arguments: list[str] | None = None) -> int:
         messages.print(f"Error: {RequestError.of(error)}")
     except (TangentscopeError, OSError) as error:
         messages.print(f"Error: {error}")
+    except Exception:  # Python's own exit code would read as a failed gate
+        traceback.print_exc()
     return BAD_INPUT

@@ -6,12 +6,7 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from ..errors import RequestError
 from ..models import catalog
-from ..models.header import read_header
-from ..models.task import TrainedTask
-from ..solvers.registry import get_equation
-from ..storage import write_atomically
 from . import options
 from .options import out
 
@@ -35,6 +30,8 @@ def list_models() -> None:
             card.name, card.equation, card.architecture, trained, str(card.bandwidth), card.source
         )
     out.print(table)
+    for name, reason in catalog.ignored().items():
+        options.messages.print(f"Ignored {name}: {reason}")
 
 
 @models.command("import")
@@ -51,20 +48,8 @@ def import_model(
     plugin: options.Plugins = None,
 ) -> None:
     """Copy a checkpoint into your models; a running service sees it at once."""
-    from ..models.loading import import_flax, load_model
+    from ..models.loading import import_checkpoint
 
     options.import_plugins(plugin or [])
-    destination = catalog.writable(catalog.user_path(name), force)
-    if file.suffix == catalog.SUFFIX:
-        load_model(file)
-        own = read_header(file).task.equation
-        if equation and get_equation(equation).name != own:
-            raise RequestError(f"{file.name} is a model of {own}, not {equation}")
-        write_atomically(destination, file.read_bytes())
-    elif equation is None:
-        raise RequestError("a Flax checkpoint does not name its equation; give --equation")
-    else:
-        import_flax(
-            file, TrainedTask.standard(get_equation(equation), bandwidth=bandwidth), destination
-        )
+    destination = import_checkpoint(file, name, equation, bandwidth, force=force)
     out.print(f"Imported {name} to {destination}", soft_wrap=True)

@@ -7,7 +7,7 @@ import typer
 
 from ..errors import RequestError
 from ..models import catalog
-from ..storage import write_atomically
+from ..storage import claimed, write_atomically
 from . import options
 from .options import messages, out
 from .setups import arguments_of
@@ -78,8 +78,8 @@ def repair(
         fields["model"] = fields["model"].wrapper
     if not (out_path or name):
         name = catalog.default_name(f"{Path(str(model)).stem}-repaired")
-    path = catalog.writable(out_path or catalog.user_path(name or ""), force)
-    report = catalog.writable(html or path.with_suffix(".html"), force=True)
+    path = context.with_resource(claimed(out_path or catalog.user_path(name or ""), force))
+    report = context.with_resource(claimed(html or path.with_suffix(".html"), force=True))
     if threads:
         torch.set_num_threads(threads)
     result = repairs.repair(

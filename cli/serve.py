@@ -101,10 +101,13 @@ async def _serve(
 ) -> None:
     import uvicorn
 
+    loop = asyncio.get_running_loop()
+
     class Server(uvicorn.Server):
         def handle_exit(self, *_: Any) -> None:
             """Without uvicorn's raising the signal again, which would read as a crash."""
             self.force_exit, self.should_exit = self.should_exit, True
+            loop.call_soon_threadsafe(app.state.service.closing.set)
 
     def mount_page() -> None:
         from ..dashboard.mounting import mount

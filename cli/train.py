@@ -2,13 +2,16 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..models.training.recipe import PRESETS
 from . import options
 from .options import messages
+
+if TYPE_CHECKING:
+    from ..models.training.trainer import Trainer
 
 
 def train(
@@ -47,7 +50,7 @@ def train(
 
     if threads:
         torch.set_num_threads(threads)
-    trainer = trainer_for(
+    prepared = trainer_for(
         equation,
         preset,
         name=name,
@@ -65,7 +68,17 @@ def train(
         corruption=corruption,
         tangent_weight=tangent_weight,
     )
-    recipe = trainer.recipe
+    with prepared as trainer:
+        try:
+            _run(trainer, half)
+        except KeyboardInterrupt:
+            if trainer.step:
+                messages.print(f"Stopped at step {trainer.step}; the same command resumes there.")
+            raise
+
+
+def _run(trainer: "Trainer", half: bool) -> None:
+    recipe, minutes = trainer.recipe, trainer.recipe.minutes
     if trainer.step:
         messages.print(f"Resuming at step {trainer.step}.")
     messages.print(f"Timing one step on {trainer.device.type}…")

@@ -1,8 +1,10 @@
 """Where to compute, and in which precision."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,27 @@ from ..errors import RequestError
 def choose_device(name: str = "auto") -> torch.device:
     if name not in ("auto", "cpu", "cuda"):
         raise RequestError(f"unknown device {name!r}; choose from auto, cpu, cuda")
-    if name != "cpu" and torch.cuda.is_available():
+    if name == "cpu":
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        problem = "torch finds no CUDA device here"
+    elif not (problem := _cuda_problem()):
         return torch.device("cuda")
+    elif name == "auto":
+        warnings.warn(f"{problem}; computing on the CPU", stacklevel=2)
     if name == "cuda":
-        raise RequestError("torch finds no CUDA device here; use the device cpu or auto")
+        raise RequestError(f"{problem}; use the device cpu or auto")
     return torch.device("cpu")
+
+
+@cache
+def _cuda_problem() -> str:
+    """A build of torch can see a GPU that it has no kernels for, such as a V100."""
+    try:
+        (torch.ones(2, device="cuda") + 1).cpu()
+    except Exception as error:  # torch raises several kinds, by what is missing
+        return f"this build of torch cannot run on the GPU ({str(error).splitlines()[0]})"
+    return ""
 
 
 def bf16_is_faster(device: torch.device) -> bool:
@@ -40,23 +58,40 @@ def bf16_is_faster(device: torch.device) -> bool:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Turn TF32 and its CPU counterparts off, which would add about 2e-4 to every error."""
+    """Turn TF32 and its CPU counterparts off, which would add about 2e-4 to every error.
+
+    A switch reads as its parent's value unless it has its own, and writing it gives it one for
+    good. So they are turned from the root down, and only while some operation is still lossy.
+    """
     backends: Any = torch.backends
-    switches = (
-        backends.cuda.matmul,
-        backends.cudnn.conv,
-        backends.cudnn.rnn,
-        backends.mkldnn.matmul,
-        backends.mkldnn.conv,
-    )
-    before = [switch.fp32_precision for switch in switches]
+    operations = [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+    operations.append(backends.cuda.matmul)
+    parents = [backends]
+    if torch.cuda.is_available():
+        operations += [backends.cudnn.conv, backends.cudnn.rnn]
+        parents.append(backends.cudnn)
+    with ExitStack() as restoring:
+        for switch in (*parents, *operations):
+            is_lossy = any(each.fp32_precision not in ("none", "ieee") for each in operations)
+            if is_lossy and (before := switch.fp32_precision) != "ieee":
+                restoring.callback(setattr, switch, "fp32_precision", before)
+                switch.fp32_precision = "ieee"
+        yield
+
+
+@contextmanager
+def differentiable_recurrence(modules: Iterable[torch.nn.Module]) -> Iterator[None]:
+    """cuDNN's recurrent layers have no backward pass in eval mode, so torch's own stand in."""
+    cudnn: Any = torch.backends.cudnn
+    parts = (part for module in modules for part in module.modules())
+    if not (cudnn.enabled and any(isinstance(part, torch.nn.RNNBase) for part in parts)):
+        yield
+        return
+    cudnn.enabled = False
     try:
-        for switch in switches:
-            switch.fp32_precision = "ieee"
         yield
     finally:
-        for switch, value in zip(switches, before, strict=True):
-            switch.fp32_precision = value
+        cudnn.enabled = True
 
 
 @contextmanager

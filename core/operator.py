@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import RequestError
 from .arrays import Array, Matrix, State, States, flat
 from .grid import Grid
+from .memory import in_batches_that_fit
 
 # The most numbers in a state whose Jacobian may be held as a matrix, which then takes 128 MiB.
 MAX_DENSE = 4096
@@ -81,12 +82,12 @@ class Tangent(ABC):
 
     def matrix(self) -> Matrix:
         identity = np.eye(self._inputs).reshape(-1, *self.input_shape)
-        return flat(self.apply(identity)).T
+        return flat(in_batches_that_fit(self.apply, identity)).T
 
     def push(self, directions: States) -> States:
         """J d: how the output changes for each change d of the input."""
         if self._dense is None and not self._repays_a_matrix(len(directions)):
-            return self.apply(directions)
+            return in_batches_that_fit(self.apply, directions)
         return (flat(directions) @ self.dense().T).reshape(-1, *self._output_shape)
 
     def pull(self, directions: States) -> States:

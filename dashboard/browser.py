@@ -1,54 +1,86 @@
-"""What only the browser can do: write the address bar and the clipboard."""
+"""The page's parts that run in the browser. Their scripts and styles are in `templates`."""
 
+import base64
+import inspect
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import panel as pn
 import param
+from markupsafe import Markup
 from panel.custom import JSComponent
 
+from .widgets import Control, html
 
-class Address(JSComponent):
-    """Panel's own Location would add a history entry for each step of a slider."""
+_TEMPLATES = Path(__file__).parent / "templates"
+
+
+@cache
+def _source(*names: str) -> str:
+    return "\n".join((_TEMPLATES / name).read_text("utf-8") for name in names)
+
+
+def template(**roots: Any) -> Any:
+    page = pn.Template(_source("page.html"), items=roots)
+    page.add_variable("look", _source("page.css"))
+    page.add_variable("script", _source("controls.js", "form.js", "window.js"))
+    return page
+
+
+class Form(JSComponent):
+    """A row or a column of controls and text. It holds no values: `show` is given them anew.
+
+    Panel's own text panes would lay out every plot again whenever their text changed.
+    """
+
+    items = param.List()
+    # The number of the browser's last message that has been acted on.
+    answered = param.Integer()
+    watches_screen = param.Boolean()
+
+    _esm = "export const render = (parts) => renderForm(parts)"
+
+    def __init__(self, *content: Control | Markup, **look: Any) -> None:
+        super().__init__(**{"sizing_mode": "stretch_width", "margin": (4, 0)} | look)
+        self._acts: dict[str, Callable[[Any], Any]] = {}
+        self.on_screen: Callable[[bool], None] = lambda _: None
+        self.show(*content)
+
+    def show(self, *content: Control | Markup | None) -> None:
+        controls = [html(each) if isinstance(each, str) else each for each in content if each]
+        self._acts = {each.name: each.act for each in controls if each.act}
+        self.items = [each.described(place) for place, each in enumerate(controls)]
+
+    def download(self, name: str, content: bytes) -> None:
+        self._send_msg({"name": name, "data": base64.b64encode(content).decode()})
+
+    def _handle_msg(self, message: Any) -> None:
+        act = (self._acts | {"on_screen": self.on_screen}).get(message["name"])
+        with pn.io.hold():
+            try:
+                if inspect.iscoroutinefunction(act):
+                    pn.state.execute(partial(act, message["value"]))
+                elif act:
+                    act(message["value"])
+            finally:
+                self.answered = message["number"]
+
+
+class Window(JSComponent):
+    """The tab's address, theme and connection. `on_back` hears of a step through its history."""
 
     query = param.String()
+    theme = param.String("default")
+    # Whether the plots belong to other settings than the controls.
+    stale = param.Boolean()
 
-    _esm = """
-    export function render({model}) {
-      let timer;
-      const write = () => {  // browsers refuse many changes in a short time
-        clearTimeout(timer);
-        timer = setTimeout(() => model.query && history.replaceState(null, "", model.query), 150);
-      };
-      model.on("query", write);
-      write();
-    }
-    """
+    _esm = "export const render = (parts) => renderWindow(parts)"
 
+    def __init__(self, on_back: Callable[[str], None]) -> None:
+        super().__init__(margin=0)
+        self._on_back = on_back
 
-class CopyButton(JSComponent):
-    label = param.String()
-    text = param.String()
-
-    # The clipboard API is missing on plain HTTP, except on localhost.
-    _esm = """
-    export function render({model}) {
-      const button = document.createElement("button");
-      const rest = () => button.textContent = `Copy ${model.label}`;
-      button.onclick = () => {
-        const area = document.body.appendChild(document.createElement("textarea"));
-        area.value = model.text;
-        area.select();
-        if (!document.execCommand("copy")) navigator.clipboard?.writeText(model.text);
-        area.remove();
-        button.focus();
-        button.textContent = "Copied";
-        setTimeout(rest, 1200);
-      };
-      rest();
-      return button;
-    }
-    """
-    _stylesheets = [
-        """
-        :host { align-self: center; }
-        button { font: 500 13px Roboto, sans-serif; color: white; background: none; border: 0;
-          padding: 8px 6px; min-width: 76px; cursor: pointer; white-space: nowrap; }
-        """
-    ]
+    def _handle_msg(self, query: Any) -> None:
+        self._on_back(str(query))

@@ -1,165 +1,145 @@
-"""The sidebar: one control for each field of the audit."""
+"""The sidebar: the controls of the audit's fields, made anew from the selection at each change."""
 
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
-import panel_material_ui as pmui
+from markupsafe import Markup
 
 from ..core.basis import BasisName
-from ..diagnostics.request import MAX_CONTEXTS
 from ..models.architectures import MAX_DEMOS
 from ..models.prompts import CorruptionKind
+from ..solvers.equation import Parameter
 from ..solvers.fourier import highest_mode
 from ..solvers.registry import equations
 from . import parts
-from .eta_controls import EtaControls
-from .fields import COMPACT, SLIM, Field, select, stepped_slider
-from .session import Session
+from .fields import select, slider, switch, typed
+from .session import PROMPT_FIELDS, Session
+from .widgets import Control, html
 
 _OWN_SOLVER = "truth:"
 _RANDOM_STATES = (10, 100)
 _LEVELS = [0.0, 0.001, 0.002, 0.005, *(step / 100 for step in range(1, 101))]
 _POWERS_OF_TEN = [0.0, *(float(f"1e{power}") for power in range(-12, 5))]
+_PAST_THE_ENDS = np.linspace(-0.25, 1.25, 151)
+_SIZES = range(2, 17, 2)
 
 
-class Controls:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._eta = EtaControls(session)
-        self._formula = parts.html(margin=(0, 10))
-        self._options: dict[str, Field] = {}
-        self._option_box = parts.column()
-        widgets = {
-            "equation": select("Equation"),
-            "model": select("Model"),
-            "base": select("Base state"),
-            "states": select("Test set"),
-            "channel": select("Channel"),
-            "basis": select("Basis"),
-            "horizon": pmui.TextInput(label="Time of one step", **COMPACT),
-            "length": pmui.TextInput(label="Domain length", **COMPACT),
-            "corruption": stepped_slider("Corruption level"),
-            "corruption_kind": select("Corruption kind"),
-            "demos": pmui.IntSlider(label="Demos", start=1, end=MAX_DEMOS, value=1, **SLIM),
-            "modes": pmui.IntSlider(label="Modes in the map", start=1, end=2, value=1, **SLIM),
-            "seed": pmui.IntInput(label="Prompt seed", start=0, value=0, **COMPACT),
-            "contexts": pmui.IntInput(
-                label="Prompts", start=1, end=MAX_CONTEXTS, value=1, **COMPACT
-            ),
-            "bandwidth": pmui.IntInput(label="Modes in the demos", start=1, value=1, **COMPACT),
-            "magnify": pmui.Switch(label="Magnify the error map", **SLIM),
-            "log_gains": pmui.Switch(label="Logarithmic gains", **SLIM),
-        }
-        self._fields = {
-            name: Field(each, partial(self._chosen, name)) for name, each in widgets.items()
-        }
-        self.layout = parts.column(
-            widgets["equation"],
-            self._formula,
-            widgets["model"],
-            parts.grid(widgets["horizon"], widgets["length"], columns=2),
-            self._eta.layout,
-            *(widgets[name] for name in ("base", "states", "channel", "basis")),
-            *(widgets[name] for name in ("corruption", "corruption_kind", "demos")),
-            self._option_box,
-            widgets["modes"],
-            parts.grid(widgets["seed"], widgets["contexts"], columns=2),
-            widgets["bandwidth"],
-            widgets["magnify"],
-            widgets["log_gains"],
-            margin=(8, 0),
-        )
+def sidebar(session: Session, unused: frozenset[str]) -> list[Control]:
+    """`unused` names the fields that the open view has no use for."""
+    if session.card and not session.card.uses_prompt:
+        unused |= PROMPT_FIELDS
+    controls = [*_setup(session), *(() if "eta" in unused else _eta(session))]
+    controls += [*_states(session), *_prompt(session), *_options(session)]
+    highest = highest_mode(min(session.grid.shape))
+    controls.append(slider(session, "modes", range(1, highest + 1)))
+    controls += [switch(session, name) for name in ("magnify", "linear", "log_gains")]
+    return [control for control in controls if control.name not in unused]
 
-    def _chosen(self, name: str, value: Any) -> None:
-        if name == "equation" and value.startswith(_OWN_SOLVER):
-            self._session.change(equation=None, truth=value.removeprefix(_OWN_SOLVER))
+
+def _note(name: str, text: str) -> Control:
+    return replace(html(parts.hint(text) if text else Markup()), name=name)
+
+
+def _setup(session: Session) -> Iterator[Control]:
+    def chosen(name: str) -> None:
+        if name.startswith(_OWN_SOLVER):
+            session.change(equation=None, truth=name.removeprefix(_OWN_SOLVER))
         else:
-            self._session.change(**{name: None if value == "" else value})
+            session.change(equation=name)
 
-    def _show_setup(self) -> None:
-        session, fields, value = self._session, self._fields, self._session.value
-        equation, card = session.equation, session.card
-        titles = {each.title or each.name: each.name for each in equations()}
-        titles |= {f"Your solver: {name}": _OWN_SOLVER + name for name in session.truths}
-        fields["equation"].choose(value("equation") or _OWN_SOLVER + value("truth"), titles)
-        if equation and equation.horizon:
-            horizon = (card and card.horizon) or value("horizon") or equation.horizon
-            parts.write(self._formula, parts.hint(f"{equation.formula}, until t = {horizon:g}"))
+    equation, card, value = session.equation, session.card, session.value
+    titles = {each.title or each.name: each.name for each in equations()}
+    titles |= {f"Your solver: {name}": _OWN_SOLVER + name for name in session.truths}
+    shown = value("equation") or _OWN_SOLVER + value("truth")
+    yield select(session, "equation", titles, value=shown, act=chosen)
+    if equation:
+        horizon = (card and card.horizon) or value("horizon") or equation.horizon
+        yield _note("formula", equation.formula + f", until t = {horizon:g}" * bool(horizon))
+    yield select(session, "model", session.models())
+    for name in ("horizon", "length"):
+        if card and getattr(card, name) is None and (not equation or equation.horizon):
+            yield typed(session, name, look="half")
+
+
+def _eta(session: Session) -> Iterator[Control]:
+    if not session.equation:
+        if any(card and card.takes_eta for card in (session.card, session.truth)):
+            yield replace(typed(session, "eta", label="Second argument η"), name="exact")
+        return
+    parameter, eta = session.equation.parameter, session.value("eta")
+    if parameter.is_vector:
+        yield from _components(session, parameter, np.ravel(eta).tolist())
+    elif isinstance(eta, float):
+        trained = session.card.trained_range if session.card else None
+        is_usable = trained and parameter.accepted[0] <= trained[0]
+        low, high = trained if trained and is_usable else parameter.trained
+        digits = 3 if parameter.logarithmic else 6
+        reach = (float(f"{at:.{digits}g}") for at in parameter.around(low, high, _PAST_THE_ENDS))
+        label = f"{parameter.meaning.capitalize()} {parameter.name}"
+        control = slider(session, "eta", sorted({*reach, low, high}), label=label)
+        yield replace(control, more=control.more | {"marked": trained and [low, high]})
+        note = (
+            f"Trained from {low:g} to {high:g} (green)."
+            if trained
+            else "No trained range is known."
+        )
+        yield _note("range", note)
+    control = typed(session, "eta", label=f"Exact {parameter.name}")
+    yield replace(control, name="exact", more={})
+
+
+def _components(session: Session, parameter: Parameter, z: list[float]) -> Iterator[Control]:
+    def resize(size: str) -> None:
+        session.change(eta=(*z, *[0.0] * int(size))[: int(size)])
+
+    steps = np.linspace(*parameter.trained, 41).round(6).tolist()
+    for index, value in enumerate(z[: max(_SIZES)]):
+
+        def move(to: float, index: int = index) -> None:
+            session.change(eta=(*z[:index], to, *z[index + 1 :]))
+
+        name = f"{parameter.name}{index + 1}"
+        yield slider(session, name, steps, label=name, value=value, act=move, look="half")
+    yield select(session, "size", map(str, _SIZES), label="Components", value=len(z), act=resize)
+
+
+def _states(session: Session) -> Iterator[Control]:
+    named = (*(session.equation.base_states if session.equation else ()), "random")
+    bases = {name.replace("_", " "): name for name in named}
+    stacks = {"none: the base state alone": ""}
+    count = session.value("states")
+    for size in (*_RANDOM_STATES, *[count] * isinstance(count, int)):
+        stacks[f"{size} random states"] = str(size)
+    for state in filter(session.fits, session.stored.values()):
+        (stacks if state.count else bases)[f"{state.name} · {state.id[:6]}"] = state.id
+    if not count:
+        yield select(session, "base", bases)
+    yield select(session, "states", stacks)
+    if (channels := session.grid.channels or 1) > 1:
+        shown = min(session.value("channel"), channels - 1)
+        yield select(session, "channel", map(str, range(channels)), value=shown)
+    if not session.equation:
+        yield select(session, "basis", get_args(BasisName))
+
+
+def _prompt(session: Session) -> Iterator[Control]:
+    yield slider(session, "corruption", _LEVELS)
+    yield select(session, "corruption_kind", get_args(CorruptionKind))
+    most = session.card.max_demos if session.card else MAX_DEMOS
+    yield slider(session, "demos", range(1, most + 1))
+    yield from (typed(session, name, look="half") for name in ("seed", "contexts"))
+    yield typed(session, "bandwidth")
+
+
+def _options(session: Session) -> Iterator[Control]:
+    """A model's own options get their controls from their schema."""
+    schemas: dict[str, Any] = session.option_schemas
+    for name, schema in schemas.items():
+        if "enum" in schema:
+            yield select(session, name, schema["enum"], label=schema["title"])
         else:
-            parts.write(self._formula, parts.hint(equation.formula if equation else ""))
-        fields["model"].choose(value("model") or "", session.models())
-        for name in ("horizon", "length"):
-            is_open = card and getattr(card, name) is None and (not equation or equation.horizon)
-            text = (
-                "" if value(name) is None else ",".join(f"{v:.12g}" for v in np.ravel(value(name)))
-            )
-            fields[name].show(text, visible=bool(is_open))
-
-    def _show_states(self) -> None:
-        session, fields, value = self._session, self._fields, self._session.value
-        named = (*(session.equation.base_states if session.equation else ()), "random")
-        bases = {name.replace("_", " "): name for name in named}
-        stacks = {"none: the base state alone": ""}
-        stacks |= {f"{count} random states": str(count) for count in _RANDOM_STATES}
-        for state in filter(session.fits, session.stored.values()):
-            (stacks if state.count else bases)[f"{state.name} · {state.id[:6]}"] = state.id
-        if isinstance(count := value("states"), int):
-            stacks[f"{count} random states"] = str(count)
-        fields["base"].choose(value("base"), bases, visible=not value("states"))
-        fields["states"].choose(str(value("states") or ""), stacks)
-        channels = session.grid.channels or 1
-        shown = str(min(value("channel"), channels - 1))
-        fields["channel"].choose(shown, map(str, range(channels)), visible=channels > 1)
-        fields["basis"].choose(value("basis"), get_args(BasisName), visible=not session.equation)
-
-    def show(self) -> None:
-        session, fields, value, card = (
-            self._session,
-            self._fields,
-            self._session.value,
-            self._session.card,
-        )
-        self._show_setup()
-        self._eta.show()
-        self._show_states()
-        prompt = {"disabled": bool(card and not card.uses_prompt)}
-        noise = value("corruption_kind") == "noise"
-        label = "Corruption level (noise)" if noise else "Corruption level"
-        fields["corruption"].slide(value("corruption"), _LEVELS, label=label, **prompt)
-        fields["corruption_kind"].choose(
-            value("corruption_kind"), get_args(CorruptionKind), **prompt
-        )
-        for name, most in {
-            "demos": card.max_demos if card else MAX_DEMOS,
-            "modes": highest_mode(min(session.grid.shape)),
-            "bandwidth": highest_mode(min(session.grid.shape)),
-        }.items():
-            fields[name].show(value(name), end=max(most, value(name), 2))
-        for name in ("seed", "contexts", "magnify", "log_gains"):
-            fields[name].show(value(name))
-        self._show_options()
-
-    def _show_options(self) -> None:
-        """A model's own options get their controls from their schema."""
-        session = self._session
-        schemas = session.options.model_json_schema()["properties"]
-        if schemas.keys() != self._options.keys():
-            self._options = {k: Field.of(session, k, _widget(v)) for k, v in schemas.items()}
-            self._option_box[:] = [field.widget for field in self._options.values()]
-        for name, field in self._options.items():
-            if "enum" in schemas[name]:
-                field.choose(session.value(name), schemas[name]["enum"])
-            elif schemas[name]["type"] == "number":
-                field.slide(session.value(name), _POWERS_OF_TEN)
-            else:
-                field.show(session.value(name))
-
-
-def _widget(schema: dict[str, Any]) -> Any:
-    if "enum" in schema:
-        return select(schema["title"])
-    if schema["type"] == "number":
-        return stepped_slider(schema["title"])
-    ends = {"start": schema["minimum"], "end": schema["maximum"]}
-    return pmui.IntSlider(label=schema["title"], value=schema["default"], **ends, **SLIM)
+            is_real = schema["type"] == "number"
+            steps = _POWERS_OF_TEN if is_real else range(schema["minimum"], schema["maximum"] + 1)
+            yield slider(session, name, steps, label=schema["title"])

@@ -2,13 +2,12 @@
 
 import asyncio
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import panel as pn
-import panel_material_ui as pmui
 from pydantic_core import to_json, to_jsonable_python
 
 from ..diagnostics.request import MAX_JACOBIAN_VALUES
@@ -16,60 +15,48 @@ from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.table import Table
 from ..errors import TangentscopeError
 from . import parts, snippets
-from .browser import CopyButton
+from .browser import Form
 from .session import Session
 from .views.view import Shown
+from .widgets import button
 
-_BUTTON: dict[str, Any] = {"variant": "text", "size": "small", "margin": 0}
-_ON_THE_BAR = {"color": "white", "minWidth": 0}
+_FORMS = ("svg", "png", "csv", "json", "npz")
 
 
 class Exports:
-    def __init__(
-        self, session: Session, origin: str, guarded: bool, on_error: Callable[[str], None]
-    ) -> None:
-        self._session, self._on_error = session, on_error
-        self._curl = partial(snippets.curl, origin=origin, guarded=guarded)
-        self._shown: Shown | None = None
-        self._downloads: dict[str, Any] = {
-            form: pmui.FileDownload(
-                label=form.upper(),
-                filename=f"tangentscope.{form}",
-                callback=partial(self._download, form),
-                sx=_ON_THE_BAR,
-                **_BUTTON,
-            )
-            for form in ("svg", "png", "csv", "json", "npz")
-        }
-        self._code = {"curl": parts.html(), "Python": parts.html()}
-        self._copies = {name: CopyButton(label=name) for name in self._code}
-        self.buttons = pn.Row(*self._downloads.values(), *self._copies.values(), align="center")
-        self.calls = parts.column(
-            parts.html(parts.heading("The same numbers from a script")),
-            *self._code.values(),
-            visible=False,
-        )
+    def __init__(self, session: Session, guarded: bool) -> None:
+        self._session, self._guarded, self.origin = session, guarded, ""
+        self.buttons, self.calls = Form(margin=(8, 0)), Form()
 
     def offer(self, shown: Shown | None) -> None:
-        self._shown = shown
-        # Hidden and not disabled: a Material widget can miss a change made while it mounts.
-        self.buttons.visible = self.calls.visible = bool(shown)
-        if shown:
-            python = snippets.python(shown.calls, self._session.cards)
-            for name, text in {"curl": self._curl(shown.calls), "Python": python}.items():
-                parts.write(self._code[name], parts.code(text))
-                self._copies[name].text = text
+        session, calls = self._session, shown.calls if shown else []
+        scripts = {
+            "curl": snippets.curl(calls, self.origin, guarded=self._guarded),
+            "Python": snippets.python(calls, session.cards),
+        }
+        plain = partial(button, look="plain", disabled=not shown)
+        is_dark = session.selection.look.theme == "dark"
+        self.buttons.show(
+            *(plain(form.upper(), partial(self._download, form, shown)) for form in _FORMS),
+            *(plain(f"Copy {name}", None, copies=text) for name, text in scripts.items()),
+            button(
+                "Light theme" if is_dark else "Dark theme",
+                lambda _: session.change(theme=None if is_dark else "dark"),
+                "plain",
+                name="theme",
+            ),
+        )
+        code = [parts.heading("The same numbers from a script"), *map(parts.code, scripts.values())]
+        self.calls.show(*(code if shown else []))
 
-    async def _download(self, form: str) -> io.BytesIO:
-        assert self._shown
-        with pn.io.hold():  # the browser saves a file only when this value changes
-            self._downloads[form].data = None
+    async def _download(self, form: str, shown: Shown | None, _: Any) -> None:
         try:
-            return io.BytesIO(await self._content(form, self._shown))
+            content = await self._content(form, shown) if shown else b""
         except TangentscopeError as error:
-            with pn.io.hold():
-                self._on_error(str(error))
-            raise
+            self._session.complain(str(error))
+            return
+        with pn.io.hold():
+            self.buttons.download(f"tangentscope.{form}", content)
 
     async def _content(self, form: str, shown: Shown) -> bytes:
         if form in ("png", "svg"):

@@ -4,10 +4,10 @@ from typing import Any
 
 import httpx
 from panel.io.fastapi import add_applications
+from starlette.datastructures import MutableHeaders
 from starlette.routing import WebSocketRoute
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# Importing the page registers its widgets' bundle, which must come before mounting.
 from .client import Api
 from .page import Page
 
@@ -29,8 +29,24 @@ def mount(app: Any, token: str | None) -> None:
     )
     for route in app.routes[documented:]:
         route.include_in_schema = False
+        if route.path == "/":
+            route.app = _never_cached(route.app)
         if isinstance(route, WebSocketRoute):
             route.app = _releasing_sessions(route.app, pages)
+
+
+def _never_cached(page_app: ASGIApp) -> ASGIApp:
+    """A page that the browser kept would ask for a session that has ended."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message)["Cache-Control"] = "no-store"
+            await send(message)
+
+        await page_app(scope, receive, marked)
+
+    return serve
 
 
 def _releasing_sessions(websocket_app: ASGIApp, pages: Any) -> ASGIApp:

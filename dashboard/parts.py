@@ -9,37 +9,7 @@ from bokeh.models.ui.panes import Pane
 from markupsafe import Markup
 
 from ..diagnostics.sections import Finding
-
-_STYLE = """
-:host { font-size: 14px; overflow-wrap: anywhere; }
-p, ul, h3 { margin: 0; }
-h3 { font-size: 16px; font-weight: 500; margin-top: 8px; }
-.hint { font-size: 12.5px; opacity: .8; line-height: 1.35; }
-.box { border-left: 5px solid var(--tone); padding: 7px 12px; border-radius: 4px;
-  background: color-mix(in srgb, var(--tone) 13%, transparent); font-size: 15px; }
-.info { --tone: #0072B2; } .warning { --tone: #E69F00; } .error { --tone: #D55E00; }
-.tag { text-transform: uppercase; font-size: 11px; font-weight: 700; margin-right: 4px; }
-.findings { padding: 0; list-style: none; }
-.findings li { border-left: 3px solid var(--tone); padding: 1px 8px; margin-bottom: 4px; }
-dl { display: flex; flex-wrap: wrap; gap: 4px 30px; margin: 0; }
-dt { font-size: 12px; opacity: .8; } dd { font-size: 18px; margin: 0; font-weight: 500; }
-.busy { animation: pulse 1s infinite alternate; } @keyframes pulse { to { opacity: .4; } }
-progress { appearance: none; display: block; width: 100%; height: 5px; margin: 4px 0 10px;
-  border: 0; background: #8884; }
-::-webkit-progress-bar { background: none; }
-::-webkit-progress-value { background: #0072B2; } ::-moz-progress-bar { background: #0072B2; }
-pre { white-space: pre-wrap; margin: 4px 0; padding: 8px; background: #8882; border-radius: 4px;
-  max-height: 9em; overflow: auto; font-size: 12.5px; user-select: all; }
-"""
-
-
-def html(content: Markup | None = None, **look: Any) -> Any:
-    look = {"sizing_mode": "stretch_width", "margin": (4, 8)} | look
-    return pn.pane.HTML(str(content or ""), stylesheets=[_STYLE], disable_math=True, **look)
-
-
-def write(pane: Any, *content: Markup) -> None:
-    pane.object = str(Markup().join(content))
+from ..plots.charts import NEUTRAL, Curves
 
 
 def hint(text: str) -> Markup:
@@ -51,7 +21,7 @@ def paragraph(text: str) -> Markup:
 
 
 def heading(text: str) -> Markup:
-    return Markup("<h3>{}</h3>").format(text)
+    return Markup("<h2>{}</h2>").format(text)
 
 
 def code(text: str) -> Markup:
@@ -63,6 +33,11 @@ def box(severity: str, text: str, tag: str = "", role: str = "status") -> Markup
     return Markup('<p class="box {}" role="{}"><span class="tag">{}</span> {}</p>').format(
         severity, role, tag or severity, text
     )
+
+
+def verdict(found: Finding, tag: str) -> Markup:
+    """It has room for three lines, so that the plots below it stay where they are."""
+    return box(f"{found.severity} verdict", found.text, tag)
 
 
 def problem(text: str) -> Markup:
@@ -80,7 +55,23 @@ def figures(values: Mapping[str, str]) -> Markup:
 
 def finding_list(found: Iterable[Finding]) -> Markup:
     item = Markup('<li class="{0.severity}"><span class="tag">{0.severity}</span> {0.text}</li>')
-    return Markup('<ul class="findings">{}</ul>').format(Markup().join(map(item.format, found)))
+    return Markup('<ul class="findings">{}</ul>').format(
+        Markup().join(map(item.format, found)) or "Nothing."
+    )
+
+
+def legend(chart: Curves) -> Markup:
+    lines: dict[str, str] = {}
+    for series in chart.series:
+        style = {"dashed": "2px dashed", "dotted": "2px dotted", "points": "4px dotted"}
+        lines.setdefault(series.entry, f"{style.get(series.style, '2px solid')} {series.colour}")
+    lines.pop("", None)
+    lines = lines if len(lines) > 1 else {}
+    if chart.band:
+        lines[chart.band.name] = f"10px solid {NEUTRAL}33"
+    entry = Markup('<span><i style="border-top: {1}"></i>{0}</span>')
+    entries = Markup().join(entry.format(*each) for each in lines.items())
+    return Markup('<div class="legend">{}</div>').format(entries)
 
 
 def isolated(figure: Any) -> Any:
@@ -93,15 +84,9 @@ def column(*children: Any, **look: Any) -> Any:
     return pn.Column(*children, **{"sizing_mode": "stretch_width"} | look)
 
 
-def row(*children: Any, **look: Any) -> Any:
-    """It wraps in a narrow window."""
-    styles = {"flex-wrap": "wrap", "align-items": "center"}
-    return pn.Row(*children, styles=styles, **{"sizing_mode": "stretch_width"} | look)
-
-
-def grid(*children: Any, columns: int | None = None) -> Any:
-    """Without `columns`, as many as fit."""
-    tracks = f"{columns}, minmax(0, 1fr)" if columns else "auto-fill, minmax(290px, 1fr)"
+def grid(*children: Any, columns: int) -> Any:
+    """A narrow window has fewer columns."""
+    tracks = f"auto-fill, minmax(min(100%, max(230px, 100% / {columns} - 8px)), 1fr)"
     styles = {"display": "grid", "grid-template-columns": f"repeat({tracks})", "gap": "4px 8px"}
     # Panel's hidden scroll button would take the first cell.
     return column(*children, styles=styles, stylesheets=[".scroll-button { display: none; }"])

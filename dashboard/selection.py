@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -22,10 +22,13 @@ class Look(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    view: Literal["explore", "rollout", "probe", "compare", "studies", "tour", "state"] = "explore"
+    view: Literal["explore", "rollout", "probe", "compare", "studies", "tour", "state", "model"] = (
+        "explore"
+    )
     theme: Literal["default", "dark"] = "default"
     log_gains: bool = False
-    magnify: bool = False
+    magnify: bool = True
+    linear: bool = False
     shown_demos: int | None = Field(None, ge=1)
     # A wave, or the values of a drawing.
     probe: str = Field(
@@ -58,10 +61,6 @@ class Selection:
             return cls(request.model_dump(exclude_defaults=True), Look(**chosen))
         except ValidationError as error:
             raise RequestError.of(error) from None
-
-    @classmethod
-    def from_query(cls, query: str) -> Self:
-        return cls.of(dict(parse_qsl(query.removeprefix("?"))))
 
     def values(self) -> dict[str, Any]:
         return self.fields | self.look.model_dump(exclude_defaults=True)

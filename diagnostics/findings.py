@@ -61,7 +61,7 @@ def _causes(report: Report, causes: Tree) -> Iterator[Finding]:
     main = {name for name, size in causes.items() if size > _MAIN_CAUSE * error}
     gain, size = percent(causes["gain"]), f"({percent(causes['coupling'])} of the true response)."
     if "phase" in main:
-        turned = f"the data's modes are turned by {causes['angle']:.2g} rad (RMS)"
+        turned = f"the data's modes are turned by {causes['angle']:.2g} rad (weighted by the data)"
         text = f"Gains match but phases don't: gains are {gain} off, while {turned}."
         gains_match = causes["gain"] < min(error / 2, POOR)
         yield finding("phase_mismatch", text if gains_match else f"Phases are wrong: {turned}.")

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from ..solvers.registry import get_equation
+from .defaults import defaults
 from .request import ResolvedRequest
 from .sections import (
     Both,
@@ -31,6 +33,7 @@ from .sections import (
     Uncertainty,
     Values,
 )
+from .titles import unusual_settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -126,7 +129,14 @@ class Report(Section):
             parts.append(f"{len(self.per_state)} states (plots show {which}no. {self.shown_state})")
         else:
             parts.append(f"base {self.base_name()}")
-        return ", ".join(parts)
+        usual = defaults(
+            get_equation(request.equation) if request.equation else None,
+            None,
+            request.grid,
+            request.basis,
+        )
+        usual["bandwidth"] = self.model.bandwidth or usual["bandwidth"]
+        return ", ".join(parts + unusual_settings(dict(request), usual, self.prompt is not None))
 
     def __repr__(self) -> str:
         assumed = [f"  assumed: {text}" for text in self.assumptions]

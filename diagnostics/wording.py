@@ -53,7 +53,9 @@ def further_figures(report: Report) -> dict[str, str]:
     metrics, stability, unsure = report.metrics, report.stability, report.uncertainty
     figures = {
         "Gain error": percent(metrics.gain_error),
-        "Phase error": None if metrics.phase_error is None else f"{metrics.phase_error:.2g} rad",
+        "Phase error, every mode weighted alike": None
+        if metrics.phase_error is None
+        else f"{metrics.phase_error:.2g} rad",
         "Coupling, model / true": both(metrics.off_block, ".1%"),
         "Spectral radius, model / true": both(stability.spectral_radius),
         "Share kept of an added constant, model / true": both(stability.mean.gain),

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..core.arrays import Matrix, States, flat
 from ..core.device import audit_mode, to_array
+from ..core.memory import in_batches_that_fit
 from ..core.operator import Derivation, Tangent
 
 
@@ -57,7 +58,9 @@ class TorchTangent(Tangent):
 
     def apply_transpose(self, directions: States) -> States:
         with self._mode():
-            return _backward(self._result, self._query, directions, self._passes.pulled_together)
+            together = self._passes.pulled_together
+            pull = partial(_backward, self._result, self._query, together=together)
+            return in_batches_that_fit(pull, directions)
 
     def matrix(self) -> Matrix:
         return flat(self.apply_transpose(np.eye(self.output.size).reshape(-1, *self.output.shape)))

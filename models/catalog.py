@@ -1,19 +1,21 @@
 """Checkpoints by name: the bundled ones, then the user's. Folders are read on every call."""
 
 import hashlib
-import logging
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from ..errors import CheckpointError, NotFoundError, RequestError
 from ..storage import home
 from .card import ModelCard
-from .header import read_header
+from .header import FOREIGN, read_header
 
 BUNDLED = Path(__file__).parent / "weights"
 SUFFIX = ".safetensors"
+# Of an upload.
+MAX_MODEL_BYTES = 256 * 2**20
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
@@ -33,13 +35,6 @@ def user_path(name: str) -> Path:
     return home() / "models" / f"{check_name(name)}{SUFFIX}"
 
 
-def writable(path: Path, force: bool) -> Path:
-    if path.exists() and not force:
-        raise RequestError(f"{path} exists; choose another --name, or replace it with --force")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
-
-
 def default_name(equation: str) -> str:
     """An equation's default model has its name, so a first model takes that."""
     return f"{equation}-custom" if (BUNDLED / f"{equation}{SUFFIX}").exists() else equation
@@ -55,18 +50,37 @@ def paths() -> dict[str, Path]:
 
 
 def cards() -> list[ModelCard]:
-    """One broken file does not hide the others; asking for it by name gives its error."""
+    """One broken file does not hide the others; `ignored` says what is wrong with it."""
     found = []
     for path in paths().values():
-        try:
+        with suppress(CheckpointError):
             found.append(card_of_file(path))
-        except CheckpointError as error:
-            logging.getLogger(__name__).warning("%s", error)
     return found
+
+
+def ignored() -> dict[str, str]:
+    """Why each other file in the user's folder is no model."""
+    reasons, known = {}, paths().values()
+    for path in sorted((home() / "models").glob("[!.]*")):
+        try:
+            if path.suffix == ".resume":
+                raise RequestError("it is an unfinished training run; repeat its command")
+            if path.suffix == ".msgpack":
+                raise RequestError("a Flax file must be uploaded, or imported with `models import`")
+            if path in known or path.suffix in FOREIGN:
+                card_of_file(path)
+            elif path.suffix != ".html":  # a repair's report
+                check_name(path.stem)
+                raise RequestError(f"only files that end in {SUFFIX} are read")
+        except (CheckpointError, RequestError) as error:
+            reasons[path.name] = str(error)
+    return reasons
 
 
 def find(name: str, also: Iterable[str] = ()) -> Path:
     """`also` holds the names of models that are not files, for the error's list."""
+    if _NAME.fullmatch(name) and (bundled := BUNDLED / f"{name}{SUFFIX}").exists():
+        return bundled
     known = paths()
     if name not in known:
         choices = ", ".join([*known, *also])

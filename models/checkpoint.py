@@ -1,5 +1,6 @@
 """Networks to and from safetensors files."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from ..errors import CheckpointError
 from ..storage import write_atomically
 from .architectures import get_architecture
-from .header import METADATA_KEY, Header, read_header
+from .header import FORMAT_VERSION, METADATA_KEY, Header, read_header
 from .networks.network import Network
 from .state_dicts import load_weights
 
@@ -24,8 +25,23 @@ def build_network(header: Header) -> Network:
 
 def save_tensors(path: Path, header: Header, tensors: Mapping[str, Tensor]) -> None:
     stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    metadata = {METADATA_KEY: header.model_dump_json()}
+    written = {"format_version": FORMAT_VERSION, "checksum": _checksum(stored)}
+    metadata = {METADATA_KEY: header.model_copy(update=written).model_dump_json()}
     write_atomically(path, safetensors.torch.save(stored, metadata))
+
+
+def load_tensors(path: Path) -> tuple[Header, dict[str, Tensor]]:
+    header, tensors = read_header(path), safetensors.torch.load_file(path)
+    if header.checksum not in (None, _checksum(tensors)):
+        raise CheckpointError(f"{path.name} is damaged: its weights do not match their checksum")
+    return header, tensors
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].reshape(-1).view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
 
 
 def save_checkpoint(path: Path, header: Header, network: Network, *, half: bool = False) -> None:
@@ -35,8 +51,10 @@ def save_checkpoint(path: Path, header: Header, network: Network, *, half: bool 
 
 
 def load_checkpoint(path: Path) -> tuple[Header, Network]:
-    header = read_header(path)
-    return header, restore_network(header, safetensors.torch.load_file(path), path.name)
+    header, weights = load_tensors(path)
+    if weights and not any(tensor.any() for tensor in weights.values()):
+        raise CheckpointError(f"{path.name} is damaged: all of its weights are zero")
+    return header, restore_network(header, weights, path.name)
 
 
 def restore_network(header: Header, weights: Mapping[str, Tensor], source: str) -> Network:

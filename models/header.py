@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from ..errors import CheckpointError
 from .task import TrainedTask
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "tangentscope"
 
 _PICKLE = (
@@ -35,6 +35,8 @@ class Header(BaseModel):
     config: dict[str, Any]
     task: TrainedTask
     training: dict[str, Any] = {}
+    # Of the stored tensors. Versions 1 and 2 have none.
+    checksum: str | None = None
 
 
 class _Versioned(BaseModel):

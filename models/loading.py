@@ -14,6 +14,8 @@ from ..core.arrays import State
 from ..core.device import choose_device
 from ..core.grid import Grid
 from ..errors import CheckpointError, RequestError
+from ..solvers.registry import get_equation
+from ..storage import claimed, write_atomically
 from . import catalog
 from .architectures import PAPER_PAIRS
 from .card import ModelCard
@@ -21,7 +23,7 @@ from .checkpoint import load_checkpoint, restore_network, save_checkpoint
 from .external.inspection import weights_digest
 from .external.model import ExternalModel
 from .external.wrappers import ContextModel, FixedOperator, wrap_hint
-from .header import FOREIGN, Header
+from .header import FOREIGN, Header, read_header
 from .model import Model
 from .networks.flax import read_flax
 from .networks.model import NetworkModel
@@ -61,6 +63,27 @@ def load_model(source: str | os.PathLike[str]) -> Network:
             return load_model(path)
     network.origin = (card, weights_digest([network]))
     return network
+
+
+def import_checkpoint(
+    file: Path, name: str, equation: str | None, bandwidth: int | None, *, force: bool
+) -> Path:
+    """Copy one of our checkpoints or one of the paper's Flax files into the user's models."""
+    with claimed(catalog.user_path(name), force) as destination:
+        if file.suffix == catalog.SUFFIX or file.suffix in FOREIGN:
+            load_model(file)
+            own = read_header(file).task.equation
+            if equation and get_equation(equation).name != own:
+                raise RequestError(f"{file.name} is a model of {own}, not {equation}")
+            write_atomically(destination, file.read_bytes())
+        elif equation is None:
+            raise RequestError(
+                "a Flax checkpoint does not name its equation; give it as `equation` (--equation)"
+            )
+        else:
+            task = TrainedTask.standard(get_equation(equation), bandwidth=bandwidth)
+            import_flax(file, task, destination)
+    return destination
 
 
 def import_flax(path: Path, task: TrainedTask, destination: Path) -> None:

@@ -15,7 +15,9 @@ MAX_CHANNELS = 64
 
 
 def comma_separated(value: Any) -> Any:
-    return value.split(",") if isinstance(value, str) and "," in value else value
+    if isinstance(value, str) and "," in value:
+        return value.strip().strip("[]()").split(",")
+    return value
 
 
 def one_or_each(values: Any) -> Any:

@@ -70,7 +70,7 @@ def maps(role: str, modes: int, lab: Experiments) -> Sheet:
     rows = [
         audit_charts.titled([true, learned, error], base)
         for base, (learned, true, error) in zip(
-            reports, map_charts.maps(*reports.values()), strict=True
+            reports, map_charts.maps(*reports.values(), linear=True), strict=True
         )
     ]
     where = _at(next(iter(reports.values())))
@@ -111,7 +111,9 @@ def bandwidth_maps(lab: Experiments) -> Sheet:
     reports = lab.bandwidth_pair()
     rows = [
         [true, *audit_charts.titled([learned, error], report.model.name)]
-        for report, (learned, true, error) in zip(reports, map_charts.maps(*reports), strict=True)
+        for report, (learned, true, error) in zip(
+            reports, map_charts.maps(*reports, linear=True), strict=True
+        )
     ]
     title = f"Training bandwidth: Fourier maps at {_at(reports[0])}"
     return Sheet(title, rows, f"{_MAPS} {_SHARED}")

@@ -165,27 +165,36 @@ def response(
     return [Curves(title, "x", "change of u", series, caption)]
 
 
-def spectra(*reports: Report, log_gains: bool = False, channel: int = 0) -> list[Chart]:
-    first = reports[0]
+def main_spectra(*reports: Report, log_gains: bool = False) -> list[Chart]:
+    phases = [phase_error(*reports)] if reports[0].request.basis == "fourier" else []
+    return [gains(*reports, log=log_gains), *(chart for chart in phases if not chart.is_empty)]
+
+
+def further_spectra(*reports: Report, channel: int = 0) -> list[Chart]:
+    on_line = [prediction(*reports, channel=channel)] if len(reports[0].axes) == 1 else []
+    return [accumulated_error(*reports), block_error(*reports), *on_line]
+
+
+def spectra(*reports: Report, log_gains: bool = False) -> list[Chart]:
+    return [*main_spectra(*reports, log_gains=log_gains), *further_spectra(*reports)]
+
+
+def on_a_line(report: Report, channel: int = 0) -> list[Chart]:
+    """The prompt, if there is one, and the prediction."""
     return [
-        gains(*reports, log=log_gains),
-        accumulated_error(*reports),
-        *([phase_error(*reports)] if first.request.basis == "fourier" else []),
-        block_error(*reports),
-        *([prediction(*reports, channel=channel)] if len(first.axes) == 1 else []),
+        *([demos(report, channel)] if report.prompt else []),
+        prediction(report, channel=channel),
     ]
 
 
-def details(report: Report, *, log_gains: bool = False, channel: int = 0) -> list[Chart]:
-    stability, on_a_line = report.stability, len(report.axes) == 1
-    charts = spectra(report, log_gains=log_gains, channel=channel)
-    charts += [demos(report, channel)] if report.prompt and on_a_line else []
-    charts += [singular_values(report)] if stability.singular_values.true else []
+def worst_cases(report: Report, channel: int = 0) -> list[Chart]:
+    stability = report.stability
+    charts: list[Chart] = [singular_values(report)] if stability.singular_values.true else []
     caption = "Of all mixtures of the map's modes, the one that the model gets most wrong."
     charts += response(
         report, stability.worst_in_map, "Worst perturbation in the map", caption, channel
     )
-    if stability.worst and on_a_line:
+    if stability.worst and len(report.axes) == 1:
         caption = "The same over every mode of the grid, also those never seen in training."
         charts += response(report, stability.worst, "Worst perturbation of all", caption, channel)
     return charts
@@ -207,7 +216,9 @@ def audit_sheet(report: Report, *, log_gains: bool = False) -> Sheet:
         if channel and len(report.axes) == 1:
             own = [prediction(report, channel=channel)], []
         rows += [titled(charts, f"channel {channel}") if count > 1 else charts for charts in own]
-    rest = [*budget_charts(report), *details(report, log_gains=log_gains)]
+    rest = [*budget_charts(report), *spectra(report, log_gains=log_gains)]
+    rest += [demos(report)] if report.prompt and len(report.axes) == 1 else []
+    rest += worst_cases(report)
     pictures = [chart for chart in rest if isinstance(chart, Picture)]
     rows += [*in_rows([chart for chart in rest if isinstance(chart, Curves)]), pictures]
     return Sheet(report.title(), [*filter(None, rows)])

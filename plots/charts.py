@@ -1,8 +1,8 @@
 """What a plot shows, apart from how it is drawn."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -67,6 +67,10 @@ class Curves:
     # Values that the y axis includes, so that noise is not blown up into structure.
     y_includes: Sequence[float] = ()
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(np.isfinite(numbers(series.y)).any() for series in self.series)
+
     def x_limits(self) -> tuple[float, float]:
         if self.x_ticks:
             return self.x_ticks[0][0] - 0.6, self.x_ticks[-1][0] + 0.6
@@ -107,7 +111,49 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class Heatmap:
+class Coloured:
+    """Values as colours. With `decades`, the scale is logarithmic over that many powers of ten
+    below its top, for either sign, and linear nearer to zero."""
+
+    decades: int | None = field(default=None, kw_only=True)
+
+    if TYPE_CHECKING:
+
+        @property
+        def values(self) -> Matrix: ...
+        @property
+        def value_limits(self) -> tuple[float, float]: ...
+
+    @property
+    def is_empty(self) -> bool:
+        return not np.isfinite(self.values).any()
+
+    @property
+    def shades(self) -> Matrix:
+        """What is looked up in the colour map, between `colour_limits`."""
+        return self._shade(self.values / self.value_limits[1]) if self.decades else self.values
+
+    @property
+    def colour_limits(self) -> tuple[float, float]:
+        return (float(np.sign(self.value_limits[0])), 1.0) if self.decades else self.value_limits
+
+    @property
+    def colour_ticks(self) -> dict[float, str]:
+        """The label of each shade on a logarithmic scale."""
+        (low, high), shares = self.value_limits, [10.0**-n for n in range(self.decades or 0)]
+        shares = shares and [0.0, *shares, *(-share for share in shares if low < 0)]
+        return {
+            round(float(self._shade(s)), 4): f"{s * high:.2g}".replace("e-0", "e-")
+            for s in sorted(shares)
+        }
+
+    def _shade(self, share: Any) -> Any:
+        reach = 10 ** (self.decades or 0)
+        return np.sign(share) * np.log1p(reach * np.abs(share)) / np.log1p(reach)
+
+
+@dataclass(frozen=True)
+class Heatmap(Coloured):
     """A projected map. Colours run from −limit, or from 0 if it is not signed, to limit."""
 
     title: str
@@ -117,6 +163,11 @@ class Heatmap:
     caption: str = ""
     x_label = "input mode"
     y_label = "output mode"
+    is_matrix = True
+
+    @property
+    def extent(self) -> tuple[float, ...]:
+        return (0.5, self.modes + 0.5) * 2
 
     @property
     def modes(self) -> int:
@@ -127,7 +178,7 @@ class Heatmap:
         return "RdBu_r" if self.signed else "Reds"
 
     @property
-    def colour_limits(self) -> tuple[float, float]:
+    def value_limits(self) -> tuple[float, float]:
         return -self.limit if self.signed else 0.0, self.limit
 
     @property
@@ -141,7 +192,7 @@ class Heatmap:
 
 
 @dataclass(frozen=True)
-class Picture:
+class Picture(Coloured):
     """Values as colours, with a row for each position along y."""
 
     title: str
@@ -150,14 +201,14 @@ class Picture:
     values: Matrix
     # The outer edges: the least and the largest x, then the same for y.
     extent: tuple[float, ...]
-    colour_limits: tuple[float, float]
+    value_limits: tuple[float, float]
     caption: str = ""
     # A matrix has its first row at the top.
     is_matrix: bool = False
 
     @property
     def colour_map(self) -> str:
-        low, high = self.colour_limits
+        low, high = self.value_limits
         return "RdBu_r" if low == -high else "Reds" if low == 0 else "viridis"
 
     def centres(self) -> tuple[Array, Array]:

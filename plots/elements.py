@@ -1,30 +1,17 @@
-"""Charts as HoloViews elements, for the page and for notebooks."""
+"""Charts as HoloViews elements, for notebooks."""
 
 from typing import Any
 
 import holoviews as hv
 import holoviews.plotting.bokeh
-from bokeh.models import CustomJSHover, HoverTool
+import numpy as np
 
 from .charts import NEUTRAL, Chart, Curves, Heatmap, Picture, Series, Sheet, log_ticks
-
-_DASHES = {"dashed": "dashed", "dotted": "dotted"}
-# A mode takes one unit of each axis: its cos is the first half, and its sin the second.
-_CELL = """
-const wave = (at) => {
-  const index = Math.floor(2 * (at - 0.5));
-  return `${index % 2 ? "sin" : "cos"} ${Math.floor(index / 2) + 1}`;
-};
-const shown = Number.isFinite(value) ? Number(value.toPrecision(2)) : "undefined";
-return `${wave(special_vars.x)} → ${wave(special_vars.y)}: ${shown}`;
-"""
+from .interactive import hover_tool, layers, line_look
 
 
 def element(chart: Chart) -> Any:
-    if isinstance(chart, Curves):
-        built = _overlay(chart)
-    else:
-        built = _image(chart) if isinstance(chart, Heatmap) else _picture(chart)
+    built = _overlay(chart) if isinstance(chart, Curves) else _image(chart)
     return built.opts(
         title=chart.title.replace("{", "{{").replace("}", "}}"),
         xlabel=chart.x_label,
@@ -48,45 +35,20 @@ def layout(sheet: Sheet) -> Any:
     return hv.Layout(panels).cols(len(sheet.charts[0])).opts(shared_axes=False, backend="bokeh")
 
 
-def layers(chart: Curves) -> list[tuple[str, Series, dict[str, Any]]]:
-    """The kind and the data of each layer, in the overlay's order."""
-    found: list[tuple[str, Series, dict[str, Any]]] = []
-    for series in chart.series:
-        if series.spread is not None:
-            x, low, high = chart.envelope(series)
-            found.append(("spread", series, {"x": x, "y": low, "high": high}))
-        data = dict(zip("xy", chart.points(series), strict=True))
-        if series.style != "points":
-            found.append(("line", series, data))
-        if series.style in ("points", "marked"):
-            found.append(("points", series, data))
-    return found
-
-
-def _image(chart: Heatmap) -> Any:
-    end = chart.modes + 0.5
-    hover = HoverTool(tooltips="@image{cell}", formatters={"@image": CustomJSHover(code=_CELL)})
-    return hv.Image(chart.values[::-1], bounds=(0.5, 0.5, end, end)).opts(
-        cmap=chart.colour_map,
-        clim=chart.colour_limits,
-        colorbar=True,
-        invert_yaxis=True,
-        xticks=chart.ticks,
-        yticks=chart.ticks,
-        tools=[hover],
-        backend="bokeh",
-    )
-
-
-def _picture(chart: Picture) -> Any:
+def _image(chart: Heatmap | Picture) -> Any:
     left, right, first, last = chart.extent
-    return hv.Image(chart.values[::-1], bounds=(left, first, right, last)).opts(
+    both = np.dstack([chart.shades, chart.values])[::-1]
+    ticks: dict[str, Any] = {"cticks": [*chart.colour_ticks.items()]} if chart.decades else {}
+    ticks |= {"xticks": chart.ticks, "yticks": chart.ticks} if isinstance(chart, Heatmap) else {}
+    return hv.Image(both, vdims=["shade", "value"], bounds=(left, first, right, last)).opts(
         cmap=chart.colour_map,
         clim=chart.colour_limits,
         colorbar=True,
+        clabel="",
         invert_yaxis=chart.is_matrix,
-        tools=[HoverTool(tooltips="$x{0.[00]}, $y{0.[00]}: @image")],
+        tools=[hover_tool(chart)],
         backend="bokeh",
+        **ticks,
     )
 
 
@@ -114,9 +76,4 @@ def _layer(kind: str, series: Series, data: dict[str, Any]) -> Any:
         return hv.Area(data, "x", ["y", "high"]).opts(alpha=0.2, line_alpha=0, **look)
     if kind == "points":
         return hv.Scatter(data, "x", "y", label=series.entry).opts(size=4, **look)
-    return hv.Curve(data, "x", "y", label=series.entry).opts(
-        line_dash=_DASHES.get(series.style, "solid"),
-        line_width=40 if series.style == "bar" else 2,
-        line_cap="butt",
-        **look,
-    )
+    return hv.Curve(data, "x", "y", label=series.entry).opts(**line_look(series), **look)

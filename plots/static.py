@@ -30,12 +30,10 @@ def draw(sheet: Sheet) -> Figure:
     for row, charts in enumerate(sheet.charts):
         for column, chart in enumerate(charts):
             axes = figure.add_subplot(rows, columns, row * columns + column + 1)
-            if isinstance(chart, Heatmap):
-                _heatmap(figure, axes, chart)
-            elif isinstance(chart, Picture):
-                _picture(figure, axes, chart)
-            else:
+            if isinstance(chart, Curves):
                 _curves(axes, chart)
+            else:
+                _picture(figure, axes, chart)
             axes.set_title(_literal(chart.title), fontsize=10)
             axes.set(xlabel=_literal(chart.x_label), ylabel=_literal(chart.y_label))
             axes.tick_params(labelsize=8.5)
@@ -50,35 +48,26 @@ def encode(figure: Figure, form: Literal["png", "svg"]) -> bytes:
     return file.getvalue()
 
 
-def _heatmap(figure: Figure, axes: Axes, chart: Heatmap) -> None:
-    end, (low, high) = chart.modes + 0.5, chart.colour_limits
-    image = axes.imshow(
-        chart.values,
-        chart.colour_map,
-        vmin=low,
-        vmax=high,
-        extent=(0.5, end, end, 0.5),
-        interpolation="none",
-    )
-    axes.set(xticks=chart.ticks, yticks=chart.ticks)
-    _colour_bar(figure, axes, image)
-
-
-def _picture(figure: Figure, axes: Axes, chart: Picture) -> None:
+def _picture(figure: Figure, axes: Axes, chart: Heatmap | Picture) -> None:
     (left, right, first, last), (low, high) = chart.extent, chart.colour_limits
     look: dict[str, Any] = {"vmin": low, "vmax": high, "aspect": "auto", "interpolation": "none"}
     extent = (left, right, first, last)
-    image = axes.imshow(chart.values, chart.colour_map, extent=extent, origin="lower", **look)
+    image = axes.imshow(chart.shades, chart.colour_map, extent=extent, origin="lower", **look)
     axes.yaxis.set_inverted(chart.is_matrix)
+    _colour_bar(figure, axes, image, chart.colour_ticks)
+    if isinstance(chart, Heatmap):
+        axes.set(xticks=chart.ticks, yticks=chart.ticks, aspect="equal")
+        return
     for axis, centres in zip((axes.xaxis, axes.yaxis), chart.centres(), strict=True):
         axis.set_major_locator(
             MaxNLocator(6, integer=bool((centres % 1 == 0).all()), min_n_ticks=1)
         )
-    _colour_bar(figure, axes, image)
 
 
-def _colour_bar(figure: Figure, axes: Axes, image: Any) -> None:
+def _colour_bar(figure: Figure, axes: Axes, image: Any, ticks: dict[float, str]) -> None:
     bar = figure.colorbar(image, ax=axes, shrink=0.9, format="%.3g")
+    if ticks:
+        bar.set_ticks([*ticks], labels=[*ticks.values()])
     bar.ax.tick_params(labelsize=8.5)
 
 

@@ -8,6 +8,7 @@ from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.studies.study import Plot
 from ..diagnostics.studies.sweeps import CAPTIONS
 from ..diagnostics.table import Table
+from ..diagnostics.titles import unusual_settings
 from . import rollout_charts
 from .audit_charts import GAIN_DECADES, WAVES, bandwidth_band, titled
 from .charts import MODEL, NEUTRAL, Band, Chart, Curves, Series, Sheet, Style, colour, in_rows
@@ -20,11 +21,12 @@ def study_title(result: StudyResult) -> str:
     title = f"{STUDIES[result.study].title}: {', '.join(result.models)}"
     title += f" against {fixed['truth']}" if fixed.get("truth") else f" on {result.equation}"
     title += f", {result.contexts} prompt{'s' * (result.contexts > 1)}"
-    for name in ("eta", "base", "states", "demos", "corruption"):
+    for name in ("eta", "base", "states"):
         if value := fixed.get(name):
             is_array = name in ("base", "states") and not isinstance(value, str | int)
             title += f", {name} {'given' if is_array else value}"
-    return title
+    usual = {"bandwidth": result.bandwidth} if result.bandwidth else {}
+    return ", ".join([title, *unusual_settings(fixed, usual)])
 
 
 def study_sheet(result: StudyResult, *, log_gains: bool = False) -> Sheet:

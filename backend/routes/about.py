@@ -1,18 +1,15 @@
 """What can be asked, and how the service is doing."""
 
-from typing import Any
-
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import BaseModel
 
 from ... import __version__
 from ...core.arrays import Eta
-from ...models import catalog
 from ...models.card import ModelCard
 from ...solvers.registry import equations
-from ..failures import Failure
-from ..service import NO_WORKER
+from ..failures import Failure, RedisFull
+from ..waiting import NO_WORKER
 from .fields import TheService
 
 routes = APIRouter(tags=["Service"])
@@ -38,10 +35,6 @@ class EquationInfo(BaseModel):
     base_states: list[str]
 
 
-class ModelInfo(ModelCard):
-    option_fields: dict[str, Any]
-
-
 @routes.get("/equations")
 async def list_equations() -> list[EquationInfo]:
     return [
@@ -56,16 +49,6 @@ async def list_equations() -> list[EquationInfo]:
             base_states=list(equation.base_states),
         )
         for equation in equations()
-    ]
-
-
-@routes.get("/models")
-async def list_models(service: TheService) -> list[ModelInfo]:
-    """Bundled models, the user's checkpoints, and those that workers hold as code."""
-    cards = {card.name: card for card in catalog.cards()} | (await service.records.offers()).models
-    return [
-        ModelInfo(**dict(card), option_fields=card.options.model_json_schema()["properties"])
-        for card in cards.values()
     ]
 
 
@@ -85,8 +68,9 @@ async def ready(service: TheService) -> Response:
     """200 when Redis and a worker are there, else 503."""
     try:
         workers, redis, problem = await service.records.workers(), True, NO_WORKER
+        await service.records.check_writable()
     except Failure as failure:
-        workers, redis, problem = [], False, failure.detail
+        workers, redis, problem = [], isinstance(failure, RedisFull), failure.detail
     state = {"redis": redis, "workers": len(workers), "devices": [w.device for w in workers]}
     if workers:
         return JSONResponse({"status": "ready"} | state)

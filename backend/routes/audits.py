@@ -1,9 +1,13 @@
 """/audit, /jvp and /jacobians."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from typing import Any
 
 import numpy as np
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic_core import to_json
 
 from ...core.arrays import Array
 from ...core.operator import MatrixTangent
@@ -12,10 +16,19 @@ from ...diagnostics.request import MAX_JACOBIAN_VALUES, ResolvedRequest, check_d
 from ...diagnostics.stability import response
 from ...errors import RequestError
 from ...solvers import fourier
-from .fields import EquationName, Fields, TheService, audit_properties, body_docs, query_docs
+from .fields import (
+    EquationName,
+    Fields,
+    TheService,
+    audit_properties,
+    body_docs,
+    query_docs,
+    while_waited_for,
+)
 
 # On a line this short, one cached pair of matrices answers every direction.
 _MATRIX_FOR_JVP = 256
+_VALUES_IN_A_PIECE = 2**14
 
 
 def router() -> APIRouter:
@@ -53,26 +66,33 @@ def _with_equation(docs: dict[str, Any]) -> dict[str, Any]:
     return docs | {"parameters": [equation | about, *docs.get("parameters", ())]}
 
 
-async def audit(equation: EquationName, fields: Fields, service: TheService) -> Response:
+async def audit(
+    equation: EquationName, fields: Fields, service: TheService, http: Request
+) -> Response:
     """Compare the model's tangent operator with the true one. `X-Cache` is `hit` or `miss`."""
-    content, headers = await service.result("audit", *await service.resolve(equation, fields))
-    return _json(content, headers)
+    result = service.result("audit", *await service.resolve(equation, fields))
+    return _json(*await while_waited_for(http, result))
 
 
-async def jvp(equation: EquationName, fields: Fields, service: TheService) -> Response:
+async def jvp(
+    equation: EquationName, fields: Fields, service: TheService, http: Request
+) -> Response:
     """The model's and the true response to one perturbation."""
     given = fields.pop("direction", None)
     request, offers = await service.resolve(equation, fields)
     direction = check_direction(given, request.grid)
     if len(request.grid.state_shape) > 1 or request.grid.size > _MATRIX_FOR_JVP:
-        return _json(*await service.result("jvp", request, offers, direction.tolist()))
-    content, headers = await service.result("jacobians", request, offers)
+        result = service.result("jvp", request, offers, direction.tolist())
+        return _json(*await while_waited_for(http, result))
+    content, headers = await while_waited_for(http, service.result("jacobians", request, offers))
     model, true = (MatrixTangent(direction, each) for each in _matrices(content, request))
     found = response(model, true, direction, np.array(1.0))
     return _json(sections.Response(**sections.plain(found)).model_dump_json(), headers)
 
 
-async def jacobians(equation: EquationName, fields: Fields, service: TheService) -> Response:
+async def jacobians(
+    equation: EquationName, fields: Fields, service: TheService, http: Request
+) -> Response:
     """Both Jacobians on the grid, for the first prompt."""
     request, offers = await service.resolve(equation, fields)
     if (size := request.grid.size) > MAX_JACOBIAN_VALUES:
@@ -80,11 +100,23 @@ async def jacobians(equation: EquationName, fields: Fields, service: TheService)
             f"a reply holds the Jacobians of states of up to {MAX_JACOBIAN_VALUES:,} values, and "
             f"these have {size:,}; use /jvp, or `jacobians` in Python"
         )
-    content, headers = await service.result("jacobians", request, offers)
-    model, true = _matrices(content, request).tolist()
-    return _json(
-        report.Jacobians(request=request, model=model, true=true).model_dump_json(), headers
-    )
+    content, headers = await while_waited_for(http, service.result("jacobians", request, offers))
+    pieces = _in_pieces(request, _matrices(content, request))
+    return StreamingResponse(pieces, media_type="application/json", headers=headers)
+
+
+async def _in_pieces(request: ResolvedRequest, matrices: Array) -> AsyncIterator[bytes]:
+    """The JSON of `Jacobians`, a few rows at a time, so that other requests go on between them."""
+    empty = report.Jacobians(request=request, model=[], true=[])
+    yield empty.model_dump_json(include={"request"}).encode()[:-1]
+    for name, matrix in zip((b"model", b"true"), matrices, strict=True):
+        before, step = b',"%s":[' % name, max(1, _VALUES_IN_A_PIECE // len(matrix))
+        for start in range(0, len(matrix), step):
+            yield before + to_json(matrix[start : start + step].tolist(), inf_nan_mode="null")[1:-1]
+            before = b","
+            await asyncio.sleep(0)
+        yield b"]"
+    yield b"}"
 
 
 def _matrices(content: bytes, request: ResolvedRequest) -> Array:

@@ -1,8 +1,9 @@
 """A request's fields, from its query string and its JSON body, and their OpenAPI description."""
 
+import asyncio
 import json
-from collections.abc import Iterable
-from typing import Annotated, Any
+from collections.abc import Coroutine, Iterable
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 from pydantic import BaseModel
@@ -11,8 +12,11 @@ from ...diagnostics.request import AuditRequest
 from ...errors import RequestError
 from ...models.architectures import ARCHITECTURES
 from ...solvers.registry import equations
+from ..failures import Failure
 from ..service import Service
 from ..settings import MAX_JSON_DEPTH
+
+T = TypeVar("T")
 
 
 class Problem(BaseModel):
@@ -60,6 +64,28 @@ def _nests_deeper(value: Any, depth: int) -> bool:
         return False
     items = value.values() if isinstance(value, dict) else value
     return depth == 0 or any(_nests_deeper(item, depth - 1) for item in items)
+
+
+async def while_waited_for(request: Request, work: Coroutine[Any, Any, T]) -> T:
+    """The work's result, unless the client hangs up or the server is stopped first."""
+
+    async def hung_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    closing = request.app.state.service.closing.wait()
+    result = asyncio.create_task(work)
+    tasks = [result, asyncio.create_task(hung_up()), asyncio.create_task(closing)]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if result.done():
+            return result.result()
+        if tasks[1].done():
+            raise Failure(499, "the client hung up")
+        raise Failure(503, "the server is shutting down; try again when it is back")
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 TheService = Annotated[Service, Depends(_service)]

@@ -6,12 +6,9 @@ from fastapi import APIRouter, Body, File, Form, Request, UploadFile
 
 from ...errors import RequestError
 from ...formats import store
-from ..child import ChildDied
-from ..failures import Failure
 from ..previews import StatePreview, preview
 from .fields import TheService, each_once
 
-_READ_SECONDS = 120
 _FIELDS = ("file", "formula", "name", "variable", "sample", "frame", "endpoint")
 _LAYOUT_FIELDS = ("stack", "dimensions", "channels", "regrid", "store")
 
@@ -61,20 +58,9 @@ async def upload_state(
     if formula is not None and any(value is not None for value in options.values()):
         raise RequestError(f"{', '.join(options)} apply to a file, not to a formula")
     label = name or (file.filename if file else formula) or "upload"
-    try:
-        found, _ = await service.upload_reader.call(
-            options | {"name": label, "formula": formula, "dimensions": dimensions, "store": keep},
-            await file.read() if file else b"",
-            seconds=_READ_SECONDS,
-        )
-    except Failure as failure:
-        if isinstance(failure, ChildDied) or failure.status == 504:
-            raise RequestError(f"the file is damaged or too complex: {failure}") from None
-        if failure.status == 413 and "memory" in failure.detail:
-            limit = f"{service.settings.upload_gib:g} GiB, set by TANGENTSCOPE_UPLOAD_GIB"
-            raise Failure(413, f"{failure} ({limit})") from None
-        raise
-    return StatePreview(**found)
+    options |= {"name": label, "formula": formula, "dimensions": dimensions, "store": keep}
+    content = await file.read() if file else b""
+    return StatePreview(**await service.read_upload("state", options, content))
 
 
 @routes.get("")

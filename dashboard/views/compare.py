@@ -9,13 +9,15 @@ from ...diagnostics.studies.models import same_prompts
 from ...diagnostics.wording import headline
 from ...errors import RequestError
 from ...plots import audit_charts, map_charts
-from ...plots.charts import Sheet, in_rows
+from ...plots.charts import Sheet
 from .. import parts
+from ..browser import Form
 from ..client import Fields
-from ..fields import Field, select
-from ..live import PlotGrid
+from ..fields import select
+from ..live import Group, PlotGrid
 from ..selection import Look, Selection
 from ..session import Session
+from ..widgets import Control, html
 from .view import Call, Shown, View
 
 _METRICS = ("Tangent error", "Prediction error", "Map error", "Trusted modes")
@@ -37,17 +39,10 @@ def pair(session: Session) -> list[str]:
     return [first, other if other and other != first else (twins or others)[0]]
 
 
-class OtherModel(Field):
-    def __init__(self, session: Session) -> None:
-        super().__init__(select("Second model"), lambda name: session.change(other=name))
-        self.widget.param.update(sizing_mode="fixed", width=260)
-        self._session = session
-
-    def refresh(self, visible: bool = True) -> None:
-        others = [name for name in self._session.models() if name != self._session.value("model")]
-        self.widget.visible = visible and bool(others)
-        if others:
-            self.choose(pair(self._session)[1], others)
+def other_model(session: Session) -> Control | None:
+    if others := [name for name in session.models() if name != session.value("model")]:
+        return select(session, "other", others, value=pair(session)[1], look="medium")
+    return None
 
 
 class Compare(View):
@@ -55,53 +50,54 @@ class Compare(View):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._other, self._note = OtherModel(session), parts.html()
-        self._verdicts = [parts.html(), parts.html()]
-        self._maps, self._curves = PlotGrid(3), PlotGrid()
-        self._errors = PlotGrid(3)
+        self._other, self._verdicts = Form(), Form()
+        self._maps, self._spectra = PlotGrid(3), PlotGrid(2)
+        self._errors = Group("Where is each of them wrong?")
+        self._curves = Group("Up to which mode can they be trusted, and what do they predict?")
         self.layout = parts.column(
-            parts.row(self._other.widget, self._note),
-            parts.grid(*self._verdicts, columns=2),
-            self._maps.layout,
-            self._errors.layout,
-            self._curves.layout,
+            self._other,
+            self._verdicts,
+            *(plots.layout for plots in (self._maps, self._spectra, self._errors, self._curves)),
         )
 
     def show_controls(self) -> None:
-        self._other.refresh()
+        self._other.show(other_model(self.session))
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         names, cards = pair(self.session), self.session.cards
         shared = same_prompts([cards[name] for name in names if name in cards], selection.fields)
         chosen = {k: v for k, v in (selection.fields | shared).items() if v is not None}
         requests = [chosen | {"model": name} for name in names]
-        reports = await asyncio.gather(*map(self.session.api.audit, requests))
+        reports = await asyncio.gather(*map(self.session.audit, requests))
         if reports[0].shown_state != reports[1].shown_state:  # each chose its own worst
             requests[1]["shown"] = reports[0].shown_state
-            reports[1] = await self.session.api.audit(requests[1])
+            reports[1] = await self.session.audit(requests[1])
         return partial(self._draw, reports, requests, selection.look)
 
     def _draw(self, reports: list[Report], requests: list[Fields], look: Look) -> None:
-        request = reports[0].request
-        note = f"Both get the same {request.demos} demos, of {request.bandwidth} modes."
-        parts.write(self._note, parts.hint(note))
-        for pane, report in zip(self._verdicts, reports, strict=True):
-            verdict, metrics = report.findings[0], headline(report)
-            parts.write(
-                pane,
-                parts.box(verdict.severity, verdict.text, report.model.name),
-                parts.figures({name: metrics[name] for name in _METRICS}),
+        first_report, verdicts = reports[0], []
+        for report in reports:
+            metrics = headline(report)
+            figures = parts.figures({name: metrics[name] for name in _METRICS})
+            verdicts.append(
+                html(parts.verdict(report.findings[0], report.model.name) + figures, "half")
             )
-        rows = map_charts.maps(*reports, magnify=look.magnify)
+        title = f"{first_report.title()}, against {reports[1].model.name}"
+        note = " Both get the same demos." * all(report.prompt is not None for report in reports)
+        if len({report.request.grid for report in reports}) > 1:
+            note += " Each is audited on its own grid."
+        self._verdicts.show(*verdicts, parts.hint(f"{title}.{note}"))
+        rows = map_charts.maps(*reports, magnify=look.magnify, linear=look.linear)
         first, second = (
             audit_charts.titled([learned, error], report.model.name)
             for report, (learned, _, error) in zip(reports, rows, strict=True)
         )
         maps, errors = [first[0], second[0], rows[0][1]], [first[1], second[1]]
-        curves = audit_charts.spectra(*reports, log_gains=look.log_gains, channel=look.channel)
+        spectra = audit_charts.main_spectra(*reports, log_gains=look.log_gains)
+        curves = audit_charts.further_spectra(*reports, channel=look.channel)
         self._maps.show(maps)
+        self._spectra.show(spectra)
         self._errors.show(errors)
         self._curves.show(curves)
-        title = f"{reports[0].title()}, against {reports[1].model.name}"
         calls = [Call("audit", fields) for fields in requests]
-        self.shown = Shown(Sheet(title, [maps, errors, *in_rows(curves)]), calls, reports)
+        self.shown = Shown(Sheet(title, [maps, spectra, errors, curves]), calls, reports)

@@ -1,47 +1,50 @@
-"""Your state: upload, draw or type a base state, and see what was read."""
+"""Your state: upload, draw or type a state, see what was read, and store it if it is right."""
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import panel as pn
-import panel_material_ui as pmui
 
 from ...core.arrays import State
 from ...formats import store
 from ...formats.state import MAX_BYTES
-from ...plots.charts import Curves, Series
+from ...plots.charts import TRUE, Chart, Curves, Series
 from ...plots.field_charts import one_channel, pictures
 from ...solvers import fourier
 from .. import parts
+from ..browser import Form
 from ..client import ApiError
-from ..fields import COMPACT, Field, select
 from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
-from ..sketch import sketch_pad
-from .view import View
+from ..widgets import Control, Upload, button, options_with, pad
+from .stored_states import StoredStates
+from .view import ALL_BUT_THE_SETUP, View
 
 _CHOICES_SHOWN = 200
 _ENDPOINTS = {"work it out": "", "repeats the first": "true", "is its own point": "false"}
 _SOURCES = "CSV, text, Excel, NumPy, MATLAB, HDF5, NetCDF, PyTorch or JSON, on any grid and domain."
+_TOO_LARGE = (
+    f"uploads stop at {MAX_BYTES // 2**20} MiB. Save the states that you need, or use "
+    "`tangentscope audit --base FILE`, which slices larger files."
+)
 
 
-class Upload(pmui.FileInput):
-    """Passes on what the stock widget drops: a refusal in the browser, and an empty file."""
+@dataclass
+class Draft:
+    """What is being tried. Nothing of it is stored until the user says so."""
 
-    on_file: Callable[[str, bytes], None]
-    on_refusal: Callable[[], None]
-
-    def _handle_msg(self, msg: Any) -> None:
-        if msg["status"] == "error":
-            self.on_refusal()
-        else:
-            super()._handle_msg(msg)
-
-    def _update_file(self, filename: Any, mime_type: Any, value: Any) -> None:
-        self.on_file(filename or "upload", value or b"")
+    name: str
+    file: bytes | None = None
+    options: dict[str, str] = field(default_factory=dict)
+    # The choices for each option that the reader has asked about.
+    asked: dict[str, list[str]] = field(default_factory=dict)
+    has_options: bool = False
+    preview: dict[str, Any] | None = None
+    problem: str = ""
 
 
 class OwnState(View):
@@ -49,138 +52,145 @@ class OwnState(View):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._file: tuple[str, bytes] | None = None
-        upload = Upload(label="Upload a file", max_file_size=MAX_BYTES, chunk_size=2**20, margin=8)
-        upload.on_file, upload.on_refusal = self._uploaded, self._too_large
-        widgets = {
-            "variable": select("Variable"),
-            "sample": pmui.IntInput(label="Sample", value=0, **COMPACT),
-            "frame": pmui.IntInput(label="Frame", value=0, **COMPACT),
-            "endpoint": pmui.Select(label="The last point", options=_ENDPOINTS, **COMPACT),
-        }
-        self._stack = pmui.Switch(label="The file is a test set of many states", **COMPACT)
-        self._stack.param.watch(lambda _: self._send_file(), "value")
-        self._options = {name: Field(w, partial(self._reread, name)) for name, w in widgets.items()}
-        self._chosen: dict[str, str] = {}
-        self._file_options = parts.grid(*widgets.values(), columns=2)
-        self._file_options.visible = False
-        self._formula = pmui.TextInput(label="Formula", value="0.5*sin(2*pi*x)", **COMPACT)
-        self._formula.param.watch(self._typed, "enter_pressed")
-        self._message, self._notes, self._preview = parts.html(), parts.html(), PlotGrid(1)
-        self._actions = parts.row(
-            pmui.Button(label="Audit it", on_click=lambda _: session.change(view="explore")),
-            pmui.Button(label="Delete it", on_click=self._delete, variant="outlined"),
-            visible=False,
-        )
-        use = pmui.Button(
-            label="Use the formula", on_click=self._typed, variant="outlined", margin=8
-        )
-        self._pad = parts.column(sketch_pad("Draw a state", self._drawn))
-        sources = parts.column(
-            upload,
-            parts.html(parts.hint(_SOURCES)),
-            self._stack,
-            self._file_options,
-            parts.row(self._formula, use, margin=(16, 0)),
-            self._pad,
-        )
-        preview = parts.column(self._preview.layout, self._notes, self._actions)
-        self.layout = parts.column(self._message, parts.grid(sources, preview, columns=2))
+        self._draft: Draft | None = None
+        self._formula = "0.5*sin(2*pi*x)"
+        self._upload = Upload(MAX_BYTES, self._uploaded)
+        self._sources, self._above, self._below = Form(), Form(), Form()
+        self._preview, self._stored = PlotGrid(1), StoredStates(session)
+        preview = parts.column(self._above, self._preview.layout, self._below)
+        self.layout = parts.column(parts.grid(self._sources, preview, columns=2), self._stored.form)
+
+    def unused(self) -> frozenset[str]:
+        return ALL_BUT_THE_SETUP - {"base", "states", "channel"}
 
     def show_controls(self) -> None:
-        self._pad.visible = len(self.session.grid.state_shape) == 1
+        on_a_line = len(self.session.grid.state_shape) == 1
+        self._sources.show(
+            self._upload.control("Upload a file"),
+            parts.hint(_SOURCES),
+            *(self._file_options(self._draft) if self._draft and self._draft.has_options else ()),
+            Control("text", "formula", "Formula", self._formula, self._typed, "grow"),
+            button("Use the formula", lambda _: self._typed(self._formula)),
+            pad("Draw a state", self._drawn) if on_a_line else None,
+        )
+
+    def _file_options(self, draft: Draft) -> list[Control]:
+        def control(kind: str, name: str, label: str, options: Any = ()) -> Control:
+            value = draft.options.get(name, "")
+            more = {"options": options_with(value, options)} if options else {}
+            return Control(kind, name, label, value, partial(self._reread, name), "half", more)
+
+        menus = {
+            name: {"choose one": ""} | {choice: choice for choice in choices}
+            for name, choices in draft.asked.items()
+        }
+        controls = [control("select", name, name.capitalize(), menus[name]) for name in menus]
+        notes = " ".join(draft.preview["notes"]) if draft.preview else ""
+        for name in ("sample", "frame"):
+            if name not in menus and (name in draft.options or f"{name} 0" in notes):
+                controls.append(control("text", name, f"{name.capitalize()}, from 0"))
+        if draft.preview or "endpoint" in draft.options:
+            controls.append(control("select", "endpoint", "The last point", _ENDPOINTS))
+        if "stack" in draft.options or "sample" in draft.options or "Took" in notes:
+            controls.append(control("switch", "stack", "Use every sample, as a test set"))
+        return controls
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
-        base = str(selection.fields.get("states") or selection.fields.get("base"))
-        state = await self.session.api.call("GET", f"/states/{base}") if store.is_id(base) else None
-        return partial(self._draw, state)
+        await self._stored.fetch()
+        chosen = str(selection.fields.get("states") or selection.fields.get("base"))
+        if self._draft or not store.is_id(chosen):
+            return partial(self._draw, self._draft and self._draft.preview)
+        return partial(self._draw, await self.session.api.call("GET", f"/states/{chosen}"))
 
-    def _draw(self, state: dict[str, Any] | None) -> None:
-        self._actions.visible = bool(state)
+    def _draw(self, state: Any) -> None:
+        draft = self._draft
+        self._stored.show()
+        self._preview.show(self._charts(state) if state else [])
         if not state:
-            self._preview.show([])
-            text = "What is read appears here, and becomes the base state of every view."
-            parts.write(self._notes, parts.paragraph(text))
-            return
-        look = self.session.selection.look
-        values = one_channel(state["values"], self.session.grid.channels, look.channel)
-        axes, title = [fourier.grid(n) for n in values.shape[-3:]], "What was read"
-        if values.ndim == 1:
-            self._preview.show([Curves(title, "x", "u", [Series("state", axes[0], values)])])
-        else:
-            self._preview.show(
-                pictures({title: (values[0] if values.ndim > 3 else values, "")}, axes)
+            waiting = (
+                "Reading…" if draft else "What is read appears here, before anything is stored."
             )
+            problem = draft and draft.problem and f"{draft.name} was not read: {draft.problem}"
+            self._above.show(parts.problem(problem) if problem else parts.paragraph(waiting))
+            self._below.show()
+            return
         size = " × ".join(f"{n:,}" for n in state["shape"])
         count = f"{state['count']:,} states of " if state["count"] else ""
-        about = parts.heading(f"{state['name']}: {count}{size} points")
-        parts.write(self._notes, about, *map(parts.paragraph, state["notes"]))
+        title = draft.name if draft else state["name"]
+        self._above.show(parts.heading(f"{title}: {count}{size} points"))
+        actions = [button("Audit it", lambda _: self.session.change(view="explore"), "main")]
+        if draft:
+            name = Control("text", "name", "Name", draft.name, self._rename, "grow")
+            actions = [name, button("Store and audit it", self._store, "main")]
+        card = self.session.card
+        if state["length"] and card and card.length is None and not self.session.value("length"):
+            offer = partial(self.session.change, length=state["length"])
+            actions.append(button("Use the file's domain length", lambda _: offer()))
+        self._below.show(*map(parts.hint, state["notes"]), *actions)
 
-    def _uploaded(self, name: str, content: bytes) -> None:
-        self._file, self._chosen = (name, content), {}
-        self._options["variable"].show("", options={"": ""}, visible=False)
-        for option, value in {"sample": 0, "frame": 0, "endpoint": ""}.items():
-            self._options[option].show(value)
-        self._file_options.visible = True
-        self._send_file()
+    def _charts(self, state: dict[str, Any]) -> list[Chart]:
+        look, title = self.session.selection.look, "What was read"
+        values = one_channel(state["values"], self.session.grid.channels, look.channel)
+        axes = [fourier.grid(n) for n in values.shape[-3:]]
+        if values.ndim > 1:
+            return pictures({title: (values[0] if values.ndim > 3 else values, "")}, axes)
+        series = [Series("resampled", axes[0], values)]
+        if points := state["file_points"]:
+            series.append(Series("the file's own points", points[0], points[1], TRUE, "points"))
+        return [Curves(title, "x, as a share of the domain", "u", series)]
 
-    def _reread(self, option: str, value: Any) -> None:
-        chosen = self._chosen | {option: str(value or "")}
-        self._chosen = {name: text for name, text in chosen.items() if text}
-        self._send_file()
+    def _uploaded(self, name: str, content: bytes | None) -> None:
+        problem = _TOO_LARGE if content is None else ""
+        self._try(Draft(name, content, has_options=not problem, problem=problem))
 
-    def _send_file(self) -> None:
-        if not self._file:
-            return
-        grid = self.session.grid
-        layout: dict[str, Any] = {"dimensions": grid.dimensions, "channels": grid.channels}
-        layout |= {"stack": "true", "frame": "0"} if self._stack.value else {}
-        data = {name: str(value) for name, value in layout.items() if value} | self._chosen
-        self._send(files={"file": self._file}, data=data)
-
-    def _too_large(self) -> None:
-        text = (
-            f"Uploads stop at {MAX_BYTES // 2**20} MiB. Save the one state that you need, or use "
-            "`tangentscope audit --base FILE`, which slices larger HDF5 files."
-        )
-        parts.write(self._message, parts.problem(text))
-
-    def _typed(self, _: Any) -> None:
-        formula = self._formula.value_input or self._formula.value
-        self._send(data={"formula": formula, "dimensions": str(self.session.grid.dimensions)})
+    def _typed(self, formula: str) -> None:
+        self._formula = formula
+        self._try(Draft(formula, options={"formula": formula}))
 
     def _drawn(self, values: State) -> None:
         content = json.dumps(values.round(3).tolist()).encode()
-        self._send(files={"file": ("drawing", content)}, data={"endpoint": "false"})
+        self._try(Draft("drawing", content, {"endpoint": "false"}))
 
-    def _send(self, **request: Any) -> None:
-        parts.write(self._message, parts.box("info", "Reading…", "state"))
-        pn.state.execute(partial(self._store, request))
+    def _reread(self, option: str, value: Any) -> None:
+        if old := self._draft:
+            options = {k: str(v) for k, v in (old.options | {option: value}).items() if v}
+            if options.get("stack"):
+                options.pop("sample", None)
+            self._try(Draft(old.name, old.file, options, old.asked, True))
 
-    async def _store(self, request: dict[str, Any]) -> None:
+    def _rename(self, name: str) -> None:
+        if self._draft and name.strip():
+            self._draft.name = name
+
+    def _try(self, draft: Draft) -> None:
+        self._draft = draft
+        self.session.announce()
+        if not draft.problem:
+            pn.state.execute(partial(self._send, draft, keep=False))
+
+    async def _send(self, draft: Draft, *, keep: bool) -> None:
+        grid, files = self.session.grid, None
+        data = {"name": draft.name, "store": str(keep), "dimensions": str(grid.dimensions)}
+        if draft.file is not None:
+            files = {"file": ("upload", draft.file)}
+            data |= {"channels": str(grid.channels)} if grid.channels else {}
+            data |= {"regrid": "false"} if self.session.truth else {}
         try:
-            state = await self.session.api.call("POST", "/states", **request)
-            await self.session.read_catalog()
-        except ApiError as error:
-            with pn.io.hold():
-                parts.write(self._message, parts.problem(str(error)))
-                if choices := error.reply.get("choices", [])[:_CHOICES_SHOWN]:
-                    options = {"choose one": ""} | {choice: choice for choice in choices}
-                    self._options["variable"].show("", options=options, visible=True)
-            return
-        with pn.io.hold():
-            parts.write(self._message)
-            self.session.change(**{"states" if state["count"] else "base": state["id"]})
-
-    async def _delete(self, _: Any) -> None:
-        try:
-            await self.session.api.call(
-                "DELETE", f"/states/{self.session.value('states') or self.session.value('base')}"
+            draft.preview = await self.session.api.call(
+                "POST", "/states", data=data | draft.options, files=files
             )
-            await self.session.read_catalog()
         except ApiError as error:
-            with pn.io.hold():
-                parts.write(self._message, parts.problem(str(error)))
+            draft.preview, draft.problem = None, str(error)
+            if choices := error.reply.get("choices"):
+                draft.asked = draft.asked | {error.reply["option"]: choices[:_CHOICES_SHOWN]}
+        self.session.announce()
+
+    async def _store(self, _: Any) -> None:
+        if not (draft := self._draft):
             return
-        with pn.io.hold():
-            self.session.change(base=None)
+        await self._send(draft, keep=True)
+        if state := draft.preview:
+            self._draft = None
+            await self.session.read_catalog()
+            chosen = {"states" if state["count"] else "base": state["id"]}
+            self.session.change(view="explore", **chosen)

@@ -16,12 +16,13 @@ from ...plots import audit_charts, map_charts
 from ...plots.charts import Chart, Curves, Heatmap, Sheet, wave
 from ...solvers import fourier
 from .. import parts
+from ..browser import Form
 from ..client import Fields
-from ..fields import Field, select
+from ..fields import select
 from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
-from ..sketch import sketch_pad
+from ..widgets import pad
 from .view import Call, Shown, View
 
 
@@ -30,31 +31,36 @@ class Probe(View):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._wave = Field.of(session, "probe", select("Perturbation"))
-        self._result = parts.html()
-        self._response, self._pictures = PlotGrid(2), PlotGrid(4)
-        self._maps = PlotGrid(3, self._tapped)
+        self._result, self._controls = Form(), Form()
+        self._response, self._pictures = PlotGrid(1), PlotGrid(4)
+        self._cause, self._maps = PlotGrid(1), PlotGrid(3, self._tapped)
         self._report: Report | None = None
-        self._pad = parts.column(
-            sketch_pad("Draw a perturbation", self._drawn),
-            parts.html(parts.hint("Draw here, pick a wave, or click a column of a map below.")),
-        )
-        self._response.layout.styles |= {"grid-column": "span 2"}
-        top = parts.grid(
-            parts.column(self._pad, self._wave.widget), self._response.layout, columns=3
-        )
+        top = parts.grid(self._controls, self._cause.layout, self._response.layout, columns=3)
         self.layout = parts.column(self._result, top, self._pictures.layout, self._maps.layout)
 
-    def show_controls(self) -> None:
-        probe, grid = self.session.selection.look.probe, self.session.grid
-        self._pad.visible = len(grid.state_shape) == 1 and self.session.value("basis") == "fourier"
-        if self._pad.visible:
-            waves = map(wave, range(2 * fourier.highest_mode(grid.size)))
-            drawing = {"drawn": probe} if "," in probe else {}
-            self._wave.choose(probe, drawing | {name: name for name in waves})
+    def unused(self) -> frozenset[str]:
+        return frozenset({"log_gains"})
+
+    def _show_choices(self, report: Report, name: str) -> None:
+        session, probe = self.session, self.session.selection.look.probe
+        if not map_charts.has_plain_waves(report):
+            options = {
+                _label(report, i): f"column {i + 1}" for i in range(len(report.columns.wave))
+            }
+            self._controls.show(select(session, "probe", options, value=options[name]))
+            return
+        options = {"drawn": probe} if "," in probe else {}
+        options |= {
+            each: each for each in map(wave, range(2 * fourier.highest_mode(len(report.x))))
+        }
+        self._controls.show(
+            pad("Draw a perturbation", self._drawn),
+            select(session, "probe", options, value=probe if "," in probe else name),
+            parts.hint("Draw here, pick a wave, or click a column of a map below."),
+        )
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
-        report = await self.session.api.audit(selection.fields)
+        report = await self.session.audit(selection.fields)
         probe = selection.look.probe
         name, values = direction(probe, report)
         fields = selection.fields | {"direction": values.tolist()}
@@ -75,20 +81,18 @@ class Probe(View):
                 both, title=f"Response to {name}", caption=caption, series=both.series[1:]
             )
             charts = [replace(both, series=both.series[:1]), effect]
-        if not map_charts.has_plain_waves(report):
-            options = {
-                _label(report, i): f"column {i + 1}" for i in range(len(report.columns.wave))
-            }
-            self._wave.choose(options[name], options)
+        self._show_choices(report, name)
         text = f"The model's response to {name} is {percent(response.error)} off the true one."
         if response.error is None:
             text = f"The true response to {name} is zero, so there is no relative error."
-        parts.write(self._result, parts.box("info", text, "probe"))
-        self._response.show(charts if on_a_line else [])
+        self._result.show(parts.box("info", text, "probe") + parts.hint(f"{report.title()}."))
+        self._cause.show(charts[:1] if on_a_line else [])
+        self._response.show(charts[1:] if on_a_line else [])
         self._pictures.show([] if on_a_line else charts)
-        waves = audit_charts.in_space(report, look.channel)[1]
-        self._maps.show(waves or map_charts.maps(report, magnify=look.magnify)[0])
-        self.shown = Shown(Sheet(report.title(), [charts]), [Call("jvp", fields)], response)
+        maps = audit_charts.in_space(report, look.channel)[1]
+        maps = maps or map_charts.maps(report, magnify=look.magnify, linear=look.linear)[0]
+        self._maps.show(maps)
+        self.shown = Shown(Sheet(report.title(), [charts, maps]), [Call("jvp", fields)], response)
 
     def _tapped(self, chart: Chart, x: float, y: float) -> None:
         if probe := probe_at(self._report, chart, x, y, self.session.selection.look.channel):

@@ -2,28 +2,26 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import panel as pn
-import panel_material_ui as pmui
 
 from ...diagnostics.studies.request import StudyResult
-from ...errors import TangentscopeError
 from ...plots import rollout_charts
 from ...plots.charts import Sheet, in_rows
 from ...plots.study_charts import curves, study_title
 from .. import parts
-from ..client import ApiError, Fields
-from ..fields import COMPACT, Field
+from ..browser import Form
+from ..client import Fields
+from ..fields import slider, typed
 from ..live import PlotGrid
-from ..selection import MAX_STEPS, Selection
+from ..selection import Selection
 from ..session import Session
-from .tour import lesson_hint
-from .view import Call, Shown, View
+from ..widgets import button, html
+from .jobs import Job, cancel, is_going, refresh
+from .view import MAP_LOOKS, Call, Shown, View
 
 _POLL_SECONDS = 0.4
-_GOING = ("queued", "running")
 
 
 def requests_for(selection: Selection, dimensions: int) -> list[Fields]:
@@ -44,28 +42,28 @@ class Rollout(View):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        steps = pmui.IntInput(label="Steps", start=1, end=MAX_STEPS, value=50, **COMPACT)
-        steps.param.update(sizing_mode="fixed", width=120)
-        self._steps = Field.of(session, "steps", steps)
-        time = pmui.IntSlider(label="Frame", start=0, end=1, value=0, visible=False, **COMPACT)
-        self._frame = Field.of(session, "frame", time)
-        self._cancel = pmui.Button(label="Stop", on_click=self._stop, variant="outlined", margin=8)
-        self._verdict, self._status, self._notes = (parts.html() for _ in range(3))
-        self._runs, self._curves = PlotGrid(3), PlotGrid(3)
+        self._verdict, self._controls, self._frame, self._notes = (Form() for _ in range(4))
+        self._runs, self._curves = PlotGrid(), PlotGrid()
         self._requests: list[Fields] = []
-        self._jobs: list[dict[str, Any]] = []
-        self.layout = parts.column(
-            self._verdict,
-            parts.row(steps, self._cancel, self._status),
-            time,
-            self._runs.layout,
-            self._curves.layout,
-            self._notes,
-        )
+        self._jobs: list[Job] = []
+        plots = self._runs.layout, self._curves.layout
+        self.layout = parts.column(self._verdict, self._controls, self._frame, *plots, self._notes)
+
+    def unused(self) -> frozenset[str]:
+        return MAP_LOOKS | {"log_gains"}
 
     def show_controls(self) -> None:
-        self._steps.show(
-            requests_for(self.session.selection, self.session.grid.dimensions)[0]["steps"]
+        session, jobs = self.session, self._jobs
+        steps = requests_for(session.selection, session.grid.dimensions)[0]["steps"]
+        states = ", ".join(f"{job['request']['study']} {job['status']}" for job in jobs)
+        done = sum(job["progress"] for job in jobs) / max(len(jobs), 1)
+        self._controls.show(
+            typed(session, "steps", value=steps, look="narrow"),
+            button("Stop", self._stop, disabled=not any(map(is_going, jobs))),
+            html(
+                parts.progress(done) + parts.hint(f"{states.capitalize() or 'Starting'}."), "grow"
+            ),
+            *(parts.problem(text) for text in {job["detail"] for job in jobs} if text),
         )
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
@@ -79,13 +77,11 @@ class Rollout(View):
 
     async def _stop(self, _: Any = None) -> None:
         for job in self._jobs:
-            if job["status"] in _GOING:
-                with suppress(TangentscopeError):
-                    await self.session.api.call("DELETE", f"/jobs/{job['id']}")
+            await cancel(self.session.api, job)
 
     async def _follow(self) -> None:
         jobs = self._jobs
-        while going := [job for job in jobs if job["status"] in _GOING]:
+        while going := [job for job in jobs if is_going(job)]:
             await asyncio.sleep(_POLL_SECONDS)
             if jobs is not self._jobs:
                 return
@@ -94,13 +90,7 @@ class Rollout(View):
                 await self._stop()
                 return
             for job in going:
-                try:
-                    latest = await self.session.api.call("GET", f"/jobs/{job['id']}")
-                    job |= latest | {"partial": latest["partial"] or job["partial"]}
-                except ApiError as error:
-                    job |= {"detail": str(error)} | (
-                        {} if error.status == 503 else {"status": "failed"}
-                    )
+                await refresh(self.session.api, job)
             self.session.announce()
 
     def _draw(self) -> None:
@@ -108,19 +98,12 @@ class Rollout(View):
         results = [
             StudyResult(**found) for job in jobs if (found := job["result"] or job["partial"])
         ]
-        self._cancel.visible = going = any(job["status"] in _GOING for job in jobs)
-        states = ", ".join(f"{job['request']['study']} {job['status']}" for job in jobs)
-        parts.write(
-            self._status,
-            parts.progress(sum(job["progress"] for job in jobs) / len(jobs)),
-            parts.hint(f"{states.capitalize()}."),
-            *(parts.problem(text) for text in {job["detail"] for job in jobs} if text),
-        )
+        self.show_controls()
         if not (results and (frames := (rollout := results[0]).fields)):
-            parts.write(
-                self._verdict, parts.box("info", "Running…" if going else "No result.", "rollout")
-            )
-            parts.write(self._notes)
+            text = "Running…" if any(map(is_going, jobs)) else "No result."
+            self._verdict.show(parts.box("info verdict", text, "rollout"))
+            self._notes.show()
+            self._frame.show()
             self._runs.show([])
             self._curves.show([])
             self.shown = None
@@ -131,16 +114,20 @@ class Rollout(View):
             and not rollout.summary["blew_up_at"]
         )
         severity = "info" if lasted else "warning"
-        parts.write(self._verdict, parts.box(severity, verdict, "rollout"), lesson_hint(look))
-        parts.write(self._notes, *map(parts.paragraph, dict.fromkeys(notes)))
+        title = study_title(rollout)
+        self._verdict.show(
+            parts.box(f"{severity} verdict", verdict, "rollout") + parts.hint(f"{title}.")
+        )
+        self._notes.show(*map(parts.paragraph, dict.fromkeys(notes)))
         last = len(frames.step) - 1
         frame = min(
             rollout_charts.last_valid_frame(rollout) if look.frame is None else look.frame, last
         )
-        self._frame.show(frame, end=max(last, 1), visible=len(frames.axes) > 1)
+        position = slider(self.session, "frame", range(last + 1), value=frame)
+        self._frame.show(position if len(frames.axes) > 1 else None)
         runs = rollout_charts.runs(rollout, look.channel, frame)
         charts = [chart for result in results for chart in curves(result)]
         self._runs.show(runs)
         self._curves.show(charts)
-        sheet = Sheet(study_title(rollout), [runs, *in_rows(charts)])
+        sheet = Sheet(title, [runs, *in_rows(charts)])
         self.shown = Shown(sheet, [Call("jobs", fields) for fields in self._requests], results)

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import panel_material_ui as pmui
-from markupsafe import Markup
-
 from .. import parts
+from ..browser import Form
 from ..client import Fields
-from ..selection import Look, Selection
+from ..selection import Selection
 from ..session import Session
-from .view import View
+from ..widgets import Control, button, html
+from .view import ALL_BUT_THE_SETUP, View
 
 
 @dataclass(frozen=True)
@@ -70,12 +69,34 @@ LESSONS = {
         "the directions that decay, so its last Lyapunov exponents and its adjoint are wrong.",
         {"equation": "kuramoto_sivashinsky", "view": "rollout", "steps": 150},
     ),
+    "repair": Lesson(
+        "Repair: training on the true tangents",
+        "The same model, after more training that also shows it the solver's responses. Both "
+        "predict well, but only the repaired one has the true map.",
+        {"equation": "kuramoto_sivashinsky", "view": "compare"},
+    ),
 }
 
 
-def lesson_hint(look: Look) -> Markup:
-    lesson = LESSONS.get(look.lesson or "")
-    return parts.hint(f"{lesson.title}. {lesson.text}" if lesson else "")
+def lesson_note(session: Session) -> list[Control]:
+    """A lesson's text stands only beside its own settings. Beside others, it offers a way back."""
+    selection = session.selection
+    if not (lesson := LESSONS.get(name := selection.look.lesson or "")):
+        return []
+    own = Selection.of(lesson.fields)
+    if own.fields == selection.fields and all(
+        getattr(own.look, part) == getattr(selection.look, part)
+        for part in ("view", "steps", "other")
+    ):
+        return [html(parts.box("info", f"{lesson.title}. {lesson.text}", "lesson"))]
+    return [
+        button(f"Back to the lesson: {lesson.title}", partial(_open, session, name), "plain"),
+        button("Leave the lesson", lambda _: session.change(lesson=None), "plain"),
+    ]
+
+
+def _open(session: Session, name: str, _: Any) -> None:
+    session.go_to(LESSONS[name].fields | {"lesson": name, "theme": session.selection.look.theme})
 
 
 class Tour(View):
@@ -84,23 +105,15 @@ class Tour(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         cards = [
-            parts.column(
-                pmui.Button(
-                    label=lesson.title,
-                    on_click=partial(self._open, name),
-                    variant="outlined",
-                    sizing_mode="stretch_width",
-                    margin=8,
-                ),
-                parts.html(parts.paragraph(lesson.text), margin=(0, 10, 24, 10)),
+            Form(
+                button(lesson.title, partial(_open, session, name), "wide"),
+                parts.paragraph(lesson.text),
+                margin=(8, 8, 20, 0),
             )
             for name, lesson in LESSONS.items()
         ]
-        intro = "Each button sets the controls for one lesson and opens it."
-        self.layout = parts.column(parts.html(parts.paragraph(intro)), parts.grid(*cards))
+        intro = Form(parts.paragraph("Each button sets the controls for one lesson and opens it."))
+        self.layout = parts.column(intro, parts.grid(*cards, columns=3))
 
-    def _open(self, name: str, _: Any) -> None:
-        session = self.session
-        look = {"lesson": name, "theme": session.selection.look.theme}
-        session.selection = Selection.of(LESSONS[name].fields | look)
-        session.announce()
+    def unused(self) -> frozenset[str]:
+        return ALL_BUT_THE_SETUP

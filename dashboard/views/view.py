@@ -7,7 +7,12 @@ from typing import Any, ClassVar
 from ...plots.charts import Sheet
 from ..client import Fields
 from ..selection import Selection
-from ..session import Session
+from ..session import PROMPT_FIELDS, Session
+
+MAP_LOOKS = frozenset({"magnify", "linear"})
+ALL_BUT_THE_SETUP = (
+    PROMPT_FIELDS | MAP_LOOKS | {"eta", "base", "states", "channel", "modes", "log_gains"}
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,10 @@ class View:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.shown: Shown | None = None
+
+    def unused(self) -> frozenset[str]:
+        """The sidebar's controls that change nothing in this view."""
+        return frozenset()
 
     def show_controls(self) -> None:
         """Called at once on a change, also when the numbers then fail to come."""

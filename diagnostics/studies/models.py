@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...core.grid import Grid
 from ...errors import RequestError
 from ...models.card import ModelCard
+from ...solvers.fourier import highest_mode
 from ...solvers.registry import get_equation
-from ..defaults import DEFAULT_DEMOS
+from ..defaults import DEFAULT_DEMOS, defaults
 from .study import Points, Study
 from .sweeps import OPERATOR_ERRORS, each_state, error_plots, etas, metrics
 
@@ -23,6 +25,12 @@ def same_prompts(cards: Sequence[ModelCard], given: Mapping[str, Any]) -> dict[s
         shared["demos"] = min(DEFAULT_DEMOS, *(card.max_demos for card in cards))
     for field in ("n", "horizon", "length", "channels"):
         shared[field] = next((v for card in cards if (v := getattr(card, field))), None)
+    if len(grids := {card.n for card in cards if card.n}) > 1:
+        # Each keeps its own grid, and the coarsest limits the demos and the map.
+        highest = highest_mode(min(int(np.min(n)) for n in grids))
+        smallest = Grid(min(grids, key=np.prod))
+        shared |= {"n": None, "bandwidth": min(shared["bandwidth"] or highest, highest)}
+        shared |= {name: defaults(None, None, smallest)[name] for name in ("modes", "max_mode")}
     usual = given.get("equation") and get_equation(given["equation"]).parameter.trained
     ranges = {card.trained_range or usual for card in cards if card.uses_prompt}
     if given.get("corruption") and given.get("corruption_kind") != "noise" and len(ranges) > 1:

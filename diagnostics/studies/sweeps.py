@@ -96,10 +96,12 @@ def etas(plan: "Plan", fractions: Array) -> Points:
         raise RequestError("no range of η is known; give `values`, or the model's trained_range")
     parameter = plan.equation.parameter if plan.equation else open_parameter(trained or (0, 1))
     own = np.asarray(parameter.default if plan.fixed.eta is None else plan.fixed.eta)
+    if own.ndim and not own.any():  # zero has no direction
+        own = np.resize(parameter.default, own.shape)
     fractions = np.clip(fractions, -0.1, 1.1) if own.ndim else fractions
     default = parameter.around(*trained or parameter.trained, fractions)
     for value in values or [float(f"{value:.3g}") for value in default]:
-        if own.ndim and own.any():
+        if own.ndim:
             yield {"eta": value}, {"eta": value * (own / own.flat[np.abs(own).argmax()])}
         else:
             yield {"eta": value}, {"eta": value}

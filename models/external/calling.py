@@ -57,10 +57,14 @@ class Call:
             torch.default_generator.manual_seed(0)
             if self.device.type == "cuda":
                 torch.cuda.default_generators[self.device.index or 0].manual_seed(0)
+            elif self.device.type == "mps":
+                torch.mps.manual_seed(0)
             return self.raw(query)
 
     def own_random_stream(self) -> Any:
-        return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
+        if self.device.type == "cpu":
+            return torch.random.fork_rng([])
+        return torch.random.fork_rng([self.device], device_type=self.device.type)
 
     def values(self, state: State, *, seeded: bool = True) -> State:
         try:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ...core.device import audit_mode
+from ...core.device import audit_mode, differentiable_recurrence
 from ...errors import ModelError
 
 
@@ -20,6 +20,7 @@ class Holder:
     def __init__(self, modules: list[nn.Module]) -> None:
         self._modules = modules
         self._thread: int | None = None
+        self._held = ExitStack()
         self._modes: dict[nn.Module, bool] = {}
         self._saved: list[tuple[nn.Module, str, Tensor, Tensor]] = []
 
@@ -28,7 +29,7 @@ class Holder:
         if self._thread is not None:  # already held, further out
             yield
             return
-        with ExitStack() as stack:
+        with self._held as stack:
             for context in _exact_arithmetic():
                 stack.enter_context(context)
             stack.callback(self._release)
@@ -52,6 +53,7 @@ class Holder:
             return
         parts = [part for part in module.modules() if part not in self._modes]
         self._modes |= {part: getattr(part, "training", False) for part in parts}
+        self._held.enter_context(differentiable_recurrence([module]))
         # A train() of the user's own may write into the weights, as LoRA's does.
         rewrites = any(type(part).train is not nn.Module.train for part in parts)
         for part in parts:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from ...core.device import differentiable_recurrence
 from ...errors import ModelError
 from ..external.inspection import reachable
 
@@ -86,7 +87,8 @@ def in_eval_mode(modules: list[nn.Module]) -> Iterator[None]:
         for module in modules:
             if any(modes[part] for part in module.modules()):
                 module.train(False)
-        yield
+        with differentiable_recurrence(modules):
+            yield
     finally:
         for part, training in modes.items():
             if part.training != training:

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import ModelError
+from ...interrupts import stop_requests
 
 # The tangent term's weight, for states of size 1.
 WEIGHT = 0.5
@@ -89,11 +91,15 @@ def keep_best(
         return [each.detach().clone() for each in trained]
 
     best, checks, step = (score(), 0, weights()), 0, 0
-    for step, done in enumerate(run, 1):
-        on_progress(done)
-        if int(done * _CHECKS) > checks:
-            checks = int(done * _CHECKS)
-            best = (now, step, weights()) if (now := score()) < best[0] else best
+    with stop_requests() as stop:
+        for step, done in enumerate(run, 1):
+            on_progress(done)
+            if (stopped := stop.is_set()) or int(done * _CHECKS) > checks:
+                checks = int(done * _CHECKS)
+                best = (now, step, weights()) if (now := score()) < best[0] else best
+            if stopped:
+                warnings.warn(f"stopped at step {step}, with the best weights so far", stacklevel=1)
+                break
     with torch.no_grad():
         for each, kept in zip(trained, best[2], strict=True):
             each.copy_(kept)

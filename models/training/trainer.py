@@ -7,15 +7,15 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from ...core.device import bf16_is_faster
 from ...errors import CheckpointError, ModelError
+from ...interrupts import stop_requests
 from ..architectures import get_architecture
-from ..checkpoint import build_network, save_checkpoint, save_tensors
-from ..header import Header, read_header
+from ..checkpoint import build_network, load_tensors, save_checkpoint, save_tensors
+from ..header import Header
 from ..networks.network import Batch, Network
 from ..task import TrainedTask
 from .data import Pool
@@ -45,6 +45,7 @@ class Trainer:
         self.task, self.recipe, self.path, self.device = task, recipe, path, device
         self.resume_path = path and path.with_name(path.name + ".resume")
         self.step, self.seconds, self.loss = 0, 0.0, 0.0
+        self._together = recipe.batch
         self._pool: Pool | None = None
         self._header = Header(architecture=recipe.architecture, config=recipe.config, task=task)
         with torch.random.fork_rng(devices=[]):
@@ -94,19 +95,22 @@ class Trainer:
         return self._pool
 
     def run(self, *, half: bool = False) -> Generator[int, None, None]:
-        """Yield after each step. Closing the iterator saves the state; its end, the checkpoint."""
+        """Yield after each step. However the run is stopped, its state is saved."""
         pool = self.prepare()
         saved_at = self.seconds
-        while self.done < 1:
-            self._advance(pool.batch(self.step))
-            if self.seconds - saved_at > _SECONDS_BETWEEN_SAVES:
-                self._save_state()
-                saved_at = self.seconds
-            try:
-                yield self.step
-            except GeneratorExit:
-                self._save_state()
-                raise
+        with stop_requests() as stop:
+            while self.done < 1:
+                self._advance(pool.batch(self.step))
+                if self.seconds - saved_at > _SECONDS_BETWEEN_SAVES:
+                    self._save_state()
+                    saved_at = self.seconds
+                try:
+                    yield self.step
+                    if stop.is_set():
+                        raise KeyboardInterrupt
+                except (GeneratorExit, KeyboardInterrupt):
+                    self._save_state()
+                    raise
         if self.path and self.resume_path:
             save_checkpoint(self.path, self.describe(), self.network, half=half)
             self.resume_path.unlink(missing_ok=True)
@@ -135,18 +139,27 @@ class Trainer:
         return outputs + self.recipe.tangent_weight * tangents
 
     def _backward(self, batch: Batch) -> Tensor:
-        batch = self.on_device(batch)
+        """A batch that does not fit in memory is taken in parts, for the same gradient."""
         self.network.zero_grad()
+        prompts, losses = len(batch.query), []
         try:
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-                loss = (self._compiled or self._loss)(batch)
-            torch.autograd.backward(loss)
+            for start in range(0, prompts, self._together):
+                taken = slice(start, start + self._together)
+                part = Batch._make(None if each is None else each[taken] for each in batch)
+                with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+                    loss = (self._compiled or self._loss)(self.on_device(part))
+                torch.autograd.backward(loss := loss * (len(part.query) / prompts))
+                losses.append(loss.detach())
+            return torch.stack(losses).sum()
+        except torch.OutOfMemoryError:
+            if self._together == 1:
+                raise
+            self._together = (self._together + 1) // 2
         except torch._dynamo.exc.TorchDynamoException as error:
             cause = str(error).splitlines()[0]
             warnings.warn(f"training without torch.compile: {cause}", stacklevel=1)
             self._compiled = None
-            return self._backward(batch)
-        return loss
+        return self._backward(batch)
 
     def describe(self) -> Header:
         training = {
@@ -172,7 +185,10 @@ class Trainer:
         save_tensors(self.resume_path, self.describe(), tensors)
 
     def _resume(self, path: Path) -> None:
-        header = read_header(path)
+        try:
+            header, tensors = load_tensors(path)
+        except CheckpointError as error:
+            raise CheckpointError(f"{error}. Delete {path} to start this run again") from None
         if (header.task, Recipe(**header.training["recipe"])) != (self.task, self.recipe):
             raise CheckpointError(
                 f"{path} is an unfinished run with other settings; repeat its "
@@ -182,7 +198,7 @@ class Trainer:
             header.training[key] for key in ("steps_done", "seconds", "loss")
         )
         owners: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for name, tensor in safetensors.torch.load_file(path).items():
+        for name, tensor in tensors.items():
             owner, key = name.split("/", 1)
             owners[owner][key] = tensor
         self.network.load_state_dict(owners["network"])

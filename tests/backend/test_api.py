@@ -153,13 +153,16 @@ def test_a_preview_is_not_stored_and_a_stored_state_keeps_its_name(http):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory limit is Linux's")
-def test_an_upload_that_needs_too_much_memory_is_refused():
-    with Lab(upload_gib=0.4) as lab:
+def test_an_upload_that_fits_neither_in_memory_nor_on_disk_is_refused():
+    with Lab(upload_gib=0.4, allowed_hosts="lab.invalid") as lab:
+        (lab.folder / "states").touch()
         http = lab.serve("--no-dashboard").http
+        http.headers["Host"] = "lab.invalid"
         np.savez_compressed(zeros := io.BytesIO(), u=np.zeros((600, 10**5), "i1"))
         reply = http.post("/states", files={"file": zeros.getvalue()}, data={"stack": True})
         assert (reply.status_code, "UPLOAD_GIB" in reply.json()["detail"]) == (413, True)
-        assert http.post("/states", files={"file": b"1 3 2 5"}).json()["points"] == 4
+        reply = http.post("/states", files={"file": b"1 3 2 5"})
+        assert (reply.status_code, str(lab.folder) in reply.text) == (507, False)
 
 
 def test_health_and_metrics(http):
@@ -186,6 +189,42 @@ def test_another_site_can_neither_open_the_websocket_nor_post(server):
     with pytest.raises(InvalidStatus, match="403"):
         connect(server.url.replace("http", "ws") + "/ws", origin=origin, proxy=None)
     assert server.http.post("/audit/burgers", headers={"Origin": origin}).status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("target", "headers", "status"),
+    [
+        ("/equations", {"Host": "rebound.invalid"}, 403),
+        ("/equations", {"Host": "localhost:9000"}, 200),
+        ("/audit/burgers", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "image"}, 403),
+        ("/audit/burgers", {"Sec-Fetch-Site": "same-site"}, 403),
+        ("/audit/burgers", {"Origin": "http://other.invalid"}, 403),
+        ("/audit/burgers", {"Sec-Fetch-Site": "none"}, 200),
+        ("/", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "iframe"}, 403),
+        ("/docs", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, 200),
+    ],
+)
+def test_only_local_names_and_the_service_s_own_page_are_served(server, target, headers, status):
+    reply = server.http.get(target, headers=headers)
+    assert (reply.status_code, "ALLOWED_HOSTS" in reply.text) == (status, status == 403)
+
+
+def test_a_checkpoint_is_uploaded_as_weights_only(http, lab, fixtures):
+    def upload(content, name):
+        return http.post("/models", files={"file": (name, content)})
+
+    tiny = (fixtures / "home-v1" / "models" / "tiny.safetensors").read_bytes()
+    card = upload(tiny, "tiny.safetensors").json()
+    assert http.get(f"/audit/{card['equation']}?model=tiny").json()["model"]["name"] == "tiny"
+    for content, name, cause in [
+        (tiny, "tiny.safetensors", "exists"),
+        (tiny[:-9], "cut.safetensors", "not a whole"),
+        (pickle.dumps([1.0]), "net.pt", "never opened"),
+        (b"\x80", "flax.msgpack", "equation"),
+    ]:
+        assert cause in upload(content, name).json()["detail"]
+    (lab.folder / "models" / "net.pt").write_bytes(b"0")
+    assert "pickled" in http.get("/models/ignored").json()["net.pt"]
 
 
 def test_a_token_guards_all_but_health(lab):

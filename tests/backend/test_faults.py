@@ -1,11 +1,17 @@
+import asyncio
 import signal
 import sys
+import time
 
+import httpx
 import psutil
 import puppet
 import pytest
+import redis
 from processes import Lab, finished, until
 from puppet import Gate
+
+from tangentscope.backend.records import PRESENCE_SECONDS
 
 
 def gone(processes):
@@ -15,12 +21,14 @@ def gone(processes):
 @pytest.mark.parametrize(
     ("store", "ending"), [("embedded", signal.SIGINT), ("redis", signal.SIGTERM)]
 )
-def test_a_bad_job_fails_alone_and_a_signal_ends_cleanly(start_service, store, ending):
+def test_a_bad_job_fails_alone_and_a_signal_ends_cleanly(start_service, store, ending, later):
     causes = {
         puppet.RAISES: "the puppet fell over",
         puppet.HANGS: "ran out of time",
         puppet.CRASHES: "was killed",
     }
+    if store == "embedded":
+        causes[puppet.RUINS_GPU] = "CUDA error"
     if sys.platform == "linux":
         causes[puppet.EATS_MEMORY] = "MemoryError"
     with Lab(job_seconds=3, job_gib=4) as lab:
@@ -37,7 +45,14 @@ def test_a_bad_job_fails_alone_and_a_signal_ends_cleanly(start_service, store, e
         )
 
         family, before = server.family(), server.output
+        gate = Gate(lab.folder, -0.1)
+        waiting = later(server.http.post, "/audit/advection", json=gate.fields)
+        until(gate.holder)
         assert (server.stop(ending), server.output) == (0, before)
+        assert (waiting.result().status_code, "shutting down" in waiting.result().text) == (
+            503,
+            True,
+        )
         until(lambda: gone(family))
 
 
@@ -89,11 +104,33 @@ def test_no_worker_and_no_redis_are_503_and_both_mend_by_themselves(lab):
 
     http = lab.api().http
     unavailable("Redis is not answering")
-    redis = lab.redis()
+    store = lab.redis()
     unavailable("no worker")
     lab.workers(1)
     assert http.get("/audit/burgers").status_code == 200
-    redis.stop(signal.SIGKILL)
+    store.stop(signal.SIGKILL)
     unavailable("Redis is not answering")
     lab.redis()
     until(lambda: http.get("/audit/burgers?c=0.03").status_code == 200, pause=0.5)
+
+
+def test_a_burst_is_answered_and_a_full_redis_says_so_and_serves_its_cache(lab):
+    async def burst():
+        limits = httpx.Limits(max_connections=None)
+        async with httpx.AsyncClient(base_url=http.base_url, limits=limits, timeout=120) as client:
+            requests = (client.get(f"/audit/advection?model=puppet&seed={s}") for s in range(200))
+            return {reply.status_code for reply in await asyncio.gather(*requests)}
+
+    lab.redis()
+    http = lab.api().http
+    lab.workers(1, *puppet.OPTION)
+    assert asyncio.run(burst()) == {200}
+
+    with redis.Redis.from_url(lab.redis_url) as store:
+        store.config_set("maxmemory", 1)
+        time.sleep(PRESENCE_SECONDS + 1)
+        assert http.get("/audit/advection?model=puppet&seed=1").headers["X-Cache"] == "hit"
+        for path in ("/audit/burgers", "/readyz"):
+            assert "Redis is full" in http.get(path).json()["detail"]
+        store.config_set("maxmemory", 0)
+    assert http.get("/audit/burgers").status_code == 200

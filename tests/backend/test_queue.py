@@ -1,6 +1,9 @@
 """The cache and the queue, on the embedded store and on Redis."""
 
 import asyncio
+from contextlib import ExitStack
+from socket import create_connection
+from urllib.parse import urlencode
 
 import psutil
 import pytest
@@ -61,19 +64,37 @@ def test_the_cache_is_bounded_and_drops_the_oldest(service):
     ]
 
 
-def test_an_audit_goes_before_a_study_s_next_step(service, later):
+def test_an_audit_waits_neither_for_a_study_nor_for_a_long_audit(service, later):
     lab, http = service
-    first, second = Gate(lab.folder, -0.2), Gate(lab.folder, -0.3)
+    first, second, long = (Gate(lab.folder, speed) for speed in (-0.2, -0.3, -0.35))
     job = study(http, -0.2, -0.3).json()
     until(first.holder)
-    audit = later(http.get, "/audit/burgers?c=0.0123")
-    until(lambda: metric(http, AUDITS))
+    assert http.get("/audit/burgers?c=0.0123").status_code == 200
     first.open()
-    assert audit.result().status_code == 200
     until(second.holder)
     assert http.get(f"/jobs/{job['id']}").json()["progress"] == 0.5
     second.open()
     assert finished(http, job)["status"] == "done"
+
+    reply = later(http.post, "/audit/advection", json=long.fields | {"states": 6})
+    until(long.holder)
+    assert http.get("/audit/burgers?c=0.0122").status_code == 200
+    long.open()
+    assert reply.result().status_code == 200
+
+
+def test_work_that_nobody_waits_for_is_dropped(service):
+    lab, http = service
+    running, queued = Gate(lab.folder, -20.0), Gate(lab.folder, -40.0)
+    with ExitStack() as clients:
+        for gate in (running, queued):
+            client = clients.enter_context(create_connection(("127.0.0.1", http.base_url.port)))
+            client.sendall(f"GET /audit/advection?{urlencode(gate.fields)} HTTP/1.1\r\n".encode())
+            client.sendall(b"Host: localhost\r\n\r\n")
+            computing = until(running.holder)
+        until(lambda: metric(http, AUDITS) == 2)
+    assert http.get("/audit/burgers?c=0.0121").status_code == 200
+    assert (psutil.pid_exists(computing), queued.holder()) == (False, False)
 
 
 def test_cancelling_a_study_stops_its_computation(service):
@@ -90,13 +111,14 @@ def test_cancelling_a_study_stops_its_computation(service):
 
 def test_full_queues_answer_429(service, later):
     lab, http = service
-    gate = Gate(lab.folder, -0.6)
+    gate, held_study = Gate(lab.folder, -5.0), Gate(lab.folder, -0.7)
     held = [later(http.post, "/audit/advection", json=gate.fields | {"seed": s}) for s in range(3)]
     until(lambda: metric(http, AUDITS) == 3 and gate.holder())
-    jobs = [study(http, 0.7) for _ in range(3)]
+    jobs = [study(http, -0.7) for _ in range(3)]
     for refused in (http.get("/audit/burgers?c=0.0125"), jobs.pop()):
         assert (refused.status_code, "Retry-After" in refused.headers) == (429, True)
     gate.open()
+    held_study.open()
     assert [reply.result().status_code for reply in held] == [200] * 3
     assert [finished(http, job.json())["status"] for job in jobs] == ["done"] * 2
 

@@ -1,12 +1,15 @@
 import csv
+import io
 import json
 import socket
+import sys
 
 import h5py
 import numpy as np
 import pytest
 
 import tangentscope
+from tangentscope.cli.main import main
 from tangentscope.models.header import read_header
 
 
@@ -95,3 +98,10 @@ def test_bad_input_is_one_line(run, command, cause):
 def test_a_port_in_use_is_one_line(run):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "try another --port" in run(f"--port {taken.getsockname()[1]}")[2]
+
+
+def test_a_report_prints_on_a_cp1252_console(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["audit", "allen_cahn"]) == 0
+    print("η ≤ 1", flush=True)
+    assert b"Allen" in console.buffer.getvalue()

@@ -90,3 +90,11 @@ def test_wrapper_prefixes_are_dropped_and_missing_weights_are_an_error():
     assert torch.equal(fresh[0].weight, saved.weight)
     with pytest.raises(CheckpointError, match=r"lacks weights: 0\.bias"):
         load_weights(fresh, {"0.weight": saved.weight})
+
+
+def test_a_checkpoint_of_format_3_opens_whole_and_notices_damage(fixtures, tmp_path):
+    old, new = (fixtures / f"home-v{version}" / "models" / "tiny.safetensors" for version in (1, 3))
+    torch.testing.assert_close(load_model(new).state_dict(), load_model(old).state_dict())
+    (path := tmp_path / "tiny.safetensors").write_bytes(new.read_bytes()[:-64] + bytes(64))
+    with pytest.raises(CheckpointError, match="checksum"):
+        load_model(path)

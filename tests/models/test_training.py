@@ -1,3 +1,4 @@
+import signal
 from contextlib import closing
 from itertools import islice
 
@@ -68,3 +69,45 @@ def test_a_batch_s_demos_share_the_query_s_speed_unless_corrupted(corruption):
     assert np.allclose(demos, demos[:, :1], atol=1e-4)
     assert np.allclose(demos[:, :1], queries, atol=1e-4) == (not corruption)
     assert fourier.mode_energy(batch.query[0, 0].numpy())[3:].sum() < 1e-12
+
+
+def test_ctrl_c_saves_the_run_and_a_cut_save_names_its_remedy(tmp_path):
+    def interrupt(step, _):
+        if step == 3:
+            signal.raise_signal(signal.SIGINT)
+
+    settings = {"out": tmp_path / "a.safetensors", "steps": 5, "config": SMALL, "operators": 4}
+    with pytest.raises(KeyboardInterrupt):
+        tangentscope.train("advection", compiled=False, on_step=interrupt, **settings)
+    [saved] = tmp_path.iterdir()
+    assert read_header(saved).training["steps_done"] == 3
+    saved.write_bytes(saved.read_bytes()[:-100])
+    with pytest.raises(tangentscope.CheckpointError, match="Delete .*resume to start"):
+        tangentscope.train("advection", **settings)
+
+
+def test_a_name_is_reserved_and_a_bad_place_found_before_training(tmp_path):
+    def second_run(*_):
+        tangentscope.train("advection", force=True, **settings)
+
+    settings = {"out": tmp_path / "a.safetensors", "steps": 1, "config": SMALL, "operators": 4}
+    with pytest.raises(tangentscope.RequestError, match="another run"):
+        tangentscope.train("advection", compiled=False, on_step=second_run, **settings)
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError, match="cannot write"):
+        tangentscope.train("advection", out=tmp_path / "file" / "a.safetensors")
+
+
+def test_a_batch_that_does_not_fit_gives_the_same_step_in_parts(monkeypatch):
+    whole, parts = trainer(None, steps=1), trainer(None, steps=1)
+    loss = parts.network.loss
+
+    def small_gpu(batch):
+        if len(batch.query) > 3:
+            raise torch.OutOfMemoryError
+        return loss(batch)
+
+    monkeypatch.setattr(parts.network, "loss", small_gpu)
+    assert [*whole.run()] == [*parts.run()]
+    assert parts.loss == pytest.approx(whole.loss)
+    torch.testing.assert_close(parts.network.head.weight.grad, whole.network.head.weight.grad)

@@ -12,6 +12,7 @@ from tangentscope.solvers import fourier
 
 OPTION = ("--model", "puppet=puppet:make")
 RAISES, EATS_MEMORY, HANGS, CRASHES, KILLS_WORKER = 1.1, 1.2, 1.3, 1.4, 1.5
+RUINS_GPU = 1.6
 # A speed below zero holds its job until the gate is opened.
 
 
@@ -37,6 +38,10 @@ class Gate:
 def advect(u, speed):
     if speed == RAISES:
         raise ZeroDivisionError("the puppet fell over")
+    if speed == RUINS_GPU:
+        os.environ["PUPPET_GPU"] = "ruined"
+    if "PUPPET_GPU" in os.environ:
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
     if speed == EATS_MEMORY:
         np.ones(2**32)
     if speed == HANGS:

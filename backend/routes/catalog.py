@@ -1,0 +1,46 @@
+"""/models: the models on offer, and uploads of checkpoints."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, File, Form, UploadFile
+
+from ...models import catalog
+from ...models.card import ModelCard
+from .fields import TheService
+
+routes = APIRouter(prefix="/models", tags=["Models"])
+
+
+class ModelInfo(ModelCard):
+    option_fields: dict[str, Any]
+
+    @classmethod
+    def of(cls, card: ModelCard) -> "ModelInfo":
+        return cls(**dict(card), option_fields=card.options.model_json_schema()["properties"])
+
+
+@routes.get("")
+async def list_models(service: TheService) -> list[ModelInfo]:
+    """Bundled models, the user's checkpoints, and those that workers hold as code."""
+    cards = {card.name: card for card in catalog.cards()} | (await service.records.offers()).models
+    return [*map(ModelInfo.of, cards.values())]
+
+
+@routes.get("/ignored")
+def list_ignored_files() -> dict[str, str]:
+    """The files in the models folder that are not offered, each with the reason."""
+    return catalog.ignored()
+
+
+@routes.post("", status_code=201)
+async def upload_model(
+    service: TheService,
+    file: Annotated[UploadFile, File(description="Our safetensors, or the paper's Flax msgpack")],
+    name: Annotated[str | None, Form(description="The file's name by default")] = None,
+    equation: Annotated[str | None, Form(description="A Flax file does not name it")] = None,
+    bandwidth: Annotated[int | None, Form(description="A Flax model's training modes")] = None,
+) -> ModelInfo:
+    """Add a checkpoint. It is read as weights and never as code, and replaces no other."""
+    fields = {"file": file.filename or "", "name": name, "equation": equation}
+    name = await service.read_upload("model", fields | {"bandwidth": bandwidth}, await file.read())
+    return ModelInfo.of(catalog.card_of_file(catalog.find(str(name))))

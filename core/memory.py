@@ -1,0 +1,37 @@
+"""Running out of memory, on any device and in any library."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from .arrays import Array
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that it was raised from."""
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return any(
+        isinstance(cause, MemoryError) or words in str(cause)
+        for cause in causes(error)
+        for words in ("out of memory", "Out of memory", "allocate memory")
+    )
+
+
+def in_batches_that_fit(function: Callable[[Array], Array], rows: Array) -> Array:
+    """`function` of all the rows, in batches that are halved for as long as memory runs out."""
+    results: list[Array] = []
+    size, done = len(rows), 0
+    while done < len(rows) or not results:
+        try:
+            results.append(function(rows[done : done + size]))
+            done += size
+        except Exception as error:
+            if size <= 1 or not is_out_of_memory(error):
+                raise
+            size = (size + 1) // 2
+    return results[0] if len(results) == 1 else np.concatenate(results)

@@ -1,0 +1,142 @@
+"""Bokeh figures whose data is rewritten in place.
+
+They are built without HoloViews, which would take five times as long over each.
+"""
+
+from typing import Any
+
+import numpy as np
+from bokeh import models
+from bokeh.plotting import figure
+
+from ..plots.charts import NEUTRAL, Chart, Curves, Heatmap, Picture, log_ticks
+from ..plots.interactive import hover_tool, layers, line_look, palette
+
+_CURVES_HEIGHT, _LARGEST_MAP = 165, 270
+# Greys that suit both themes. page.css gives the titles and the axes their theme's own.
+_SOFT, _LINE = "#78828c", "#88888866"
+_SQUARE = f"""
+const side = Math.min(cb_obj.inner_width, {_LARGEST_MAP});
+if (side > 0) cb_obj.frame_height = side;
+"""
+
+
+def shape_of(chart: Chart) -> Any:
+    """What cannot be rewritten in a figure that is already built."""
+    if isinstance(chart, Heatmap):
+        return chart.modes, chart.signed, chart.decades
+    if isinstance(chart, Picture):
+        return chart.x_label, chart.y_label, chart.colour_map, chart.decades
+    series = [(s.colour, s.style, s.spread is None) for s in chart.series]
+    axes = chart.log_x, chart.log_y, chart.x_label, chart.y_label, tuple(chart.x_ticks)
+    return series, chart.band, axes
+
+
+def build(chart: Chart) -> Any:
+    is_curves = isinstance(chart, Curves)
+    logs = (chart.log_x, chart.log_y) if isinstance(chart, Curves) else (False, False)
+    plot: Any = figure(
+        x_range=models.Range1d(),
+        y_range=models.Range1d(),
+        x_axis_type="log" if logs[0] else "linear",
+        y_axis_type="log" if logs[1] else "linear",
+        x_axis_label=chart.x_label,
+        y_axis_label=chart.y_label,
+        tools="box_zoom,reset" if is_curves else "",
+        toolbar_location="right" if is_curves else None,
+        toolbar_inner=True,
+        sizing_mode="stretch_width",
+        height=None,
+        frame_height=_CURVES_HEIGHT if is_curves else _LARGEST_MAP,
+        background_fill_color=None,
+        border_fill_color=None,
+        outline_line_color=_LINE,
+    )
+    plot.toolbar.update(logo=None, autohide=True, active_drag=None)
+    plot.title.text_font_size = "14px"
+    for axis, grid in zip(plot.axis, plot.grid, strict=True):
+        axis.update(axis_label_text_font_style="normal", axis_label_text_font_size="12px")
+        axis.update(axis_line_color=_LINE, major_tick_line_color=_LINE, minor_tick_line_color=None)
+        axis.axis_label_standoff = 2
+        grid.update(grid_line_color="#88888833", visible=is_curves)
+    if isinstance(chart, Curves):
+        _add_curves(plot, chart)
+    else:
+        _add_image(plot, chart)
+    return plot
+
+
+def _add_curves(plot: Any, chart: Curves) -> None:
+    plot.min_border_left = 64  # so that longer tick labels move nothing
+    for kind, series, _ in layers(chart):
+        source = models.ColumnDataSource({"x": [], "y": []})
+        if kind == "spread":
+            glyph: Any = models.Patch(fill_color=series.colour, fill_alpha=0.2, line_color=None)
+        elif kind == "points":
+            glyph = models.Scatter(size=4, fill_color=series.colour, line_color=None)
+        else:
+            glyph = models.Line(line_color=series.colour, **line_look(series))
+        plot.add_glyph(source, glyph)
+    if band := chart.band:
+        look: dict[str, Any] = {"fill_color": NEUTRAL, "fill_alpha": 0.15, "line_alpha": 0}
+        plot.add_layout(models.BoxAnnotation(left=band.low, right=band.high, **look))
+
+
+def _add_image(plot: Any, chart: Heatmap | Picture) -> None:
+    mapper = models.LinearColorMapper(palette=palette(chart.colour_map), nan_color="#00000000")
+    plot.add_glyph(models.ColumnDataSource(), models.Image(color_mapper=mapper))
+    bar = models.ColorBar(color_mapper=mapper, width=9, padding=4, background_fill_color=None)
+    bar.update(major_label_text_color=_SOFT, major_tick_line_color=None)
+    plot.add_layout(bar, "right")
+    plot.add_tools(hover_tool(chart))
+    plot.update(min_border_right=72, max_width=_LARGEST_MAP + 120)
+    plot.js_on_change("inner_width", models.CustomJS(code=_SQUARE))
+    if isinstance(chart, Heatmap):
+        plot.axis.ticker = chart.ticks
+
+
+def write(plot: Any, chart: Chart) -> None:
+    """Only what differs is sent to the browser."""
+    plot.name = plot.title.text = chart.title
+    if isinstance(chart, Curves):
+        _write_curves(plot, chart)
+    else:
+        _write_image(plot, chart)
+
+
+def _write_image(plot: Any, chart: Heatmap | Picture) -> None:
+    left, right, first, last = chart.extent
+    data: dict[str, Any] = {"image": [chart.shades.astype("f4")], "value": [chart.values.copy()]}
+    data |= {"x": [left], "y": [first], "dw": [right - left], "dh": [last - first]}
+    _write_source(plot.renderers[0], data)
+    start, end = (last, first) if chart.is_matrix else (first, last)
+    plot.x_range.update(start=left, end=right)
+    plot.y_range.update(start=start, end=end)
+    low, high = chart.colour_limits
+    plot.right[0].color_mapper.update(low=low, high=high)
+    _write_ticks(plot.right[0], chart.colour_ticks)
+
+
+def _write_curves(plot: Any, chart: Curves) -> None:
+    for (kind, _, data), renderer in zip(layers(chart), plot.renderers, strict=True):
+        if kind == "spread":
+            x, low, high = data["x"], data["y"], data["high"]
+            data = {"x": np.r_[x, x[::-1]], "y": np.r_[low, high[::-1]]}
+        _write_source(renderer, data)
+    for span, axis, (start, end), logarithmic, ticks in (
+        (plot.x_range, plot.xaxis[0], chart.x_limits(), chart.log_x, dict(chart.x_ticks)),
+        (plot.y_range, plot.yaxis[0], chart.y_limits(), chart.log_y, {}),
+    ):
+        span.update(start=start, end=end, reset_start=start, reset_end=end)
+        _write_ticks(axis, log_ticks(start, end) if logarithmic else ticks)
+
+
+def _write_source(renderer: Any, data: dict[str, Any]) -> None:
+    source = renderer.data_source
+    if any(not np.array_equal(source.data.get(name), data[name]) for name in data):
+        source.data = data
+
+
+def _write_ticks(axis: Any, ticks: dict[float, str]) -> None:
+    if ticks and axis.major_label_overrides != ticks:
+        axis.update(ticker=models.FixedTicker(ticks=[*ticks]), major_label_overrides=ticks)

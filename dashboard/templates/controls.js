@@ -1,0 +1,191 @@
+// The browser's own controls. Each maker gets `send`, and returns its element and how to update it.
+const make = (tag, properties = {}, ...children) => {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+};
+const write = (element, text) => element.textContent !== text && (element.textContent = text);
+
+function labelled(input, update, ...after) {
+  const name = make("span");
+  const element = make("label", {}, make("span", {}, name, ...after), input);
+  return [element, (item, idle) => {
+    write(name, item.label);
+    input.setAttribute("aria-label", item.label);
+    update(item, idle);
+  }];
+}
+
+function drawing(points) {
+  return `<svg viewBox="0 -1.2 1 2.4" preserveAspectRatio="none" width="100%" height="100%">
+    <path d="M0 0H1" stroke="#8886" vector-effect="non-scaling-stroke"/><polyline points="${points}"/></svg>`;
+}
+
+const MAKERS = {
+  html() {
+    const element = make("div");
+    let shown;
+    return [element, (item) => item.value !== shown && (element.innerHTML = shown = item.value)];
+  },
+
+  select(send) {
+    const input = make("select", {onchange: () => send(input.value)});
+    let shown;
+    return labelled(input, (item, idle) => {
+      const value = idle ? item.value : input.value, options = JSON.stringify(item.options);
+      if (options !== shown) input.replaceChildren(...item.options.map((pair) => new Option(...pair)));
+      shown = options;
+      if (input.value !== value) input.value = value;
+    });
+  },
+
+  text(send) {
+    let editing = false;
+    const commit = () => { editing = false; send(input.value); };
+    const input = make("input", {
+      type: "text",
+      oninput: () => (editing = true),
+      onblur: () => editing && commit(),
+      onkeydown: (event) => event.key === "Enter" && commit(),
+    });
+    return labelled(input, (item, idle) => {
+      if (idle && !editing && input.value !== item.value) input.value = item.value;
+    });
+  },
+
+  slider(send) {
+    let steps = [];
+    const output = make("output", {ariaHidden: "true"}), stretch = make("div", {className: "stretch"});
+    const say = (value) => { write(output, `${value}`); input.setAttribute("aria-valuetext", value); };
+    const input = make("input", {
+      type: "range",
+      oninput: () => { say(steps[input.value]); send(steps[input.value]); },
+    });
+    const [element, update] = labelled(input, (item, idle) => {
+      if (!idle) return;
+      steps = item.steps;
+      const gaps = steps.map((step) => Math.abs(step - item.value));
+      input.max = steps.length - 1;
+      input.value = gaps.indexOf(Math.min(...gaps));
+      say(item.value);
+      const [from, to] = (item.marked ?? [0, 0]).map((end) => 100 * steps.indexOf(end) / input.max);
+      stretch.style.cssText = item.marked ? `--from: ${from}%; --to: ${to}%` : "display: none";
+    }, output);
+    element.append(stretch);
+    return [element, update];
+  },
+
+  switch(send) {
+    const input = make("input", {type: "checkbox", onchange: () => send(input.checked)});
+    const name = new Text();
+    return [make("label", {}, input, name), (item, idle) => {
+      write(name, ` ${item.label}`);
+      if (idle) input.checked = item.value;
+    }];
+  },
+
+  button(send) {
+    let current;
+    const element = make("button", {onclick: (event) => {
+      if (current.copies) copy(current.copies, element);
+      else if (event.detail < 2) send(current.value);  // a double click is one click
+    }});
+    return [element, (item) => {
+      write(element, (current = item).label);
+      element.disabled = Boolean(item.disabled);
+      element.setAttribute("aria-label", item.spoken ?? item.label);
+    }];
+  },
+
+  // A button that steps through the values of `steps` until it is pressed again or hidden.
+  player(send) {
+    let current, timer;
+    const stop = () => { clearInterval(timer); timer = 0; write(element, "Play"); };
+    const next = () => current.steps[(current.steps.indexOf(current.value) + 1) % current.steps.length];
+    const element = make("button", {textContent: "Play", onclick: () => {
+      if (timer) return stop();
+      timer = setInterval(() => (element.offsetWidth ? send(next()) : stop()), 700);
+      write(element, "Pause");
+    }});
+    return [element, (item) => (current = item)];
+  },
+
+  tabs(send) {
+    const element = make("div", {role: "tablist"});
+    return [element, (item, idle) => {
+      if (!element.children.length) {
+        element.append(...item.options.map(([textContent, value]) =>
+          make("button", {role: "tab", textContent, value, onclick: () => send(value)})));
+      }
+      if (idle) for (const tab of element.children) tab.ariaSelected = tab.value === item.value;
+    }];
+  },
+
+  // A file goes in pieces, since a websocket's message is limited in size.
+  file(send) {
+    let limit;
+    const input = make("input", {type: "file", onchange: async () => {
+      const [file] = input.files, piece = 2 ** 21;
+      if (!file) return;
+      if (file.size > limit) send({name: file.name, too_large: true});
+      else for (let start = 0; start < (file.size || 1); start += piece) {
+        const reader = new FileReader();
+        reader.readAsDataURL(file.slice(start, start + piece));
+        await new Promise((done) => (reader.onloadend = done));
+        const data = reader.result?.split(",")[1] ?? "";
+        await send({name: file.name, start, data, last: start + piece >= file.size});
+      }
+      input.value = "";  // so that the same file can be chosen again
+    }});
+    return labelled(input, (item) => (limit = item.limit));
+  },
+
+  // A stroke that leaves the pad is clipped to its edges.
+  pad(send) {
+    let stroke = null;
+    const surface = make("div", {role: "img", innerHTML: drawing("")});
+    const clipped = (value) => Math.min(Math.max(value, 0), 1);
+    const extend = (event) => {
+      const box = surface.getBoundingClientRect(), x = (event.clientX - box.x) / box.width;
+      if (x !== clipped(x) && stroke.at(-1)?.[0] === clipped(x)) return;
+      stroke.push([clipped(x), 1.2 - 2.4 * clipped((event.clientY - box.y) / box.height)]);
+      surface.querySelector("polyline").setAttribute("points", stroke.map(([x, y]) => [x, -y]).join(" "));
+    };
+    surface.onpointerdown = (event) => { surface.setPointerCapture(event.pointerId); stroke = []; extend(event); };
+    surface.onpointermove = (event) => stroke && extend(event);
+    surface.onpointerup = surface.onpointercancel = () => { stroke?.length > 1 && send(stroke); stroke = null; };
+    return labelled(surface, () => {});
+  },
+
+  // `value` holds rows of numbers between -1 and 1. A single row is a curve.
+  thumbnail() {
+    const element = make("div", {role: "img"});
+    return [element, ({label, value: rows}) => {
+      if (element.firstChild) return;
+      element.ariaLabel = label;
+      if (rows.length === 1) {
+        element.innerHTML = drawing(rows[0].map((u, j) => [j / (rows[0].length - 1), -u]).join(" "));
+        return;
+      }
+      const canvas = make("canvas", {width: rows.length, height: rows[0].length});
+      const pen = canvas.getContext("2d");
+      canvas.style.cssText = "width: 100%; height: 100%";
+      rows.forEach((row, x) => row.forEach((u, y) => {
+        pen.fillStyle = `rgb(${u > 0 ? "178 24 43" : "33 102 172"} / ${Math.abs(u)})`;
+        pen.fillRect(x, row.length - 1 - y, 1, 1);
+      }));
+      element.append(canvas);
+    }];
+  },
+};
+
+// The clipboard API is missing on plain HTTP, except on localhost.
+function copy(text, button) {
+  const area = document.body.appendChild(make("textarea", {value: text})), label = button.ariaLabel;
+  area.select();
+  if (!document.execCommand("copy")) navigator.clipboard?.writeText(text);
+  area.remove();
+  button.focus();
+  write(button, "Copied");
+  setTimeout(() => write(button, label), 1200);
+}

@@ -1,0 +1,50 @@
+// What belongs to the whole tab: its address and history, its theme, and its connection.
+// The settings that the server has not confirmed. They are put in the address if it is lost.
+const unconfirmed = new Map();
+
+function renderWindow({model, view}) {
+  let timer, pressed = false, first = true;
+
+  // A change enters the history once it has settled, so that one drag is one step back.
+  function remember() {
+    clearTimeout(timer);
+    if (pressed) timer = setTimeout(remember, 200);
+    else if (model.query && model.query !== location.search) {
+      history[first ? "replaceState" : "pushState"](null, "", model.query);
+    }
+    first &&= !model.query;
+  }
+  model.on("query", () => { clearTimeout(timer); timer = setTimeout(remember, first ? 0 : 400); });
+  addEventListener("pointerdown", () => (pressed = true), true);
+  for (const end of ["pointerup", "pointercancel", "change"]) addEventListener(end, () => (pressed = false), true);
+  addEventListener("popstate", () => { clearTimeout(timer); model.send_msg(location.search); });
+
+  function show() {
+    const {dataset} = document.documentElement, repaint = dataset.theme !== model.theme;
+    Object.assign(dataset, {theme: model.theme, stale: model.stale});
+    if (repaint) for (const plot of Bokeh.index.all_views()) plot.request_repaint?.();
+  }
+  model.on("theme", show);
+  model.on("stale", show);
+  show();
+  remember();
+
+  view.model.document.on_event("connection_lost", async () => {
+    const notice = document.getElementById("offline");
+    if (!notice.hidden) return;
+    notice.hidden = false;
+    do await new Promise((done) => setTimeout(done, 1000));
+    while (!(await fetch("healthz").catch(() => ({}))).ok);
+    const query = new URLSearchParams(model.query || location.search);
+    for (const [name, value] of unconfirmed) value === "" ? query.delete(name) : query.set(name, value);
+    history.replaceState(null, "", `?${query}`);
+    location.reload();
+  });
+}
+
+// A page that the browser kept in memory has lost its session on the server.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+addEventListener("DOMContentLoaded", () => {
+  const narrow = matchMedia("(max-width: 760px)");
+  (narrow.onchange = () => (document.getElementById("settings").open = !narrow.matches))();
+});

@@ -1,0 +1,80 @@
+"""Your model: upload a checkpoint, and see why a file in the models folder is not offered."""
+
+from collections.abc import Callable
+from functools import partial
+
+import panel as pn
+
+from ...models.catalog import MAX_MODEL_BYTES
+from .. import parts
+from ..browser import Form
+from ..client import ApiError
+from ..selection import Selection
+from ..session import Session
+from ..widgets import Control, Upload
+from .view import ALL_BUT_THE_SETUP, View
+
+_FORMATS = (
+    "A safetensors checkpoint from `tangentscope train` or `repair`, or one of the paper's Flax "
+    f"files, of up to {MAX_MODEL_BYTES // 2**20} MiB. A Flax file is taken to be for the equation "
+    "in the sidebar. Code is never uploaded: offer it with `tangentscope serve --model`."
+)
+
+
+class OwnModel(View):
+    title = "Your model"
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._name, self._reading = "", False
+        self._upload = Upload(MAX_MODEL_BYTES, self._uploaded)
+        self._controls, self._ignored = Form(), Form()
+        self.layout = parts.column(self._controls, self._ignored)
+
+    def unused(self) -> frozenset[str]:
+        return ALL_BUT_THE_SETUP
+
+    def show_controls(self) -> None:
+        self._controls.show(
+            parts.heading("Upload a checkpoint"),
+            parts.paragraph(_FORMATS),
+            Control("text", "name", "Name, if not the file's", self._name, self._named, "medium"),
+            self._upload.control("Checkpoint"),
+            parts.box("info", "Reading…", "model") if self._reading else None,
+        )
+
+    async def fetch(self, selection: Selection) -> Callable[[], None]:
+        reasons = await self.session.api.call("GET", "/models/ignored")
+        lines = [parts.paragraph(f"{name}: {reason}") for name, reason in reasons.items()]
+        heading = parts.heading("Files in the models folder that are not offered")
+        return partial(self._ignored.show, *([heading, *lines] if lines else []))
+
+    def _named(self, name: str) -> None:
+        self._name = name.strip()
+        self.show_controls()
+
+    def _uploaded(self, name: str, content: bytes | None) -> None:
+        if content is None:
+            self.session.complain(f"{name} is too large; use `tangentscope models import`")
+            return
+        self._reading = True
+        self.show_controls()
+        pn.state.execute(partial(self._send, name, content))
+
+    async def _send(self, file: str, content: bytes) -> None:
+        session = self.session
+        data = {"name": self._name, "equation": session.value("equation")}
+        if file.endswith(".safetensors"):  # it names its own
+            del data["equation"]
+        try:
+            given = {name: value for name, value in data.items() if value}
+            card = await session.api.call(
+                "POST", "/models", data=given, files={"file": (file, content)}
+            )
+            await session.read_catalog()
+        except ApiError as error:
+            self._reading = False
+            session.complain(f"{file} was not added: {error}")
+            return
+        self._name, self._reading = "", False
+        session.change(equation=card["equation"], model=card["name"], view="explore")
