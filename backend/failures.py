@@ -35,6 +35,8 @@ class Failure(TangentscopeError):
         if isinstance(error, TangentscopeError):
             return cls(413 if isinstance(error, StateTooLargeError) else 422, str(error))
         text = (str(error).splitlines() or [""])[0][:300]
+        if isinstance(error, OSError) and error.filename:  # a server's paths are not for clients
+            text = str(error.strerror)
         if is_out_of_memory(error):
             return cls(500, f"the job ran out of memory: {text}".rstrip(": "))
         return cls(500, f"the job raised {type(error).__name__}: {text}")

@@ -3,7 +3,17 @@
 import argparse
 from importlib import import_module
 
-NAMES = ("audits", "released", "paper_model", "truth", "tangents", "workers", "scaling", "sizes")
+NAMES = (
+    "audits",
+    "released",
+    "paper_model",
+    "truth",
+    "tangents",
+    "workers",
+    "fairness",
+    "scaling",
+    "sizes",
+)
 NAMES += ("load", "page", "reader", "tangent_loss", "verdict", "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -1,4 +1,4 @@
-"""Cold and cached audits over HTTP, against the plain method."""
+"""Cold and cached audits over HTTP, against the paper's method in JAX and in eager torch."""
 
 import statistics
 import time
@@ -9,14 +9,16 @@ import torch
 import tangentscope
 from tests.support.processes import Lab
 
-from . import plain
+from . import jax_rival, plain
 from .timing import median_seconds, seconds
 
-REPEATS = 60
+REPEATS = 30
 
 
 def run():
     times = defaultdict(list)
+    model, report = tangentscope.load_model("burgers"), tangentscope.audit("burgers")
+    rival = jax_rival.audit_for(model, report)
     with Lab(threads=torch.get_num_threads()) as lab:
         start = time.perf_counter()
         http = lab.serve().http
@@ -28,13 +30,17 @@ def run():
                 target = f"/audit/{name}?eta={eta}&seed={index}"
                 times[name].append(seconds(lambda t=target: http.get(t).raise_for_status()))
                 times["hit"].append(seconds(http.get, target))
+                if name == "burgers":  # in turns, since a shared machine's speed drifts
+                    times["jax"].append(seconds(rival, eta))
     median = {name: statistics.median(values) for name, values in times.items()}
     cold = median["burgers"]
-    model, report = tangentscope.load_model("burgers"), tangentscope.audit("burgers")
-    slow = median_seconds(lambda: plain.audit(model, report), 3)
+    slow = median_seconds(lambda: plain.audit(model, report), 1)
 
+    ratio = median["jax"] / cold
+    measured = f"{1000 * cold:.0f} ms against {1000 * median['jax']:.0f} ms: {ratio:.1f}×"
+    yield "Cold Burgers audit, against the method in JAX", measured, "8×; aim 15×", ratio >= 8
     measured = f"{1000 * cold:.0f} ms against {slow:.1f} s: {slow / cold:.0f}×"
-    yield "Cold Burgers audit, against the plain method", measured, "100×", slow / cold >= 100
+    yield "Cold Burgers audit, against eager torch", measured, "100×", slow / cold >= 100
     for name in ("allen_cahn", "advection"):
         ratio = median[name] / cold
         measured = f"{1000 * median[name]:.0f} ms: {ratio:.2f}×"

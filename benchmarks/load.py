@@ -1,4 +1,4 @@
-"""32 clients making 5,000 mixed requests of an API, a Redis and two workers."""
+"""32 clients making 2,500 mixed requests of an API, a Redis and two workers."""
 
 import random
 import time
@@ -10,18 +10,22 @@ from tests.support.processes import Lab
 
 from .timing import mebibytes
 
-CLIENTS, REQUESTS, PARTS = 32, 5000, 5
+CLIENTS, REQUESTS, PARTS = 32, 2500, 5
 
 
 def request(index):
     """A method, a target, its body and the status that it must get."""
     draw = random.Random(index)
     equation = draw.choice(["burgers", "advection", "allen_cahn", "elliptic"])
+    rollout = {"study": "rollout", "equation": "burgers", "steps": 10, "seed": index}
     kinds = [
         (35, "GET", f"/audit/{equation}?seed={index}", {}, 200),
         (35, "GET", f"/audit/{equation}?seed={draw.randrange(5)}", {}, 200),
         (10, "POST", f"/jvp/{equation}", {"json": {"direction": [index] * 100}}, 200),
         (10, "GET", draw.choice(["/models", "/equations", "/readyz", "/metrics"]), {}, 200),
+        (1, "GET", f"/audit/navier_stokes?modes=2&seed={index % 10}", {}, 200),
+        (1, "GET", f"/audit/advection?states=8&seed={index}", {}, 200),
+        (0.5, "POST", "/jobs", {"json": rollout}, 202),
         (5, "GET", "/audit/burgers?c=-9", {}, 422),
         (5, "POST", "/states", {"data": {"formula": f"sin(2*pi*x)/{draw.randrange(1, 9)}"}}, 200),
     ]
@@ -44,7 +48,7 @@ def run():
         rate = REQUESTS / (time.perf_counter() - start)
     yield (
         f"{CLIENTS} clients, {REQUESTS:,} mixed requests",
-        f"{errors} errors, {rate:.0f} a second; MiB after each thousand: "
+        f"{errors} errors, {rate:.0f} a second; MiB after each fifth: "
         + ", ".join(f"{reading:.0f}" for reading in memory),
         "no error, no growth",
         errors == 0 and memory[-1] < 1.02 * memory[1],

@@ -19,7 +19,7 @@ class Radius(NamedTuple):
 
 def spectral_radius(tangent: Tangent, *, dense: bool) -> Radius:
     if dense:
-        return Radius(float(np.abs(tangent.eigenvalues).max()))
+        return Radius(tangent.largest_eigenvalue)
     start = np.random.default_rng(0).standard_normal(tangent.output.size)
     for _ in range(_RESTARTS):
         radius, start = _arnoldi(tangent.for_growth, start)

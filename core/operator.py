@@ -15,6 +15,7 @@ from .memory import in_batches_that_fit
 
 # The most numbers in a state whose Jacobian may be held as a matrix, which then takes 128 MiB.
 MAX_DENSE = 4096
+_SQUARED_UP_TO, _SQUARINGS = 256, 44
 
 Method: TypeAlias = Literal[
     "forward_mode",
@@ -117,8 +118,24 @@ class Tangent(ABC):
 
     @cached_property
     def eigenvalues(self) -> Array:
-        """Kept, because one true tangent is compared with many prompts and models."""
         return np.linalg.eigvals(self.dense())
+
+    @cached_property
+    def largest_eigenvalue(self) -> float:
+        """In size. It is kept, since one true tangent meets many prompts and models."""
+        if self._inputs > _SQUARED_UP_TO:
+            return float(np.abs(self.eigenvalues).max())
+        # Gelfand's formula, ‖J^m‖^(1/m) at m = 2^k, is far quicker for a small matrix.
+        power, logarithm, before = self.dense(), 0.0, 0.0
+        for k in range(_SQUARINGS):
+            if not 0 < (size := float(np.linalg.norm(power))) < np.inf:
+                return size
+            logarithm += math.log(size) / 2**k
+            if k > 8 and abs(size - before) < 1e-13 * size:  # every later factor is the same
+                return math.exp(logarithm + math.log(size) / 2**k)
+            power, before = power / size, size
+            power = power @ power
+        return math.exp(logarithm)
 
     @cached_property
     def _inputs(self) -> int:

@@ -62,7 +62,10 @@ def stability(comparison: Comparison, unit: Array) -> Tree:
     squared_gains, inputs = np.linalg.eigh(true.T @ true)
     not_amplified = inputs[:, squared_gains <= 1 + 1e-5]
     return found | {
-        "singular_values": both(lambda side: np.linalg.svdvals(side.dense())[:_LEADING]),
+        "singular_values": {
+            "model": np.sqrt(np.linalg.eigvalsh(model.T @ model)[::-1][:_LEADING].clip(0)),
+            "true": np.sqrt(squared_gains[::-1][:_LEADING].clip(0)),
+        },
         "false_growth": _strongest(model @ not_amplified)[0] if not_amplified.size else None,
         "worst": worst(_strongest(model - true)[1]),
         "worst_in_map": worst(mixture((model - true) @ columns.T)),

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.arrays import Array
-from ..errors import NotFoundError, StateError
+from ..errors import NotFoundError, StateError, StorageError
 from ..storage import home, write_atomically
 from .state import BaseState
 
@@ -132,6 +132,8 @@ def delete(state_id: str) -> None:
         _path(state_id).unlink()
     except FileNotFoundError:
         raise _unknown(state_id) from None
+    except OSError as error:
+        raise StorageError(_path(state_id), str(error.strerror)) from error
 
 
 def _read(state_id: str, *, values: bool) -> tuple[StoredState, bytes]:
@@ -147,7 +149,7 @@ def _read(state_id: str, *, values: bool) -> tuple[StoredState, bytes]:
             return StoredState(
                 state_id, header["name"], points, notes, *layout, header.get("length"), saved
             ), encoded
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         raise _unknown(state_id) from None
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
         raise _damaged(state_id) from None

@@ -6,7 +6,6 @@ from itertools import product
 from typing import Any, TypeAlias
 
 import torch
-from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import silu
@@ -67,13 +66,13 @@ class Block(nn.Module):
             weights = torch.cat([scores, across], -1).softmax(-1)
             near, far = weights.split([scores.shape[-1], across.shape[-1]], -1)
             mixed = near @ own[1] + (far.flatten(2, 3) @ values).unflatten(2, x.shape[1:3])
-        x = x + self.mix(rearrange(mixed, "b h f t d -> b f t (h d)"))
+        x = x + self.mix(mixed.movedim(1, -2).flatten(-2))
         normed = self.mlp_norm(x)
         out: Tokens = x + self.down(silu(self.gate(normed)) * self.up(normed))
         return out
 
     def _split(self, x: Tokens) -> Heads:
-        return rearrange(x, "b f t (h d) -> b h f t d", h=self.heads)
+        return x.unflatten(-1, (self.heads, -1)).movedim(-2, 1)
 
     def turn(self, x: Heads) -> Heads:
         """Each entry of a head's first half turns with its partner in the second."""

@@ -12,17 +12,20 @@ import torch
 from torch import Tensor, einsum, nn
 from torch.nn.functional import pad
 
-from ...core.arrays import Array, State, States
+from ...core.arrays import Array, Matrix, State, States
 from ...core.device import audit_mode, to_array
 from ...core.grid import Grid
 from ...core.operator import Derivation, Operator, Tangent
 from ..autograd import dtype_name
 from .compact import Block, CompactIcon, Heads
+from .compact_jacobian import output_and_jacobian, without_denormals
 from .model import NetworkOperator, check_finite
 from .network import Demos
 
 # Directions × tokens in one pass, which then stays in a processor's cache.
 _PASS_TOKENS = {"cpu": 1024, "cuda": 2**15}
+# The most points for which all directions go through in one pass.
+_MULTIPLIED_OUT = 256
 
 
 class CompactOperator(Operator):
@@ -57,6 +60,17 @@ class CompactOperator(Operator):
             outputs = torch.cat([parts[0][0] for parts in passes])
             responses = torch.cat([torch.cat([d for _, d in parts], 1) for parts in passes])
         return to_array(outputs), to_array(responses)
+
+    def jacobian(self, state: State) -> tuple[State, Matrix]:
+        network = self._network
+        with audit_mode(), torch.inference_mode():
+            u = network.tensor(state)
+            output, responses = output_and_jacobian(network, self._memory, self._bias, u)
+            identity = torch.eye(network.n).to(u).view_as(responses)
+            output = network.with_mean_of(u, output - self._at_zero)
+            return to_array(output), to_array(
+                network.with_mean_of(identity, responses).flatten(1)
+            ).T
 
     def _answer(self, queries: Tensor) -> Tensor:
         return self._network.answer(self._memory, queries[None], self._bias)[0]
@@ -94,6 +108,13 @@ class _CompactTangent(Tangent):
         outputs, responses = self._operator.carry(self._state[None], directions[None])
         check_finite(vars(self).setdefault("output", outputs[0]))
         return np.asarray(responses[0])
+
+    def matrix(self) -> Matrix:
+        if self._state.size > _MULTIPLIED_OUT:
+            return super().matrix()
+        output, jacobian = self._operator.jacobian(self._state)
+        check_finite(vars(self).setdefault("output", output))
+        return jacobian
 
     def apply_transpose(self, directions: States) -> States:
         return self._operator.by_autograd.linearize(self._state).pull(directions)
@@ -133,7 +154,7 @@ def _attention(
     )
     scores = q @ keys.mT
     scores[..., tokens:] += prompt_bias
-    weights = scores.softmax(-1)
+    weights = without_denormals(scores.softmax(-1))
     mixed = (weights @ values)[:, :, None]
 
     dscores = (dq.flatten(2, 3) @ (scale * keys).mT).unflatten(2, dq.shape[2:4])

@@ -103,5 +103,4 @@ def test_a_port_in_use_is_one_line(run):
 def test_a_report_prints_on_a_cp1252_console(monkeypatch):
     monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert main(["audit", "allen_cahn"]) == 0
-    print("η ≤ 1", flush=True)
-    assert b"Allen" in console.buffer.getvalue()
+    assert rb"\u03b7 = 0.05" in console.buffer.getvalue()

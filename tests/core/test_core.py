@@ -84,3 +84,19 @@ def test_running_moments_skip_what_is_undefined():
     moments = Moments.of({"a": row} for row in values)
     assert moments.mean["a"] == pytest.approx(np.nanmean(values, axis=0))
     assert moments.deviation["a"] == pytest.approx(np.nanstd(values, axis=0, ddof=1))
+
+
+@pytest.mark.parametrize(
+    "kind", ["random", "shift", "rotation", "nilpotent", "close pair", "jordan"]
+)
+def test_squaring_finds_the_largest_eigenvalue(kind):
+    matrix = {
+        "random": np.random.default_rng(0).standard_normal((40, 40)),
+        "shift": 0.9 * np.roll(np.eye(40), 1, 0),
+        "rotation": np.array([[0.3, -50], [0.01, 0.2]]),
+        "nilpotent": np.eye(8, k=1),
+        "close pair": np.diag([1, 1 - 1e-7, 0.1]),
+        "jordan": np.eye(5) / 2 + np.eye(5, k=1),
+    }[kind]
+    tangent = MatrixTangent(np.zeros(len(matrix)), matrix)
+    assert tangent.largest_eigenvalue == pytest.approx(np.abs(tangent.eigenvalues).max(), rel=1e-9)

@@ -38,14 +38,23 @@ class Tab:
         expect(self.page).to_have_url(re.compile(pattern))
 
     def press(self, name, role="button"):
-        self.page.get_by_role(role, name=name).first.click()
+        self.page.get_by_role(role, name=name, exact=True).first.click()
 
     def choose(self, label, option):
-        self.page.get_by_role("combobox", name=label).first.click()
-        self.page.get_by_role("menuitem", name=option, exact=True).first.click()
+        self.page.get_by_role("combobox", name=label, exact=True).select_option(label=option)
+
+    def lacks(self, text):
+        expect(self.page.get_by_text(text).filter(visible=True)).to_have_count(0)
+
+    def scroll_to(self, text):
+        self.page.get_by_text(text).filter(visible=True).first.evaluate("el => el.scrollIntoView()")
+
+    def upload(self, name, content):
+        file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}
+        self.page.locator("input[type=file]").filter(visible=True).set_input_files(file)
 
     def type(self, label, text):
-        box = self.page.get_by_label(label).first
+        box = self.page.get_by_role("textbox", name=label).first
         box.fill(text)
         box.press("Enter")
 
@@ -54,7 +63,7 @@ class Tab:
         script = f"(title) => {{ const view = {view}; return view && [{expression}] }}"
         return self.page.wait_for_function(script, arg=title, polling=100).json_value()[0]
 
-    def data(self, title, column="image[0]", layer=0):
+    def data(self, title, column="value[0]", layer=0):
         source = f"view.model.data_renderers[{layer}].data_source"
         return np.array(self.figure(title, f"Array.from({source}.data.{column})"), dtype=float)
 
@@ -76,8 +85,13 @@ class Tab:
         scaled = f"{box}.x + {frame}.x_scale.compute({x}), {box}.y + {frame}.y_scale.compute({y})"
         return self.figure(title, f"[{scaled}]")
 
-    def draw(self, title, points):
-        pixels = [self.pixel(title, *point) for point in points]
+    def on_pad(self, label, points):
+        box = self.page.get_by_role("img", name=label).bounding_box()
+        middle = box["y"] + box["height"] / 2
+        return [(box["x"] + x * box["width"], middle - u * box["height"] / 2.4) for x, u in points]
+
+    def draw(self, label, points):
+        pixels = self.on_pad(label, points)
         self.page.mouse.move(*pixels[0])
         self.page.mouse.down()
         for pixel in pixels[1:]:
@@ -112,17 +126,19 @@ def browser(needs_chromium):
 
 @pytest.fixture
 def new_tab(browser, server):
-    context = browser.new_context(
-        viewport={"width": 1440, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
-    )
     tabs = []
 
-    def new_tab(query="", url=server.url):
+    def new_tab(query="", url=server.url, *, opened=True, **device):
+        usual = {"viewport": {"width": 1440, "height": 900}}
+        context = browser.new_context(
+            permissions=["clipboard-read", "clipboard-write"], **usual | device
+        )
         tabs.append(Tab(context, url))
-        return tabs[-1].open(query)
+        return tabs[-1].open(query) if opened else tabs[-1]
 
     yield new_tab
-    context.close()
+    for tab in tabs:
+        tab.page.context.close()
     assert [fault for tab in tabs for fault in tab.faults] == []
 
 

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import re
 import subprocess
 from urllib.parse import parse_qs, urlsplit
 
@@ -10,6 +9,7 @@ from playwright.sync_api import expect
 from processes import until
 from puppet import Gate
 
+from tangentscope import get_equation
 from tangentscope.solvers import fourier
 
 MAPS = ("A_ICON", "A_true", "Error")
@@ -23,9 +23,10 @@ def test_dragging_the_slider_redraws_in_place_and_ends_on_the_last_value(new_tab
     expect(slider).to_have_accessible_name("Viscosity c")
     box = slider.bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    places = [tab.figure(title, "view.el.getBoundingClientRect().y") for title in (*MAPS, "Gains")]
     tab.page.mouse.move(x, y)
     tab.page.mouse.down()
-    tab.page.mouse.move(x - 90, y, steps=8)
+    tab.page.mouse.move(x - 70, y, steps=8)
     tab.page.mouse.up()
 
     last = float(slider.get_attribute("aria-valuetext"))
@@ -34,12 +35,19 @@ def test_dragging_the_slider_redraws_in_place_and_ends_on_the_last_value(new_tab
     end = audit("burgers", c=last)
     tab.shows("A_ICON", end["map"]["model"])
     tab.shows("A_true", end["map"]["true"])
-    tab.shows("Error", np.subtract(end["map"]["model"], end["map"]["true"]))
+    tab.shows("Error", end["map"]["error"])
     tab.shows("Gains", end["gains"]["true"]["cos"], column="y")
     assert [tab.figure(title) for title in (*MAPS, "Gains")] == figures
+    assert [tab.figure(t, "view.el.getBoundingClientRect().y") for t in (*MAPS, "Gains")] == places
 
-    assert tab.page.evaluate("history.length") <= 2
+    tab.page.go_back()
+    tab.shows("A_ICON", start["map"]["model"])
+    expect(slider).to_have_attribute("aria-valuetext", "0.02")
 
+    tab.page.get_by_role("slider", name="Demos").focus()
+    for _ in range(15):
+        tab.page.keyboard.press("ArrowRight")
+    tab.sees("base smooth, demos 20.")
     slider.press("End")
     tab.sees("is outside the trained range")
 
@@ -47,7 +55,11 @@ def test_dragging_the_slider_redraws_in_place_and_ends_on_the_last_value(new_tab
 def test_the_first_screen_holds_square_maps_with_a_true_hover(new_tab, audit):
     tab = new_tab("c=0.01&base=steep")
     tab.figure("Gains")
-    for width in (1440, 1024):
+    for title in ("Gains", "Phase error"):
+        assert tab.figure(title, "view.el.getBoundingClientRect().bottom") <= 900
+    assert not tab.page.evaluate("Bokeh.documents[0].get_model_by_name('Block error')")
+    assert (np.abs(tab.data("A_true", "image[0]")) > 0.1).mean() > 0.15
+    for width in (1440, 1100):
         tab.page.set_viewport_size({"width": width, "height": 900})
         for title in MAPS:
             sides = "[view.frame.bbox.width, view.frame.bbox.height]"
@@ -70,15 +82,17 @@ def test_a_link_reproduces_the_view_and_tabs_stay_apart(new_tab, audit):
     first.choose("Equation", "Allen–Cahn")
     first.choose("Base state", "interface")
     first.type("Exact eps", "0.0312")
+    first.type("Prompt seed", "7")
+    first.sees("seed 7")
     first.type("Prompt seed", "3")
-    first.page.get_by_label("Magnify the error map").click()
-    first.page.get_by_role("button", name=re.compile("theme", re.I)).click()
+    first.page.get_by_label("Error on its own scale").click()
+    first.press("Dark theme")
     first.has_in_url("theme=dark")
     expected = audit("allen_cahn", eps=0.0312, base="interface", seed=3)["map"]
-    first.shows("Error", expected["error"])
+    first.shows("Error", np.subtract(expected["model"], expected["true"]))
 
     second = new_tab(urlsplit(first.page.url).query)
-    second.shows("Error", expected["error"])
+    second.shows("Error", np.subtract(expected["model"], expected["true"]))
     assert parse_qs(urlsplit(second.page.url).query) == parse_qs(urlsplit(first.page.url).query)
     second.choose("Equation", "Advection")
     second.shows("A_true", audit("advection", seed=3)["map"]["true"])
@@ -86,15 +100,18 @@ def test_a_link_reproduces_the_view_and_tabs_stay_apart(new_tab, audit):
 
 
 def test_errors_are_words_and_the_last_good_plots_stay(new_tab, audit):
-    tab = new_tab("c=<b>bold</b>")
+    tab = new_tab("c=<b>bold</b>&base=steep&layers=3")
     tab.sees("got '<b>bold</b>'")
-    good = audit("burgers")["map"]["true"]
+    tab.sees("has no option layers")
+    good = audit("burgers", base="steep")["map"]["true"]
     tab.shows("A_true", good)
     tab.type("Exact c", "-7")
     tab.sees("outside what burgers accepts: a positive number")
     tab.shows("A_true", good)
     tab.type("Exact c", "0.03")
     expect(tab.page.get_by_role("alert")).to_have_count(0)
+    tab.type("Prompts", "0")
+    tab.sees("“Prompts”: Input should be")
 
 
 def test_a_slow_model_shows_that_it_is_working(new_tab, lab):
@@ -104,6 +121,10 @@ def test_a_slow_model_shows_that_it_is_working(new_tab, lab):
     gate.open()
     tab.sees("The learned operator matches")
     tab.sees("finite differences")
+    for name in ("Demos", "Corruption level"):  # it takes no prompt
+        expect(tab.page.get_by_label(name, exact=True)).to_have_count(0)
+    tab.press("Studies", "tab")
+    expect(tab.page.get_by_role("combobox", name="Study")).not_to_contain_text("corruption")
     expect(tab.page.get_by_text("Computing…")).to_have_count(0)
 
 
@@ -127,9 +148,11 @@ def test_exports_hold_what_is_shown(new_tab, audit, capsys):
         tab.press(name)
         return tab.page.evaluate("navigator.clipboard.readText()")
 
-    fetched = subprocess.run(copied("curl") + " --noproxy '*'", shell=True, capture_output=True)
+    fetched = subprocess.run(
+        copied("Copy curl") + " --noproxy '*'", shell=True, capture_output=True
+    )
     assert json.loads(fetched.stdout) == report
-    exec(copied("Python"))
+    exec(copied("Copy Python"))
     assert report["findings"][0]["text"] in capsys.readouterr().out
 
 
@@ -137,6 +160,7 @@ def test_variable_coefficients(new_tab, audit):
     tab = new_tab("equation=elliptic&corruption=0.2&corruption_kind=noise&layers=3")
     fields = {"corruption": 0.2, "corruption_kind": "noise", "layers": 3}
     encoder = audit("elliptic", **fields)["encoder"]
+    tab.scroll_to("Does it identify")
     tab.shows("Coefficient from 5 demos", encoder["a_estimate"], column="y", layer=1)
     tab.sees("is the bottleneck")
     tab.page.get_by_role("slider", name="Demos shown").press("Home")
@@ -145,5 +169,20 @@ def test_variable_coefficients(new_tab, audit):
     tab.page.get_by_role("slider", name="Layers").press("ArrowRight")
     moved = audit("elliptic", **fields | {"layers": 4}, z=[0.55, -0.3, 0.2, 0.1])
     tab.shows("Error by layer", moved["decoder"]["totals"], column="y")
+    tab.type("Exact z", "[0, 0]")
+    tab.sees("η = 0, 0, base")
+    tab.press("Studies", "tab")
+    tab.type("Prompts at each point", "1")
+    tab.press("Run")
+    tab.sees("Done: 13 of 13")
+
+
+def test_a_visit_to_elliptic_changes_nothing(new_tab):
+    tab = new_tab("seed=2")
+    tab.choose("Equation", get_equation("elliptic").title)
+    tab.press("Play")
+    tab.has_in_url("shown_demos")
     tab.choose("Equation", "Burgers")
-    tab.shows("A_true", audit("burgers")["map"]["true"])
+    tab.has_in_url(r"\?equation=burgers&seed=2$")
+    tab.page.wait_for_timeout(1500)
+    assert tab.page.url.endswith("?equation=burgers&seed=2")
