@@ -78,7 +78,7 @@ def repair_module(
             copied,
             stack(indices),
             prompt=(prompt.u, prompt.v) if prompt else None,
-            draw=lambda: _direction(setup, rng),
+            draw=lambda: _direction(setup, levers.white_share, rng),
         )
         return outputs + weight * tangents
 
@@ -114,9 +114,9 @@ def _real(states: Any) -> np.ndarray:
         raise RequestError(f"states: {error}") from None
 
 
-def _direction(setup: Setup, rng: np.random.Generator) -> State:
-    """Half are white. The others have the data's spectrum, or white noise would drown it."""
-    if rng.random() < 0.5:
+def _direction(setup: Setup, white_share: float, rng: np.random.Generator) -> State:
+    """Some are white. The others have the data's spectrum, or white noise would drown it."""
+    if rng.random() < white_share:
         return rng.standard_normal(setup.grid.state_shape)
     return np.asarray(setup.spectrum.draw(rng, 1)[0])
 

@@ -32,6 +32,7 @@ def repair(
     weight: float | None = None,
     rate: float | None = None,
     seed: int = 0,
+    white_share: float = 0.5,
     varied_states: bool = False,
     constrained: bool = False,
     compiled: bool = False,
@@ -55,6 +56,8 @@ def repair(
             0 trains on outputs alone.
         rate: The peak learning rate. By default it follows the length of the run.
         seed: Of the batches and the directions.
+        white_share: The share of the directions that cover every mode. The others lie in the
+            data's band.
         varied_states: For our checkpoints: also train on small and evolved states, and on
             states with a mean.
         constrained: For our checkpoints: keep the zero state and the mean by construction, where
@@ -76,8 +79,10 @@ def repair(
             raise RequestError(f"{name} must be positive, got {value}")
     if weight is not None and not 0 <= weight < np.inf:
         raise RequestError(f"weight must be 0 or more, got {weight}")
+    if not 0 <= white_share <= 1:
+        raise RequestError(f"white_share must be from 0 to 1, got {white_share}")
     budget = Budget(steps, minutes if minutes or steps else 2.0)
-    levers = Levers(weight, rate, varied_states, constrained, compiled, seed)
+    levers = Levers(weight, rate, varied_states, constrained, compiled, seed, white_share)
     given = fields | {"equation": equation, "truth": truth, "states": states, "device": device}
     is_ours = isinstance(model, str | os.PathLike | Network | NetworkModel)
     with (

@@ -33,8 +33,11 @@ class Computer:
         self.device = choose_device(settings["device"]).type
         self.models = models_from_specs(settings["models"])
         self.truths = truths_from_specs(settings["truths"])
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # the last digits of an output depend on it
         for each in (*self.models.values(), *self.truths.values()):
-            each.fingerprint()
+            each.fingerprint(settings["worker"])
+        torch.set_num_threads(threads)
         # A worker takes one study at a time, so one step is all that can be under way.
         self._under_way: tuple[bytes, Run] | None = None
 

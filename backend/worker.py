@@ -38,7 +38,9 @@ class Worker:
     ) -> None:
         self._records, self._broker, self._settings = records, records.broker, settings
         self._name = uuid.uuid4().hex
-        setup = settings.model_dump(include={"device", "threads", "job_gib"})
+        setup = settings.model_dump(include={"device", "threads", "job_gib"}) | {
+            "worker": self._name
+        }
         code = {"models": list(models), "plugins": list(plugins), "truths": list(truths)}
         module = f"{__package__}.compute"
         self._child = Child(module, setup | code | {"quick": True})
@@ -175,6 +177,11 @@ class Worker:
         key = work.key(self._offers.hashes(work))
         if (content := await self._records.cache.get(key)) is not None:
             return key, content, None
+        if child is self._long_child:
+            await child.start()
+            # A factory may give other weights each time, and the announced ones must answer.
+            if Offers([Presence(**child.greeting)]).hashes(work) != self._offers.hashes(work):
+                child = self._child
         body, seconds = work.model_dump_json().encode(), self._settings.job_seconds
         try:
             header, content = await child.call(None, body, seconds=seconds)

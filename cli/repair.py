@@ -39,6 +39,9 @@ def repair(
     ] = None,
     rate: Annotated[float | None, typer.Option(help="Peak learning rate.")] = None,
     seed: int = 0,
+    white_share: Annotated[
+        float, typer.Option(help="Of the directions; the others lie in the data's band.")
+    ] = 0.5,
     varied_states: Annotated[
         bool, typer.Option("--varied-states", help="Also small and evolved states, and means.")
     ] = False,
@@ -88,6 +91,7 @@ def repair(
         weight=weight,
         rate=rate,
         seed=seed,
+        white_share=white_share,
         varied_states=varied_states,
         constrained=constrained,
         compiled=compiled,

@@ -30,7 +30,7 @@ def template(**roots: Any) -> Any:
 
 
 class Form(JSComponent):
-    """A row or a column of controls and text. It holds no values: `show` is given them anew.
+    """A row or a column of controls and text. It holds no values: `write` is given them anew.
 
     Panel's own text panes would lay out every plot again whenever their text changed.
     """
@@ -46,9 +46,9 @@ class Form(JSComponent):
         super().__init__(**{"sizing_mode": "stretch_width", "margin": (4, 0)} | look)
         self._acts: dict[str, Callable[[Any], Any]] = {}
         self.on_screen: Callable[[bool], None] = lambda _: None
-        self.show(*content)
+        self.write(*content)
 
-    def show(self, *content: Control | Markup | None) -> None:
+    def write(self, *content: Control | Markup | None) -> None:
         controls = [html(each) if isinstance(each, str) else each for each in content if each]
         self._acts = {each.name: each.act for each in controls if each.act}
         self.items = [each.described(place) for place, each in enumerate(controls)]

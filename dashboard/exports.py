@@ -36,7 +36,7 @@ class Exports:
         }
         plain = partial(button, look="plain", disabled=not shown)
         is_dark = session.selection.look.theme == "dark"
-        self.buttons.show(
+        self.buttons.write(
             *(plain(form.upper(), partial(self._download, form, shown)) for form in _FORMS),
             *(plain(f"Copy {name}", None, copies=text) for name, text in scripts.items()),
             button(
@@ -47,7 +47,7 @@ class Exports:
             ),
         )
         code = [parts.heading("The same numbers from a script"), *map(parts.code, scripts.values())]
-        self.calls.show(*(code if shown else []))
+        self.calls.write(*(code if shown else []))
 
     async def _download(self, form: str, shown: Shown | None, _: Any) -> None:
         try:

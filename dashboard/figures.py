@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from bokeh import models
+from bokeh.models.annotations.geometry import BoxAnnotation
+from bokeh.models.annotations.legends import ColorBar
 from bokeh.plotting import figure
 
 from ..plots.charts import NEUTRAL, Chart, Curves, Heatmap, Picture, log_ticks
@@ -79,13 +81,13 @@ def _add_curves(plot: Any, chart: Curves) -> None:
         plot.add_glyph(source, glyph)
     if band := chart.band:
         look: dict[str, Any] = {"fill_color": NEUTRAL, "fill_alpha": 0.15, "line_alpha": 0}
-        plot.add_layout(models.BoxAnnotation(left=band.low, right=band.high, **look))
+        plot.add_layout(BoxAnnotation(left=band.low, right=band.high, **look))
 
 
 def _add_image(plot: Any, chart: Heatmap | Picture) -> None:
     mapper = models.LinearColorMapper(palette=palette(chart.colour_map), nan_color="#00000000")
     plot.add_glyph(models.ColumnDataSource(), models.Image(color_mapper=mapper))
-    bar = models.ColorBar(color_mapper=mapper, width=9, padding=4, background_fill_color=None)
+    bar = ColorBar(color_mapper=mapper, width=9, padding=4, background_fill_color=None)
     bar.update(major_label_text_color=_SOFT, major_tick_line_color=None)
     plot.add_layout(bar, "right")
     plot.add_tools(hover_tool(chart))

@@ -37,7 +37,7 @@ class LivePlot:
         if rebuilt:
             self._pane.object = parts.isolated(self._plot)
         legend = parts.legend(chart) if isinstance(chart, Curves) else Markup()
-        self._caption.show(legend + parts.hint(chart.caption))
+        self._caption.write(legend + parts.hint(chart.caption))
 
 
 class PlotGrid:
@@ -67,7 +67,7 @@ class Group:
         self.layout = parts.column(self._top, self._plots.layout, min_height=340, visible=False)
 
     def show(self, charts: Sequence[Chart], *above: Control | Markup | None) -> None:
-        self._top.show(self._heading, *above)
+        self._top.write(self._heading, *above)
         self._waiting = [chart for chart in charts if not chart.is_empty]
         self.layout.visible = bool(self._waiting)
         self._seen(self._on_screen)

@@ -107,8 +107,8 @@ class Page:
         look = session.selection.look
         self._window.param.update(query=session.selection.query(), theme=look.theme)
         titles = {"options": [[view.title, name] for name, view in VIEWS.items()], "linked": True}
-        self._tabs.show(Control("tabs", "view", "", look.view, self._open_view, more=titles))
-        self._sidebar.show(*sidebar(session, active.unused()))
+        self._tabs.write(Control("tabs", "view", "", look.view, self._open_view, more=titles))
+        self._sidebar.write(*sidebar(session, active.unused()))
         active.show_controls()
         for view in self._views.values():
             view.layout.visible = view is active
@@ -122,7 +122,7 @@ class Page:
         problems = [
             session.in_screen_words(text) for text in (session.notice, self._failure) if text
         ]
-        self._messages.show(
+        self._messages.write(
             *map(parts.problem, problems),
             *lesson_note(session),
             Markup('<span role="status" class="busy">Computing…</span>') * self._busy,

@@ -61,7 +61,7 @@ class Compare(View):
         )
 
     def show_controls(self) -> None:
-        self._other.show(other_model(self.session))
+        self._other.write(other_model(self.session))
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         names, cards = pair(self.session), self.session.cards
@@ -86,7 +86,7 @@ class Compare(View):
         note = " Both get the same demos." * all(report.prompt is not None for report in reports)
         if len({report.request.grid for report in reports}) > 1:
             note += " Each is audited on its own grid."
-        self._verdicts.show(*verdicts, parts.hint(f"{title}.{note}"))
+        self._verdicts.write(*verdicts, parts.hint(f"{title}.{note}"))
         rows = map_charts.maps(*reports, magnify=look.magnify, linear=look.linear)
         first, second = (
             audit_charts.titled([learned, error], report.model.name)

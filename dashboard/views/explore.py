@@ -1,6 +1,6 @@
 """Explore: the verdict and the main plots of one audit, and the rest under their questions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ...diagnostics.report import Report
@@ -55,7 +55,7 @@ class Explore(View):
         to_rollout = button(
             "Does it hold for many steps?", lambda _: self.session.change(view="rollout")
         )
-        self._verdict.show(
+        self._verdict.write(
             *(parts.box("warning", text, "assumed") for text in report.assumptions),
             parts.verdict(verdict, "verdict") + parts.hint(f"{report.title()}."),
             html(parts.figures(figures), "grow"),
@@ -64,7 +64,7 @@ class Explore(View):
         maps = map_charts.maps(report, magnify=look.magnify, linear=look.linear)[0]
         pictures, waves = audit_charts.in_space(report, look.channel)
         spectra = audit_charts.main_spectra(report, log_gains=look.log_gains)
-        grouped = {
+        grouped: dict[str, Sequence[Chart]] = {
             "budget": budget_charts(report, look.shown_demos),
             "prediction": pictures or audit_charts.on_a_line(report, look.channel),
             "columns": maps if waves else [],
@@ -74,12 +74,14 @@ class Explore(View):
         }
         self._maps.show(waves or maps)
         self._spectra.show(spectra)
-        self._findings.show(
+        self._findings.write(
             parts.heading("What else did the audit find?") + parts.finding_list(others)
         )
         for name, group in self._groups.items():
             group.show(grouped[name], *(self._player(report, look) if name == "budget" else ()))
-        self._figures.show(parts.heading("Further figures"), parts.figures(further_figures(report)))
+        self._figures.write(
+            parts.heading("Further figures"), parts.figures(further_figures(report))
+        )
         sheet = Sheet(report.title(), [*filter(None, [waves or maps, spectra, *grouped.values()])])
         self.shown = Shown(sheet, [Call("audit", selection.fields)], report)
 

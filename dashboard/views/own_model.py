@@ -35,7 +35,7 @@ class OwnModel(View):
         return ALL_BUT_THE_SETUP
 
     def show_controls(self) -> None:
-        self._controls.show(
+        self._controls.write(
             parts.heading("Upload a checkpoint"),
             parts.paragraph(_FORMATS),
             Control("text", "name", "Name, if not the file's", self._name, self._named, "medium"),
@@ -47,7 +47,7 @@ class OwnModel(View):
         reasons = await self.session.api.call("GET", "/models/ignored")
         lines = [parts.paragraph(f"{name}: {reason}") for name, reason in reasons.items()]
         heading = parts.heading("Files in the models folder that are not offered")
-        return partial(self._ignored.show, *([heading, *lines] if lines else []))
+        return partial(self._ignored.write, *([heading, *lines] if lines else []))
 
     def _named(self, name: str) -> None:
         self._name = name.strip()

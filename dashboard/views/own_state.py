@@ -65,7 +65,7 @@ class OwnState(View):
 
     def show_controls(self) -> None:
         on_a_line = len(self.session.grid.state_shape) == 1
-        self._sources.show(
+        self._sources.write(
             self._upload.control("Upload a file"),
             parts.hint(_SOURCES),
             *(self._file_options(self._draft) if self._draft and self._draft.has_options else ()),
@@ -111,13 +111,13 @@ class OwnState(View):
                 "Reading…" if draft else "What is read appears here, before anything is stored."
             )
             problem = draft and draft.problem and f"{draft.name} was not read: {draft.problem}"
-            self._above.show(parts.problem(problem) if problem else parts.paragraph(waiting))
-            self._below.show()
+            self._above.write(parts.problem(problem) if problem else parts.paragraph(waiting))
+            self._below.write()
             return
         size = " × ".join(f"{n:,}" for n in state["shape"])
         count = f"{state['count']:,} states of " if state["count"] else ""
         title = draft.name if draft else state["name"]
-        self._above.show(parts.heading(f"{title}: {count}{size} points"))
+        self._above.write(parts.heading(f"{title}: {count}{size} points"))
         actions = [button("Audit it", lambda _: self.session.change(view="explore"), "main")]
         if draft:
             name = Control("text", "name", "Name", draft.name, self._rename, "grow")
@@ -126,7 +126,7 @@ class OwnState(View):
         if state["length"] and card and card.length is None and not self.session.value("length"):
             offer = partial(self.session.change, length=state["length"])
             actions.append(button("Use the file's domain length", lambda _: offer()))
-        self._below.show(*map(parts.hint, state["notes"]), *actions)
+        self._below.write(*map(parts.hint, state["notes"]), *actions)
 
     def _charts(self, state: dict[str, Any]) -> list[Chart]:
         look, title = self.session.selection.look, "What was read"

@@ -47,13 +47,13 @@ class Probe(View):
             options = {
                 _label(report, i): f"column {i + 1}" for i in range(len(report.columns.wave))
             }
-            self._controls.show(select(session, "probe", options, value=options[name]))
+            self._controls.write(select(session, "probe", options, value=options[name]))
             return
         options = {"drawn": probe} if "," in probe else {}
         options |= {
             each: each for each in map(wave, range(2 * fourier.highest_mode(len(report.x))))
         }
-        self._controls.show(
+        self._controls.write(
             pad("Draw a perturbation", self._drawn),
             select(session, "probe", options, value=probe if "," in probe else name),
             parts.hint("Draw here, pick a wave, or click a column of a map below."),
@@ -85,7 +85,7 @@ class Probe(View):
         text = f"The model's response to {name} is {percent(response.error)} off the true one."
         if response.error is None:
             text = f"The true response to {name} is zero, so there is no relative error."
-        self._result.show(parts.box("info", text, "probe") + parts.hint(f"{report.title()}."))
+        self._result.write(parts.box("info", text, "probe") + parts.hint(f"{report.title()}."))
         self._cause.show(charts[:1] if on_a_line else [])
         self._response.show(charts[1:] if on_a_line else [])
         self._pictures.show([] if on_a_line else charts)

@@ -57,7 +57,7 @@ class Rollout(View):
         steps = requests_for(session.selection, session.grid.dimensions)[0]["steps"]
         states = ", ".join(f"{job['request']['study']} {job['status']}" for job in jobs)
         done = sum(job["progress"] for job in jobs) / max(len(jobs), 1)
-        self._controls.show(
+        self._controls.write(
             typed(session, "steps", value=steps, look="narrow"),
             button("Stop", self._stop, disabled=not any(map(is_going, jobs))),
             html(
@@ -101,9 +101,9 @@ class Rollout(View):
         self.show_controls()
         if not (results and (frames := (rollout := results[0]).fields)):
             text = "Running…" if any(map(is_going, jobs)) else "No result."
-            self._verdict.show(parts.box("info verdict", text, "rollout"))
-            self._notes.show()
-            self._frame.show()
+            self._verdict.write(parts.box("info verdict", text, "rollout"))
+            self._notes.write()
+            self._frame.write()
             self._runs.show([])
             self._curves.show([])
             self.shown = None
@@ -115,16 +115,16 @@ class Rollout(View):
         )
         severity = "info" if lasted else "warning"
         title = study_title(rollout)
-        self._verdict.show(
+        self._verdict.write(
             parts.box(f"{severity} verdict", verdict, "rollout") + parts.hint(f"{title}.")
         )
-        self._notes.show(*map(parts.paragraph, dict.fromkeys(notes)))
+        self._notes.write(*map(parts.paragraph, dict.fromkeys(notes)))
         last = len(frames.step) - 1
         frame = min(
             rollout_charts.last_valid_frame(rollout) if look.frame is None else look.frame, last
         )
         position = slider(self.session, "frame", range(last + 1), value=frame)
-        self._frame.show(position if len(frames.axes) > 1 else None)
+        self._frame.write(position if len(frames.axes) > 1 else None)
         runs = rollout_charts.runs(rollout, look.channel, frame)
         charts = [chart for result in results for chart in curves(result)]
         self._runs.show(runs)

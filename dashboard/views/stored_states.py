@@ -39,7 +39,7 @@ class StoredStates:
 
     def show(self) -> None:
         rows = [control for state in self._listed for control in self._row(state)]
-        self.form.show(*([parts.heading("Stored states, the newest first"), *rows] if rows else []))
+        self.form.write(parts.heading("Stored states, the newest first") if rows else None, *rows)
 
     def _row(self, state: StoredState) -> Iterator[Control]:
         def action(label: str, act: Any) -> Control:

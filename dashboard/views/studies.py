@@ -67,7 +67,7 @@ class Studies(View):
             if (card and card.has_decoder) or not study.needs_decoder
             if prompted or name not in _OF_THE_PROMPT
         ]
-        self._controls.show(
+        self._controls.write(
             select(
                 session, "study", {STUDIES[name].title: name for name in offered}, look="medium"
             ),
@@ -76,7 +76,7 @@ class Studies(View):
             button("Run", self._start, "main"),
         )
         rows = [each for job in reversed(self._jobs.values()) for each in self._row(job)]
-        self._list.show(*([parts.heading("Your studies"), *rows] if rows else []))
+        self._list.write(parts.heading("Your studies") if rows else None, *rows)
 
     def _row(self, job: Job) -> list[Control]:
         request = dict(job["request"])
@@ -100,7 +100,7 @@ class Studies(View):
 
     def _is_as_chosen(self, job: Job) -> bool:
         try:
-            return to_jsonable_python(self._request()) == job["request"]
+            return bool(to_jsonable_python(self._request()) == job["request"])
         except TangentscopeError:
             return False
 
@@ -152,7 +152,7 @@ class Studies(View):
         self.show_controls()
         self.shown, charts = None, []
         if not (job := self._jobs.get(look.job or "")):
-            self._heading.show(parts.hint("A study takes its other settings from the sidebar."))
+            self._heading.write(parts.hint("A study takes its other settings from the sidebar."))
             self._plots.show([])
             return
         text = f"{job['status'].capitalize()}: {job['steps_done']} of {job['steps']} steps."
@@ -168,5 +168,5 @@ class Studies(View):
             above.append(parts.heading(sheet.title))
             charts = [chart for row in sheet.charts for chart in row]
             self.shown = Shown(sheet, [Call("jobs", job["request"])], result)
-        self._heading.show(*above)
+        self._heading.write(*above)
         self._plots.show(charts)

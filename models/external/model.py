@@ -1,7 +1,6 @@
 """A user's callable as a model, or as the truth."""
 
 import copy
-import uuid
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -78,14 +77,14 @@ class ExternalModel(Model):
     def runs_on(self, grid: Grid, eta: Eta | None) -> bool:
         return self._trial(grid, eta) is not None
 
-    def fingerprint(self) -> None:
+    def fingerprint(self, worker: str) -> None:
         """For a service: add one output to the hash, so that the cache follows unseen weights."""
         card = self.card
         equation = get_equation(card.equation or "burgers")
         grid = Grid(card.n or equation.default_grid.shape, channels=card.channels)
         output = self._trial(grid, equation.parameter.default)
-        # With no output, it never shares results with another process.
-        behaviour = uuid.uuid4().hex if output is None else output
+        # With no output, it never shares results with another worker.
+        behaviour = worker if output is None else output
         found: dict[str, Any] = {"sha256": weights_digest([card.sha256, behaviour])}
         if card.n is None and output is not None and grid == Equation.default_grid:
             found["n"] = None if self.runs_on(Grid(64), equation.parameter.default) else grid.size

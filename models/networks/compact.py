@@ -72,7 +72,7 @@ class Block(nn.Module):
         return out
 
     def _split(self, x: Tokens) -> Heads:
-        return x.unflatten(-1, (self.heads, -1)).movedim(-2, 1)
+        return torch.unflatten(x, -1, (self.heads, -1)).movedim(-2, 1)
 
     def turn(self, x: Heads) -> Heads:
         """Each entry of a head's first half turns with its partner in the second."""

@@ -37,6 +37,7 @@ class Levers:
     constrained: bool = False
     compiled: bool = False
     seed: int = 0
+    white_share: float = 0.5
 
 
 def repair_network(
@@ -64,6 +65,7 @@ def repair_network(
             "decay": "linear",
             "corruption": 0.0,
             "tangent_weight": 1.0,
+            "white_share": levers.white_share,
             "varied_pairs": 6 if levers.varied_states else 0,
         }
     )

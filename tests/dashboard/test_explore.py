@@ -174,7 +174,7 @@ def test_variable_coefficients(new_tab, audit):
     tab.press("Studies", "tab")
     tab.type("Prompts at each point", "1")
     tab.press("Run")
-    tab.sees("Done: 13 of 13")
+    tab.sees("Done: 11 of 11")
 
 
 def test_a_visit_to_elliptic_changes_nothing(new_tab):

@@ -90,7 +90,7 @@ def test_a_phone_fits_the_page_and_draws_by_touch(new_tab):
         screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
     screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     tab.sees("response to the drawn perturbation")
-    tab.page.get_by_text("Settings", exact=True).tap()
+    tab.page.get_by_text("Settings", exact=True).click()
     expect(tab.page.get_by_role("slider", name="Viscosity c")).to_be_visible()
 
 

@@ -17,7 +17,7 @@ def test_a_notebook_plot_has_outputs_down_and_inputs_across():
     report = tangentscope.audit("advection")
     layout = tangentscope.plot(report)
     learned, true = layout[0], layout[1]
-    assert true[0.75, 1.25] == pytest.approx(np.sin(0.8 * np.pi))  # cos 1 → sin 1
+    assert true[0.75, 1.25, "value"] == pytest.approx(np.sin(0.8 * np.pi))  # cos 1 → sin 1
     assert learned.opts["clim"] == true.opts["clim"]
     assert len(list(hv.render(layout).select({"type": hv.render(true).__class__}))) == 12
 
@@ -25,8 +25,9 @@ def test_a_notebook_plot_has_outputs_down_and_inputs_across():
 def test_a_figure_s_maps_have_the_first_output_on_top():
     report = tangentscope.audit("advection")
     image = static.draw(audit_sheet(report)).axes[2].images[0]
-    assert (image.get_array() == np.array(report.map.true)).all()
-    assert (image.origin, image.axes.get_ylim()) == ("upper", (16.5, 0.5))
+    true = np.array(report.map.true)  # on a scale of three powers of ten below 1
+    assert np.allclose(image.get_array(), np.sign(true) * np.log1p(1000 * abs(true)) / np.log(1001))
+    assert (image.origin, image.axes.get_ylim()) == ("lower", (16.5, 0.5))
 
 
 def test_odd_names_and_undefined_numbers_survive_the_html_report():
@@ -78,7 +79,7 @@ def test_a_picture_has_x_across_and_y_up_in_both_renderers():
     model = tangentscope.FixedOperator(lambda u: u / 2)
     report = tangentscope.audit(model=model, truth=lambda u: u / 3, base=state, length=(8, 3))
     base = in_space(report)[0][0]
-    assert element(base)[5, 1.0] == 205
+    assert element(base)[5, 1.0, "value"] == 205
     axes = next(axes for axes in report.figure().axes if axes.get_title() == "Base state")
     image = axes.images[0]
     assert (image.origin, image.get_array()[2, 5]) == ("lower", 205)
