@@ -30,5 +30,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/with-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e ".$(if $(filter run,$*),,[$*])" "$(TORCH)"
+	$(BIN)/pip install --no-compile -e ".$(if $(filter run,$*),,[$*])" "$(TORCH)"
 	touch $@

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..diagnostics.report import Report
+from ..diagnostics.sections import printable
 from ..diagnostics.wording import percent
 from ..models.checkpoint import save_checkpoint, save_weights
 from ..models.header import Header
@@ -72,3 +73,5 @@ class Repair:
         return "\n".join(
             [f"Repair of {self.before.model.name}", *(f"  {note}" for note in self.notes)]
         )
+
+    __str__ = printable

@@ -14,7 +14,7 @@ NAMES = (
     "scaling",
     "sizes",
 )
-NAMES += ("load", "page", "reader", "tangent_loss", "verdict", "gpu")
+NAMES += ("load", "page", "reader", "tangent_loss", "verdict", "repairs", "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=", ".join(NAMES))

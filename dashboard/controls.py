@@ -66,7 +66,7 @@ def _setup(session: Session) -> Iterator[Control]:
 def _eta(session: Session) -> Iterator[Control]:
     if not session.equation:
         if any(card and card.takes_eta for card in (session.card, session.truth)):
-            yield replace(typed(session, "eta", label="Second argument η"), name="exact")
+            yield replace(typed(session, "eta", label="Second argument η"), name="exact", more={})
         return
     parameter, eta = session.equation.parameter, session.value("eta")
     if parameter.is_vector:

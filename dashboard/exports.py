@@ -63,7 +63,8 @@ class Exports:
             return await asyncio.to_thread(_picture, shown, form)
         if form == "csv":
             table = shown.reply if isinstance(shown.reply, Table) else shown.sheet.table()
-            return table.to_csv().encode()
+            titled: Table = Table.of(row | {"settings": shown.sheet.title} for row in table.rows)
+            return titled.to_csv().encode()
         return to_json(shown.reply) if form == "json" else await self._arrays(shown)
 
     async def _arrays(self, shown: Shown) -> bytes:

@@ -30,7 +30,7 @@ def code(text: str) -> Markup:
 
 def box(severity: str, text: str, tag: str = "", role: str = "status") -> Markup:
     """The tag says in a word what the colour says."""
-    return Markup('<p class="box {}" role="{}"><span class="tag">{}</span> {}</p>').format(
+    return Markup('<p class="box is-{}" role="{}"><span class="tag">{}</span> {}</p>').format(
         severity, role, tag or severity, text
     )
 
@@ -54,7 +54,7 @@ def figures(values: Mapping[str, str]) -> Markup:
 
 
 def finding_list(found: Iterable[Finding]) -> Markup:
-    item = Markup('<li class="{0.severity}"><span class="tag">{0.severity}</span> {0.text}</li>')
+    item = Markup('<li class="is-{0.severity}"><span class="tag">{0.severity}</span> {0.text}</li>')
     return Markup('<ul class="findings">{}</ul>').format(
         Markup().join(map(item.format, found)) or "Nothing."
     )

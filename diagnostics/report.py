@@ -32,6 +32,7 @@ from .sections import (
     Stability,
     Uncertainty,
     Values,
+    printable,
 )
 from .titles import unusual_settings
 
@@ -143,7 +144,7 @@ class Report(Section):
         found = [f"  {finding.severity}: {finding.text}" for finding in self.findings]
         return "\n".join([self.title(), *assumed, *found])
 
-    __str__ = __repr__
+    __str__ = printable
 
 
 class Jacobians(Section):

@@ -1,6 +1,7 @@
 """The parts of a report, in JSON's own types."""
 
 import math
+import sys
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -32,6 +33,12 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     return value
+
+
+def printable(result: object) -> str:
+    """Its `repr`, with escapes for what the console's code page lacks, such as η in cp1252."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return repr(result).encode(encoding, "backslashreplace").decode(encoding)
 
 
 class Section(BaseModel):

@@ -15,8 +15,8 @@ function renderWindow({model, view}) {
     first &&= !model.query;
   }
   model.on("query", () => { clearTimeout(timer); timer = setTimeout(remember, first ? 0 : 400); });
-  addEventListener("pointerdown", () => (pressed = true), true);
-  for (const end of ["pointerup", "pointercancel", "change"]) addEventListener(end, () => (pressed = false), true);
+  addEventListener("pointerdown", (event) => (pressed = event.composedPath()[0].type === "range"), true);
+  for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (pressed = false), true);
   addEventListener("popstate", () => { clearTimeout(timer); model.send_msg(location.search); });
 
   function show() {

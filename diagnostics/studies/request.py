@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ...errors import RequestError
 from ..request import MAX_CONTEXTS, ResolvedRequest
-from ..sections import Both, Curve, Rows, Section, Values
+from ..sections import Both, Curve, Rows, Section, Values, printable
 from ..table import Table
 
 if TYPE_CHECKING:
@@ -137,4 +137,4 @@ class StudyResult(Table):
         size = f"{len(self.rows)} rows of {', '.join(self.columns)}"
         return "\n".join([f"Study {self.study}: {size}", *(f"  {note}" for note in self.notes)])
 
-    __str__ = __repr__
+    __str__ = printable

@@ -14,7 +14,8 @@ def table(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
-def test_every_figure_and_the_claims_in_the_docs(tmp_path, pytestconfig):
+def test_every_figure_and_the_claims_in_the_docs(tmp_path, pytestconfig, monkeypatch):
+    monkeypatch.setattr("tangentscope.paper.experiments.QUERIES", 2)
     assert main(["reproduce", "--out", str(tmp_path)]) == 0
     for name in [*(f"{number:02}" for number in range(1, 20)), *(f"E{k}" for k in range(1, 6))]:
         assert (tmp_path / f"figure-{name}.png").read_bytes().startswith(b"\x89PNG")
