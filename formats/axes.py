@@ -54,7 +54,7 @@ def axes_of(state: Variable, found: Coordinates, wanted: Wanted) -> Axes:
         is_time = after_one_sample and wanted.frame is not None
     else:
         is_time = after_one_sample or wanted.frame is not None
-    if is_time and not wanted.sample and lone not in state.axes_named(names_sample)[: wanted.stack]:
+    if is_time and not wanted.sample:
         return Axes(space, None, lone, channel)
     return Axes(space, lone, None, channel)
 

@@ -40,11 +40,7 @@ def column_variables(
         raise StateError(f"row {row} is empty (NaN); fill it in or remove it")
 
     positions = [
-        None
-        if column is None
-        else body.variable(
-            name, np.moveaxis(rows, axis, -1).reshape(-1, rows.shape[axis])[0], column
-        )
+        None if column is None else body.variable(name, _first_line(rows, axis), column)
         for axis, (name, column) in enumerate([*keys.items(), (grid or "", x)])
     ]
     # Under a label of no known meaning, gnuplot's blocks may be frames or the rows of a field.
@@ -58,6 +54,10 @@ def column_variables(
     if keys:
         return [replace(one, axis_names=names, positions=tuple(positions)) for one in states]
     return [replace(one, is_grid=True) for one in positions if one] + states
+
+
+def _first_line(rows: np.ndarray, axis: int) -> np.ndarray:
+    return np.asarray(np.moveaxis(rows, axis, -1).reshape(-1, rows.shape[axis])[0])
 
 
 def _unique(titles: list[str], columns: list[int]) -> list[str]:
