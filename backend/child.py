@@ -5,6 +5,7 @@ A message is two lengths, a JSON header and a body of bytes.
 
 import asyncio
 import json
+import math
 import os
 import queue
 import re
@@ -12,6 +13,7 @@ import signal
 import struct
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +27,13 @@ Message: TypeAlias = tuple[Any, bytes]
 Answer: TypeAlias = Callable[[Any, bytes], Message]
 
 _LENGTHS = struct.Struct("<QQ")
+_ENVIRONMENT = {
+    # The audit's matrices are small: threaded BLAS would only fight torch for the cores.
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each temporary array back to the system, and fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+}
 _START_SECONDS = 600
 # Not the lowest priority, at which it would starve on a busy machine.
 _POLITE_NICENESS = 4
@@ -51,7 +60,13 @@ class Child:
         self._module, self._setup, self._polite = module, setup, polite
         self._process: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
+        self._working_until = 0.0
         self.greeting: Any = None
+
+    @property
+    def is_working(self) -> bool:
+        """Also between two calls that follow each other closely."""
+        return time.monotonic() < self._working_until
 
     async def start(self) -> None:
         async with self._turn:
@@ -85,8 +100,7 @@ class Child:
     async def _ensure_running(self) -> None:
         if self._process and self._process.returncode is None:
             return
-        # The audit's matrices are small: threaded BLAS would only fight torch for the cores.
-        environment = {"OPENBLAS_NUM_THREADS": "1"} | dict(os.environ)
+        environment = _ENVIRONMENT | dict(os.environ)
         self._process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", self._module),
             stdin=asyncio.subprocess.PIPE,
@@ -108,6 +122,7 @@ class Child:
         assert process
         assert process.stdin
         assert process.stdout
+        self._working_until = math.inf
         try:
             process.stdin.write(_packed(header, body))
             await process.stdin.drain()
@@ -115,6 +130,8 @@ class Child:
             text, body = [await process.stdout.readexactly(length) for length in lengths]
         except (asyncio.IncompleteReadError, ConnectionError, RuntimeError):
             raise ChildDied(await process.wait()) from None
+        finally:
+            self._working_until = time.monotonic() + 0.2
         reply = json.loads(text)
         if reply.get("spent"):
             await self.stop()

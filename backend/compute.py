@@ -40,6 +40,7 @@ class Computer:
         torch.set_num_threads(threads)
         # A worker takes one study at a time, so one step is all that can be under way.
         self._under_way: tuple[bytes, Run] | None = None
+        self._threads = threads
 
     def setup(self, request: AuditRequest) -> Setup:
         """Resolved again, in case the checkpoint was replaced by one for another task."""
@@ -51,7 +52,9 @@ class Computer:
         )
 
     def answer(self, header: Any, body: bytes) -> Message:
-        """The header has the hashes of the weights that were really used."""
+        """The reply's header has the hashes of the weights that were really used."""
+        # Threads that wait for each other crawl when the other lane takes one of their cores.
+        torch.set_num_threads(max(1, self._threads // 2) if header["shared"] else self._threads)
         work = Work.model_validate_json(body)
         if work.kind == "step":
             return self._advance(Step.model_validate_json(work.payload), body)
@@ -84,8 +87,6 @@ def _hashes(setup: Setup) -> list[str]:
 def set_up(settings: dict[str, Any]) -> tuple[Any, Answer]:
     if settings["threads"]:
         torch.set_num_threads(settings["threads"])
-    elif not settings["quick"]:  # a core stays free for the sliders
-        torch.set_num_threads(max(1, torch.get_num_threads() - 1))
     import_plugins(settings["plugins"])
     computer = Computer(settings)
     if settings["quick"]:

@@ -182,11 +182,12 @@ class Worker:
             # A factory may give other weights each time, and the announced ones must answer.
             if Offers([Presence(**child.greeting)]).hashes(work) != self._offers.hashes(work):
                 child = self._child
+        cores = {"shared": child is self._long_child or self._long_child.is_working}
         body, seconds = work.model_dump_json().encode(), self._settings.job_seconds
         try:
-            header, content = await child.call(None, body, seconds=seconds)
+            header, content = await child.call(cores, body, seconds=seconds)
         except ChildDied:  # once may have been someone else's doing
-            header, content = await child.call(None, body, seconds=seconds)
+            header, content = await child.call(cores, body, seconds=seconds)
         key = work.key(header["hashes"])
         if kind and ((slow := header["seconds"] > SLOW_SECONDS) or child is self._long_child):
             await self._records.note_pace(kind, slow=slow)
