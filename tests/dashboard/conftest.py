@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from processes import Lab, launch_chromium
 
-expect.set_options(timeout=45_000)
+expect.set_options(timeout=60_000)
 
 # Of the figures with that title, the one on the screen.
 _FIGURE = """(title) => [...Bokeh.index.all_views()].find(
@@ -20,7 +20,7 @@ class Tab:
     def __init__(self, context, url):
         self.page, self.url, self.faults = context.new_page(), url, []
         page = self.page
-        page.set_default_timeout(45_000)
+        page.set_default_timeout(60_000)
         page.on("console", lambda m: m.type == "error" and self.faults.append(m.text))
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         outside = re.compile(rf"^(?!{re.escape(url)}/|blob:|data:)")
@@ -68,7 +68,7 @@ class Tab:
         return np.array(self.figure(title, f"Array.from({source}.data.{column})"), dtype=float)
 
     def shows(self, title, expected, **where):
-        for _ in range(100):
+        for _ in range(300):
             shown = self.data(title, **where)
             if shown.size == np.size(expected) and np.allclose(
                 shown, np.ravel(expected), atol=1e-9

@@ -86,3 +86,17 @@ def test_the_flow_solver_on_a_gpu_agrees_with_the_cpu(tf32):
         np.array(tangentscope.audit("navier_stokes", device=d).map.true) for d in ("cpu", "cuda")
     )
     assert np.linalg.norm(gpu - cpu) < 1e-4 * np.linalg.norm(cpu)
+
+
+@pytest.mark.parametrize("equation", ["advection", "burgers", "allen_cahn", "kuramoto_sivashinsky"])
+def test_a_repaired_model_has_the_whole_jacobian_that_its_plain_one_lacks(equation):
+    def error(model):
+        own, true = tangentscope.jacobians(equation, model=model, base="random", seed=77)
+        return np.linalg.norm(own - true) / np.linalg.norm(true)
+
+    assert error(f"{equation}-repaired") < 0.06 < 0.15 < error(equation)
+
+
+def test_the_repaired_burgers_model_lasts_50_steps():
+    run = tangentscope.rollout("burgers", model="burgers-repaired", steps=50)
+    assert run.column("prediction_error")[-1] < 0.05

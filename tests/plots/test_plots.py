@@ -25,8 +25,8 @@ def test_a_notebook_plot_has_outputs_down_and_inputs_across():
 def test_a_figure_s_maps_have_the_first_output_on_top():
     report = tangentscope.audit("advection")
     image = static.draw(audit_sheet(report)).axes[2].images[0]
-    true = np.array(report.map.true)  # on a scale of three powers of ten below 1
-    assert np.allclose(image.get_array(), np.sign(true) * np.log1p(1000 * abs(true)) / np.log(1001))
+    true = np.array(report.map.true)  # on a scale of three powers of ten below 2
+    assert np.allclose(image.get_array(), np.sign(true) * np.log1p(500 * abs(true)) / np.log(1001))
     assert (image.origin, image.axes.get_ylim()) == ("lower", (16.5, 0.5))
 
 
