@@ -43,7 +43,7 @@ class Form(JSComponent):
     _esm = "export const render = (parts) => renderForm(parts)"
 
     def __init__(self, *content: Control | Markup, **look: Any) -> None:
-        super().__init__(**{"sizing_mode": "stretch_width", "margin": (4, 0)} | look)
+        super().__init__(**{"sizing_mode": "stretch_width", "margin": (4, 0)} | look)  # type: ignore[no-untyped-call]
         self._acts: dict[str, Callable[[Any], Any]] = {}
         self.on_screen: Callable[[bool], None] = lambda _: None
         self.write(*content)
@@ -79,7 +79,7 @@ class Window(JSComponent):
     _esm = "export const render = (parts) => renderWindow(parts)"
 
     def __init__(self, on_back: Callable[[str], None]) -> None:
-        super().__init__(margin=0)
+        super().__init__(margin=0)  # type: ignore[no-untyped-call]
         self._on_back = on_back
 
     def _handle_msg(self, query: Any) -> None:
