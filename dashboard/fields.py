@@ -47,8 +47,12 @@ def _control(
     act: Act | None = None,
     look: str = "wide",
 ) -> Control:
+    made_for = session.equation, session.truth
+
     def change(chosen: Any) -> None:
-        session.change(**{name: None if chosen == "" else chosen})
+        # A result's own slider, or its player, stays on the screen until the next result comes.
+        if (session.equation, session.truth) == made_for:
+            session.change(**{name: None if chosen == "" else chosen})
 
     # A control that is `linked` has the name and the value of its part of the address.
     more |= {"linked": act is None}

@@ -5,11 +5,14 @@ import subprocess
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 from processes import until
 from puppet import Gate
 
 from tangentscope import get_equation
+from tangentscope.dashboard.fields import slider
+from tangentscope.dashboard.session import Session
 from tangentscope.solvers import fourier
 
 MAPS = ("A_ICON", "A_true", "Error")
@@ -186,3 +189,15 @@ def test_a_visit_to_elliptic_changes_nothing(new_tab):
     tab.has_in_url(r"\?equation=burgers&seed=2$")
     tab.page.wait_for_timeout(1500)
     assert tab.page.url.endswith("?equation=burgers&seed=2")
+
+
+@pytest.mark.parametrize("name", ["shown_demos", "frame"])
+def test_a_slider_that_is_left_from_another_equation_sets_nothing(name):
+    session = Session(api=None)
+    session.change(equation="elliptic")
+    left = slider(session, name, range(1, 6))
+    left.act(2)
+    assert session.value(name) == 2
+    session.change(equation="navier_stokes")
+    left.act(3)
+    assert session.selection.query() == "?equation=navier_stokes"
