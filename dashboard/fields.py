@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .labels import LABELS
+from .selection import Selection
 from .session import Session
 from .widgets import Act, Control, options_with
 
@@ -46,12 +47,12 @@ def _control(
     label: str = "",
     act: Act | None = None,
     look: str = "wide",
+    drawn: Selection | None = None,
 ) -> Control:
-    made_for = session.equation, session.truth
+    """`drawn` is what a result's own control belongs to; it stays until the next result comes."""
 
     def change(chosen: Any) -> None:
-        # A result's own slider, or its player, stays on the screen until the next result comes.
-        if (session.equation, session.truth) == made_for:
+        if not drawn or drawn.problem == session.selection.problem:
             session.change(**{name: None if chosen == "" else chosen})
 
     # A control that is `linked` has the name and the value of its part of the address.

@@ -62,6 +62,10 @@ class Selection:
         except ValidationError as error:
             raise RequestError.of(error) from None
 
+    @property
+    def problem(self) -> tuple[str | None, str | None]:
+        return self.fields.get("equation"), self.fields.get("truth")
+
     def values(self) -> dict[str, Any]:
         return self.fields | self.look.model_dump(exclude_defaults=True)
 

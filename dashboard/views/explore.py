@@ -12,7 +12,7 @@ from .. import parts
 from ..browser import Form
 from ..fields import slider
 from ..live import Group, PlotGrid
-from ..selection import Look, Selection
+from ..selection import Selection
 from ..session import Session
 from ..widgets import Control, button, html
 from .probe import probe_at
@@ -78,17 +78,20 @@ class Explore(View):
             parts.heading("What else did the audit find?") + parts.finding_list(others)
         )
         for name, group in self._groups.items():
-            group.show(grouped[name], *(self._player(report, look) if name == "budget" else ()))
+            plays = name == "budget" and grouped[name]
+            group.show(grouped[name], *(self._player(report, selection) if plays else ()))
         self._figures.write(
             parts.heading("Further figures"), parts.figures(further_figures(report))
         )
         sheet = Sheet(report.title(), [*filter(None, [waves or maps, spectra, *grouped.values()])])
         self.shown = Shown(sheet, [Call("audit", selection.fields)], report)
 
-    def _player(self, report: Report, look: Look) -> list[Control]:
+    def _player(self, report: Report, drawn: Selection) -> list[Control]:
         counts = [*range(1, report.request.demos + 1)]
-        shown = min(look.shown_demos or counts[-1], counts[-1])
-        position = slider(self.session, "shown_demos", counts, value=shown, look="medium")
+        shown = min(drawn.look.shown_demos or counts[-1], counts[-1])
+        position = slider(
+            self.session, "shown_demos", counts, value=shown, look="medium", drawn=drawn
+        )
         return [position, Control("player", "play", "", shown, position.act, "", {"steps": counts})]
 
     def _tapped(self, chart: Chart, x: float, y: float) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import panel as pn
@@ -73,7 +74,7 @@ class Rollout(View):
             jobs = [await self.session.api.call("POST", "/jobs", json=each) for each in requests]
             self._requests, self._jobs = requests, jobs
             pn.state.execute(self._follow)
-        return self._draw
+        return partial(self._draw, selection)
 
     async def _stop(self, _: Any = None) -> None:
         for job in self._jobs:
@@ -93,8 +94,8 @@ class Rollout(View):
                 await refresh(self.session.api, job)
             self.session.announce()
 
-    def _draw(self) -> None:
-        look, jobs = self.session.selection.look, self._jobs
+    def _draw(self, selection: Selection) -> None:
+        look, jobs = selection.look, self._jobs
         results = [
             StudyResult(**found) for job in jobs if (found := job["result"] or job["partial"])
         ]
@@ -123,7 +124,7 @@ class Rollout(View):
         frame = min(
             rollout_charts.last_valid_frame(rollout) if look.frame is None else look.frame, last
         )
-        position = slider(self.session, "frame", range(last + 1), value=frame)
+        position = slider(self.session, "frame", range(last + 1), value=frame, drawn=selection)
         self._frame.write(position if len(frames.axes) > 1 else None)
         runs = rollout_charts.runs(rollout, look.channel, frame)
         charts = [chart for result in results for chart in curves(result)]

@@ -195,7 +195,7 @@ def test_a_visit_to_elliptic_changes_nothing(new_tab):
 def test_a_slider_that_is_left_from_another_equation_sets_nothing(name):
     session = Session(api=None)
     session.change(equation="elliptic")
-    left = slider(session, name, range(1, 6))
+    left = slider(session, name, range(1, 6), drawn=session.selection)
     left.act(2)
     assert session.value(name) == 2
     session.change(equation="navier_stokes")
