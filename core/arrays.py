@@ -1,5 +1,6 @@
 """Array shapes shared by the whole package, and measures of size."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ Spectrum: TypeAlias = Inexact[np.ndarray, "... modes"]
 
 def flat(states: States) -> Matrix:
     """One row for each state."""
-    return states.reshape(len(states), int(np.prod(states.shape[1:])))
+    return states.reshape(len(states), math.prod(states.shape[1:]))
 
 
 def norms(states: States) -> Array:

@@ -43,6 +43,8 @@ _PATIENCE_SECONDS = 0.4
 # A request that is out of date gets this long, so that a drag on a slow model still shows results.
 _OUTDATED_SECONDS = 2.0
 _CATALOG_SECONDS = 4
+# Building the plots blocks the server, so a new tab gets this long to fetch its scripts first.
+_SCRIPTS_SECONDS = 0.15
 
 
 class Page:
@@ -72,6 +74,7 @@ class Page:
             await self._session.read_catalog()
         except TangentscopeError:
             self._unreachable = True
+        await asyncio.sleep(_SCRIPTS_SECONDS)
         self._session.announce = self._changed
         self._session.open_link(query)
 

@@ -23,6 +23,8 @@ from .solver import ROUGH, Solution, Solver, check_matrix_grid
 
 # Past this many deviations of the heat kernel, weights are under 1e-12 of the largest.
 _REACH = 7.5
+# Safely within float64's range, which ends at exp(−708).
+_EXPONENT_RANGE = 600
 _MAX_REFINEMENTS = 6
 _MAX_TERMS, _MAX_ROUGH_TERMS = 6e7, 2e6
 
@@ -144,11 +146,8 @@ class _Quadrature:
         self.speeds = -self.offsets / horizon
 
         unrolled = potential[np.arange(self.first, last + size) % size]
-        windows = sliding_window_view(unrolled, len(self.offsets))[::refinement]
-        weights = windows - (horizon * self.speeds**2 / 2 + mean * self.offsets) / (2 * viscosity)
-        weights -= weights.max(axis=1, keepdims=True)
-        # The floor keeps exp away from denormal numbers, which are slow.
-        self.weights = np.exp(np.maximum(weights, -80, out=weights), out=weights)
+        kernel = (horizon * self.speeds**2 / 2 + mean * self.offsets) / (-2 * viscosity)
+        self.weights = _weights(unrolled, kernel, refinement)
         self.totals = self.weights.sum(axis=1)
         self.solution: State = self.weights @ self.speeds / self.totals
 
@@ -169,3 +168,17 @@ class _Quadrature:
         by_offset = fft.irfft(modes, n) / (2 * self.viscosity * self.totals[:, None])
         points = np.arange(n)
         return np.take_along_axis(by_offset, (points - points[:, None]) % n, axis=1)
+
+
+def _weights(potential: Array, kernel: Array, stride: int) -> Matrix:
+    """exp(each point's window of the potential + kernel), up to a factor for each point."""
+
+    def windows(values: Array) -> Matrix:
+        return sliding_window_view(values, len(kernel))[::stride]
+
+    if np.ptp(potential) + np.ptp(kernel) < _EXPONENT_RANGE:  # then two short exps will do
+        return windows(np.exp(potential - potential.max())) * np.exp(kernel - kernel.max())
+    exponents = windows(potential) + kernel
+    exponents -= exponents.max(axis=1, keepdims=True)
+    # The floor keeps exp away from denormal numbers, which are slow.
+    return np.exp(np.maximum(exponents, -80, out=exponents), out=exponents)

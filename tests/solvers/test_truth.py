@@ -75,6 +75,15 @@ def test_burgers_against_a_closed_form(mean):
     assert found == pytest.approx(exact(0.25), abs=1e-10)
 
 
+def test_burgers_at_a_viscosity_whose_weights_would_underflow():
+    # Before the shock forms, the flow is within O(c) of the one that characteristics give.
+    c, horizon, u = 1e-4, 0.1, np.zeros(100)
+    for _ in range(100):
+        u = 0.7 * np.sin(2 * np.pi * (X - u * horizon))
+    found = get_equation("burgers").linearize(0.7 * np.sin(2 * np.pi * X), c, horizon).state
+    assert 1e-5 < np.abs(found - u).max() < 10 * c
+
+
 @pytest.mark.parametrize("c", [0.005, 0.05])
 def test_cole_hopf_agrees_with_etdrk4(c):
     burgers = get_equation("burgers")
