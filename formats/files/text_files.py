@@ -2,7 +2,7 @@
 
 import re
 
-import charset_normalizer
+import chardet
 
 from ...errors import StateError
 from ..tables.table import table_variables
@@ -11,14 +11,14 @@ from ..variables import Variable
 from .json_files import json_variables
 from .source import Source
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SUPPORTED = "use text, CSV, JSON, .xlsx, .npy, .npz, .mat, HDF5, NetCDF or .pt"
 
 
 def variables(source: Source) -> list[Variable]:
-    # Rows of digits and signs look like noise to the library, so none is ruled out for that.
-    match = charset_normalizer.from_bytes(source.whole(), cp_isolation=_ENCODINGS, threshold=99)
-    text = str(match.best() or "\0").lstrip("\ufeff").removesuffix("\x1a")
+    data = source.whole().removesuffix(b"\x1a")  # DOS's mark for the end of a file
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS)["encoding"]
+    text = data.decode(encoding or "utf-8", "replace").lstrip("\ufeff")
     if re.search(r"[\x00-\x08\x0e-\x1f]", text[:8192]):
         raise StateError(f"the file's format is not recognised; {_SUPPORTED}")
     if not text or text.isspace():

@@ -145,6 +145,8 @@ def test_comsol(reads, wave):
         ("x;u\r\n", "{};{}\r\n", "utf-8-sig"),
         ("sep=;\r\nMessung 3;;;\r\n;;;\r\nx;u;;\r\n", "{};{};;\r\n", "utf-8"),
         ("x\tu\r\n", "{}\t{}\r\n", "utf-16"),
+        ("x\tu\r\n", "{}\t{}\r\n", "utf-16-le"),
+        ("", "{} {}\n", "utf-16-be"),
         ("Weg;Höhe\r\nµm;m\r\n", "{};{}\r\n", "cp1252"),
         ("x,u\n", '"{}","{}"\n', "utf-8"),
         ("", "{} {}\r", "utf-8"),
@@ -155,6 +157,11 @@ def test_comsol(reads, wave):
 def test_excel_with_decimal_commas(reads, wave, top, row, encoding):
     x, u = ([f"{value:.12g}".replace(".", ",") for value in column] for column in (X, wave(X)))
     assert "decimal" in reads((top + lines(row, x, u)).encode(encoding), wave, 50)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-32"])
+def test_typeset_minus_signs_are_not_taken_for_another_encoding(reads, wave, encoding):
+    reads(lines("{:.12e}\n", wave(X)).replace("-", "−").encode(encoding), wave, 50)
 
 
 def test_commas_between_digits(reads):
