@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import StateError
-from .coordinates import coordinates_of, is_even_vector
+from .coordinates import coordinates_of, is_even_vector, is_like_positions
 from .names import names_coefficients, names_space, names_state, names_time
 from .state import MIN_POINTS, check_points
 from .variables import Index, Question, Variable, listed, quoted, sparse
@@ -79,7 +79,7 @@ def choose(
 def _states(pool: list[Variable]) -> list[Variable]:
     """The variables that are not coordinates of another."""
     states = [one for one in pool if not (one.is_grid or names_time(one.name))]
-    if all(names_space(one.name) for one in states):
+    if all(names_space(one.name) or is_like_positions(one) for one in states):
         states = [one for one in pool if one.name == "T"] or states or pool  # T: a temperature
     if len(pool) > 200:  # too many to compare in pairs
         return [one for one in states if not one.group.endswith(("grid", "coords"))] or states

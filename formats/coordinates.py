@@ -55,6 +55,12 @@ def is_even_vector(variable: Variable) -> bool:
     return is_monotone(x, strictly=True) and fit_even_grid(np.sort(x)) is not None
 
 
+def is_like_positions(variable: Variable) -> bool:
+    if space_rank(variable.name) is not None:
+        return _ordered(variable, variable) is not None
+    return not names_state(variable.name) and is_even_vector(variable)
+
+
 def _neighbours(state: Variable, variables: list[Variable]) -> list[Variable]:
     """The variables in the state's group, below it or above it; the nearest come first."""
     near = [

@@ -22,7 +22,16 @@ def smoothest_axis(state: Variable, axes: list[int], *, prefer_last: bool) -> in
     unlike_space = roughness[rival] > _ROUGH or too_coarse
     if unlike_space and roughness[best] < _CLEARLY_SMOOTHER * roughness[rival]:
         return best
-    return axes[-1] if prefer_last else None
+    # A few rough points beside a long front are more likely samples than a state.
+    few = state.shape[rival] < _COARSE and roughness[rival] > _ROUGH
+    doubt = few and any(state.shape[a] >= _COARSE and _moves_gently(state, a) for a in axes)
+    return axes[-1] if prefer_last and not doubt else None
+
+
+def _moves_gently(state: Variable, axis: int) -> bool:
+    """Most of its steps are small, unlike those from one sample to the next."""
+    lines = _probes(state, axis) if state.shape[axis] <= MAX_POINTS else []
+    return bool(lines) and all(np.median(np.abs(np.diff(u))) < np.ptp(u) / 15 for u in lines)
 
 
 def _probes(state: Variable, axis: int) -> list[np.ndarray]:
@@ -56,12 +65,29 @@ def label_end(state: Variable, axis: int) -> str:
     lines = _probes(state, axis)
     if lines and all(line[0] == size - 1 and line[1] != size - 2 for line in lines):
         return "first"
+    if _has_a_ruler_first(state, axis):
+        return "first"
     for end, turn in (("first", 0), ("last", 1)) if len(state.long_axes) == 2 else ():
         for label, *rest in (np.roll(line, turn) for line in lines):
             step = np.abs(rest - np.roll(rest, 1)).max()
             if 0 < 2 * step < abs(label - (rest[0] + rest[-1]) / 2):
                 return end
     return ""
+
+
+def _has_a_ruler_first(state: Variable, axis: int) -> bool:
+    """Whether the lines' first entries are evenly spaced, and their next ones far from it."""
+    if len(state.shape) != 2 or not 2 * MIN_POINTS < state.shape[1 - axis] <= MAX_POINTS:
+        return False
+    try:
+        first, second = (state.line(1 - axis, {axis: at}).real for at in (0, 1))
+    except StateError:
+        return False
+    is_even = [
+        is_monotone(line, strictly=True) and fit_even_grid(np.sort(line)) is not None
+        for line in (first, second)
+    ]
+    return is_even == [True, False] and bool(np.abs(first - second).mean() > np.ptp(first) / 4)
 
 
 def starts_with_positions(state: Variable, axis: int) -> bool:

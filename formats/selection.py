@@ -127,7 +127,9 @@ def _has_positions_first(state: Variable, axis: int, wanted: Wanted) -> bool:
         doubt = (
             f"the {end} value of {state.label} stands apart, like a count, a time or a parameter"
         )
-        raise Question(doubt, [f"{plain}:skip={end}", plain])
+        across = len(state.shape) == 2 and starts_with_positions(state, 1 - axis)
+        further = [f"{state.path}:axis={1 - axis}:first=x"] * across
+        raise Question(doubt, [f"{plain}:skip={end}", plain, *further])
     return False
 
 

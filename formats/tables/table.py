@@ -83,6 +83,7 @@ def _arrange(
     while len(columns) > 1:
         name = names[columns[0]] if names else None
         is_label = height < MIN_POINTS <= len(columns) and name and labels_rows(name)
+        is_label = is_label or (not names and columns[0] == 0 and _counts_a_few_rows(body))
         if not (is_label or is_index(body.values[:, columns[0]], name)):
             break
         notes.append(f"Skipped column {columns.pop(0) + 1}, an index.")
@@ -95,6 +96,14 @@ def _arrange(
         return [body.variable("table", rows[:, None], np.array(columns))]
     check_variable_count(len(columns))
     return column_variables(body, columns, titles or [""] * len(columns), blanks)
+
+
+def _counts_a_few_rows(body: Body) -> bool:
+    """Too few for their values to show an index, so the first row is judged like a column."""
+    if len(body.rows) >= MIN_POINTS or not is_numbered([row[0] for row in body.rows]):
+        return False
+    cells = [[cell] for cell in body.rows[0][:2000]]
+    return starts_with_numbered_header(cells, body.values[0, : len(body.rows[0]), None])
 
 
 def _data_columns(body: Body, names: list[str] | None) -> list[int]:

@@ -4,6 +4,7 @@ import json
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 
@@ -152,3 +153,41 @@ def test_netcdf_s_conventions(write, reads, refuses, kind):
     reads(saved(counts, "i1", _Unsigned="true"), lambda _: counts, 8)
     refuses(saved(counts[:7], "i2"), "missing at index 7")
     refuses(saved(counts, "i2", valid_range=np.int16([0, 220])), "missing at index 2")
+
+
+@pytest.mark.parametrize("position", ["x", "y", "z", "depth"])
+def test_t_beside_positions_is_a_temperature(write, reads, wave, position):
+    reads(write.npz(**{position: X, "T": wave(X)}), wave, 64)
+    reads(write.mat(**{position: X, "T": wave(X)}), wave, 64)
+
+
+def test_a_temperature_field_is_not_one_of_its_coordinates(write, wave):
+    field = np.outer(wave(X), wave(X[::2]))
+    assert np.array_equal(read_state(write.npz(x=X, y=X[::2], T=field)).values, field)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_the_index_of_a_few_rows_is_no_value(reads, wave, rows):
+    table = pd.DataFrame([wave(X - 0.3 * row) for row in range(rows)])
+    assert "an index" in reads(table.to_csv(header=False), wave, 64)
+
+
+@pytest.mark.parametrize("spelling", ["g", ".17g", ".8f"])
+def test_a_row_that_starts_at_zero_keeps_it(reads, spelling):
+    def sine(x):
+        return np.sin(2 * np.pi * x)
+
+    reads(",".join(format(value, spelling) for value in sine(X)), sine, 64, atol=1e-5)
+
+
+@pytest.mark.parametrize("state", [FRONT, 1.0 * (X < 0.5)])
+def test_columns_with_a_jump_at_the_seam_are_not_read_across(write, offers, state):
+    few = np.outer(state, 1 - 0.1 * np.arange(6))
+    offers(write.npy(few), state)
+    offers(write.npy(np.c_[X, few]), state)
+    offers(write.npy(np.column_stack([X, *(np.roll(state, k) for k in range(30))])), state)
+
+
+def test_a_batch_of_coarse_states_is_still_read_by_rows(write):
+    batch = np.random.default_rng(0).standard_normal((100, 8))
+    assert np.array_equal(read_state(write.npy(batch), endpoint=False).values, batch[0])
