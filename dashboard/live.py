@@ -60,8 +60,9 @@ class Group:
     """The plots that answer one question. They are drawn only while they are on the screen."""
 
     def __init__(self, question: str, columns: int = 3, on_tap: OnTap | None = None) -> None:
-        self._heading, self._plots = parts.heading(question), PlotGrid(columns, on_tap)
-        self._top = Form(watches_screen=True)
+        self._heading = parts.heading(question) if question else None
+        self._plots = PlotGrid(columns, on_tap)
+        self._top = Form(watches_screen=True, margin=(4, 0) if question else 0)
         self._top.on_screen = self._seen
         self._on_screen, self._waiting = False, list[Chart]()
         self.layout = parts.column(self._top, self._plots.layout, min_height=340, visible=False)

@@ -25,9 +25,10 @@ class Explore(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._verdict, self._findings, self._figures = Form(), Form(), Form()
-        self._maps, self._spectra = PlotGrid(3, self._tapped), PlotGrid(2)
+        # As a group, the curves are drawn once the browser has shown the maps.
+        self._maps, self._spectra = PlotGrid(3, self._tapped), Group("", 2)
         # Their room is kept from the start, so that what follows is not taken to be on the screen.
-        self._maps.layout.min_height, self._spectra.layout.min_height = 350, 260
+        self._maps.layout.min_height, self._spectra.layout.min_height = 350, 275
         self._groups = {
             "budget": Group("Does it identify the equation, and then solve it?", 2),
             "prediction": Group("What does the model see, and what does it predict?", 2),
