@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import StateError
 from .coordinates import Coordinates
-from .looks import label_end, smoothest_axis, starts_with_positions
+from .looks import label_end, moves_gently, smoothest_axis, starts_with_positions
 from .names import names_channel, names_sample, names_time, names_wavenumber, space_rank
 from .state import MIN_POINTS
 from .variables import Question, Variable, listed
@@ -34,6 +34,8 @@ def axes_of(state: Variable, found: Coordinates, wanted: Wanted) -> Axes:
     space = _named_space(state, found, wanted) or _guessed_space(state, found, wanted)
     others = [axis for axis in state.long_axes if axis not in space]
     frame = _time_axis(state, others, found)
+    if wanted.axis is None and not any(state.axis_names):
+        _check_twins(state, space, [axis for axis in others if axis != frame])
     others = [axis for axis in others if axis != frame]
     channel = _channel_axis(state, others, space, frame, wanted)
     others = sorted(
@@ -59,6 +61,20 @@ def axes_of(state: Variable, found: Coordinates, wanted: Wanted) -> Axes:
     return Axes(space, lone, None, channel)
 
 
+def _check_twins(state: Variable, space: list[int], others: list[int]) -> None:
+    """Where sizes cannot tell space from samples, the values may speak against the usual order."""
+    for axis, twin in product(space, others):
+        same = state.shape[axis] == state.shape[twin]
+        if same and moves_gently(state, twin) and not moves_gently(state, axis):
+            starts = sorted({min(space), min({*space, twin} - {axis})})
+            if len(starts) > 1:
+                raise Question(
+                    f"space could run along several axes of {state.label}, whose shape is "
+                    f"{state.shape}",
+                    [f"{state.path}:axis={start}" for start in starts],
+                )
+
+
 def _named_space(state: Variable, found: Coordinates, wanted: Wanted) -> list[int]:
     """By the names of the axes, or else by the coordinates beside the array."""
     ranks = {axis: space_rank(name) for axis, name in enumerate(state.axis_names)}
@@ -72,7 +88,7 @@ def _named_space(state: Variable, found: Coordinates, wanted: Wanted) -> list[in
             if len(set(axes)) == len(axes)
         ]
         # Where sizes are equal, space is the last run of axes, in the array's own order.
-        space = max(fits, key=lambda a: (-np.ptp(a), a == sorted(a), a), default=[])
+        space = max(fits, key=lambda a: (-np.ptp(a), max(a), a == sorted(a)), default=[])
     if space and wanted.dimensions not in (None, len(space)):
         count = {1: "one space dimension"}.get(wanted.dimensions or 0, f"{wanted.dimensions}")
         raise StateError(
@@ -129,7 +145,9 @@ def _guessed_field(state: Variable, axes: list[int], count: int) -> list[int]:
         )
     last, before = axes[-count:], axes[-count - 1 : -1]
     is_square = [len({state.shape[a] for a in run}) == 1 for run in (last, before)]
-    if len(axes) > count and is_square == [False, True]:
+    # Samples come first and jump about. Any other axis before an oblong field may be space.
+    is_oblong = len(axes) > count and not is_square[0]
+    if is_oblong and (is_square[1] or len(axes) > count + 1 or moves_gently(state, before[0])):
         raise Question(
             f"the last axis of {state.label}, whose shape is {state.shape}, may be time or space",
             [f"{state.path}:axis={run[0]}" for run in (before, last)],

@@ -11,6 +11,7 @@ from .names import names_coefficients, names_space, names_state, names_time
 from .state import MIN_POINTS, check_points
 from .variables import Index, Question, Variable, listed, quoted, sparse
 
+_NUMBER = re.compile(r"\d+")
 _SPARSE_PARTS = (
     {"indices", "indptr"},
     {"ir", "jc"},
@@ -103,13 +104,16 @@ def _states(pool: list[Variable]) -> list[Variable]:
 
 
 def _are_samples(states: list[Variable]) -> bool:
-    """PDEBench keeps each sample in a numbered group."""
-    alike = len({(one.name, one.shape) for one in states}) == 1
-    return alike and all(one.group.rpartition("/")[2].isdecimal() for one in states)
+    """PDEBench keeps each sample in a numbered group, and a table has columns u1, u2, …"""
+    alike = len({(_NUMBER.sub("#", one.path), one.shape) for one in states}) == 1
+    in_groups = all(one.group.rpartition("/")[2].isdecimal() for one in states)
+    # Two or three numbered arrays are more likely an input and its output, or components.
+    in_columns = len(states) >= MIN_POINTS and len(states[0].shape) == 1
+    return alike and (in_columns or (in_groups and len({one.name for one in states}) == 1))
 
 
 def _stacked(samples: list[Variable]) -> Variable:
-    samples = sorted(samples, key=lambda one: int(one.group.rpartition("/")[2]))
+    samples = sorted(samples, key=lambda one: [*map(float, _NUMBER.findall(one.path))])
     first = samples[0]
 
     def read(index: Index) -> np.ndarray:
@@ -123,5 +127,5 @@ def _stacked(samples: list[Variable]) -> Variable:
         read=read,
         axis_names=("sample", *(first.axis_names or [""] * len(first.shape))),
         positions=first.positions and (None, *first.positions),
-        notes=(f"Took the groups {first.group} to {samples[-1].group} as its samples.",),
+        notes=(f"Took {first.path} to {samples[-1].path} as the samples.",),
     )

@@ -24,14 +24,14 @@ def smoothest_axis(state: Variable, axes: list[int], *, prefer_last: bool) -> in
         return best
     # A few rough points beside a long front are more likely samples than a state.
     few = state.shape[rival] < _COARSE and roughness[rival] > _ROUGH
-    doubt = few and any(state.shape[a] >= _COARSE and _moves_gently(state, a) for a in axes)
+    doubt = few and any(state.shape[a] >= _COARSE and moves_gently(state, a) for a in axes)
     return axes[-1] if prefer_last and not doubt else None
 
 
-def _moves_gently(state: Variable, axis: int) -> bool:
-    """Most of its steps are small, unlike those from one sample to the next."""
+def moves_gently(state: Variable, axis: int) -> bool:
+    """Between independent samples, the mean squared step would be twice the variance."""
     lines = _probes(state, axis) if state.shape[axis] <= MAX_POINTS else []
-    return bool(lines) and all(np.median(np.abs(np.diff(u))) < np.ptp(u) / 15 for u in lines)
+    return bool(lines) and bool(np.mean([np.mean(np.diff(u) ** 2) / u.var() for u in lines]) < 0.7)
 
 
 def _probes(state: Variable, axis: int) -> list[np.ndarray]:

@@ -139,3 +139,48 @@ def test_a_set_is_sliced_from_a_file_over_the_upload_limit(tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < path.stat().st_size / 8
+
+
+def walled(count, n, seed=0):
+    """Smooth states that do not join at the seam."""
+    modes = np.arange(1, 7)
+    waves = np.cos(np.pi * np.outer(modes, np.arange(n) / n))
+    return np.random.default_rng(seed).standard_normal((count, 6)) / modes @ waves
+
+
+def fields(count, nx, ny):
+    return walled(count, nx)[:, :, None] + walled(count, ny, seed=1)[:, None]
+
+
+def offered(data, expected, **options):
+    with pytest.raises(AmbiguousStateError) as asked:
+        read_states(data, **options)
+    found = [read_states(data, variable=each, **options).values for each in asked.value.choices]
+    return any(np.array_equal(values, expected) for values in found)
+
+
+@pytest.mark.parametrize("shape", [(20, 64, 48), (48, 48, 64), (32, 32, 32)])
+def test_samples_on_the_last_axis_are_not_taken_for_space(write, shape):
+    assert offered(write.mat(u=fields(*shape).transpose(1, 2, 0)), fields(*shape), dimensions=2)
+
+
+def test_nor_are_they_in_a_square_matrix(write):
+    assert offered(write.npz(x=np.arange(64) / 64, u=walled(64, 64).T), walled(64, 64))
+
+
+def test_nor_are_frames_after_an_oblong_field(write):
+    run = fields(20, 16, 12)[..., None] * 0.9 ** np.arange(5)
+    assert offered(write.npy(run), run[..., 2], dimensions=2, frame=2)
+
+
+def test_samples_first_need_no_question(write):
+    same(read_states(write.npy(fields(20, 64, 48)), dimensions=2), fields(20, 64, 48))
+    x, y, u = np.arange(48) / 48, np.arange(64) / 64, fields(48, 48, 64)
+    same(read_states(write.npz(x=x, y=y, u=u.transpose(0, 2, 1))), u, (1, 1))
+
+
+def test_numbered_columns_beside_x_are_a_test_set():
+    table = pd.DataFrame(walled(12, 64).T, pd.Index(np.arange(64) / 32, name="x")).add_prefix("u")
+    states = read_states(table.sort_index(axis=1).to_csv().encode())
+    np.testing.assert_allclose(states.values, walled(12, 64), atol=1e-12)
+    assert states.length == pytest.approx(2)
