@@ -81,7 +81,7 @@ def _attention(
         """Matrices (h, token, row, d) times the layer's changes, as (token, h, row, n)."""
         matrices = by_head.flatten(1, 2) @ layer.weight.view(heads, size, -1)
         matrices = matrices.view(heads, tokens, -1, x.shape[1]).transpose(0, 1).flatten(1, 2)
-        return (matrices @ moved).unflatten(1, (heads, -1))
+        return torch.unflatten(matrices @ moved, 1, (heads, -1))
 
     own = after(block.query, by_score.mT @ (keys * size**-0.5)[:, None] @ turns.mT)
     dscores = after(block.key, q[:, None] @ turns.mT)
