@@ -62,8 +62,9 @@ class Trainer:
         self.history: dict[str, Any] = {}
         self.optimizers = build_optimizers(self.network, recipe)
         single = next(self.network.parameters()).dtype == torch.float32
-        # A difference of two nearby outputs is lost in bf16.
-        self.bf16 = single and not recipe.tangent_weight and bf16_is_faster(device)
+        # A difference of two nearby outputs is lost in bf16. A repair's control has none, but it
+        # must differ from the repair in its loss alone.
+        self.bf16 = single and not (recipe.tangent_weight or start) and bf16_is_faster(device)
         compiled = compiled and self.network.compiles
         self._compiled = torch.compile(self._loss, dynamic=False) if compiled else None
         if self.resume_path and self.resume_path.exists():

@@ -61,6 +61,12 @@ def test_repair_writes_a_checkpoint_that_says_how_it_was_made(run, home):
     assert tangentscope.audit("burgers", model="mine").map.model != plain.map.model
 
 
+def test_a_control_trains_in_the_precision_of_a_repair(run, home, monkeypatch):
+    monkeypatch.setattr("tangentscope.models.training.trainer.bf16_is_faster", lambda _: True)
+    assert run("repair burgers-corrupted --name control --weight 0 --steps 2 --states 1")[0] == 0
+    assert read_header(home / "models" / "control.safetensors").training["precision"] == "full"
+
+
 def test_repair_of_a_model_in_code_writes_its_state_dict(run, tmp_path):
     np.save(tmp_path / "train.npy", tangentscope.random_states(0, 20, 16, bandwidth=3))
     own = "repair --model net=own_code:trainable --truth own_code:halve --states train.npy"
