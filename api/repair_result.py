@@ -52,14 +52,17 @@ class Repair:
             f"{name.replace('_', ' ').capitalize()}: {percent(old[name])} → {percent(new[name])}."
             for name in errors
         ]
+        taught = self.record.get("recipe", self.record)["tangent_weight"]
+        advice = "Try a longer run." if taught else "With `weight` 0, it was taught no tangents."
         if not self.record["kept_step"]:
-            notes.append("The model got no better, so its weights are unchanged. Try a longer run.")
+            notes.append(f"The model got no better, so its weights are unchanged. {advice}")
         elif not any(
             new[name] * _NOTICEABLE < old[name] for name in errors if name != "prediction_error"
         ):
-            notes.append("On these states the operator got no better. Try a longer run.")
+            notes.append(f"On these states the operator got no better. {advice}")
         if new.get("prediction_error", 0) > _NOTICEABLE * old.get("prediction_error", np.inf):
-            notes.append("Its predictions got worse. Try a longer run, or a smaller `weight`.")
+            remedy = "Try a longer run, or a smaller `weight`." if taught else "Try a lower `rate`."
+            notes.append(f"Its predictions got worse. {remedy}")
         return [*notes, *self.record.get("caveats", ())]
 
     def save(self, path: str | os.PathLike[str], *, half: bool = False) -> None:

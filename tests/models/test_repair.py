@@ -100,6 +100,7 @@ def test_repair_teaches_what_outputs_cannot_and_leaves_the_model_alone(wrap):
     assert better.model(torch.ones(N)).detach() == pytest.approx(1, abs=0.02)
     control = ts.repair(wrap(net), truth=multiplier(HEAT), states=STATES, steps=20, weight=0)
     assert control.after.metrics.map_error == pytest.approx(better.before.metrics.map_error)
+    assert "taught no tangents" in str(control)
 
 
 def test_a_run_that_does_harm_keeps_the_first_weights_and_says_so():
