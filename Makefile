@@ -2,6 +2,9 @@ PYTHON ?= python3
 # The release that the figures in the docs were measured with.
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+# pip skips compiling, which takes minutes, so Python must keep the bytecode of what it imports.
+# Otherwise every start takes three times as long.
+export PYTHONDONTWRITEBYTECODE =
 
 .PHONY: run test lint benchmarks
 
@@ -12,7 +15,6 @@ run: .venv/with-run
 test: export OMP_NUM_THREADS = 1
 test: export MALLOC_MMAP_THRESHOLD_ = 268435456
 test: export MALLOC_TRIM_THRESHOLD_ = 1073741824
-test: export PYTHONDONTWRITEBYTECODE =
 test: .venv/with-test
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
@@ -30,7 +32,6 @@ benchmarks: .venv/with-benchmarks
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-# pip must compile: where Python may not write bytecode, every start would take three times as long.
 .venv/with-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e ".$(if $(filter run,$*),,[$*])" "$(TORCH)"
+	$(BIN)/pip install --no-compile -e ".$(if $(filter run,$*),,[$*])" "$(TORCH)"
 	touch $@
