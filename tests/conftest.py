@@ -3,9 +3,10 @@ import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
+import own_code
 import pytest
 import torch
-from processes import chromium_path
+from processes import Lab, chromium_path
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +23,13 @@ def _one_thread():
 @pytest.fixture(scope="session")
 def fixtures():
     return Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    """An API without the page, for the tests that neither break it nor leave it busy."""
+    with Lab() as lab:
+        yield lab.serve("--no-dashboard", *own_code.OPTIONS)
 
 
 @pytest.fixture

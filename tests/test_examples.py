@@ -1,4 +1,4 @@
-"""Each example, run small."""
+"""Each example, run small: as it is today, and as each release had it."""
 
 import ast
 import re
@@ -6,18 +6,27 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scripts import python
+from scripts import python, script
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+RELEASED = sorted(Path(__file__).parent.glob("fixtures/released-*"))
+
+
+def versions_of(name):
+    """Runs a test once for each distinct text that this example has had."""
+    paths = [folder / name for folder in (*RELEASED, EXAMPLES) if (folder / name).exists()]
+    distinct = {path.read_bytes(): path for path in paths}.values()
+    return pytest.mark.parametrize("example", distinct, ids=lambda path: path.parent.name)
 
 
 def scalars(out):
     return ast.literal_eval(re.search(r"^\{'tangent_error.*", out, re.M)[0])
 
 
-def test_the_tangent_error_is_logged_beside_the_loss(tmp_path):
-    out = python(EXAMPLES / "own_solver.py", "--steps", 200, cwd=tmp_path)
+@versions_of("own_solver.py")
+def test_the_tangent_error_is_logged_beside_the_loss(example, tmp_path):
+    out = script(example, "--steps", 200, cwd=tmp_path)
     logged = EventAccumulator(str(tmp_path / "runs")).Reload()
     errors = [event.value for event in logged.Scalars("audit/tangent_error")]
     assert (len(logged.Scalars("loss")), len(errors)) == (200, 5)
@@ -25,15 +34,17 @@ def test_the_tangent_error_is_logged_beside_the_loss(tmp_path):
     assert f"tangent error is {errors[-1]:.1%}" in out
 
 
-def test_the_equation_example_as_a_script_and_as_a_plugin(tmp_path):
-    out = python(EXAMPLES / "new_equation.py", "--steps", 20, cwd=tmp_path)
+@versions_of("new_equation.py")
+def test_the_equation_example_as_a_script_and_as_a_plugin(example, tmp_path):
+    out = script(example, "--steps", 20, cwd=tmp_path)
     assert float(re.search(r"closed form by (\S+)", out)[1]) < 1e-6
     command = ("-m", "tangentscope", "audit", "fisher", "--plugin", "new_equation")
-    assert "on fisher" in python(*command, cwd=EXAMPLES)
+    assert "on fisher" in python(*command, cwd=example.parent)
 
 
-def test_the_numpy_example_finds_the_upwind_scheme_s_diffusion(tmp_path):
-    out = python(EXAMPLES / "numpy_black_box.py", cwd=tmp_path)
+@versions_of("numpy_black_box.py")
+def test_the_numpy_example_finds_the_upwind_scheme_s_diffusion(example, tmp_path):
+    out = script(example, cwd=tmp_path)
     k, courant = np.arange(1, 17), 0.8 * 0.5 / 200 * 128
     gains = np.abs(1 - courant * (1 - np.exp(-2j * np.pi * k / 128))) ** 200
     expected = np.linalg.norm((1 - gains) / k) / np.linalg.norm(1 / k)
@@ -41,8 +52,9 @@ def test_the_numpy_example_finds_the_upwind_scheme_s_diffusion(tmp_path):
     assert "finite_differences" in out
 
 
-def test_the_fno_example_learns_and_is_audited_by_autograd(tmp_path, needs_neuralop):
-    out = python(EXAMPLES / "fno_burgers.py", "--steps", 200, cwd=tmp_path)
+@versions_of("fno_burgers.py")
+def test_the_fno_example_learns_and_is_audited_by_autograd(example, tmp_path, needs_neuralop):
+    out = script(example, "--steps", 200, cwd=tmp_path)
     rows = {
         tuple(r[:2]): np.array(r[2:], float)
         for r in re.findall(r"(\w+) +(\w+) +([\d.]+)% +([\d.]+)%", out)
@@ -53,22 +65,27 @@ def test_the_fno_example_learns_and_is_audited_by_autograd(tmp_path, needs_neura
     assert "batched_reverse" in out
 
 
-def test_the_2d_fno_against_a_jax_solver(tmp_path, needs_neuralop):
-    out = python(EXAMPLES / "fno_2d.py", "--steps", 50, "--states", 1, cwd=tmp_path)
+@versions_of("fno_2d.py")
+def test_the_2d_fno_against_a_jax_solver(example, tmp_path, needs_neuralop):
+    out = script(example, "--steps", 50, "--states", 1, cwd=tmp_path)
     assert "differentiated by jax_autodiff" in out
     assert scalars(out)["prediction_error"] < scalars(out)["tangent_error"] < 1
     assert (tmp_path / "fno_2d.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_two_channels_with_a_history_between_walls(tmp_path):
-    out = python(EXAMPLES / "walls_and_history.py", "--steps", 200, "--states", 1, cwd=tmp_path)
+@versions_of("walls_and_history.py")
+def test_two_channels_with_a_history_between_walls(example, tmp_path):
+    out = script(example, "--steps", 200, "--states", 1, cwd=tmp_path)
     found = scalars(out)
     assert (found["tangent_error"] < 0.6, "phase_error" in found) == (True, False)
     assert np.shape(ast.literal_eval(re.search(r"channel to channel: (.*)", out)[1])) == (2, 2)
 
 
-def test_the_repaired_fno_has_a_better_jacobian_than_the_plain_one(tmp_path, needs_neuralop):
+@versions_of("repair_fno.py")
+def test_the_repaired_fno_has_a_better_jacobian_than_the_plain_one(
+    example, tmp_path, needs_neuralop
+):
     small = ("--steps", 40, "--minutes", 0.05, "--seeds", 1, "--run", 2)
-    out = python(EXAMPLES / "repair_fno.py", *small, cwd=tmp_path)
+    out = script(example, *small, cwd=tmp_path)
     whole = {row[0]: float(row[4]) for row in map(str.split, out.splitlines()[1:])}
     assert whole["repaired"] < whole["plain"]

@@ -6,7 +6,7 @@ import numpy as np
 import own_code
 import pytest
 from linear import smooth_states
-from processes import Lab, finished, until
+from processes import finished, until
 
 import tangentscope
 
@@ -14,10 +14,9 @@ STACK = smooth_states(6, 8, 12, top=2).reshape(3, 2, 8, 12)
 OWN = {"truth": "waves", "model": "lossy"}
 
 
-@pytest.fixture(scope="module")
-def http():
-    with Lab() as lab:
-        yield lab.serve("--no-dashboard", *own_code.OPTIONS).http
+@pytest.fixture
+def http(shared_server):
+    return shared_server.http
 
 
 def upload(http, values, **data):
