@@ -20,7 +20,7 @@ _NAMES = {
     "core.grid": "Grid",
     "core.operator": "MatrixTangent Operator Tangent",
     "diagnostics.report": "Report",
-    "diagnostics.request": "AuditRequest",
+    "diagnostics.problem.request": "AuditRequest",
     "diagnostics.studies.request": "StudyResult",
     "errors": (
         "AmbiguousStateError CheckpointError ModelError NotFoundError RequestError SolverError "
@@ -66,8 +66,8 @@ if TYPE_CHECKING:
     from .core.operator import MatrixTangent as MatrixTangent
     from .core.operator import Operator as Operator
     from .core.operator import Tangent as Tangent
+    from .diagnostics.problem.request import AuditRequest as AuditRequest
     from .diagnostics.report import Report as Report
-    from .diagnostics.request import AuditRequest as AuditRequest
     from .diagnostics.studies.request import StudyResult as StudyResult
     from .errors import AmbiguousStateError as AmbiguousStateError
     from .errors import CheckpointError as CheckpointError

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..core.arrays import Eta, Matrix
 from ..core.basis import BasisName
-from ..diagnostics import audit as auditing
-from ..diagnostics import evaluation
+from ..diagnostics.audit import evaluation
+from ..diagnostics.audit import run as auditing
+from ..diagnostics.problem.request import check_direction
 from ..diagnostics.report import Report
-from ..diagnostics.request import check_direction
 from ..diagnostics.sections import Response
 from ..diagnostics.table import Table
 from ..errors import RequestError

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from ..core.grid import Grid
-from ..diagnostics.request import AuditRequest, ResolvedRequest
-from ..diagnostics.setup import Setup
+from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
+from ..diagnostics.problem.setup import Setup
 from ..errors import RequestError
 from ..formats.state import BaseState
 from ..models.loading import model_of, truth_of

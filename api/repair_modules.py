@@ -8,8 +8,8 @@ import torch
 
 from ..core.arrays import State
 from ..core.device import full_precision
+from ..diagnostics.problem.setup import Setup
 from ..diagnostics.report import Report
-from ..diagnostics.setup import Setup
 from ..errors import RequestError
 from ..formats.given import as_array
 from ..formats.state import BaseState

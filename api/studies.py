@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..diagnostics.request import AuditRequest
-from ..diagnostics.setup import Setup
+from ..diagnostics.problem.request import AuditRequest
+from ..diagnostics.problem.setup import Setup
 from ..diagnostics.studies.plan import Plan
 from ..diagnostics.studies.request import StudyRequest, StudyResult
 from ..diagnostics.studies.run import Run

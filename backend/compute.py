@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from ..core.device import choose_device
-from ..diagnostics import audit
-from ..diagnostics.request import AuditRequest, ResolvedRequest
-from ..diagnostics.setup import Setup
+from ..diagnostics.audit import run as audit
+from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
+from ..diagnostics.problem.setup import Setup
 from ..diagnostics.studies.request import Step
 from ..diagnostics.studies.run import Run
 from ..errors import TangentscopeError

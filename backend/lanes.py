@@ -3,8 +3,8 @@
 import hashlib
 import math
 
-from ..diagnostics.request import ResolvedRequest
-from ..diagnostics.sample import given_shape
+from ..diagnostics.problem.request import ResolvedRequest
+from ..diagnostics.problem.sample import given_shape
 from .broker import Lane
 from .records import Records
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, Field
 
 from .. import __version__
-from ..diagnostics.request import AuditRequest, ResolvedRequest, whole_json
+from ..diagnostics.problem.request import AuditRequest, ResolvedRequest, whole_json
 from ..diagnostics.studies.plan import Plan
 from ..diagnostics.studies.request import StudyRequest
 from ..errors import NotFoundError, RequestError

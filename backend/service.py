@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from ..diagnostics.request import AuditRequest, ResolvedRequest
+from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.studies.request import StudyRequest, StudyResult
 from ..errors import NotFoundError, RequestError
 from .child import Child, ChildDied

@@ -7,7 +7,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ..diagnostics.request import ResolvedRequest
+from ..diagnostics.problem.request import ResolvedRequest
 from .broker import Lane
 from .failures import Failure
 from .lanes import kind_of, lane_of

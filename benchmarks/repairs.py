@@ -6,7 +6,7 @@ A control is a model called EQUATION-control, from `tangentscope repair EQUATION
 import numpy as np
 
 import tangentscope
-from tangentscope.diagnostics.evaluation import evaluated_etas
+from tangentscope.diagnostics.audit.evaluation import evaluated_etas
 from tangentscope.models import catalog
 
 EQUATIONS = ("advection", "burgers", "allen_cahn", "kuramoto_sivashinsky")

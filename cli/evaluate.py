@@ -26,7 +26,7 @@ def evaluate(
 ) -> None:
     """Mean errors on random queries at five values of η, beside the published ones."""
     from ..api import audits
-    from ..diagnostics.evaluation import PUBLISHED, PUBLISHED_CAVEAT
+    from ..diagnostics.audit.evaluation import PUBLISHED, PUBLISHED_CAVEAT
     from ..diagnostics.wording import percent
     from ..models.loading import model_of
 

@@ -10,7 +10,7 @@ import numpy as np
 import panel as pn
 from pydantic_core import to_json, to_jsonable_python
 
-from ..diagnostics.request import MAX_JACOBIAN_VALUES
+from ..diagnostics.problem.request import MAX_JACOBIAN_VALUES
 from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.table import Table
 from ..errors import TangentscopeError

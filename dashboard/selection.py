@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..diagnostics.request import MAX_CONTEXTS, AuditRequest
+from ..diagnostics.problem.request import MAX_CONTEXTS, AuditRequest
 from ..diagnostics.studies.request import StudyName
 from ..errors import RequestError
 from .client import Fields

@@ -10,9 +10,9 @@ import panel as pn
 from pydantic import ValidationError
 
 from ..core.grid import Grid
-from ..diagnostics.defaults import MODE_FIELDS, defaults
+from ..diagnostics.problem.defaults import MODE_FIELDS, defaults
+from ..diagnostics.problem.request import AuditRequest
 from ..diagnostics.report import Report
-from ..diagnostics.request import AuditRequest
 from ..errors import RequestError, TangentscopeError
 from ..formats.store import StoredState
 from ..models.architectures import Options

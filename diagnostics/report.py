@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from ..solvers.registry import get_equation
-from .defaults import defaults
-from .request import ResolvedRequest
+from .problem.defaults import defaults
+from .problem.request import ResolvedRequest
 from .sections import (
     Both,
     Budget,

@@ -6,7 +6,7 @@ from typing import Any
 from ..core.grid import as_product
 from ..models.architectures import ARCHITECTURES
 from ..solvers.registry import get_equation
-from .defaults import DEFAULT_DEMOS
+from .problem.defaults import DEFAULT_DEMOS
 
 _OF_THE_PROMPT = ("demos", "contexts", "bandwidth")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..api.audits import audit
 from ..api.studies import study
-from ..diagnostics.evaluation import evaluated_etas
+from ..diagnostics.audit.evaluation import evaluated_etas
 from ..diagnostics.report import Report
 from ..diagnostics.studies.diversity import SLIGHT_NOISE
 from ..diagnostics.studies.request import StudyResult

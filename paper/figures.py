@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..diagnostics.evaluation import evaluated_etas
+from ..diagnostics.audit.evaluation import evaluated_etas
 from ..diagnostics.report import Report
 from ..diagnostics.studies.diversity import SLIGHT_NOISE
 from ..diagnostics.table import Table

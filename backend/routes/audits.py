@@ -12,8 +12,8 @@ from pydantic_core import to_json
 from ...core.arrays import Array
 from ...core.operator import MatrixTangent
 from ...diagnostics import report, sections
-from ...diagnostics.request import MAX_JACOBIAN_VALUES, ResolvedRequest, check_direction
-from ...diagnostics.stability import response
+from ...diagnostics.audit.stability import response
+from ...diagnostics.problem.request import MAX_JACOBIAN_VALUES, ResolvedRequest, check_direction
 from ...errors import RequestError
 from ...solvers import fourier
 from .fields import (

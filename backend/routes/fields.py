@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, Request
 from pydantic import BaseModel
 
-from ...diagnostics.request import AuditRequest
+from ...diagnostics.problem.request import AuditRequest
 from ...errors import RequestError
 from ...models.architectures import ARCHITECTURES
 from ...solvers.registry import equations

@@ -8,8 +8,8 @@ import numpy as np
 from ...core.arrays import Array, State, States, flat, norms
 from ...core.trees import Tree
 from ...errors import ModelError, RequestError
-from ..sample import given_shape
-from ..setup import Setup
+from ..problem.sample import given_shape
+from ..problem.setup import Setup
 from ..table import Table
 from .request import Step
 from .study import Plot, Progress, Reading, Study

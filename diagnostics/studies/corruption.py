@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from ...core.trees import Tree
-from ..comparison import Comparison
-from ..setup import Setup
+from ..audit.comparison import Comparison
+from ..problem.setup import Setup
 from ..table import Row
 from .implied import implied_eta
 from .study import Points, Study

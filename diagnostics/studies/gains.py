@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...core.trees import Tree
-from ..comparison import Comparison
-from ..setup import Setup
+from ..audit.comparison import Comparison
+from ..problem.setup import Setup
 from .study import Points, Study
 from .sweeps import each_state, etas
 

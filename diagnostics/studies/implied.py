@@ -9,12 +9,12 @@ import numpy as np
 from scipy import optimize
 
 from ...core.arrays import Array, Eta, Matrix
-from ...core.history import Chain, steps_from
+from ...core.stepping import Chain, steps_from
 from ...errors import RequestError, SolverError
 from ...solvers.equation import Parameter
-from ..comparison import Comparison
-from ..setup import Setup
-from ..spectral import relative_error
+from ..audit.comparison import Comparison
+from ..audit.spectral import relative_error
+from ..problem.setup import Setup
 from .sweeps import open_parameter
 
 # Advection's distance has a minimum at every turn of its top mode, so the scan must be fine.

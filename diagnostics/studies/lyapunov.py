@@ -8,8 +8,8 @@ from ...core.arrays import Array
 from ...core.trees import Tree
 from ...errors import RequestError
 from ...models.prompts import Stream
-from ..sample import given_shape
-from ..setup import Setup
+from ..problem.sample import given_shape
+from ..problem.setup import Setup
 from ..table import Table
 from .request import Step
 from .study import Plot, Progress, Reading, Study

@@ -10,7 +10,7 @@ from ...errors import RequestError
 from ...models.card import ModelCard
 from ...solvers.fourier import highest_mode
 from ...solvers.registry import get_equation
-from ..defaults import DEFAULT_DEMOS, defaults
+from ..problem.defaults import DEFAULT_DEMOS, defaults
 from .study import Points, Study
 from .sweeps import OPERATOR_ERRORS, each_state, error_plots, etas, metrics
 

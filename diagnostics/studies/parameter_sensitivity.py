@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...core.arrays import Array, Eta, States, flat, norms, ratio
-from ...core.history import Lead
+from ...core.stepping import Lead
 from ...core.trees import Tree
 from ...errors import NotFiniteError, RequestError
 from ...models.prompts import Prompt, as_eta
-from ..setup import Setup
+from ..problem.setup import Setup
 from ..table import Table
 from ..wording import percent
 from .request import Step

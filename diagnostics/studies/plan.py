@@ -10,9 +10,9 @@ import numpy as np
 from ...errors import RequestError
 from ...models.card import ModelCard
 from ...solvers.registry import get_equation
-from ..request import AuditRequest
+from ..problem.request import AuditRequest
+from ..problem.setup import prompts_differ
 from ..sections import plain
-from ..setup import prompts_differ
 from ..table import Row, Table, mean_and_spread
 from .registry import STUDIES
 from .request import Step, StudyRequest, StudyResult

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...core.trees import Tree
-from ..comparison import Comparison
-from ..setup import Setup
+from ..audit.comparison import Comparison
+from ..problem.setup import Setup
 from .study import Study
 from .sweeps import each_state, error_plots
 

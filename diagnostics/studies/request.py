@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ...errors import RequestError
-from ..request import MAX_CONTEXTS, ResolvedRequest
+from ..problem.request import MAX_CONTEXTS, ResolvedRequest
 from ..sections import Both, Curve, Rows, Section, Values, printable
 from ..table import Table
 

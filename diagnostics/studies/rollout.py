@@ -7,8 +7,8 @@ import numpy as np
 from ...core.arrays import Array, State, norms
 from ...core.trees import Tree, combine, mean
 from ...models.prompts import Stream
-from ..sample import given_shape
-from ..setup import Setup
+from ..problem.sample import given_shape
+from ..problem.setup import Setup
 from ..table import Table
 from .request import Step
 from .study import Plot, Progress, Reading, Study

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..problem.setup import Setup
 from ..sections import plain
-from ..setup import Setup
 from .registry import STUDIES
 from .request import Step
 from .study import Reading

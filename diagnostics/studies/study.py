@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...core.trees import Tree
-from ..setup import Setup
+from ..problem.setup import Setup
 from ..table import Row, Table
 from .request import Step
 

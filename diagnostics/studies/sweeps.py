@@ -9,10 +9,10 @@ from ...core.arrays import Array
 from ...core.trees import Tree
 from ...errors import RequestError
 from ...solvers.equation import LARGEST, Parameter
-from ..audit import comparisons
-from ..comparison import Comparison
+from ..audit.comparison import Comparison
+from ..audit.run import comparisons
+from ..problem.setup import Setup
 from ..sections import Metrics, plain
-from ..setup import Setup
 from ..table import Row
 from .request import Step
 from .study import Plot, Points, Progress

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...core.arrays import Array, States, flat
-from ...core.history import Sliding
 from ...core.operator import Operator, Tangent
+from ...core.stepping import Sliding
 from ...errors import ModelError, NotFiniteError, RequestError, SolverError
-from ..sample import given_shape
-from ..setup import Setup
+from ..problem.sample import given_shape
+from ..problem.setup import Setup
 from .request import Step
 from .study import Reading
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array, State, States
-from ...core.history import Lead
 from ...core.operator import Operator
+from ...core.stepping import Lead
 
 # A state up to this size gets its whole Jacobian when it is met again.
 _DENSE = 256

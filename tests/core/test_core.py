@@ -6,7 +6,7 @@ import pytest
 from tangentscope import Basis, Grid, MatrixTangent, RequestError, Tangent
 from tangentscope.core.basis import PodBasis
 from tangentscope.core.growth import spectral_radius
-from tangentscope.core.history import Chain, Frames, SlidingTangent
+from tangentscope.core.stepping import Chain, Frames, SlidingTangent
 from tangentscope.core.trees import Moments
 from tangentscope.solvers import fourier
 

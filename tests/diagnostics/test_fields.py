@@ -8,7 +8,7 @@ from scipy import fft
 
 import tangentscope as ts
 from tangentscope import FixedOperator, ModelError, RequestError
-from tangentscope.diagnostics import audit
+from tangentscope.diagnostics.audit import run as audit
 from tangentscope.solvers.galerkin import Linearised
 
 

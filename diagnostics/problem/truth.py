@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, Eta, State, States
-from ..core.grid import Grid
-from ..core.operator import MatrixTangent, Operator, Tangent
-from ..solvers.equation import Equation
+from ...core.arrays import Array, Eta, State, States
+from ...core.grid import Grid
+from ...core.operator import MatrixTangent, Operator, Tangent
+from ...solvers.equation import Equation
 
 _KEPT_TANGENTS = 16
 _KEPT_BYTES_EACH = 2**23

@@ -16,17 +16,17 @@ from pydantic import (
     field_validator,
 )
 
-from ..core.arrays import State
-from ..core.basis import BasisName
-from ..core.grid import Grid
-from ..errors import RequestError
-from ..formats.given import Given, as_array
-from ..formats.state import MAX_POINTS, MIN_POINTS
-from ..models.architectures import MAX_DEMOS
-from ..models.card import ModelCard
-from ..models.prompts import CorruptionKind
-from ..models.task import Channels, Horizon, Lengths, Points, comma_separated
-from ..solvers.registry import equations, get_equation
+from ...core.arrays import State
+from ...core.basis import BasisName
+from ...core.grid import Grid
+from ...errors import RequestError
+from ...formats.given import Given, as_array
+from ...formats.state import MAX_POINTS, MIN_POINTS
+from ...models.architectures import MAX_DEMOS
+from ...models.card import ModelCard
+from ...models.prompts import CorruptionKind
+from ...models.task import Channels, Horizon, Lengths, Points, comma_separated
+from ...solvers.registry import equations, get_equation
 from .defaults import MAX_STATES, resolved_fields
 
 MAX_CONTEXTS = 100

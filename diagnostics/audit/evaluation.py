@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Eta
-from ..solvers.equation import Equation
+from ...core.arrays import Eta
+from ...solvers.equation import Equation
+from ..problem.request import ResolvedRequest
+from ..problem.setup import Setup
+from ..table import Row, Table
 from .comparison import Comparison, Probes, TrueSide
-from .request import ResolvedRequest
-from .setup import Setup
-from .table import Row, Table
 
 # Map errors from github.com/gaozhiweiPHD/ICON-Spectral-Audit (CC BY 4.0), by η, and their
 # mean. They come from one query for each η and the authors' own solver.

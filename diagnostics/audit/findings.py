@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..core.operator import Derivation
-from ..core.trees import Tree
-from ..models.card import ModelCard
+from ...core.operator import Derivation
+from ...core.trees import Tree
+from ...models.card import ModelCard
+from ..report import Report
+from ..sections import Finding
+from ..wording import finding, percent
 from . import caveats
 from .decoder_findings import decoder_findings
 from .mismatch import Mismatch
-from .report import Report
-from .sections import Finding
 from .verdict import GOOD, POOR, grows_falsely, verdict
-from .wording import finding, percent
 
 # A cause is named if it alone makes this share of the tangent error.
 _MAIN_CAUSE = 0.6

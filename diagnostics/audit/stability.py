@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh
 
-from ..core.arrays import Array, Matrix, State
-from ..core.operator import Tangent
-from ..core.trees import Tree
+from ...core.arrays import Array, Matrix, State
+from ...core.operator import Tangent
+from ...core.trees import Tree
 from .comparison import Comparison
 from .spectral import relative_error
 

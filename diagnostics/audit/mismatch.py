@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from ..core.arrays import Array, States, norms
-from ..core.grid import Grid
-from ..core.history import Chain, steps_from
-from ..core.operator import Operator, Tangent
-from ..errors import TangentscopeError
-from ..models.prompts import Stream
-from ..solvers.solver import ROUGH
-from .setup import Setup
-from .truth import solver_of
+from ...core.arrays import Array, States, norms
+from ...core.grid import Grid
+from ...core.operator import Operator, Tangent
+from ...core.stepping import Chain, steps_from
+from ...errors import TangentscopeError
+from ...models.prompts import Stream
+from ...solvers.solver import ROUGH
+from ..problem.setup import Setup
+from ..problem.truth import solver_of
 
 # Another setup is named if its error is under this, and under this share of the audit's.
 _FITS, _FAR_BETTER = 0.15, 0.2

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Matrix, State, ratio
-from ..core.operator import Operator, Tangent, check_dense
-from ..core.scaling import ScaledTangent
-from ..core.trees import Moments, Tree
-from ..models.prompts import Prompt
+from ...core.arrays import Matrix, State, ratio
+from ...core.operator import Operator, Tangent, check_dense
+from ...core.scaling import ScaledTangent
+from ...core.trees import Moments, Tree
+from ...models.prompts import Prompt
+from ..problem.setup import Setup
+from ..report import Report
+from ..sections import Metrics, Response, plain
 from . import spectral
 from .comparison import Comparison, Probes, TrueSide
 from .findings import Evidence, findings
 from .mismatch import find_mismatches
-from .report import Report
-from .sections import Metrics, Response, plain
-from .setup import Setup
 from .stability import response, stability
 from .verdict import GOOD
 

@@ -1,8 +1,8 @@
 """Findings for a model that first recovers the equation, and then solves it."""
 
-from ..models.architectures import RichardsonOptions
-from .report import Report
-from .sections import Finding
+from ...models.architectures import RichardsonOptions
+from ..report import Report
+from ..sections import Finding
 
 _NEGLIGIBLE = 1e-8
 

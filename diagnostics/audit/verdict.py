@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ..report import Report
+from ..sections import Finding
+from ..wording import finding, percent
 from .mismatch import Mismatch
-from .report import Report
-from .sections import Finding
-from .wording import finding, percent
 
 GOOD, POOR = 0.05, 0.2
 # About 1% a step, which is 170% in a hundred steps.

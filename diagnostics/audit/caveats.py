@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import State
-from ..core.basis import Basis
-from ..core.operator import Derivation
-from ..models.card import ModelCard
-from ..solvers.registry import get_equation
-from .report import Report
-from .sections import Finding
+from ...core.arrays import State
+from ...core.basis import Basis
+from ...core.operator import Derivation
+from ...models.card import ModelCard
+from ...solvers.registry import get_equation
+from ..report import Report
+from ..sections import Finding
+from ..wording import finding, percent
 from .verdict import GOOD
-from .wording import finding, percent
 
 _HALF_PRECISION = {"float16": 2**-10, "bfloat16": 2**-7}
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, Matrix, norms, ratio
-from ..core.basis import Basis
-from ..core.trees import Tree
+from ...core.arrays import Array, Matrix, norms, ratio
+from ...core.basis import Basis
+from ...core.trees import Tree
 
 _NEGLIGIBLE_BLOCK = 1e-3
 # Below this share of the largest true block, a block's angle is that of rounding noise.

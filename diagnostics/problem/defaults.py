@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import ValidationError
 
-from ..core.grid import Grid, as_product
-from ..errors import RequestError
-from ..formats import store
-from ..formats.given import Given
-from ..models.card import ModelCard
-from ..models.task import MAX_VALUES, MIN_POINTS, one_or_each
-from ..solvers.equation import Equation
-from ..solvers.fourier import highest_mode
-from ..solvers.registry import get_equation
+from ...core.grid import Grid, as_product
+from ...errors import RequestError
+from ...formats import store
+from ...formats.given import Given
+from ...models.card import ModelCard
+from ...models.task import MAX_VALUES, MIN_POINTS, one_or_each
+from ...solvers.equation import Equation
+from ...solvers.fourier import highest_mode
+from ...solvers.registry import get_equation
 from .sample import given_shape
 
 if TYPE_CHECKING:

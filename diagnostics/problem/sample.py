@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.arrays import State, States
-from ..core.grid import Grid
-from ..errors import RequestError
-from ..formats import store
-from ..formats.endpoint import JUDGED_STATES, without_repeats
-from ..formats.given import Given
-from ..formats.resampling import resampled, resampling_note, seam_notes
+from ...core.arrays import State, States
+from ...core.grid import Grid
+from ...errors import RequestError
+from ...formats import store
+from ...formats.endpoint import JUDGED_STATES, without_repeats
+from ...formats.given import Given
+from ...formats.resampling import resampled, resampling_note, seam_notes
 
 if TYPE_CHECKING:
     from .request import AuditRequest, ResolvedRequest

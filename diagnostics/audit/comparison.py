@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, Matrix, State, States, norms, ratio
-from ..core.growth import Radius, spectral_radius
-from ..core.history import Lead, SlidingTangent
-from ..core.operator import Operator, Tangent
-from ..core.trees import Tree
-from ..models.prompts import Stream
+from ...core.arrays import Array, Matrix, State, States, norms, ratio
+from ...core.growth import Radius, spectral_radius
+from ...core.operator import Operator, Tangent
+from ...core.stepping import Lead, SlidingTangent
+from ...core.trees import Tree
+from ...models.prompts import Stream
+from ..problem.setup import Setup
 from . import spectral
-from .setup import Setup
 from .spectral import Blocks, Columns, relative_error
 
 # Up to this many values in a state, every column is pushed and every eigenvalue computed.

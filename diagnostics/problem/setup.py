@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, Eta, State, States
-from ..core.basis import Basis, PodBasis
-from ..core.grid import as_product
-from ..core.history import Lead
-from ..core.operator import Operator
-from ..core.scaling import ScaledOperator, as_factor, by_channel
-from ..core.spectrum import DataSpectrum
-from ..errors import NotFiniteError, RequestError
-from ..models.architectures import Options
-from ..models.model import Model
-from ..models.prompts import NO_PROMPT, Prompt, Stream, misleading_outputs
-from ..solvers.fourier import highest_mode
-from ..solvers.registry import get_equation
+from ...core.arrays import Array, Eta, State, States
+from ...core.basis import Basis, PodBasis
+from ...core.grid import as_product
+from ...core.operator import Operator
+from ...core.scaling import ScaledOperator, as_factor, by_channel
+from ...core.spectrum import DataSpectrum
+from ...core.stepping import Lead
+from ...errors import NotFiniteError, RequestError
+from ...models.architectures import Options
+from ...models.model import Model
+from ...models.prompts import NO_PROMPT, Prompt, Stream, misleading_outputs
+from ...solvers.fourier import highest_mode
+from ...solvers.registry import get_equation
 from .request import ResolvedRequest
 from .sample import Sample, given_sample
 from .truth import EquationTruth

@@ -1,0 +1,1 @@
+"""What is audited: the request, its defaults, and its states and operators."""
