@@ -46,7 +46,8 @@ const MAKERS = {
       type: "text",
       oninput: () => (editing = true),
       onblur: () => editing && commit(),
-      onkeydown: (event) => event.key === "Enter" && commit(),
+      // A handler that returns false would cancel the key.
+      onkeydown: (event) => { if (event.key === "Enter") commit(); },
     });
     return labelled(input, (item, idle) => {
       if (idle && !editing && input.value !== item.value) input.value = item.value;

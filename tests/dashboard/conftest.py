@@ -54,9 +54,10 @@ class Tab:
         self.page.locator("input[type=file]").filter(visible=True).set_input_files(file)
 
     def type(self, label, text):
-        box = self.page.get_by_role("textbox", name=label).first
-        box.fill(text)
-        box.press("Enter")
+        self.page.get_by_role("textbox", name=label).first.click()
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.page.keyboard.type(text)
+        self.page.keyboard.press("Enter")
 
     def figure(self, title, expression="view.model.id"):
         view = f"window.Bokeh && ({_FIGURE})(title)"
