@@ -16,7 +16,7 @@ def mount(app: Any, token: str | None) -> None:
     # In-process and asynchronous: a blocking call to our own port would wait for itself.
     http = httpx.AsyncClient(
         transport=httpx.ASGITransport(app, raise_app_exceptions=False),
-        base_url="http://tangentscope",
+        base_url="http://localhost",  # the one name that every service answers to
         headers={"Authorization": f"Bearer {token}"} if token else {},
         timeout=None,
     )

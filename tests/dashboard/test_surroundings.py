@@ -7,8 +7,9 @@ import socket
 from itertools import count
 
 import pytest
+import yaml
 from playwright.sync_api import expect
-from processes import until
+from processes import Lab, until
 from websockets.sync.client import connect
 
 NGINX = """
@@ -52,6 +53,23 @@ def test_back_from_another_page_starts_a_new_session(new_tab, server):
     tab.press("Explore", "tab")
     tab.sees("The learned operator")
     tab.faults[:] = [fault for fault in tab.faults if "404" not in fault]  # /healthz has no icon
+
+
+def test_the_page_works_with_the_compose_file_s_settings(new_tab, needs_redis, pytestconfig):
+    compose = yaml.safe_load((pytestconfig.rootpath / "docker-compose.yml").read_text())
+    redis, api, worker = (compose["services"][name] for name in ("redis", "api", "worker"))
+    with Lab() as lab:
+        for name, value in api["environment"].items():
+            lab.environment[name] = re.sub(r"\$\{\w+:-(.*)\}", r"\1", value)
+        lab.environment["TANGENTSCOPE_REDIS_URL"] = lab.redis_url
+        lab.redis(*redis["command"][1:])
+        working = lab.tangentscope(*worker["command"])
+        served = lab.serve(*api["command"][1:], "--host=127.0.0.1", "--port=0")
+        working.wait_for("Worker ready")
+        tab = new_tab(url=served.url)
+        tab.type("Exact c", "0.0123")
+        tab.sees("η = 0.0123")
+        tab.page.close()
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
