@@ -11,9 +11,9 @@ from datetime import timedelta
 from typing import Any, Literal, Self, TypeAlias
 
 from docket import Docket, Execution, ExecutionState, Worker
-from redis.exceptions import OutOfMemoryError, RedisError
+from redis.exceptions import OutOfMemoryError, RedisError, ResponseError
 
-from .failures import RedisDown, RedisFull
+from .failures import RedisDown, RedisFull, RedisTooOld
 from .settings import Settings
 
 Lane: TypeAlias = Literal["audits", "long", "studies"]
@@ -25,6 +25,8 @@ _ENDED = (ExecutionState.COMPLETED, ExecutionState.FAILED, ExecutionState.CANCEL
 _PATIENCE = 5.0
 # Well under the 100 connections at which redis-py's pool refuses. Further calls wait their turn.
 _CONNECTIONS = 32
+# What pydocket needs. On an older Redis it takes jobs in, and never delivers them.
+OLDEST_REDIS = "6.2"
 
 
 def redis_key(*parts: str) -> str:
@@ -43,12 +45,19 @@ class Broker:
         self._turns = asyncio.Semaphore(_CONNECTIONS)
         self._open = AsyncExitStack()
         self._handlers: dict[Lane, Handler] = {}
+        self._version_is_checked = False
         for lane in LANES:
             self._register(lane)
 
     async def __aenter__(self) -> Self:
-        for docket in self._dockets.values():
-            await self._open.enter_async_context(docket)
+        """A Redis that is too old is refused. One that is not there yet is waited for."""
+        async with AsyncExitStack() as opening:
+            for docket in self._dockets.values():
+                await opening.enter_async_context(docket)
+            with suppress(RedisDown, RedisFull):
+                async with self.redis():
+                    pass
+            self._open = opening.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -63,10 +72,14 @@ class Broker:
                 asyncio.timeout(_PATIENCE),
                 self._dockets["audits"].redis() as client,
             ):
+                if self._settings.redis_url and not self._version_is_checked:
+                    await _check_version(client)
+                    self._version_is_checked = True
                 yield client
         except OutOfMemoryError as error:
             raise RedisFull from error
         except (RedisError, OSError) as error:
+            self._version_is_checked = False  # another Redis may come back in its place
             # Inside a script or a transaction, the refusal has no class of its own.
             raise (RedisFull if "maxmemory" in str(error) else RedisDown) from error
 
@@ -131,3 +144,11 @@ class Broker:
             await self._handlers[lane](payload)
 
         self._dockets[lane].register(job)
+
+
+async def _check_version(client: Any) -> None:
+    with suppress(ResponseError, KeyError):  # a hosted Redis may keep its version to itself
+        version = str((await client.info("server"))["redis_version"])
+        found, oldest = ([*map(int, text.split(".")[:2])] for text in (version, OLDEST_REDIS))
+        if found < oldest:
+            raise RedisTooOld(version, OLDEST_REDIS)

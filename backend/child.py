@@ -33,9 +33,11 @@ _ENVIRONMENT = {
     # glibc would hand each temporary array back to the system, and fault it in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
+    # JAX would take 75% of the GPU's memory at once, in each of a worker's two children.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
 _START_SECONDS = 600
-# Not the lowest priority, at which it would starve on a busy machine.
+# Added to the parent's. At the lowest priority, a child would starve on a busy machine.
 _POLITE_NICENESS = 4
 # An abandoned call gets this long to end, since a restart would cost the warm models.
 _GRACE_SECONDS = 1.0
@@ -109,9 +111,11 @@ class Child:
             limit=2**22,
             process_group=0 if os.name == "posix" else None,  # Ctrl-C is the parent's to handle
         )
-        if self._polite and os.name == "posix":
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, _POLITE_NICENESS)
         try:
+            if self._polite and os.name == "posix":
+                niceness = os.getpriority(os.PRIO_PROCESS, 0) + _POLITE_NICENESS
+                with suppress(OSError):  # a sandbox may forbid it, and the child works without
+                    os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
             self.greeting, _ = await asyncio.wait_for(self._exchange(self._setup), _START_SECONDS)
         except BaseException:
             await self.stop()

@@ -50,3 +50,8 @@ class RedisDown(Failure):
 class RedisFull(Failure):
     def __init__(self) -> None:
         super().__init__(503, "Redis is full; raise its maxmemory or lower TANGENTSCOPE_CACHE_MIB")
+
+
+class RedisTooOld(Failure):
+    def __init__(self, version: str, oldest: str) -> None:
+        super().__init__(503, f"Redis is at version {version}; the queue needs {oldest} or later")

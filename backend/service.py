@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
+from starlette.formparsers import MultiPartParser
 
 from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.studies.request import StudyRequest, StudyResult
 from ..errors import NotFoundError, RequestError
+from ..models.catalog import MAX_MODEL_BYTES
 from .child import Child, ChildDied
 from .failures import Failure
 from .monitoring import Monitor
@@ -20,6 +22,8 @@ from .settings import Settings
 from .waiting import NO_WORKER, WaitingRoom
 
 _READ_SECONDS = 120
+# An upload is read whole anyway. Spooled to a full disk, it would be blamed for a bad form.
+MultiPartParser.spool_max_size = 2 * MAX_MODEL_BYTES
 
 
 class Job(BaseModel):

@@ -1,15 +1,23 @@
 """The child process that reads uploads, so that a broken file cannot take the API down."""
 
-import tempfile
+import re
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from ..errors import CheckpointError
 from ..formats import store
 from ..formats.formula import evaluate_formula
 from ..formats.reader import read_state, read_states
+from ..storage import home, writing
 from .child import Answer, Message, answer_calls, limit_memory
 from .failures import Failure
 from .previews import preview
+
+# After its length, a safetensors file begins with JSON. Flax writes a map whose keys are text.
+_SAFETENSORS = re.compile(rb'.{8}\{"', re.DOTALL)
+_FLAX = re.compile(rb"([\x81-\x8f]|\xde..)[\xa1-\xbf\xd9]", re.DOTALL)
 
 
 def _read(header: tuple[str, dict[str, Any]], content: bytes) -> Message:
@@ -26,12 +34,20 @@ def _model(fields: dict[str, Any], content: bytes) -> str:
     name = catalog.check_name(fields["name"] or given.stem)
     if name in catalog.paths():
         raise Failure(409, f"a model called {name!r} exists; choose another name")
-    # After its length, a safetensors file begins with JSON.
-    suffix = catalog.SUFFIX if content[8:10] == b'{"' else given.suffix
-    if suffix not in (catalog.SUFFIX, *FOREIGN):
+    suffix = given.suffix.lower()
+    if _SAFETENSORS.match(content):
+        suffix = catalog.SUFFIX
+    elif _FLAX.match(content):
         suffix = ".msgpack"
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, name + suffix)).write_bytes(content)
+    elif suffix not in (catalog.SUFFIX, ".msgpack", *FOREIGN):
+        raise CheckpointError(
+            f"{given.name[:80]!r} is neither a safetensors checkpoint of tangentscope nor one of "
+            "the paper's Flax checkpoints"
+        )
+    with ExitStack() as cleanup:
+        with writing(home() / "upload"):
+            folder = cleanup.enter_context(TemporaryDirectory(prefix=".upload", dir=home()))
+            (path := Path(folder, name + suffix)).write_bytes(content)
         import_checkpoint(path, name, fields["equation"], fields["bandwidth"], force=False)
     return name
 

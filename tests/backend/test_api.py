@@ -12,6 +12,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 import tangentscope
+from tangentscope.models import catalog
 from tangentscope.solvers import fourier
 
 X = fourier.grid(100)
@@ -26,6 +27,14 @@ def lab():
 @pytest.fixture(scope="module")
 def server(lab):
     return lab.serve()
+
+
+@pytest.fixture(scope="module")
+def guarded(lab):
+    """A second server on the same home folder."""
+    server = lab.serve(token="s3cret")
+    server.http.headers["Authorization"] = "Bearer s3cret"
+    return server
 
 
 @pytest.fixture
@@ -106,13 +115,13 @@ def test_bad_requests_name_their_cause(http, target, body, status, cause):
     assert (reply.status_code, cause in reply.json()["detail"]) == (status, True), reply.text
 
 
-def test_an_uploaded_state_is_audited_outlives_the_server_and_can_be_deleted(http, lab):
+def test_an_uploaded_state_is_audited_outlives_the_server_and_can_be_deleted(http, guarded):
     x = np.linspace(0, 2 * np.pi, 301)
     text = "x,u\n" + "\n".join(f"{at},{np.sin(at) / 2}" for at in x)
     state = http.post("/states", files={"file": ("../../wave.csv", text)}).json()
     assert state["values"] == pytest.approx(np.sin(2 * np.pi * X) / 2)
     assert state["points"] == 300
-    other = lab.serve("--no-dashboard").http
+    other = guarded.http
     assert state["id"] in [each["id"] for each in other.get("/states").json()]
     target = f"/audit/burgers?base={state['id']}"
     assert other.get(target).json()["base"] == pytest.approx(state["values"])
@@ -156,13 +165,30 @@ def test_a_preview_is_not_stored_and_a_stored_state_keeps_its_name(http):
 def test_an_upload_that_fits_neither_in_memory_nor_on_disk_is_refused():
     with Lab(upload_gib=0.4, allowed_hosts="lab.invalid") as lab:
         (lab.folder / "states").touch()
-        http = lab.serve("--no-dashboard").http
+        http = lab.api().http  # an upload needs neither Redis nor a worker
         http.headers["Host"] = "lab.invalid"
         np.savez_compressed(zeros := io.BytesIO(), u=np.zeros((600, 10**5), "i1"))
         reply = http.post("/states", files={"file": zeros.getvalue()}, data={"stack": True})
         assert (reply.status_code, "UPLOAD_GIB" in reply.json()["detail"]) == (413, True)
         reply = http.post("/states", files={"file": b"1 3 2 5"})
         assert (reply.status_code, str(lab.folder) in reply.text) == (507, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a limit on file sizes stands for a full disk")
+def test_a_checkpoint_that_the_disk_has_no_room_for_is_507_and_leaves_nothing(server, lab):
+    def upload():
+        return server.http.post("/models", files={"file": ("roomy.safetensors", content)})
+
+    content = (catalog.BUNDLED / "burgers.safetensors").read_bytes()
+    server.http.post("/states", data={"formula": "sin(x)", "store": False})  # starts the reader
+    before, family = {*lab.folder.rglob("*")}, server.family()
+    for process in family:
+        process.rlimit(psutil.RLIMIT_FSIZE, (2**19, psutil.RLIM_INFINITY))
+    reply = upload()
+    for process in family:
+        process.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
+    assert (reply.status_code, {*lab.folder.rglob("*")}) == (507, before), reply.text
+    assert upload().status_code == 201
 
 
 def test_health_and_metrics(http):
@@ -182,6 +208,7 @@ def test_it_listens_on_loopback_and_computes_in_another_process(server):
     assert {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
     if sys.platform == "linux":
         assert not any("libtorch" in mapped.path for mapped in process.memory_maps())
+    assert process.children()[0].environ()["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
 
 
 def test_another_site_can_neither_open_the_websocket_nor_post(server):
@@ -221,15 +248,18 @@ def test_a_checkpoint_is_uploaded_as_weights_only(http, lab, fixtures):
         (tiny[:-9], "cut.safetensors", "not a whole"),
         (pickle.dumps([1.0]), "net.pt", "never opened"),
         (b"\x80", "flax.msgpack", "equation"),
+        ((fixtures / "flax_icon_tiny.msgpack").read_bytes(), "flax", "does not name its equation"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "pic.png", "'pic.png' is neither"),
     ]:
         assert cause in upload(content, name).json()["detail"]
+    assert upload(tiny, "LOUD.SAFETENSORS").json()["name"] == "LOUD"
     (lab.folder / "models" / "net.pt").write_bytes(b"0")
     assert "pickled" in http.get("/models/ignored").json()["net.pt"]
 
 
-def test_a_token_guards_all_but_health(lab):
-    guarded = lab.serve(token="s3cret")
+def test_a_token_guards_all_but_health(guarded, monkeypatch):
     http = guarded.http
+    monkeypatch.delitem(http.headers, "Authorization")
     for path in ("/", "/audit/burgers", "/docs", "/metrics", "/states", "/?token=wrong"):
         assert http.get(path).status_code == 401
     assert http.get("/models", headers={"Authorization": "Bearer wrong"}).status_code == 401
