@@ -12,12 +12,12 @@ from .. import __version__
 from ..errors import RequestError, TangentscopeError
 from .audit import audit
 from .evaluate import evaluate
+from .help import CommandWithFields
 from .models import models
 from .options import messages
 from .repair import repair
 from .reproduce import reproduce
 from .serve import serve, worker
-from .setups import SHARED_HELP
 from .studies import OWN_COMMANDS, command_for, study
 from .train import train
 
@@ -33,7 +33,7 @@ for name, with_fields in _WITH_FIELDS.items():
     for spelling in dict.fromkeys([name.replace("_", "-"), name]):
         app.command(
             spelling,
-            help=f"{with_fields.__doc__}{SHARED_HELP}",
+            cls=CommandWithFields,
             hidden="_" in spelling,
             context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
         )(with_fields)

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import socket
 import sys
 
@@ -93,6 +94,27 @@ def test_an_imported_flax_model_is_the_same_model(run, fixtures):
 def test_bad_input_is_one_line(run, command, cause):
     code, out, err = run(command)
     assert (code, out, len(err.splitlines()), cause in err) == (2, "", 1, True), err
+
+
+@pytest.mark.parametrize(
+    ("command", "own", "foreign"),
+    [
+        ("audit", "--layers", "--steps"),
+        ("lyapunov", "--spin-up", "--bases"),
+        ("study", "--bases", "--rate"),
+    ],
+)
+def test_the_help_lists_every_field_of_the_request_once(run, command, own, foreign):
+    listed = re.findall(r"^  (--[\w-]+)", run(f"{command} --help")[1], re.M)
+    fields = tangentscope.AuditRequest.model_fields.keys() - {
+        "equation",
+        "prompt",
+        "notes",
+        "assumed",
+    }
+    expected = {f"--{name.replace('_', '-')}" for name in fields} | {own, "--nu", "--variable"}
+    assert (expected - set(listed), foreign in listed) == (set(), False)
+    assert len(listed) == len(set(listed))
 
 
 def test_a_port_in_use_is_one_line(run):

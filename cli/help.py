@@ -1,0 +1,54 @@
+"""The help for options that the requests check, and that the parser therefore does not know."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+from typer.core import TyperCommand
+
+from .. import AuditRequest
+from ..diagnostics.studies.registry import STUDIES
+from ..diagnostics.studies.request import StudyRequest
+from ..models.architectures import ARCHITECTURES
+from ..solvers.registry import equations
+from .files import READING_OPTIONS
+
+# The command's arguments, a field that only an array can fill, and those that an audit fills.
+_NO_OPTIONS = {"equation", "study", "models", "prompt", "notes", "assumed"}
+
+
+class CommandWithFields(TyperCommand):
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        listed = {flag for parameter in self.params for flag in parameter.opts}
+        for title, options in _sections((self.name or "").replace("-", "_")).items():
+            flags = {f"--{name.replace('_', '-')}": text for name, text in options.items()}
+            if rows := [(f"{flag} VALUE", flags[flag]) for flag in flags if flag not in listed]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+            listed |= flags.keys()
+
+
+def _sections(command: str) -> dict[str, Mapping[str, str]]:
+    study = _described([StudyRequest]) if command in ("study", *STUDIES) else {}
+    if command in STUDIES:
+        study = {name: study[name] for name in STUDIES[command].takes if name in study}
+    names_of_eta: dict[str, list[str]] = {}
+    for equation in equations():
+        names_of_eta.setdefault(equation.parameter.name, []).append(equation.name)
+    return {
+        "The study": study,
+        "What is audited (write a list with commas, as in --n 64,32)": _described([AuditRequest]),
+        "Other names of --eta": {name: ", ".join(of) for name, of in names_of_eta.items()},
+        "Options of some models": _described(each.options for each in ARCHITECTURES.values()),
+        "Reading a file of states": READING_OPTIONS,
+    }
+
+
+def _described(records: Iterable[type[BaseModel]]) -> dict[str, str]:
+    return {
+        name: (field.description or "")
+        + ("" if field.default in (None, ()) else f"  [default: {field.default}]")
+        for record in records
+        for name, field in record.model_fields.items()
+        if name not in _NO_OPTIONS
+    }
