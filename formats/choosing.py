@@ -65,7 +65,7 @@ def choose(
         raise Question(f"by its name, {first.label} may hold spectral coefficients", choices)
     if len(states) == 1:
         return states
-    if stack and _are_samples(states):
+    if _are_samples(states):
         return [_stacked(states)]
     if stack and all(len(one.shape) == 1 for one in states) and len(states) >= MIN_POINTS:
         raise StateError(
@@ -108,8 +108,9 @@ def _are_samples(states: list[Variable]) -> bool:
     alike = len({(_NUMBER.sub("#", one.path), one.shape) for one in states}) == 1
     in_groups = all(one.group.rpartition("/")[2].isdecimal() for one in states)
     # Two or three numbered arrays are more likely an input and its output, or components.
-    in_columns = len(states) >= MIN_POINTS and len(states[0].shape) == 1
-    return alike and (in_columns or (in_groups and len({one.name for one in states}) == 1))
+    return alike and (
+        len(states) >= MIN_POINTS or (in_groups and len({one.name for one in states}) == 1)
+    )
 
 
 def _stacked(samples: list[Variable]) -> Variable:

@@ -130,6 +130,11 @@ def _are_untidy_positions(found: Positions, state: Variable) -> bool:
 
 def _unnamed(state: Variable, near: list[Variable]) -> Positions | None:
     """Ordered values under a name such as arr_0, or even ones beside a vector."""
+    if len(numbered := [one for one in near if _UNNAMED.fullmatch(one.name)]) >= MIN_POINTS:
+        # These are samples, after an even grid at the most.
+        near = [one for one in near if one not in numbered] + [
+            *filter(is_even_vector, numbered[:1])
+        ]
     for grid in near:
         if len(grid.long_axes) != 1 or max(grid.shape) not in state.shape or grid.is_grid:
             continue

@@ -108,10 +108,10 @@ def test_pdebench(write, reads, refuses, wave):
     refuses(data, "samples 0 to 20", sample=-1)
 
 
-def test_one_group_per_sample(write, reads, refuses, wave, frames):
+def test_one_group_per_sample(write, reads, wave, frames):
     arrays = {"data": frames[..., None], "grid/x": X, "grid/t": T}
     data = write.h5({f"{run}/{k}": v for run in ("0000", "0001") for k, v in arrays.items()})
-    assert refuses(data, "several", AmbiguousStateError).choices == ["0000/data", "0001/data"]
+    assert "sample 0 of 2" in reads(data, wave, 64)
     assert "'0001/grid/x'" in reads(data, wave, 64, variable="0001/data")
 
 

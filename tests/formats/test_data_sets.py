@@ -179,8 +179,17 @@ def test_samples_first_need_no_question(write):
     same(read_states(write.npz(x=x, y=y, u=u.transpose(0, 2, 1))), u, (1, 1))
 
 
-def test_numbered_columns_beside_x_are_a_test_set():
-    table = pd.DataFrame(walled(12, 64).T, pd.Index(np.arange(64) / 32, name="x")).add_prefix("u")
-    states = read_states(table.sort_index(axis=1).to_csv().encode())
-    np.testing.assert_allclose(states.values, walled(12, 64), atol=1e-12)
-    assert states.length == pytest.approx(2)
+def test_numbered_columns_or_arrays_are_samples(write):
+    u, x = walled(20, 64), np.arange(64) / 32
+    table = pd.DataFrame(u.T, pd.Index(x, name="x")).add_prefix("u").sort_index(axis=1)
+    rows = [["x", *table.columns], *np.c_[x, table].tolist()]
+    for data, length in [
+        (table.to_csv().encode(), 2),
+        (write.xlsx(data=rows), 2),
+        (write.npz(*u), None),
+        (write.npz(x, *u), 2),
+    ]:
+        same(read_states(data), u, length)
+        same(read_state(data, sample=11), u[11], length)
+        assert "Took sample 0 of 20" in " ".join(read_state(data).notes)
+    same(read_states(write.npz(*fields(5, 16, 12)), dimensions=2), fields(5, 16, 12))
