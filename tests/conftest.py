@@ -8,6 +8,19 @@ import pytest
 import torch
 from processes import Lab, chromium_path
 
+# The tests run JAX's programs once or twice, which does not repay optimising them.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# Each of the two processes takes the next file when it is free, so the long files go first.
+LONG_FIRST = ("dashboard", "backend", "test_examples.py", "models", "cli", "diagnostics")
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        top = item.path.relative_to(Path(__file__).parent).parts[0]
+        return LONG_FIRST.index(top) if top in LONG_FIRST else len(LONG_FIRST)
+
+    items.sort(key=rank)
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):

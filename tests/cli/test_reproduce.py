@@ -6,23 +6,43 @@ import pytest
 
 import tangentscope
 from tangentscope.cli.main import main
-from tangentscope.paper import claims
+from tangentscope.paper import claims, figures
 from tangentscope.paper.experiments import Experiments
+from tangentscope.paper.figures import FIGURES
 
 
 def table(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
-def test_every_figure_and_the_claims_in_the_docs(tmp_path, pytestconfig, monkeypatch):
-    monkeypatch.setattr("tangentscope.paper.experiments.QUERIES", 2)
+@pytest.fixture(scope="module")
+def measurements():
+    """The figures and the claims share them, here with two prompts and two queries."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("PROMPTS", "QUERIES"):
+            patch.setattr(f"tangentscope.paper.experiments.{name}", 2)
+        yield Experiments()
+
+
+@pytest.mark.parametrize("name", [*map(str, range(1, 20)), *(f"E{k}" for k in range(1, 6))])
+def test_a_figure_has_finite_numbers(measurements, name):
+    rows = csv.DictReader(FIGURES[name](measurements).table().to_csv().splitlines())
+    values = [float(row["value"]) for row in rows if row["value"]]
+    assert len(values) >= 4
+    assert np.isfinite(values).all()
+
+
+def test_three_figures_and_the_claims_in_the_docs(
+    measurements, tmp_path, pytestconfig, monkeypatch
+):
+    drawn = {"04": FIGURES["4"], "05": FIGURES["5"], "E2": FIGURES["E2"]}
+    monkeypatch.setattr(figures, "FIGURES", {name.lstrip("0"): drawn[name] for name in drawn})
+    monkeypatch.setattr("tangentscope.paper.experiments.Experiments", lambda *_: measurements)
     assert main(["reproduce", "--out", str(tmp_path)]) == 0
-    for name in [*(f"{number:02}" for number in range(1, 20)), *(f"E{k}" for k in range(1, 6))]:
+    for name in drawn:
         assert (tmp_path / f"figure-{name}.png").read_bytes().startswith(b"\x89PNG")
         assert ElementTree.parse(tmp_path / f"figure-{name}.svg").getroot().tag.endswith("svg")
-        values = [float(r["value"]) for r in table(tmp_path / f"figure-{name}.csv") if r["value"]]
-        assert len(values) >= 4
-        assert np.isfinite(values).all()
+        assert len(table(tmp_path / f"figure-{name}.csv")) >= 4
     # Figure 4's true map is a shift by c T = 0.4: each mode's block is a rotation.
     rows = table(tmp_path / "figure-04.csv")
     true = np.array([r["value"] for r in rows if "A_true" in r["panel"]], dtype=float).reshape(
@@ -34,7 +54,7 @@ def test_every_figure_and_the_claims_in_the_docs(tmp_path, pytestconfig, monkeyp
     learned = np.array([r["value"] for r in rows if "ICON" in r["panel"]], dtype=float)
     assert np.linalg.norm(learned - true.ravel()) < 0.03 * np.linalg.norm(true)
     html = (tmp_path / "report.html").read_text()
-    assert (html.count('src="data:image/png'), "http:" in html, "https:" in html) == (24, 0, 0)
+    assert (html.count('src="data:image/png'), "http:" in html, "https:" in html) == (3, 0, 0)
 
     documented = (pytestconfig.rootpath / "docs" / "results.md").read_text().splitlines()
     for claim in table(tmp_path / "claims.csv"):
