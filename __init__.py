@@ -17,7 +17,10 @@ _NAMES = {
     ),
     "api.training": "train",
     "core.basis": "Basis",
-    "core.grid": "Grid",
+    "core.grid": "Grid Numbers",
+    "core.mesh": "Mesh",
+    "core.space": "Space",
+    "core.sphere": "Sphere",
     "core.operator": "MatrixTangent Operator Tangent",
     "diagnostics.report": "Report",
     "diagnostics.problem.request": "AuditRequest",
@@ -63,9 +66,13 @@ if TYPE_CHECKING:
     from .api.training import train as train
     from .core.basis import Basis as Basis
     from .core.grid import Grid as Grid
+    from .core.grid import Numbers as Numbers
+    from .core.mesh import Mesh as Mesh
     from .core.operator import MatrixTangent as MatrixTangent
     from .core.operator import Operator as Operator
     from .core.operator import Tangent as Tangent
+    from .core.space import Space as Space
+    from .core.sphere import Sphere as Sphere
     from .diagnostics.problem.request import AuditRequest as AuditRequest
     from .diagnostics.report import Report as Report
     from .diagnostics.studies.request import StudyResult as StudyResult

@@ -1,13 +1,14 @@
 """Audits of one step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Eta, Matrix
 from ..core.basis import BasisName
-from ..diagnostics.audit import evaluation
+from ..core.space import Space
+from ..diagnostics.audit import derivatives, evaluation
 from ..diagnostics.audit import run as auditing
 from ..diagnostics.problem.request import check_direction
 from ..diagnostics.report import Report
@@ -26,6 +27,11 @@ def audit(
     model: Any = None,
     truth: Any = None,
     states: Any = None,
+    inputs: Any = None,
+    outputs: Any = None,
+    data: Any = None,
+    space: Space | Mapping[str, Space] | None = None,
+    output_space: Space | None = None,
     base: Any = None,
     eta: Eta | None = None,
     horizon: float | None = None,
@@ -57,6 +63,13 @@ def audit(
             name or a checkpoint's path. By default, the equation's bundled model.
         truth: Your own solver: a callable of one state, in torch, JAX or NumPy.
         states: A test set: a stack of states, a count of random ones, or a stored stack's id.
+        inputs: Without `states`, the inputs of a map that is not a step in time: one stack, or a
+            dict of stacks that go by name. With `states`, what a step is told besides its state.
+        outputs: In place of `truth`, a map's true output for each of `inputs`.
+        data: In place of `truth`, runs of shape (runs, frames, *state), or a file of them.
+        space: The `Grid`, `Mesh` or `Sphere` of the states or inputs, or a dict with one for each
+            named input.
+        output_space: That of a map's output. By default it is `space`, if the shapes agree.
         base: A single state: its values, a name, `random`, or a stored state's id.
         eta: The equation's parameter. It can also be given by its own name, as in `c=0.02`.
         horizon: The time that one step of the model advances.
@@ -64,7 +77,8 @@ def audit(
         n: The number of points, or one for each axis. By default it is the model's, or else the
             shape of the states.
         channels: How many fields the first axis of a state holds, if it has such an axis.
-        basis: `fourier` (the default), `sine` or `cosine` between walls, or `pod` for any mesh.
+        basis: `fourier` (the default), `sine` or `cosine` between walls, or `pod` for the data's
+            own. A mesh, a mask and a sphere each have one that suits them.
         modes: The largest |k| in the projected map.
         max_mode: The last mode of the gain curves.
         shown: Which of the states is plotted. By default it is the worst.
@@ -115,7 +129,7 @@ def jacobians(
     Example:
         >>> learned, true = jacobians("burgers", c=0.02, base="steep")
     """
-    return auditing.jacobians(setup_of(arguments(locals())))
+    return derivatives.jacobians(setup_of(arguments(locals())))
 
 
 def jvp(
@@ -153,7 +167,7 @@ def jvp(
         setup.model.card.n or "n" in given
     ):
         return jvp(**given, n=usual)
-    return auditing.jvp(setup, check_direction(direction, setup.grid))
+    return derivatives.jvp(setup, check_direction(direction, setup.grid))
 
 
 def evaluate(

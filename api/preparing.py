@@ -9,8 +9,10 @@ from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.problem.setup import Setup
 from ..errors import RequestError
 from ..formats.state import BaseState
+from ..models.external.wrappers import ContextModel, FixedOperator, as_declared
 from ..models.loading import model_of, truth_of
 from ..models.model import Model
+from ..models.networks.network import Network
 from ..solvers.registry import get_equation
 
 Arguments = Mapping[str, Any]
@@ -23,19 +25,34 @@ def arguments(local_names: Arguments) -> dict[str, Any]:
 
 
 def setup_of(given: Arguments) -> Setup:
+    model, given = with_data(given.get("model"), given)
     fields, truth = request_fields(given)
     request = AuditRequest.parse(given.get("equation"), fields)
     device = given.get("device", "auto")
-    model = chosen_model(given.get("model"), request.equation, device)
+    model = chosen_model(model, request.equation, device)
     return Setup(on_its_grid(request, model, truth), model, truth, device)
+
+
+def with_data(model: Any, given: Arguments) -> tuple[Any, dict[str, Any]]:
+    """Beside `data` or `inputs`, a bare function is a model that takes no prompt."""
+    given = dict(given)
+    if given.keys() & {"data", "inputs", "outputs"} and not isinstance(model, Network):
+        is_named = isinstance(given.get("inputs"), Mapping) and "prompt" not in given
+        is_bare = callable(model) and not isinstance(model, ContextModel)
+        model = FixedOperator(model) if is_bare and is_named else as_declared(model)
+    return model, given
 
 
 def request_fields(given: Arguments) -> tuple[dict[str, Any], Model | None]:
     """The fields as REST would have them, and the user's solver if there is one."""
     fields = {k: v for k, v in given.items() if k not in ("equation", "model", "device")}
-    for name in ("base", "states"):
+    for name in ("base", "states", "inputs", "outputs"):
         if isinstance(state := fields.get(name), BaseState):  # what the readers return
             fields |= {name: state.values, "notes": state.notes}
+    if isinstance(inputs := fields.get("inputs"), Mapping):
+        fields["inputs"] = {
+            k: v.values if isinstance(v, BaseState) else v for k, v in inputs.items()
+        }
     if (solver := fields.get("truth")) is None:
         return fields, None
     truth = truth_of(solver)

@@ -8,10 +8,11 @@ import torch
 
 from ..core.arrays import State
 from ..core.device import full_precision
+from ..diagnostics.problem.prompting import prompt_of
 from ..diagnostics.problem.setup import Setup
+from ..diagnostics.problem.user_arrays import as_array
 from ..diagnostics.report import Report
 from ..errors import RequestError
-from ..formats.given import as_array
 from ..formats.state import BaseState
 from ..models.external.wrappers import ContextModel, FixedOperator
 from ..models.training.batching import find_calling, in_eval_mode, modules_of
@@ -61,13 +62,13 @@ def repair_module(
         request.equation,
         truth=setup.own_truth,
         horizon=request.horizon,
-        history=setup.history,
+        history=setup.framing.history,
         **own,
     )
     size = 1.0 if request.channels else float(stack(checked).std())
     weight = WEIGHT * size if levers.weight is None else levers.weight
     prompts = (
-        [setup.prompt(request.seed + 1 + index) for index in range(8)]
+        [prompt_of(setup, request.seed + 1 + index) for index in range(8)]
         if setup.model.card.uses_prompt
         else []
     )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..diagnostics.problem.request import AuditRequest
 from ..diagnostics.problem.setup import Setup
 from ..diagnostics.studies.plan import Plan
 from ..diagnostics.studies.request import StudyRequest, StudyResult
@@ -11,7 +10,7 @@ from ..diagnostics.studies.run import Run
 from ..errors import RequestError
 from ..models.loading import named_apart, objective_of
 from .audits import OnProgress
-from .preparing import arguments, chosen_model, on_its_grid, request_fields
+from .preparing import arguments, chosen_model, on_its_grid, request_fields, with_data
 
 _SECONDS_BETWEEN_REPORTS = 0.25
 
@@ -22,7 +21,7 @@ def study(
     *,
     model: Any = None,
     models: Sequence[Any] | None = None,
-    objective: Callable[[Any], Any] | None = None,
+    objective: Callable[[Any], Any] | str | None = None,
     device: str = "auto",
     on_progress: OnProgress | None = None,
     **fields: Any,
@@ -48,9 +47,12 @@ def study(
     """
     if objective is not None and name != "adjoint":
         raise RequestError("only the adjoint study takes an objective")
+    if isinstance(objective, str):
+        fields, objective = fields | {"objective": objective}, None
+    model, fields = with_data(model, fields)
     fields, truth = request_fields(fields)
     request = StudyRequest.parse(fields | {"study": name, "equation": equation})
-    fixed = AuditRequest.parse(equation, request.model_extra or {})
+    fixed = request.fixed
     by_name = named_apart(chosen_model(each, equation, device) for each in models or [model])
     first = next(iter(by_name.values()))
     changes: dict[str, Any] = {"models": [*by_name]} if models else {}
@@ -62,8 +64,10 @@ def study(
     )
     readings, done = [], 0
     for step in plan.steps:
-        gradient = objective_of(objective, step.request.grid) if objective else None
-        run = Run(step, Setup(step.request, by_name[step.request.model], truth, device, gradient))
+        setup = Setup(step.request, by_name[step.request.model], truth, device)
+        if objective:
+            setup.objective_gradient = objective_of(objective, setup.grid)
+        run = Run(step, setup)
         ticks = plan.study.ticks(step)
         while not run.advance(_SECONDS_BETWEEN_REPORTS):
             if on_progress and run.ticks < ticks:
@@ -78,26 +82,35 @@ def study(
 def rollout(
     equation: str | None = None,
     *,
-    steps: int = 50,
+    steps: int | None = None,
     model: Any = None,
     truth: Any = None,
     states: Any = None,
+    data: Any = None,
+    tangents: bool | None = None,
+    threshold: float | None = None,
+    members: int | None = None,
     **fields: Any,
 ) -> StudyResult:
     """Feed the model its own outputs, and the truth its own, from the same states.
 
     Args:
         equation: As for `audit`.
-        steps: How many steps to take, up to 100,000.
+        steps: How many steps to take, up to 100,000. The default is 50, or all that `data` has.
         model: As for `audit`.
         truth: As for `audit`.
         states: As for `audit`.
+        data: As for `audit`. Each run is followed from its start.
+        tangents: Whether perturbations are carried along both runs, for `tangent_error`. With a
+            solver they are by default; without them a run is far quicker.
+        threshold: The `anomaly_error` at which `valid_steps` ends. The default is 0.3.
+        members: For a random model: how many runs to make from each state.
         **fields: Any other argument of `audit`, and `on_progress`.
 
     Returns:
-        The columns `step`, `time`, `prediction_error`, `tangent_error`, `energy_ratio` and
-        `absolute_error`. `summary` holds `valid_steps`, the steps before the error first passes
-        30%, and `blew_up_at`. `fields` and `spectra` hold both runs and their mean spectra.
+        A row for each step, with `anomaly_error`, `prediction_error`, `correlation` and further
+        scores. `summary` holds `valid_steps`, `correlated_steps` and `blew_up_at`. `fields` and
+        `spectra` hold both runs and their mean spectra.
 
     Example:
         >>> rollout("burgers", steps=50).summary["valid_steps"]
@@ -124,7 +137,8 @@ def lyapunov(
         steps: How many steps are averaged over, up to 100,000.
         spin_up: Further steps that come first and do not count; a fifth of `steps` by default.
         model: As for `audit`.
-        truth: As for `audit`. Give `horizon` with it, or the exponents are per step.
+        truth: As for `audit`. Without one, only the model's exponents are measured. Give
+            `horizon`, or they are per step.
         states: As for `audit`.
         **fields: Any other argument of `audit`, and `on_progress`.
 
@@ -142,7 +156,7 @@ def adjoint(
     equation: str | None = None,
     *,
     steps: int = 10,
-    objective: Callable[[Any], Any] | None = None,
+    objective: Callable[[Any], Any] | str | None = None,
     model: Any = None,
     truth: Any = None,
     states: Any = None,
@@ -154,15 +168,16 @@ def adjoint(
         equation: As for `audit`.
         steps: The longest run, up to 2,000 steps.
         objective: A function from a state to one number, in torch, JAX or NumPy. The default is
-            half the squared norm.
+            half the squared norm of its anomaly. `"misfit"` is half its squared distance from a
+            true run, which also sees errors of phase.
         model: As for `audit`.
         truth: As for `audit`.
         states: As for `audit`.
         **fields: Any other argument of `audit`, and `on_progress`.
 
     Returns:
-        The columns `step`, `cosine` and `norm_ratio`. `summary` holds `useful_steps`, the steps
-        before the cosine first falls under 0.9.
+        The columns `step`, `cosine`, `norm_ratio` and `error`. `summary` holds `useful_steps`, the
+        steps before the cosine first falls under 0.9.
 
     Example:
         >>> adjoint("burgers", steps=10).column("cosine")

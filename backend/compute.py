@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ..core.device import choose_device
+from ..diagnostics.audit import derivatives
 from ..diagnostics.audit import run as audit
 from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.problem.setup import Setup
@@ -61,9 +62,9 @@ class Computer:
         setup = self.setup(ResolvedRequest.model_validate_json(work.payload))
         start = time.perf_counter()
         if work.kind == "jacobians":
-            content = np.array(audit.jacobians(setup), dtype="<f8").tobytes()
+            content = np.array(derivatives.jacobians(setup), dtype="<f8").tobytes()
         elif work.kind == "jvp":
-            content = audit.jvp(setup, np.array(work.direction)).model_dump_json().encode()
+            content = derivatives.jvp(setup, np.array(work.direction)).model_dump_json().encode()
         else:
             content = audit.audit(setup).model_dump_json().encode()
         return {"hashes": _hashes(setup), "seconds": time.perf_counter() - start}, content

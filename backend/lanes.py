@@ -4,7 +4,6 @@ import hashlib
 import math
 
 from ..diagnostics.problem.request import ResolvedRequest
-from ..diagnostics.problem.sample import given_shape
 from .broker import Lane
 from .records import Records
 
@@ -18,7 +17,7 @@ _COSTLY = {"equation", "model", "truth", "n", "horizon", "length", "demos", "ban
 async def lane_of(request: ResolvedRequest, records: Records) -> Lane:
     is_large = (
         request.grid.size > _QUICK_VALUES
-        or request.contexts * given_shape(request)[0] > _QUICK_COMPARISONS
+        or request.contexts * request.source.count > _QUICK_COMPARISONS
         or request.contexts * request.demos > _QUICK_SOLVES
     )
     return "long" if is_large or await records.is_slow(kind_of(request)) else "audits"
@@ -27,5 +26,5 @@ async def lane_of(request: ResolvedRequest, records: Records) -> Lane:
 def kind_of(request: ResolvedRequest) -> str:
     """A solver can be stiff at one end of η's range alone, so each octave is a kind."""
     octave = math.frexp(request.eta)[1] if isinstance(request.eta, float) else None
-    described = request.model_dump_json(include=_COSTLY), given_shape(request), octave
+    described = request.model_dump_json(include=_COSTLY), request.source, octave
     return hashlib.sha256(str(described).encode()).hexdigest()

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, Field
 
 from .. import __version__
-from ..diagnostics.problem.request import AuditRequest, ResolvedRequest, whole_json
+from ..diagnostics.problem.request import ResolvedRequest, whole_json
 from ..diagnostics.studies.plan import Plan
 from ..diagnostics.studies.request import StudyRequest
 from ..errors import NotFoundError, RequestError
@@ -117,8 +117,7 @@ class Offers:
         return [card.sha256 for card in cards if card]
 
     def plan(self, request: StudyRequest) -> Plan:
-        fixed = AuditRequest.parse(request.equation, request.model_extra or {})
-        return Plan(request, partial(self.card, request.equation), self.truth(fixed.truth))
+        return Plan(request, partial(self.card, request.equation), self.truth(request.fixed.truth))
 
 
 class Records:

@@ -35,7 +35,7 @@ def lyapunov_run():
     def ours():
         solver, u, d = equation.operator(grid, 1.0, 1.0), first, start
         for step in range(count):
-            v, pushed = solver.carry(u, d[None])
+            v, pushed = solver.push_forward(u, d[None])
             samples.extend([(u, d, pushed[0])] * (step % 100 == 90))
             u, d = v, np.linalg.qr(pushed[0].T).Q.T
 

@@ -1,25 +1,40 @@
-"""Orthonormal bases on a grid, applied by fast transforms and never stored as a matrix."""
+"""Orthonormal bases of a space. On a grid they are fast transforms, and never a matrix."""
 
 import math
 from abc import ABC, abstractmethod
-from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 from scipy import fft
 
 from .arrays import Array, Matrix, States, flat
-from .grid import Grid
 
-BasisName: TypeAlias = Literal["fourier", "sine", "cosine", "pod"]
+BasisName: TypeAlias = Literal[
+    "fourier", "sine", "cosine", "pod", "laplacian", "harmonic", "identity"
+]
+
+
+class Points(Protocol):
+    """What a basis needs to know of its `Space`."""
+
+    shape: tuple[int, ...]
+    channels: int | None
+
+    @property
+    def dimensions(self) -> int: ...
+    @property
+    def state_shape(self) -> tuple[int, ...]: ...
+    @property
+    def size(self) -> int: ...
+    def basis(self, name: BasisName | None = None) -> "Basis": ...
 
 
 class Basis(ABC):
-    """Orthonormal columns, ordered from the smoothest to the finest.
+    """Orthonormal columns in a space's standard coordinates, from the smoothest to the finest.
 
     Attributes:
         waves: Each column's wave vector k, in cycles over the domain. Between walls it counts
-            half cycles, and for a POD it is the rank.
+            half cycles, and for a POD or a Laplacian it is the rank.
         shells: Each column's |k|, rounded.
         channel: The channel in which each column lies.
         is_sine: Whether each column is a sine. In the Fourier basis it follows its cosine.
@@ -31,16 +46,17 @@ class Basis(ABC):
 
     has_phase = False
 
-    def __init__(self, grid: Grid, waves: Array, channel: Array, is_sine: Array) -> None:
+    def __init__(
+        self, grid: Points, waves: Array, channel: Array, is_sine: Array, radii: Array | None = None
+    ) -> None:
         self.grid, self.waves, self.channel, self.is_sine = grid, waves, channel, is_sine
-        self._radii = np.sqrt((waves**2).sum(axis=1))
+        self._radii = np.sqrt((waves**2).sum(axis=1)) if radii is None else radii
         self.shells = np.rint(self._radii).astype(int)
 
     @staticmethod
-    @lru_cache(maxsize=8)
-    def on(grid: Grid, name: BasisName = "fourier") -> "Basis":
-        """The Fourier basis of a periodic grid, or the sine or cosine basis between walls."""
-        return FourierBasis(grid) if name == "fourier" else WallBasis(grid, sines=name == "sine")
+    def on(grid: Points, name: BasisName | None = None) -> "Basis":
+        """A basis of a grid or of any other space; by default the one that suits it."""
+        return grid.basis(name)
 
     def __len__(self) -> int:
         return len(self.shells)
@@ -73,7 +89,7 @@ class FourierBasis(Basis):
 
     has_phase = True
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Points) -> None:
         points, channels = math.prod(grid.shape), grid.channels or 1
         positions, sizes = np.indices(grid.shape).reshape(grid.dimensions, -1), np.c_[[*grid.shape]]
         mirror = np.ravel_multi_index(tuple(-positions % sizes), grid.shape)
@@ -106,7 +122,7 @@ class FourierBasis(Basis):
 class WallBasis(Basis):
     """The orthonormal DST or DCT of type II, whose points are the centres of the cells."""
 
-    def __init__(self, grid: Grid, *, sines: bool) -> None:
+    def __init__(self, grid: Points, *, sines: bool) -> None:
         channel, *positions = np.indices((grid.channels or 1, *grid.shape))
         waves = np.stack(positions, axis=-1).reshape(-1, grid.dimensions) + sines
         self._order = order = np.argsort((waves**2).sum(axis=1), kind="stable")
@@ -124,14 +140,31 @@ class WallBasis(Basis):
         return np.asarray(self._back(spectrum, axes=self._axes, norm="ortho"))
 
 
+class MatrixBasis(Basis):
+    """The same stored vectors in each channel, numbered by their rank."""
+
+    def __init__(self, grid: Points, vectors: Matrix, first_rank: int) -> None:
+        self._vectors = _with_positive_peaks(vectors)
+        rank, channel = np.indices((len(vectors), grid.channels or 1)).reshape(2, -1)
+        super().__init__(grid, rank[:, None] + first_rank, channel, np.zeros(len(rank), dtype=bool))
+
+    def coefficients(self, states: States) -> Matrix:
+        by_channel = states.reshape(-1, self._vectors.shape[1]) @ self._vectors.T
+        return flat(by_channel.reshape(len(states), -1, len(self._vectors)).swapaxes(1, 2))
+
+    def states(self, coefficients: Matrix) -> States:
+        by_channel = coefficients.reshape(len(coefficients), len(self._vectors), -1).swapaxes(1, 2)
+        fields = by_channel.reshape(-1, len(self._vectors)) @ self._vectors
+        return fields.reshape(-1, *self.grid.state_shape)
+
+
 class PodBasis(Basis):
     """The leading singular vectors of a stack of states, which need no regular mesh."""
 
-    def __init__(self, grid: Grid, states: States) -> None:
+    def __init__(self, grid: Points, states: States) -> None:
         _, singular, vectors = np.linalg.svd(flat(states), full_matrices=False)
         vectors = vectors[singular > 1e-6 * singular[0]]  # the rest is float32's rounding
-        rank = np.arange(len(vectors))
-        self._vectors = vectors * np.sign(vectors[rank, np.abs(vectors).argmax(axis=1)])[:, None]
+        self._vectors, rank = _with_positive_peaks(vectors), np.arange(len(vectors))
         super().__init__(grid, rank[:, None] + 1, 0 * rank, np.zeros(len(rank), dtype=bool))
 
     def coefficients(self, states: States) -> Matrix:
@@ -139,3 +172,8 @@ class PodBasis(Basis):
 
     def states(self, coefficients: Matrix) -> States:
         return (coefficients @ self._vectors).reshape(-1, *self.grid.state_shape)
+
+
+def _with_positive_peaks(vectors: Matrix) -> Matrix:
+    peaks = np.take_along_axis(vectors, np.abs(vectors).argmax(axis=1)[:, None], axis=1)
+    return vectors * np.sign(peaks)

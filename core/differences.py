@@ -11,9 +11,10 @@ from .operator import Derivation, Tangent
 
 Function: TypeAlias = Callable[[States], States]
 
+_SETTLED = 0.05
 _LADDER = 0.3 ** np.arange(1, 14)
 # A state this small may sit in a model made for values near 1, whose rounding swallows its steps.
-_USUAL_SCALE = 0.1
+USUAL_SCALE = 0.1
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,19 @@ class Differences:
 
     @classmethod
     def at(
-        cls, function: Function, state: State, *, seed: int = 0, ladder: Array = _LADDER
+        cls,
+        function: Function,
+        state: State,
+        *,
+        seed: int = 0,
+        ladder: Array = _LADDER,
+        scales: tuple[float, float] | None = None,
     ) -> "Differences":
-        """The steps are in units of the state's own size, whatever the function's precision."""
-        scale = scale_of(state)
+        """The steps follow the first of `scales`, and the second where rounding swallows those."""
+        scale, coarser = scales or (_scale_of(state), USUAL_SCALE)
         found = cls.with_steps(function, state, ladder * scale, seed)
-        if scale < _USUAL_SCALE and not (found.uncertainty < 1e-4 and found.slopes.any()):
-            wider = cls.with_steps(function, state, ladder * _USUAL_SCALE, seed)
+        if scale < coarser and not (found.uncertainty < 1e-4 and found.slopes.any()):
+            wider = cls.with_steps(function, state, ladder * coarser, seed)
             if wider.uncertainty < found.uncertainty / 10 or not found.slopes.any():
                 return wider
         return found
@@ -51,7 +58,7 @@ class Differences:
         with np.errstate(all="ignore"):  # a slope of zero means that rounding swallowed the step
             changes = norms(slopes[1:] - slopes[:-1]) / norms(slopes[:-1])
         changes = np.where(np.isfinite(changes), changes, np.inf)
-        best = int(changes.argmin())
+        best = _steadiest(slopes, changes)
         return cls(direction, steps, slopes, steps[best], float(changes[best]))
 
     def disagreement(self, tangent: Tangent) -> float:
@@ -84,6 +91,21 @@ class DifferencedTangent(Tangent):
         return np.asarray(flat(self.apply(rough.reshape(-1, *self.input_shape))).T @ rough)
 
 
+def _steadiest(slopes: States, changes: Array) -> int:
+    """The index of the step at which the slopes change least, before any jumps set in.
+
+    A solver that adapts its steps jumps by its tolerance. Below those jumps the slopes are steady
+    again, but they are then those of one fixed sequence of steps, and can be far off.
+    """
+    best, least = int(changes.argmin()), np.minimum.accumulate(changes)
+    for index in np.flatnonzero((changes > 10 * least) & (least < _SETTLED))[:1]:
+        early = int(changes[:index].argmin())
+        apart = np.linalg.norm(slopes[best] - slopes[early]) / np.linalg.norm(slopes[early])
+        if apart > 10 * changes[early]:
+            return early
+    return best
+
+
 def central(function: Function, state: State, directions: States, steps: Array) -> States:
     """The slope along each direction, each with its own step."""
     moves = (directions.T * steps).T
@@ -92,6 +114,6 @@ def central(function: Function, state: State, directions: States, steps: Array) 
         return np.asarray(((above - below).T / (2 * steps)).T)
 
 
-def scale_of(state: State) -> float:
+def _scale_of(state: State) -> float:
     """How much a state varies, or how large it is if it is all but constant."""
-    return max(float(state.std()), 1e-3 * rms(state)) or _USUAL_SCALE
+    return max(float(state.std()), 1e-3 * rms(state)) or USUAL_SCALE

@@ -1,37 +1,153 @@
 """The spectral radius of a tangent: how fast its most unstable perturbation grows in one step."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from .arrays import Array
 from .operator import Tangent
 
 _KRYLOV, _RESTARTS = 80, 3
 _TOLERANCE = 1e-3
+# Where the estimates decide nothing, every eigenvalue is computed for up to this many values.
+_DENSE_AS_A_LAST_RESORT = 1024
 
 
 class Radius(NamedTuple):
+    """An estimate, and the range that what was measured leaves open."""
+
     value: float
-    # The residual of Arnoldi's eigenpair, or 0 where every eigenvalue was computed.
-    uncertainty: float = 0.0
+    lowest: float
+    highest: float
+
+    @classmethod
+    def exact(cls, value: float) -> "Radius":
+        return cls(value, value, value)
+
+    def root(self, steps: int) -> "Radius":
+        return Radius(*(each ** (1 / steps) for each in self))
 
 
-def spectral_radius(tangent: Tangent, *, dense: bool) -> Radius:
-    if dense:
-        return Radius(tangent.largest_eigenvalue)
-    start = np.random.default_rng(0).standard_normal(tangent.output.size)
+class Growth:
+    """Ever dearer estimates of one tangent's spectral radius."""
+
+    def __init__(self, tangent: Tangent, *, dense: bool) -> None:
+        self._tangent, self._dense = tangent, dense
+        self._size = tangent.output.size
+
+    @cached_property
+    def first(self) -> Radius:
+        """It can show that nothing grows. To show that something does, it has to be `checked`."""
+        if self._dense:
+            value = self._tangent.largest_eigenvalue
+            return Radius(value, 0.0 if self._tangent.derivation.uncertainty else value, value)
+        return Radius(self._ritz.size, 0.0, self._ritz.size + self._ritz.residual)
+
+    def checked(self, limit: float) -> Radius:
+        """An estimate that lies wholly on one side of `limit`, if one can be had."""
+        best = self.first
+        estimates = [self._by_its_condition, self._by_its_norm, self._by_all_eigenvalues]
+        for estimate in estimates[-1:] if self._dense else estimates:
+            if best.highest <= limit or best.lowest > limit:
+                break
+            best = estimate(best) or best
+        return best
+
+    @property
+    def residual(self) -> float:
+        """Of Arnoldi's eigenpair, or 0 where every eigenvalue was computed."""
+        return 0.0 if self._dense else self._ritz.residual
+
+    def _push(self, vector: Array) -> Array:
+        tangent = self._tangent.for_growth
+        return tangent.push(vector.reshape(1, *tangent.input_shape)).ravel()
+
+    def _pull(self, vector: Array) -> Array:
+        tangent = self._tangent.for_growth
+        return tangent.pull(vector.reshape(1, *tangent.output.shape)).ravel()
+
+    @cached_property
+    def _start(self) -> Array:
+        return np.random.default_rng(0).standard_normal(self._size)
+
+    @cached_property
+    def _ritz(self) -> "_Ritz":
+        return _restarted(self._push, self._start)
+
+    def _by_its_condition(self, _: Radius) -> Radius:
+        return self._bounded(self._ritz, np.inf)
+
+    def _bounded(self, ritz: "_Ritz", norm: float) -> Radius:
+        """A residual bounds the eigenvalue's error only when multiplied by its condition number.
+
+        A Jacobian that is far from normal, such as that of an inflow, has Ritz values with small
+        residuals far outside its spectrum. Their left and right vectors barely overlap.
+        """
+        overlap = ritz.overlap
+        if self._tangent.for_growth.has_reverse_mode and ritz.residual <= _TOLERANCE * ritz.size:
+            left = _restarted(self._pull, ritz.real_vector)
+            agrees = abs(left.size - ritz.size) <= 3 * _TOLERANCE * ritz.size
+            overlaps = abs(left.vector @ ritz.vector), abs(left.vector.conj() @ ritz.vector)
+            overlap = max(overlaps) * agrees
+        elif ritz.residual > _TOLERANCE * ritz.size:
+            overlap = 0.0
+        error = (ritz.residual + self._tangent.derivation.noise) / max(overlap, 1e-300)
+        error = error if overlap > _TOLERANCE else np.inf
+        highest = min(ritz.size + ritz.residual, norm)
+        return Radius(min(ritz.size, highest), min(max(ritz.size - error, 0.0), highest), highest)
+
+    def _by_its_norm(self, before: Radius) -> Radius | None:
+        """No eigenvalue passes the largest singular value, whose vector is also a good start."""
+        if not self._tangent.for_growth.has_reverse_mode:
+            return None
+        squared = _restarted(lambda vector: self._pull(self._push(vector)), self._start)
+        norm = float(np.sqrt(squared.size + squared.residual))
+        again = self._bounded(_restarted(self._push, squared.real_vector), norm)
+        if again.lowest > before.lowest:
+            return again._replace(highest=min(norm, max(again.highest, before.highest)))
+        return Radius(*(min(each, norm) for each in before))
+
+    def _by_all_eigenvalues(self, _: Radius) -> Radius | None:
+        tangent = self._tangent
+        if not (self._dense or self._size <= _DENSE_AS_A_LAST_RESORT):
+            return None
+        if not (noise := tangent.derivation.uncertainty):
+            return Radius.exact(tangent.largest_eigenvalue)
+        # Finite differences fill the zeros of a triangular Jacobian, which moves its eigenvalues.
+        values, left, right = linalg.eig(tangent.dense(), left=True)
+        overlaps = np.abs(np.sum(left.conj() * right, axis=0))
+        sizes = np.abs(values)
+        # In a Jordan block of length n, the noise has moved it n times as far as its slope says.
+        lowest = float((sizes - len(sizes) * noise / np.maximum(overlaps, 1e-300)).max())
+        return Radius(float(sizes.max()), max(lowest, 0.0), float(sizes.max()))
+
+
+class _Ritz(NamedTuple):
+    size: float
+    residual: float
+    vector: Array
+    # Of the left and the right vector within the Krylov space: all that is known without pulls.
+    overlap: float
+
+    @property
+    def real_vector(self) -> Array:
+        return self.vector.real + self.vector.imag
+
+
+def _restarted(apply: Callable[[Array], Array], start: Array) -> _Ritz:
     for _ in range(_RESTARTS):
-        radius, start = _arnoldi(tangent.for_growth, start)
-        if radius.uncertainty <= _TOLERANCE * radius.value:
+        ritz = _arnoldi(apply, start)
+        if ritz.residual <= _TOLERANCE * ritz.size:
             break
-    return radius
+        start = ritz.real_vector
+    return ritz
 
 
-def _arnoldi(tangent: Tangent, start: Array) -> tuple[Radius, Array]:
-    """The estimate, and a vector to go on from.
-
-    ARPACK gives nothing when it does not converge, as on a shift, whose eigenvalues all have
+def _arnoldi(apply: Callable[[Array], Array], start: Array) -> _Ritz:
+    """ARPACK gives nothing when it does not converge, as on a shift, whose eigenvalues all have
     one size. This gives what it has, with its residual.
     """
     vectors = np.empty((_KRYLOV + 1, len(start)))
@@ -39,7 +155,7 @@ def _arnoldi(tangent: Tangent, start: Array) -> tuple[Radius, Array]:
     vectors[0] = start / np.linalg.norm(start)
     for count in range(1, _KRYLOV + 1):
         known, column = vectors[:count], hessenberg[:, count - 1]
-        new = tangent.push(known[-1].reshape(1, *tangent.input_shape)).ravel()
+        new = apply(known[-1])
         size = np.linalg.norm(new)
         for _ in range(2):  # twice, to stay orthogonal in floating point
             overlaps = known @ new
@@ -48,11 +164,12 @@ def _arnoldi(tangent: Tangent, start: Array) -> tuple[Radius, Array]:
         column[count] = np.linalg.norm(new)
         exhausted = column[count] <= 1e-10 * size
         if exhausted or count % 10 == 0:
-            values, ritz = np.linalg.eig(hessenberg[:count, :count])
+            values, left, right = linalg.eig(hessenberg[:count, :count], left=True)
             top = np.abs(values).argmax()
-            radius = Radius(float(abs(values[top])), float(column[count] * abs(ritz[-1, top])))
+            value, residual = float(abs(values[top])), float(column[count] * abs(right[-1, top]))
             # An early small residual may belong to a crowd of modes that hides one above it.
-            if exhausted or (count >= 20 and radius.uncertainty <= _TOLERANCE * radius.value / 10):
+            if exhausted or (count >= 20 and residual <= _TOLERANCE * value / 10):
                 break
         vectors[count] = new / column[count]
-    return radius, (ritz[:, top].real + ritz[:, top].imag) @ known
+    vector = right[:, top].real @ known + 1j * (right[:, top].imag @ known)
+    return _Ritz(value, residual, vector, float(abs(left[:, top].conj() @ right[:, top])))

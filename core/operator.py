@@ -2,20 +2,28 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from ..errors import RequestError
 from .arrays import Array, Matrix, State, States, flat
-from .grid import Grid
 from .memory import in_batches_that_fit
+from .space import Space
 
 # The most numbers in a state whose Jacobian may be held as a matrix, which then takes 128 MiB.
 MAX_DENSE = 4096
 _SQUARED_UP_TO, _SQUARINGS = 256, 44
+
+# What a function is told besides the argument that varies: a stack of values under each name.
+Inputs: TypeAlias = Mapping[str, np.ndarray]
+# The name, among inputs, of the one argument that goes by its position.
+STATE = ""
+# Not an argument: the seed of the noise that a random function draws for each state.
+NOISE = "<noise>"
 
 Method: TypeAlias = Literal[
     "forward_mode",
@@ -24,6 +32,7 @@ Method: TypeAlias = Literal[
     "jax_autodiff",
     "finite_differences",
     "solver",
+    "data",
 ]
 _ROUNDING = {"float64": 2**-52, "float32": 2**-23, "float16": 2**-10, "bfloat16": 2**-7}
 
@@ -47,8 +56,16 @@ class Derivation:
     @property
     def noise(self) -> float:
         """Responses under this share of their direction cannot be told from rounding."""
-        differenced = self.check_uncertainty if self.method == "finite_differences" else None
-        return max(8 * _ROUNDING[self.dtype], 3 * (differenced or 0), 1e-12)
+        return max(8 * self.rounding, 3 * self.uncertainty, 1e-12)
+
+    @property
+    def rounding(self) -> float:
+        return _ROUNDING[self.dtype]
+
+    @property
+    def uncertainty(self) -> float:
+        """Of a response. Only finite differences have one."""
+        return (self.method == "finite_differences" and self.check_uncertainty) or 0.0
 
 
 class Tangent(ABC):
@@ -80,6 +97,17 @@ class Tangent(ABC):
     def apply_transpose(self, directions: States) -> States | None:
         """Jᵀ w for each direction, or None if there is no reverse mode."""
         return None
+
+    @property
+    def is_known(self) -> bool:
+        """Data gives outputs, and no derivatives."""
+        return self.derivation.method != "data"
+
+    @cached_property
+    def has_reverse_mode(self) -> bool:
+        """Whether `pull` is cheap."""
+        trial = np.zeros((1, *self._output_shape))
+        return self._dense is not None or self.apply_transpose(trial) is not None
 
     def matrix(self) -> Matrix:
         identity = np.eye(self._inputs).reshape(-1, *self.input_shape)
@@ -142,7 +170,8 @@ class Tangent(ABC):
         return math.prod(self.input_shape)
 
     def _repays_a_matrix(self, directions: int) -> bool:
-        return self._inputs <= min(2 * directions, MAX_DENSE)
+        outputs = math.prod(self._output_shape)  # reverse mode takes a pass for each
+        return self._inputs <= min(2 * directions, MAX_DENSE) and outputs <= 2 * directions
 
 
 class MatrixTangent(Tangent):
@@ -151,7 +180,8 @@ class MatrixTangent(Tangent):
     def __init__(
         self, output: State, jacobian: Matrix, derivation: Derivation | None = None
     ) -> None:
-        super().__init__(output, derivation)
+        is_square = jacobian.shape[1] == output.size
+        super().__init__(output, derivation, None if is_square else jacobian.shape[1:])
         self._dense = jacobian
 
     def apply(self, directions: States) -> States:
@@ -159,7 +189,11 @@ class MatrixTangent(Tangent):
 
 
 class Operator(ABC):
-    """A map from states to states on one grid: a model with its prompt fixed, or a solver.
+    """A map from one space to another: a model with its prompt fixed, or a solver.
+
+    Attributes:
+        domain: The space of its inputs.
+        codomain: The space of its outputs. For a step in time it is the domain.
 
     Example:
         >>> burgers = get_equation("burgers").operator(Grid(128), eta=0.02, horizon=0.25)
@@ -167,8 +201,19 @@ class Operator(ABC):
         >>> jacobian = burgers.linearize(states[0]).dense()
     """
 
-    def __init__(self, grid: Grid) -> None:
-        self.grid = grid
+    _codomain: Space | None = None
+
+    def __init__(self, grid: Space, codomain: Space | None = None) -> None:
+        self.grid: Any = grid
+        self._codomain = codomain
+
+    @property
+    def domain(self) -> Space:
+        return self.grid
+
+    @property
+    def codomain(self) -> Space:
+        return self._codomain or self.domain
 
     @abstractmethod
     def __call__(self, states: States) -> States:
@@ -178,12 +223,32 @@ class Operator(ABC):
     def linearize(self, state: State) -> Tangent:
         """The output and the derivative at one state."""
 
-    def carry(self, states: States, directions: Array) -> tuple[States, Array]:
-        """One step of each state, and of the stack of directions that goes with each."""
-        tangents = map(self.linearize, states)
-        stepped = [(t.output, t.push(own)) for t, own in zip(tangents, directions, strict=True)]
-        outputs, responses = zip(*stepped, strict=True)
+    @property
+    def is_random(self) -> bool:
+        """Whether two equal calls were found to differ."""
+        return False
+
+    def told(self, inputs: Inputs) -> "Operator":
+        """With its further inputs: one row for each state that it will get, or one for all."""
+        return self
+
+    def linearize_each(self, states: States) -> Iterator[Tangent]:
+        return map(self.linearize, states)
+
+    def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
+        """Each state's output, and its responses to the stack of directions that goes with it."""
+        pairs = zip(self.linearize_each(states), directions, strict=True)
+        outputs, responses = zip(*[(t.output, t.push(own)) for t, own in pairs], strict=True)
         return np.array(outputs), np.array(responses)
+
+    def carry(self, states: States, directions: Array) -> tuple[States, Array]:
+        """Another name for `push_forward`."""
+        return self.push_forward(states, directions)
+
+
+def rows_of(inputs: Inputs, rows: Any) -> Inputs:
+    """Those for some of the states. An input with a single row serves them all."""
+    return {name: stack[rows] if len(stack) > 1 else stack for name, stack in inputs.items()}
 
 
 def check_dense(size: int) -> None:

@@ -1,44 +1,70 @@
-"""Channels in units of their own size, so that no unit decides a norm or a step."""
+"""Tangents in standard coordinates, where no unit and no mesh decides a norm."""
+
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array, State, States
-from .grid import Grid
-from .operator import Operator, Tangent
-
-
-def by_channel(values: Array, grid: Grid) -> Array:
-    """One row for each channel, of a state or of any stack of states."""
-    channels = np.moveaxis(values, -grid.dimensions - 1, 0) if grid.channels else values[None]
-    return channels.reshape(len(channels), -1)
-
-
-def as_factor(sizes: Array, grid: Grid) -> Array:
-    """One number for each channel, in a shape that multiplies states."""
-    return np.reshape(sizes, (-1, *[1] * grid.dimensions))
+from .arrays import Array, Matrix, State, States
+from .operator import Inputs, Operator, Tangent
+from .space import Space
 
 
 class ScaledTangent(Tangent):
-    """The same derivative, for states that are divided by `unit`."""
+    """The derivative d ↦ after · J (before · d). Its `output` stays as it was."""
 
-    def __init__(self, tangent: Tangent, unit: Array) -> None:
-        super().__init__(tangent.output / unit, tangent.derivation, tangent.input_shape)
-        self._tangent, self._unit = tangent, unit
+    def __init__(self, tangent: Tangent, before: Array, after: Array) -> None:
+        super().__init__(tangent.output, tangent.derivation, tangent.input_shape)
+        self._tangent, self._before, self._after = tangent, before, after
 
     def apply(self, directions: States) -> States:
-        return self._tangent.push(directions * self._unit) / self._unit
+        return self._tangent.push(directions * self._before) * self._after
 
-    def apply_transpose(self, directions: States) -> States:
-        return self._tangent.pull(directions / self._unit) * self._unit
+    def apply_transpose(self, directions: States) -> States | None:
+        pulled = self._tangent.apply_transpose(directions * self._after)
+        return None if pulled is None else pulled * self._before
+
+    def matrix(self) -> Matrix:
+        before = np.broadcast_to(self._before, self.input_shape).ravel()
+        after = np.broadcast_to(self._after, self.output.shape).reshape(-1, 1)
+        return after * self._tangent.dense() * before
 
 
-class ScaledOperator(Operator):
-    def __init__(self, operator: Operator, unit: Array) -> None:
-        super().__init__(operator.grid)
-        self._operator, self._unit = operator, unit
+class StandardOperator(Operator):
+    """It takes and gives states in the user's units, and directions in standard coordinates."""
+
+    def __init__(self, operator: Operator, domain: Space, codomain: Space) -> None:
+        super().__init__(domain, codomain)
+        self._operator = operator
 
     def __call__(self, states: States) -> States:
-        return self._operator(states * self._unit) / self._unit
+        return self._operator(states)
+
+    @property
+    def is_random(self) -> bool:
+        return self._operator.is_random
+
+    def told(self, inputs: Inputs) -> Operator:
+        return StandardOperator(self._operator.told(inputs), self.domain, self.codomain)
 
     def linearize(self, state: State) -> Tangent:
-        return ScaledTangent(self._operator.linearize(state * self._unit), self._unit)
+        return self._scaled(self._operator.linearize(state))
+
+    def linearize_each(self, states: States) -> Iterator[Tangent]:
+        return map(self._scaled, self._operator.linearize_each(states))
+
+    def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
+        if self._cancels:
+            return self._operator.push_forward(states, directions)
+        outputs, responses = self._operator.push_forward(states, self.domain.physical(directions))
+        return outputs, self.codomain.standard(responses)
+
+    def _scaled(self, tangent: Tangent) -> Tangent:
+        if self._cancels:
+            return tangent
+        return ScaledTangent(tangent, self.domain.to_physical, self.codomain.to_standard)
+
+    @cached_property
+    def _cancels(self) -> bool:
+        """A step of one field on an even grid has the same Jacobian in any units."""
+        return self.domain is self.codomain and not self.domain.to_standard.ndim

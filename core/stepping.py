@@ -1,12 +1,14 @@
-"""Steps in a row, and models that read several past frames."""
+"""Time: steps in a row, and models that read or write several frames at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import State, States
-from .operator import Operator, Tangent
+from .arrays import Array, State, States
+from .operator import Inputs, Operator, Tangent
 
 
 class Chain(Tangent):
@@ -26,6 +28,16 @@ class Chain(Tangent):
             directions = step.pull(directions)
         return directions
 
+    @cached_property
+    def has_reverse_mode(self) -> bool:
+        return all(step.has_reverse_mode for step in self._steps)
+
+
+def chained(*steps: Tangent) -> Tangent:
+    """Without a wrapper where there is only one step, so that it keeps its own shortcuts."""
+    real = [step for step in steps if not isinstance(step, Identity)] or [steps[-1]]
+    return Chain(real) if len(real) > 1 else real[0]
+
 
 def steps_from(operator: Operator, state: State, count: int) -> list[Tangent]:
     """The tangent of each of `count` steps along the operator's own trajectory."""
@@ -33,6 +45,13 @@ def steps_from(operator: Operator, state: State, count: int) -> list[Tangent]:
     for _ in range(count):
         steps.append(operator.linearize(steps[-1].output if steps else state))
     return steps
+
+
+class Identity(Tangent):
+    def apply(self, directions: States) -> States:
+        return directions
+
+    push = pull = apply_transpose = apply
 
 
 class Frames(Tangent):
@@ -55,14 +74,91 @@ class Frames(Tangent):
         return total
 
 
-class Identity(Tangent):
+class Pick(Tangent):
+    """From a stack of frames to one of them, or to several, which may repeat."""
+
+    def __init__(self, frames: State, index: int | Array) -> None:
+        super().__init__(frames[index], None, frames.shape)
+        self._index, self._is_one = index, np.ndim(index) == 0
+
     def apply(self, directions: States) -> States:
-        return directions
+        return directions[:, self._index]
 
-    push = pull = apply
+    def apply_transpose(self, directions: States) -> States:
+        pulled = np.zeros((len(directions), *self.input_shape))
+        np.add.at(
+            pulled.swapaxes(0, 1),
+            self._index,
+            directions if self._is_one else directions.swapaxes(0, 1),
+        )
+        return pulled
+
+    push, pull = apply, apply_transpose
 
 
-class Lead(NamedTuple):
+@dataclass(frozen=True)
+class Framing:
+    """How many frames a model reads and writes. None is one frame, with no axis for it.
+
+    In a run, such a model keeps a *window*: the frames that it reads next, and then those that
+    it has written and the run has not yet reached.
+    """
+
+    history: int | None = None
+    predicts: int | None = None
+
+    @property
+    def reads(self) -> int:
+        return self.history or 1
+
+    @property
+    def writes(self) -> int:
+        return self.predicts or 1
+
+    @property
+    def has_window(self) -> bool:
+        return bool(self.history or self.predicts)
+
+    @property
+    def window(self) -> int:
+        return self.reads + self.writes - 1
+
+    @property
+    def read_index(self) -> int | Array:
+        return np.arange(self.history) if self.history else 0
+
+    def first_window(self, start: Tangent) -> Tangent:
+        """From the derivative of the model's first input, that of its first window."""
+        if not self.has_window:
+            return start
+        frames = start if self.history else chained(start, Frames(start.output, []))
+        return chained(frames, Pick(frames.output, np.arange(self.window).clip(0, self.reads - 1)))
+
+    def present(self, values: Array, state_axes: int) -> Array:
+        """The frame of each window that the run has reached."""
+        return np.take(values, self.reads - 1, -state_axes - 1) if self.has_window else values
+
+    def step(self, model: Operator, index: int) -> Operator:
+        """The model's step number `index`, counted from 0, from window to window."""
+        return Sliding(model, self, calls=index % self.writes == 0) if self.has_window else model
+
+    def cycle(self, model_input: State, model: Tangent) -> list[Tangent]:
+        """The steps from one call of the model to its next, given that call's tangent."""
+        if not self.has_window:
+            return [model]
+        steps: list[Tangent] = [
+            SlidingTangent(self.first_window(Identity(model_input)).output, model, self)
+        ]
+        for _ in range(self.writes - 1):
+            steps.append(_shift(steps[-1].output))
+        return steps
+
+    def slid(self, windows: Array, written: Array) -> Array:
+        frames = written if self.predicts else written[:, None]
+        return np.concatenate([windows[:, 1 : self.reads], frames], axis=1)
+
+
+class History(NamedTuple):
     """From one state to the inputs of the model and of the truth.
 
     For a model with a history, the truth makes the frames, and then goes on from the last one.
@@ -70,49 +166,67 @@ class Lead(NamedTuple):
 
     to_model: Tangent
     to_truth: Tangent
-    frames: bool
 
     @classmethod
-    def of(cls, truth: Operator, state: State, history: int | None) -> "Lead":
-        if not history:
-            return cls(Identity(state), Identity(state), frames=False)
-        steps = steps_from(truth, state, history - 1)
-        return cls(Frames(state, steps), Chain([Identity(state), *steps]), frames=True)
-
-    def followed_by(self, model: Tangent, true: Tangent) -> tuple[Tangent, Tangent]:
-        """Both sides' steps as derivatives with respect to the first state."""
-        if not self.frames:
-            return model, true
-        return Chain([self.to_model, model]), Chain([self.to_truth, true])
+    def of(cls, state: State, steps: Sequence[Tangent], *, stacked: bool) -> "History":
+        """Where only data shows the steps, a perturbation is taken to stay as it is in them."""
+        if not stacked:
+            return cls(Identity(state), Identity(state))
+        steps = [step if step.is_known else Identity(step.output) for step in steps]
+        return cls(Frames(state, steps), Chain([Identity(state), *steps]))
 
 
 class Sliding(Operator):
-    """A model of several frames, as a map from one stack of frames to the next."""
+    """One step of a run, from window to window. Only some steps call the model."""
 
-    def __init__(self, model: Operator) -> None:
-        super().__init__(model.grid)
-        self._model = model
+    def __init__(self, model: Operator, framing: Framing, *, calls: bool) -> None:
+        super().__init__(model.domain)
+        self._model, self._framing, self._calls = model, framing, calls
+
+    def told(self, inputs: Inputs) -> Operator:
+        return Sliding(self._model.told(inputs), self._framing, calls=self._calls)
 
     def __call__(self, states: States) -> States:
-        return _slid(states, self._model(states))
+        if not self._calls:
+            return states[:, _shifted(states.shape[1])]
+        return self._framing.slid(states, self._model(states[:, self._framing.read_index]))
 
     def linearize(self, state: State) -> Tangent:
-        return SlidingTangent(state, self._model.linearize(state))
+        return next(self.linearize_each(state[None]))
+
+    def linearize_each(self, states: States) -> Iterator[Tangent]:
+        if not self._calls:
+            return map(_shift, states)
+        calls = self._model.linearize_each(states[:, self._framing.read_index])
+        return (SlidingTangent(*pair, self._framing) for pair in zip(states, calls, strict=True))
 
 
 class SlidingTangent(Tangent):
-    def __init__(self, frames: State, model: Tangent) -> None:
-        super().__init__(_slid(frames[None], model.output[None])[0], model.derivation)
-        self._model = model
+    def __init__(self, window: State, model: Tangent, framing: Framing) -> None:
+        super().__init__(framing.slid(window[None], model.output[None])[0], model.derivation)
+        self._model, self._framing = model, framing
 
     def apply(self, directions: States) -> States:
-        return _slid(directions, self._model.push(directions))
+        framing = self._framing
+        return framing.slid(directions, self._model.push(directions[:, framing.read_index]))
 
     def apply_transpose(self, directions: States) -> States:
-        pulled = self._model.pull(directions[:, -1]).copy()
-        pulled[:, 1:] += directions[:, :-1]
+        framing, pulled = self._framing, np.zeros_like(directions)
+        kept, written = np.split(directions, [framing.reads - 1], axis=1)
+        pulled[:, framing.read_index] = self._model.pull(
+            written if framing.predicts else written[:, 0]
+        )
+        pulled[:, 1 : framing.reads] += kept
         return pulled
 
+    @cached_property
+    def has_reverse_mode(self) -> bool:
+        return self._model.has_reverse_mode
 
-def _slid(frames: States, newest: States) -> States:
-    return np.concatenate([frames[:, 1:], newest[:, None]], axis=1)
+
+def _shifted(frames: int) -> Array:
+    return np.arange(1, frames + 1).clip(0, frames - 1)
+
+
+def _shift(window: State) -> Tangent:
+    return Pick(window, _shifted(len(window)))

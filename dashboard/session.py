@@ -10,7 +10,8 @@ import panel as pn
 from pydantic import ValidationError
 
 from ..core.grid import Grid
-from ..diagnostics.problem.defaults import MODE_FIELDS, defaults
+from ..diagnostics.problem.defaults import defaults
+from ..diagnostics.problem.modes import MODE_FIELDS
 from ..diagnostics.problem.request import AuditRequest
 from ..diagnostics.report import Report
 from ..errors import RequestError, TangentscopeError

@@ -11,10 +11,12 @@ from .problem.request import ResolvedRequest
 from .sections import (
     Both,
     Budget,
+    ByChannel,
     ChannelBlocks,
     Curve,
     Decoder,
     Differentiation,
+    Drawn,
     Encoder,
     Finding,
     Gains,
@@ -28,6 +30,7 @@ from .sections import (
     Rows,
     Section,
     SetupMismatch,
+    Spaces,
     Spread,
     Stability,
     Uncertainty,
@@ -37,11 +40,10 @@ from .sections import (
 from .titles import unusual_settings
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 
-class Report(Section):
+class Report(Drawn):
     """The result of an audit.
 
     `metrics` are means over the states and prompts. Everything that is plotted belongs to one
@@ -65,6 +67,13 @@ class Report(Section):
     channels: ChannelBlocks | None = None
     phase: Phase
     metrics: Metrics
+    by_channel: ByChannel | None = Field(None, description="`metrics` has the worst of these")
+    by_input: dict[str, Metrics] | None = Field(
+        None, description="For the derivative with respect to each named input"
+    )
+    varied: str | None = Field(None, description="For a map, the input that the report is about")
+    spaces: Spaces
+    missing: dict[str, str] = Field({}, description="Why a metric could not be measured")
     spread: Spread | None = None
     uncertainty: Uncertainty | None = None
     per_state: list[dict[str, Number]] | None = Field(None, description="Each state's metrics")
@@ -91,6 +100,8 @@ class Report(Section):
         """
         spread = self.spread.metrics.flat() if self.spread else {}
         values = self.metrics.flat() | {f"{name}_std": value for name, value in spread.items()}
+        for name, metrics in (self.by_input or {}).items():
+            values[f"tangent_error_{name}"] = metrics.tangent_error
         return {name: float(value) for name, value in values.items() if value is not None}
 
     def to_pandas(self) -> "DataFrame":
@@ -103,16 +114,6 @@ class Report(Section):
 
         return DataFrame(self.per_state or [self.metrics.flat()], dtype=float).rename_axis("state")
 
-    def figure(self, *, log_gains: bool = False) -> "Figure":
-        """Every chart of the audit as one Matplotlib figure.
-
-        Example:
-            >>> report.figure().savefig("audit.pdf")
-        """
-        from ..plots.sheets import figure_of
-
-        return figure_of(self, log_gains=log_gains)
-
     def base_name(self) -> str:
         if self.per_state:
             return f"state {self.shown_state} of {len(self.per_state)}"
@@ -120,14 +121,14 @@ class Report(Section):
 
     def title(self) -> str:
         request = self.request
-        parts = [
-            f"Model {self.model.name} {'against' if request.truth else 'on'} {request.reference}"
-        ]
+        word = "on" if request.reference == request.equation else "against"
+        parts = [f"Model {self.model.name} {word} {request.reference}"]
         if request.eta is not None:
             parts.append("η = " + ", ".join(f"{value:g}" for value in np.ravel(request.eta)))
         if self.per_state:
             which = "the worst, " * (request.shown is None)
-            parts.append(f"{len(self.per_state)} states (plots show {which}no. {self.shown_state})")
+            noun = "states" if request.horizon or request.equation else "inputs"
+            parts.append(f"{len(self.per_state)} {noun} (plots show {which}no. {self.shown_state})")
         else:
             parts.append(f"base {self.base_name()}")
         usual = defaults(
@@ -135,7 +136,10 @@ class Report(Section):
             None,
             request.grid,
             request.basis,
+            request.source.count,
         )
+        if request.basis not in ("fourier", "sine", "cosine", "pod"):  # the space chose it
+            usual["basis"] = request.basis
         usual["bandwidth"] = self.model.bandwidth or usual["bandwidth"]
         return ", ".join(parts + unusual_settings(dict(request), usual, self.prompt is not None))
 

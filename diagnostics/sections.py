@@ -2,15 +2,17 @@
 
 import math
 import sys
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..core.basis import BasisName
 from ..core.operator import Method
 
 if TYPE_CHECKING:
-    pass
+    from matplotlib.figure import Figure
 
 T = TypeVar("T")
 
@@ -49,6 +51,22 @@ class Section(BaseModel):
         return self.model_dump(mode="json")
 
 
+class Drawn(Section):
+    """A result that has charts."""
+
+    def figure(self, *, log_gains: bool = False) -> "Figure":
+        """Every chart of this result as one Matplotlib figure.
+
+        Example:
+            >>> result.figure().savefig("result.pdf")
+        """
+        # Found by name when it is called, as pandas finds its plots: they are built on results.
+        return cast(
+            "Figure",
+            import_module("..plots.sheets", __package__).figure_of(self, log_gains=log_gains),
+        )
+
+
 class Both(Section, Generic[T]):
     model: T
     true: T
@@ -76,6 +94,7 @@ class Gains(Section):
     model: CosSin
     true: CosSin
     error: CosSin = Field(description="Accumulated over modes 1 to k")
+    data: Curve | None = Field(None, description="The data's amplitude, over its largest")
 
 
 class Maps(Section):
@@ -96,16 +115,20 @@ class Metrics(Section):
     tangent_error: Number = Field(
         description="The tangent's error, weighted by the data's spectrum"
     )
-    excess_growth: Number = Field(description="ρ(model) / max(ρ(true), 1) − 1")
+    excess_growth: Number = Field(description="ρ(model) / max(ρ(true), 1) − 1, at the worst state")
     compounded_error: Number = Field(description="A linear forecast of the error after 20 steps")
     prediction_error: Number
     gain_error: Number
     map_error: Number
     phase_error: Number
     block_error: Number
-    trusted_modes: int
+    trusted_modes: int | None
     off_diagonal: Both[Number]
     off_block: Both[Number]
+    anomaly_error: Number = Field(None, description="The output's error over its centred norm")
+    tangent_error_along_data: Number = Field(
+        None, description="The tangent error along differences between the states"
+    )
 
     def flat(self) -> dict[str, Number]:
         """With off_block_model and the like in place of the nested pairs."""
@@ -135,10 +158,40 @@ class Spread(Section):
 
 
 class Uncertainty(Section):
-    """On a large grid, where the two metrics are estimates."""
+    """On a large grid or with finite differences, where the two metrics are estimates."""
 
     tangent_error: Number = Field(description="The standard error over the random directions")
     excess_growth: Number = Field(description="The residuals of Arnoldi's eigenpairs")
+    finite_differences: Number = Field(None, description="What they add to the tangent error")
+    excess_growth_range: Curve = Field([], description="The lowest and highest that it can be")
+
+
+class ByChannel(Section):
+    """One entry for each channel of the output."""
+
+    tangent_error: Curve
+    anomaly_error: Curve
+    compounded_error: Curve
+
+
+class Geometry(Section):
+    """A space, as far as plots need it."""
+
+    kind: Literal["grid", "mesh", "sphere", "numbers"]
+    shape: list[int]
+    channels: int | None
+    is_complex: bool = Field(description="Each field is then two channels, its real part first")
+    basis: BasisName
+    centre: Curve = Field(description="Each channel's mean over the test set")
+    scale: Curve = Field(description="Its standard deviation; null for a constant channel")
+    axes: Rows | None = Field(description="A grid's positions, or latitudes and longitudes")
+    points: list[list[float]] | None = Field(description="A mesh's nodes")
+    triangles: list[list[int]] | None = Field(description="Its cells, unless they are tetrahedra")
+
+
+class Spaces(Section):
+    input: Geometry
+    output: Geometry
 
 
 class SetupMismatch(Section):
@@ -162,9 +215,9 @@ class MapColumns(Section):
 
 
 class ChannelBlocks(Section):
-    """Rows are output channels and columns input channels, each in units of its `rms`."""
+    """Rows are output channels and columns input channels, each in units of its scale."""
 
-    rms: Curve
+    rms: Curve = Field(description="Each output channel's RMS about its centre")
     model: Rows = Field(description="The RMS gain from one channel to another")
     true: Rows
     error: Rows = Field(description="The block's error over the true map's norm")

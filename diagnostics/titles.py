@@ -16,7 +16,9 @@ def unusual_settings(
 ) -> list[str]:
     """Each field that differs from its default. `usual` has those that depend on the grid."""
     known: dict[str, Any] = {"demos": DEFAULT_DEMOS, "seed": 0, "contexts": 1, "basis": "fourier"}
-    known |= {name: usual[name] for name in ("bandwidth", "modes", "max_mode") if name in usual}
+    known |= {
+        name: usual[name] for name in ("bandwidth", "modes", "max_mode", "basis") if name in usual
+    }
     known["base_seed"] = fields.get("seed")
     for architecture in ARCHITECTURES.values():
         known |= dict(architecture.options())

@@ -22,6 +22,10 @@ def percent(value: float | None, decimals: int = 1) -> str:
     return f"{100 * value:.2g}%" if 1e-5 <= value < 1 else f"{value:.1e}"
 
 
+def _if_defined(value: float | None) -> str | None:
+    return None if value is None else percent(value)
+
+
 def headline(report: Report) -> dict[str, str]:
     """The main metrics, with their spread over states and prompts where there is one."""
 
@@ -31,7 +35,7 @@ def headline(report: Report) -> dict[str, str]:
         spread = report.spread and getattr(report.spread.metrics, name)
         return form(value) + (f" ± {(spread_form or form)(spread)}" if spread is not None else "")
 
-    return {
+    figures = {
         "Tangent error": shown("tangent_error", percent),
         "Prediction error": shown("prediction_error", percent),
         "Map error": shown("map_error", percent),
@@ -41,6 +45,9 @@ def headline(report: Report) -> dict[str, str]:
         ),
         "Compounded error": shown("compounded_error", percent),
     }
+    if not report.request.horizon:
+        del figures["Excess growth"], figures["Compounded error"]
+    return figures
 
 
 def further_figures(report: Report) -> dict[str, str]:
@@ -52,7 +59,17 @@ def further_figures(report: Report) -> dict[str, str]:
 
     metrics, stability, unsure = report.metrics, report.stability, report.uncertainty
     figures = {
-        "Gain error": percent(metrics.gain_error),
+        "Anomaly error": _if_defined(metrics.anomaly_error),
+        **{
+            f"Tangent error by {name}": percent(each.tangent_error)
+            for name, each in (report.by_input or {}).items()
+        },
+        "Tangent error of each channel": report.by_channel
+        and ", ".join(map(percent, report.by_channel.tangent_error)),
+        "Anomaly error of each channel": report.by_channel
+        and ", ".join(map(percent, report.by_channel.anomaly_error)),
+        "Tangent error along the data": _if_defined(metrics.tangent_error_along_data),
+        "Gain error": _if_defined(metrics.gain_error),
         "Phase error, every mode weighted alike": None
         if metrics.phase_error is None
         else f"{metrics.phase_error:.2g} rad",
@@ -60,8 +77,10 @@ def further_figures(report: Report) -> dict[str, str]:
         "Spectral radius, model / true": both(stability.spectral_radius),
         "Share kept of an added constant, model / true": both(stability.mean.gain),
         "Mean produced by a zero-mean change, model / true": both(stability.mean.leak),
-        "Standard error of the tangent error": unsure and percent(unsure.tangent_error),
-        "Uncertainty of the excess growth": unsure and percent(unsure.excess_growth),
+        "Standard error of the tangent error": unsure and _if_defined(unsure.tangent_error or None),
+        "Uncertainty of the excess growth": unsure and _if_defined(unsure.excess_growth or None),
+        "Uncertainty from finite differences": unsure
+        and _if_defined(unsure.finite_differences or None),
     }
     sides = {"Model": report.differentiation, "Truth": report.truth_differentiation}
     for side, made in sides.items():

@@ -63,6 +63,8 @@ class TorchTangent(Tangent):
             return in_batches_that_fit(pull, directions)
 
     def matrix(self) -> Matrix:
+        if self._passes.pushed_together and self._query.numel() < self.output.size:
+            return super().matrix()
         return flat(self.apply_transpose(np.eye(self.output.size).reshape(-1, *self.output.shape)))
 
     @cached_property

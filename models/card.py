@@ -1,7 +1,10 @@
 """What is known of a model, or of a user's solver, without running it."""
 
+from collections.abc import Collection
 from typing import Any, Literal
 
+from ..core.basis import BasisName
+from ..core.stepping import Framing
 from .architectures import ARCHITECTURES, MAX_DEMOS, Options, get_architecture
 from .header import Header
 from .task import Task
@@ -17,7 +20,21 @@ class ModelCard(Task):
     uses_prompt: bool = True
     takes_eta: bool = False
     history: int | None = None
+    predicts: int | None = None
+    # The names of its arguments that have no default, and that of the second of all.
+    arguments: tuple[str, ...] = ()
+    second_argument: str | None = None
+    # The bases of the space that it was declared for, the most suitable first.
+    bases: tuple[BasisName, ...] = ()
     training: dict[str, Any] = {}
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.history, self.predicts)
+
+    def is_told_eta(self, inputs: Collection[str], *, has_state: bool = True) -> bool:
+        """A second argument that is given by name, as an input, is not η."""
+        return self.takes_eta and has_state and self.second_argument not in inputs
 
     @property
     def options(self) -> type[Options]:

@@ -12,7 +12,7 @@ import torch
 
 from ..core.arrays import State
 from ..core.device import choose_device
-from ..core.grid import Grid
+from ..core.space import Space
 from ..errors import CheckpointError, RequestError
 from ..solvers.registry import get_equation
 from ..storage import claimed, write_atomically
@@ -134,16 +134,20 @@ def truth_of(solver: Any, name: str | None = None) -> ExternalModel:
             f"truth must be a callable of one state, or a FixedOperator; got {solver!r:.60}"
         )
     wrapped = solver if isinstance(solver, FixedOperator) else FixedOperator(solver)
-    if wrapped.declared.history:
-        raise RequestError("the truth takes one state and no history: it makes the model's frames")
+    if wrapped.declared.history or wrapped.declared.predicts:
+        raise RequestError(
+            "the truth takes one state and no history, and returns one: it makes the model's frames"
+        )
     return ExternalModel(wrapped, name, role="truth")
 
 
-def objective_of(objective: Any, grid: Grid) -> Callable[[State], State]:
+def objective_of(objective: Any, space: Space) -> Callable[[State], State]:
     """The gradient of a user's function from a state to one number."""
     if not callable(objective):
         raise RequestError(f"objective must be a function of one state, got {objective!r:.60}")
-    return ExternalModel(FixedOperator(objective, takes_eta=False), role="objective").gradient(grid)
+    return ExternalModel(FixedOperator(objective, takes_eta=False), role="objective").gradient(
+        space
+    )
 
 
 def named_apart(models: Iterable[Model]) -> dict[str, Model]:

@@ -1,26 +1,37 @@
 """A model as audits see it: a card, and an operator for each prompt."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, cast
 
 from ..core.arrays import Eta, State
 from ..core.grid import Grid
 from ..core.operator import Operator
+from ..core.space import Space
 from .architectures import Options
 from .card import ModelCard
 from .prompts import Prompt
+from .signature import Signature
 
 
 class Model(ABC):
     """A user's solver is a model too: one that takes no prompt."""
 
     card: ModelCard
+    # What a user's function was declared to take and to return.
+    space: Space | Mapping[str, Space] | None = None
+    output_space: Space | None = None
 
     @abstractmethod
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
         """Fix the prompt. Only a FixedOperator that asks for `eta` is ever told its value."""
+
+    def mapping(
+        self, signature: Signature, prompt: Prompt, options: Options, eta: Eta | None
+    ) -> Operator:
+        """The same, for any signature. Only a user's function has more than one."""
+        return self.operator(cast(Grid, signature.domain), prompt, options, eta)
 
     def running(self) -> AbstractContextManager[Any]:
         """Wraps many calls, so that the model changes its mode once and not for each."""

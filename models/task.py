@@ -5,13 +5,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from ..core.grid import Grid
+from ..core.grid import MAX_CHANNELS, Grid
 from ..solvers.equation import LARGEST, Equation
 from ..solvers.fourier import highest_mode
 
 MIN_POINTS = 4
 MAX_VALUES = 2**22
-MAX_CHANNELS = 64
 
 
 def comma_separated(value: Any) -> Any:

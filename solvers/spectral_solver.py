@@ -74,7 +74,7 @@ class SpectralSolver(Solver):
         derivation = Derivation(solver_error=max(error, slope_error))
         return _Carried(self, state, probed[0, 0], resolution, self._slope, derivation)
 
-    def carry(self, states: States, directions: Array) -> tuple[States, Array]:
+    def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
         """A run changes slowly, so its resolution is checked only every so many steps."""
         rows = np.concatenate([states[:, None], directions], axis=1)
         stepped, at = self.run(rows, self._carry_at), self._carry_at

@@ -51,7 +51,7 @@ class VorticitySolver(Solver):
     def linearize(self, state: State) -> Tangent:
         return _FlowTangent(self, state, self._dtype)
 
-    def carry(self, states: States, directions: Array) -> tuple[States, Array]:
+    def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
         """A flow changes slowly, so its resolution is checked only every so many steps."""
 
         def run(scheme: Galerkin) -> States:

@@ -81,12 +81,13 @@ async def jvp(
     given = fields.pop("direction", None)
     request, offers = await service.resolve(equation, fields)
     direction = check_direction(given, request.grid)
-    if len(request.grid.state_shape) > 1 or request.grid.size > _MATRIX_FOR_JVP:
+    is_plain = request.equation and not request.truth and len(request.grid.state_shape) == 1
+    if not is_plain or request.grid.size > _MATRIX_FOR_JVP:
         result = service.result("jvp", request, offers, direction.tolist())
         return _json(*await while_waited_for(http, result))
     content, headers = await while_waited_for(http, service.result("jacobians", request, offers))
     model, true = (MatrixTangent(direction, each) for each in _matrices(content, request))
-    found = response(model, true, direction, np.array(1.0))
+    found = response(model, true, direction)
     return _json(sections.Response(**sections.plain(found)).model_dump_json(), headers)
 
 
@@ -120,7 +121,7 @@ async def _in_pieces(request: ResolvedRequest, matrices: Array) -> AsyncIterator
 
 
 def _matrices(content: bytes, request: ResolvedRequest) -> Array:
-    return np.frombuffer(content, "<f8").reshape(2, request.grid.size, -1)
+    return np.frombuffer(content, "<f8").reshape(2, -1, request.grid.size)
 
 
 def _json(content: bytes | str, headers: dict[str, str]) -> Response:

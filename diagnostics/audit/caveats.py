@@ -14,7 +14,7 @@ from ...solvers.registry import get_equation
 from ..report import Report
 from ..sections import Finding
 from ..wording import finding, percent
-from .verdict import GOOD
+from .responses import GOOD
 
 _HALF_PRECISION = {"float16": 2**-10, "bfloat16": 2**-7}
 
@@ -57,6 +57,8 @@ class Doubts:
         if self.differenced > 1e-3:
             unsure = percent(self.differenced)
             text = f"Finite differences leave the {side}'s Jacobian about {unsure} uncertain."
+            if side == "truth":
+                text += " If it adapts its steps, tighten its tolerances."
             yield finding(f"{prefix}imprecise_jacobian", text)
         elif self.check > GOOD:
             text = (
@@ -68,6 +70,36 @@ class Doubts:
                 f"The {side} runs in {self.dtype}: errors of about {percent(floor)} are rounding."
             )
             yield finding(f"{prefix}low_precision", text)
+
+
+def of_units(report: Report, unscored_error: float) -> Iterator[Finding]:
+    spaces = report.spaces
+    sides = (
+        {"": spaces.input}
+        if report.request.horizon
+        else {"input ": spaces.input, "output ": spaces.output}
+    )
+    for side, space in sides.items():
+        constant = [str(index) for index, scale in enumerate(space.scale) if scale is None]
+        if 0 < len(constant) < len(space.scale):
+            text = (
+                f"The {side}channel {', '.join(constant)} is constant, so it has no scale, and is "
+                "neither perturbed nor scored."
+            )
+            is_off = unscored_error > 0 and side != "input "
+            text += (
+                f" The model is up to {unscored_error:.2g} off there, in its own units." * is_off
+            )
+            yield finding("constant_channel", text, "warning" if is_off else "info")
+    sizes = zip(spaces.output.centre, spaces.output.scale, strict=True)
+    far = max((abs(centre or 0) / scale for centre, scale in sizes if scale), default=0)
+    dtype = report.differentiation.dtype
+    if dtype == "float32" and (floor := far * 2**-24) > 1e-3:
+        text = (
+            f"The output's mean is {far:.2g} times its variation, so {dtype} rounds it by about "
+            f"{percent(floor)}. Subtract the mean outside the model, or run it in float64."
+        )
+        yield finding("low_precision", text)
 
 
 def of_solver(report: Report) -> Iterator[Finding]:
@@ -101,13 +133,16 @@ def of_setting(report: Report, card: ModelCard) -> Iterator[Finding]:
     if request.bandwidth > card.bandwidth and card.uses_prompt and not request.prompt:
         text = f"The demos have {request.bandwidth} modes; training had {card.bandwidth}."
         yield finding("prompt_outside_training", text)
-    state, basis = np.array(report.base, dtype=float), Basis.on(request.grid)
+    if request.basis not in ("fourier", "sine", "cosine") or not request.n:
+        return
+    state, grid = np.array(report.base, dtype=float), request.grid
+    basis, anomaly = Basis.on(grid), grid.fitted([state]).anomalies(state)
     # The mean and size of the training states are known only for our own recipes.
     if equation and card.source != "code":
         usual = equation.parameter.default
         typical = equation.typical_states(request.grid, usual, card.bandwidth).std()
         yield from _size(state, float(typical))
-    energy = basis.coefficients(state[None])[0] ** 2
+    energy = basis.coefficients(anomaly[None])[0] ** 2
     beyond = energy[basis.shells > card.bandwidth].sum()
     if request.basis == "fourier" and beyond > max(1e-3 * energy.sum(), 1e-20):
         text = (

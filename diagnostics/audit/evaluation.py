@@ -8,10 +8,12 @@ import numpy as np
 
 from ...core.arrays import Eta
 from ...solvers.equation import Equation
+from ..problem.prompting import prompt_of, seeds_of
 from ..problem.request import ResolvedRequest
 from ..problem.setup import Setup
 from ..table import Row, Table
-from .comparison import Comparison, Probes, TrueSide
+from .comparison import Comparison, TrueSide
+from .probes import Probes
 
 # Map errors from github.com/gaozhiweiPHD/ICON-Spectral-Audit (CC BY 4.0), by η, and their
 # mean. They come from one query for each η and the authors' own solver.
@@ -61,11 +63,11 @@ def evaluate(
         errors = []
         with at_eta.running():
             probes = Probes(at_eta)
-            truths = [TrueSide.at(at_eta, state, probes.dense) for state in at_eta.states()]
-            for done, seed in enumerate(at_eta.seeds, 1):
-                operator = at_eta.operator(at_eta.prompt(seed))
+            truths = [TrueSide.at(at_eta, case, probes.dense) for case in range(queries)]
+            for done, seed in enumerate(seeds_of(at_eta), 1):
+                operator = at_eta.operator(prompt_of(at_eta, seed))
                 errors += [Comparison(probes, truth, operator).errors() for truth in truths]
-                total = len(at_eta.seeds)
+                total = len(seeds_of(at_eta))
                 on_progress(index * total + done, len(etas) * total)
         means = {name: np.mean([each[name] for each in errors]) for name in _ERRORS}
         label = ",".join(map(str, eta)) if isinstance(eta, tuple) else eta

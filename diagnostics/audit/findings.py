@@ -1,62 +1,47 @@
 """What is wrong with the model, in plain words. A finding appears only where it matters."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
-from ...core.operator import Derivation
 from ...core.trees import Tree
-from ...models.card import ModelCard
 from ..report import Report
 from ..sections import Finding
 from ..wording import finding, percent
 from . import caveats
 from .decoder_findings import decoder_findings
-from .mismatch import Mismatch
-from .verdict import GOOD, POOR, grows_falsely, verdict
+from .evidence import Evidence
+from .responses import GOOD, POOR
+from .verdict import verdict
 
 # A cause is named if it alone makes this share of the tangent error.
 _MAIN_CAUSE = 0.6
-
-
-@dataclass
-class Evidence:
-    """What findings rest on that the report does not hold."""
-
-    card: ModelCard
-    data_bandwidth: int
-    model: caveats.Doubts = field(default_factory=caveats.Doubts)
-    truth: caveats.Doubts = field(default_factory=caveats.Doubts)
-    truth_error: float | None = None
-    causes: Tree = field(default_factory=dict)
-    mismatches: list[Mismatch] = field(default_factory=list)
-    notes: tuple[str, ...] = ()
-
-    def add(self, model: Derivation, truth: Derivation) -> None:
-        self.model.add(model)
-        self.truth.add(truth)
-        if truth.solver_error is not None:
-            self.truth_error = max(self.truth_error or 0.0, truth.solver_error)
 
 
 def findings(report: Report, evidence: Evidence) -> list[Finding]:
     """The verdict first, then the rest by severity."""
     rest = [
         *caveats.of_solver(report),
+        *caveats.of_units(report, evidence.unscored_error),
         *evidence.model.findings("model"),
         *(evidence.truth.findings("truth") if report.request.truth else ()),
         *decoder_findings(report),
         *(finding("state_resampled", note, "info") for note in evidence.notes),
     ]
     if not evidence.mismatches:
-        rest += [*_causes(report, evidence.causes), *_reach(report, evidence), *_growth(report)]
+        rest += [
+            *_causes(report, evidence.causes),
+            *_reach(report, evidence),
+            *_growth(report, evidence),
+        ]
+        rest += [*_constraint(report), *_inputs(report)]
     rest += caveats.of_setting(report, evidence.card)
     order = ("error", "warning", "info")
     rest.sort(key=lambda found: order.index(found.severity))
-    return [verdict(report, evidence.mismatches), *rest]
+    return [verdict(report, evidence), *rest]
 
 
 def _causes(report: Report, causes: Tree) -> Iterator[Finding]:
-    if (error := report.metrics.tangent_error or 0) < GOOD:
+    error, unsure = report.metrics.tangent_error or 0, report.uncertainty
+    if error - ((unsure and unsure.finite_differences) or 0) < GOOD:
         return
     main = {name for name, size in causes.items() if size > _MAIN_CAUSE * error}
     gain, size = percent(causes["gain"]), f"({percent(causes['coupling'])} of the true response)."
@@ -81,7 +66,7 @@ def _causes(report: Report, causes: Tree) -> Iterator[Finding]:
             f"error of {percent(causes['mean'])}."
         )
         yield finding("mean_not_conserved", text)
-    prediction = report.metrics.prediction_error
+    prediction = report.metrics.anomaly_error
     # Both on the tangent error's scale, or every model of a short step would get this.
     if causes["prediction"] < GOOD and error > max(2 * GOOD, 5 * causes["prediction"]):
         text = (
@@ -94,14 +79,20 @@ def _causes(report: Report, causes: Tree) -> Iterator[Finding]:
 def _reach(report: Report, evidence: Evidence) -> Iterator[Finding]:
     """For a model that the verdict passes: the ways in which that could mislead."""
     metrics, band = report.metrics, evidence.data_bandwidth
-    if metrics.tangent_error is None or metrics.tangent_error >= POOR:
+    noise = 10 * (evidence.truth.differenced + evidence.model.differenced)
+    if (
+        metrics.tangent_error is None
+        or metrics.tangent_error >= POOR
+        or metrics.trusted_modes is None
+    ):
         return
-    if metrics.tangent_error < 2 * GOOD and (metrics.map_error or 0) > 1.5 * POOR:
+    if report.spaces.input.kind == "numbers":
+        return
+    if metrics.tangent_error < 2 * GOOD and (metrics.map_error or 0) > 1.5 * POOR + noise:
         text = (
             f"The model is right only where the data has energy: its map is "
-            f"{percent(metrics.map_error)} off. Gradients through it and its fast-decaying "
-            "directions will be wrong; `adjoint` and `lyapunov` show by how much, and `repair` "
-            "trains it on the true tangents."
+            f"{percent(metrics.map_error)} off. Gradients through it may be wrong; `assess` "
+            "measures by how much, and `repair` trains it on the true tangents."
         )
         yield finding("wrong_beyond_data", text)
     if metrics.trusted_modes < min(band, len(report.gains.k)) and metrics.tangent_error >= GOOD / 2:
@@ -112,14 +103,40 @@ def _reach(report: Report, evidence: Evidence) -> Iterator[Finding]:
         yield finding("unreliable_modes", text)
 
 
-def _growth(report: Report) -> Iterator[Finding]:
-    if grows_falsely(report):
-        radius, unsure = report.stability.spectral_radius, report.uncertainty
+def _growth(report: Report, evidence: Evidence) -> Iterator[Finding]:
+    growth = evidence.growth
+    if not report.request.has_solver or not (growth.is_shown or growth.is_open):
+        return
+    if growth.is_open:
         text = (
-            f"The model's spectral radius is {radius.model:.4g} and the truth's {radius.true:.4g}"
-            + f" (Arnoldi's residual is {unsure and unsure.excess_growth or 0:.1g})" * bool(unsure)
-            + f" at state {report.shown_state}" * (report.shown_state is not None)
-            + ". One step proves nothing about a nonlinear run of many: check it with `rollout`. "
-            "`repair` can teach the model to damp it."
+            f"The excess growth lies between {growth.lowest:+.1%} and {growth.highest:+.1%}: the "
+            "Jacobian's eigenvalues are too crowded or too sensitive to say more. `assess` runs "
+            "the model, and shows whether it stays bounded."
         )
-        yield finding("false_growth", text)
+        yield finding("growth_uncertain", text, "info")
+        return
+    text = (
+        "The model's spectral radius is {:.4g} and the truth's {:.4g}".format(*growth.radii)
+        + f" at state {growth.case}" * report.request.is_test_set
+        + ". One step proves nothing about a nonlinear run of many: check it with `assess` or "
+        "`rollout`. `stabilize` or `repair` can damp it."
+    )
+    yield finding("false_growth", text)
+
+
+def _constraint(report: Report) -> Iterator[Finding]:
+    error, along = report.metrics.tangent_error or 0, report.metrics.tangent_error_along_data
+    if error >= GOOD and along is not None and along < error / 4 and report.request.basis != "pod":
+        text = (
+            f"Along differences between your states the tangent error is only {percent(along)}. "
+            "The data obeys a constraint, such as a wall or no divergence, that the audit's "
+            'directions break; `basis="pod"` keeps to it.'
+        )
+        yield finding("constrained_data", text, "info")
+
+
+def _inputs(report: Report) -> Iterator[Finding]:
+    for name, metrics in (report.by_input or {}).items():
+        if name != report.varied and (error := metrics.tangent_error or 0) >= GOOD:
+            text = f"Its response to the input {name} is {percent(error)} off."
+            yield finding("input_response_differs", text, "error" if error >= POOR else "warning")

@@ -11,6 +11,7 @@ from scipy import optimize
 from ...core.arrays import Array, States, norms
 from ...core.grid import Grid
 from ...core.operator import Operator, Tangent
+from ...core.scaling import StandardOperator
 from ...core.stepping import Chain, steps_from
 from ...errors import TangentscopeError
 from ...models.prompts import Stream
@@ -39,9 +40,9 @@ class Mismatch:
 
 def find_mismatches(setup: Setup, model: Operator, state: Array, error: float) -> list[Mismatch]:
     """The best first. There are two where a longer step and a shorter domain are one thing."""
-    card, equation = setup.model.card, setup.equation
+    card = setup.model.card
     # A checkpoint states its setup, and a model's frames would change with the truth.
-    if card.source != "code" or card.history or (equation and not equation.horizon):
+    if card.source != "code" or card.framing.has_window or setup.inputs or not setup.is_stepper:
         return []
     directions = setup.spectrum.draw(Stream.DIRECTIONS.seeded(1), _DIRECTIONS)
     allowed = min(_FITS, _FAR_BETTER * error)
@@ -67,20 +68,28 @@ def _misfit(inputs: States, model: States, true: States) -> Array:
 
 def _repeats(setup: Setup, model: Operator, state: Array, allowed: float) -> Candidates:
     """A user's solver cannot be rescaled, but one of the two may take several of the other's."""
+    anomalies = setup.domain.anomalies
     for repeated, single in ((setup.truth, model), (model, setup.truth)):
-        target, states = single(state[None]), state[None]
+        start, target, states = anomalies(state[None]), anomalies(single(state[None])), state[None]
         misfits: list[Any] = []
         with suppress(TangentscopeError), np.errstate(all="ignore"):
-            while len(misfits) < _MAX_REPEATS and np.isfinite(states := repeated(states)).all():
-                misfits.append(np.linalg.norm(_misfit(state[None], states, target)))
+            while (
+                len(misfits) < _MAX_REPEATS
+                and np.isfinite(now := anomalies(states := repeated(states))).all()
+            ):
+                misfits.append(np.linalg.norm(_misfit(start, now, target)))
         if misfits and (count := int(np.argmin(misfits)) + 1) > 1 and min(misfits) < 2 * allowed:
             sides = Chain(steps_from(repeated, state, count)), single.linearize(state)
             yield (1 / count, 1, *sides) if repeated is model else (count, 1, sides[1], sides[0])
 
 
 def _rescalings(setup: Setup, model: Operator, state: Array, allowed: float) -> Candidates:
-    request, grid = setup.request, setup.grid
-    inputs = np.array([state, setup.spectrum.draw(Stream.DIRECTIONS.seeded(2), 1)[0]])
+    request, grid, drawn = (
+        setup.request,
+        setup.request.grid,
+        setup.spectrum.draw(Stream.DIRECTIONS.seeded(2), 1),
+    )
+    inputs = np.array([state, setup.domain.physical(drawn)[0]])
     outputs = model(inputs)
     if not (np.isfinite(outputs).all() and norms(outputs - inputs).all()):
         return
@@ -109,7 +118,8 @@ def _rescalings(setup: Setup, model: Operator, state: Array, allowed: float) -> 
     for distance, logs in fits:
         if np.abs(logs).max() > np.log(_LEAST_FACTOR) and distance < 2 * least + ROUGH:
             time, length = np.exp(logs).tolist()
-            yield time, length, model.linearize(state), truth(logs, None).linearize(state)
+            rescaled = StandardOperator(truth(logs, None), setup.domain, setup.domain)
+            yield time, length, model.linearize(state), rescaled.linearize(state)
 
 
 def _scanned(misfit: Callable[[Array], Array], axis: Array) -> Array:

@@ -3,6 +3,7 @@
 Results are nested dicts of arrays in the report's shape, with NaN for what is undefined.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -60,19 +61,26 @@ def gains(columns: Columns, model: Array, true: Array) -> Tree:
         count = columns.by_shell(np.ones(len(columns)), among)
         squares = [columns.by_shell(part**2, among) for part in (model, true, model - true)]
         curves["model"][name], curves["true"][name] = np.sqrt(ratio(np.array(squares[:2]), count))
-        curves["error"][name] = ratio(np.sqrt(squares[2].cumsum()), np.sqrt(squares[1].cumsum()))
+        errors, sizes = (np.sqrt(part.cumsum()) for part in (squares[2], squares[1]))
+        curves["error"][name] = ratio(errors, sizes, 1e-13 * np.max(true))
     return curves
 
 
-def distrust(columns: Columns, errors: Array, true: Array) -> Array:
+def error_over_tolerance(columns: Columns, errors: Array, true: Array) -> Array:
     """Each shell's error over what it is allowed: 10% of its response, or 1% of the largest."""
     count = np.maximum(columns.by_shell(np.ones(len(columns))), 1)
     error, size = (np.sqrt(columns.by_shell(part**2) / count) for part in (errors, true))
     return np.asarray(ratio(error, np.maximum(0.1 * size, 0.01 * size.max())))
 
 
-def trusted_modes(distrust: Array) -> int:
-    return int(np.cumprod(distrust < 1).sum())
+def trusted_modes(error_over_tolerance: Array) -> int:
+    return int(np.cumprod(error_over_tolerance < 1).sum())
+
+
+def amplitudes(columns: Columns, weights: Array) -> Array:
+    """The data's RMS amplitude in each shell, over the largest."""
+    count = columns.by_shell(np.ones(len(columns)))
+    return np.asarray(np.sqrt(ratio(columns.by_shell(weights[columns.indices] ** 2), count)))
 
 
 @dataclass(frozen=True)
@@ -84,10 +92,15 @@ class Blocks:
     angle: Array
 
     @classmethod
-    def of(cls, columns: Columns, maps: Array) -> "Blocks":
+    def undefined(cls, columns: Columns) -> "Blocks":
+        """For a map between different spaces, where no wave has its like in the output."""
+        return cls(*np.full((3, len(columns) // columns.block), np.nan))
+
+    @classmethod
+    def of(cls, columns: Columns, maps: Sequence[Matrix]) -> "Blocks":
         width = columns.block
         count = len(columns) // width
-        blocks = np.einsum("skikj->skij", maps.reshape(2, count, width, count, width))
+        blocks = np.einsum("skikj->skij", np.reshape(maps, (2, count, width, count, width)))
         sizes = norms(blocks[1])
         counts = (sizes >= _NEGLIGIBLE_BLOCK * sizes.max()) & (sizes > 1e-13)
         error = np.where(counts, ratio(norms(blocks[0] - blocks[1]), sizes), np.nan)
@@ -109,8 +122,10 @@ class Blocks:
         return np.asarray(np.sqrt(ratio(columns.by_shell(weights * each**2, defined), total, 0)))
 
 
-def map_metrics(columns: Columns, maps: Array, blocks: Blocks) -> Tree:
+def map_metrics(columns: Columns, maps: Sequence[Matrix], blocks: Blocks, is_square: bool) -> Tree:
     def share(kept: Matrix) -> Tree:
+        if not is_square:
+            return {"model": np.nan, "true": np.nan}
         model, true = (ratio(np.linalg.norm(a[kept]), np.linalg.norm(a)) for a in maps)
         return {"model": model, "true": true}
 
@@ -122,15 +137,18 @@ def map_metrics(columns: Columns, maps: Array, blocks: Blocks) -> Tree:
     }
 
 
-def channel_blocks(columns: Columns, maps: Array) -> Tree:
+def channel_blocks(rows: Columns, columns: Columns, maps: Sequence[Matrix]) -> Tree:
     """The size of the map from each channel (a column) to each channel (a row)."""
-    member = np.eye(columns.basis.grid.channels or 1)[columns.channel]
-    model, true, error = (np.sqrt(member.T @ a**2 @ member) for a in (*maps, maps[0] - maps[1]))
-    per_column = np.sqrt(np.maximum(member.sum(axis=0), 1))
+    into, out_of = (np.eye(each.basis.grid.channels or 1)[each.channel] for each in (rows, columns))
+    learned, exact = maps
+    model, true, error = (
+        np.sqrt(into.T @ a**2 @ out_of) for a in (learned, exact, learned - exact)
+    )
+    per_column = np.sqrt(np.maximum(out_of.sum(axis=0), 1))
     return {
         "model": model / per_column,
         "true": true / per_column,
-        "error": ratio(error, np.linalg.norm(maps[1])),
+        "error": ratio(error, np.linalg.norm(exact)),
     }
 
 

@@ -1,62 +1,121 @@
-"""The first finding: is the model right on this data, where does that end, and is it stable?"""
+"""The first finding: how far off the outputs are, and what the Jacobian adds to that."""
+
+from typing import Any
 
 import numpy as np
 
 from ..report import Report
 from ..sections import Finding
 from ..wording import finding, percent
+from .evidence import Evidence
 from .mismatch import Mismatch
+from .responses import GOOD, POOR
 
-GOOD, POOR = 0.05, 0.2
-# About 1% a step, which is 170% in a hundred steps.
-_FALSE_GROWTH = 0.009
+# A forecast of the error past this has left the range of the data.
+EXPLODES = 10.0
+WRONG_PREDICTION = 0.3
+_GRADES = [
+    ("operator_matches", "matches"),
+    ("operator_differs", "is only rough"),
+    ("operator_wrong", "is wrong"),
+]
+_SEVERITY = {"operator_matches": "info", "no_solver": "info", "operator_wrong": "error"}
 
 
-def verdict(report: Report, mismatches: list[Mismatch]) -> Finding:
-    error = report.metrics.tangent_error
-    if mismatches:
-        return _setup_mismatch(report, mismatches)
+def verdict(report: Report, evidence: Evidence) -> Finding:
+    """The outputs come first, since they are what a run is made of, and then the Jacobian."""
+    metrics = report.metrics
+    if evidence.mismatches:
+        return _setup_mismatch(report, evidence.mismatches)
+    code, judged = _jacobian(report, evidence)
+    severity: Any = _SEVERITY.get(code, "warning")
+    if code == "operator_matches" and evidence.growth.is_shown:
+        severity = "warning"
+    if (metrics.compounded_error or 0) > EXPLODES or (
+        metrics.anomaly_error or 0
+    ) >= WRONG_PREDICTION:
+        severity = "error"
+    parts = _outputs(report), judged, _growth(report, evidence)
+    return finding(code, " ".join(filter(None, parts)), severity)
+
+
+def _outputs(report: Report) -> str:
+    error, forecast = report.metrics.anomaly_error, report.metrics.compounded_error
     if error is None:
-        return finding("no_true_response", "The true response is zero, so errors are undefined.")
-    data = "this data" if report.request.states is not None else "data like this"
-    measured = (
-        f"on {data}: its tangent error is {percent(error)}. {_reach(report)} {_growth(report)}"
+        return ""
+    text = f"Its predictions are {percent(error)} off{_where(report, 'anomaly_error')}"
+    if forecast is None:
+        return f"{text}."
+    ending = "explodes, to" if forecast > EXPLODES else "is"
+    return (
+        f"{text}, and a linear forecast of its error after 20 steps {ending} {percent(forecast)}."
     )
-    if error >= POOR:
-        return finding(
-            "operator_wrong", f"The learned operator is wrong {measured}".strip(), "error"
+
+
+def _where(report: Report, metric: str) -> str:
+    errors = getattr(report.by_channel, metric, [])
+    if len(errors) < 2:
+        return ""
+    return f" in channel {errors.index(max(e for e in errors if e is not None))}, the worst"
+
+
+def _jacobian(report: Report, evidence: Evidence) -> tuple[str, str]:
+    if not report.request.has_solver:
+        return (
+            "no_solver",
+            "Data cannot show whether its Jacobian is right; a solver as `truth` would.",
         )
-    if error >= GOOD:
-        return finding("operator_differs", f"The learned operator is only rough {measured}".strip())
-    text = f"The learned operator matches {measured}".strip()
-    return finding("operator_matches", text, "warning" if grows_falsely(report) else "info")
-
-
-def grows_falsely(report: Report) -> bool:
-    """A steady problem's solution is never fed back, so it has nothing to grow."""
-    return report.request.horizon > 0 and (report.metrics.excess_growth or 0) > _FALSE_GROWTH
+    if (error := report.metrics.tangent_error) is None:
+        return "no_true_response", "The true response is zero, so its errors are undefined."
+    data = "this data" if report.request.is_test_set else "data like this"
+    of = f" for the input {report.varied}" if report.varied else ""
+    measured = (
+        f"on {data}: its tangent error{of} is {percent(error)}{_where(report, 'tangent_error')}"
+    )
+    unsure = report.uncertainty
+    sampling, differences = (
+        (unsure.tangent_error or 0, unsure.finite_differences or 0) if unsure else (0, 0)
+    )
+    if min(abs(error - GOOD), abs(error - POOR)) < (margin := 2 * sampling + differences):
+        remedy = "More `modes` would make more of it exact"
+        if differences > 2 * sampling:
+            side = "solver" if evidence.truth.differenced > evidence.model.differenced else "model"
+            remedy = (
+                f"The doubt is that of the {side}'s finite differences; tighten its tolerances, "
+                "run it in float64, or write it in torch or JAX"
+            )
+        text = f"The audit can't tell how good the operator is {measured}"
+        return "operator_uncertain", f"{text}, give or take {percent(margin)}. {remedy}."
+    code, word = _GRADES[(error >= GOOD) + (error >= POOR)]
+    return code, f"The learned operator {word} {measured}. {_reach(report)}".strip()
 
 
 def _reach(report: Report) -> str:
     metrics, modes = report.metrics, len(report.phase.k)
+    if report.spaces.input.kind == "numbers" or metrics.map_error is None:
+        return ""
     text = f"With modes 1 to {modes} weighted alike it is {percent(metrics.map_error)} off"
-    if metrics.trusted_modes >= max(modes, len(report.gains.k)):
+    if (metrics.trusted_modes or 0) >= max(modes, len(report.gains.k)):
         return f"{text}."
     if metrics.trusted_modes == 0:
         return f"{text}, and no mode is reliable."
     return f"{text}, and it is reliable up to mode {metrics.trusted_modes}."
 
 
-def _growth(report: Report) -> str:
+def _growth(report: Report, evidence: Evidence) -> str:
+    growth = evidence.growth
     if not report.request.horizon:
         return ""
-    text = "No perturbation grows too fast"
-    if grows_falsely(report):
-        excess = percent(report.metrics.excess_growth)
-        text = f"It may not stay bounded: some perturbation grows {excess} a step too fast"
-    if (forecast := report.metrics.compounded_error) is None:
-        return f"{text}."
-    return f"{text}, and a linear forecast of its error after 20 steps is {percent(forecast)}."
+    if not report.request.has_solver:
+        if not growth.is_shown:
+            return ""
+        return f"Some perturbation grows {percent(growth.value)} a step; the truth's may too."
+    if growth.is_shown:
+        excess = percent(growth.value)
+        return f"It may not stay bounded: some perturbation grows {excess} a step too fast."
+    if growth.is_open:
+        return "The audit can't tell whether some perturbation grows too fast."
+    return "No perturbation grows too fast in one step."
 
 
 def _setup_mismatch(report: Report, mismatches: list[Mismatch]) -> Finding:

@@ -1,101 +1,87 @@
-"""The defaults of a request, from the model, the truth and the equation, and its limits."""
+"""The defaults of a request, from the model, the truth and the equation."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
 from ...core.grid import Grid, as_product
+from ...core.space import Space
 from ...errors import RequestError
-from ...formats import store
-from ...formats.given import Given
 from ...models.card import ModelCard
 from ...models.task import MAX_VALUES, MIN_POINTS, one_or_each
 from ...solvers.equation import Equation
 from ...solvers.fourier import highest_mode
 from ...solvers.registry import get_equation
-from .sample import given_shape
+from . import limits
+from .modes import MODE_FIELDS, default_modes
+from .sources import Fields, has_state, main_argument, main_source, named_inputs
+from .spaces import declared_for, declared_space, grid_axes, on_points_of, plain_space
 
-if TYPE_CHECKING:
-    from .request import AuditRequest
-
-MAX_STATES = 10_000
-MAX_COLUMNS = 2048
 DEFAULT_DEMOS = 5
-MODE_FIELDS = ("bandwidth", "modes", "max_mode")
-# By the number of dimensions: about 32, 112 and 122 columns in the map.
-_MODES = {1: 16, 2: 6, 3: 3}
-_MAX_MODE = 40
 _BANDWIDTH = {1: 16, 2: 8, 3: 4}
 # A base state with more points than this is a fine picture of a function, and no model's grid.
 _MAX_GRID_FROM_BASE = 1024
+_SETUP_FIELDS = ("n", "length", "channels", "horizon")
 
-Fields = dict[str, Any]
 
-
-def resolved_fields(request: "AuditRequest", card: ModelCard, truth: ModelCard | None) -> Fields:
-    equation = get_equation(request.equation) if request.equation else None
+def resolved_fields(
+    own: Fields, extra: Fields, card: ModelCard, truth: ModelCard | None
+) -> dict[str, Any]:
+    """`own` has every field of a request, and `extra` the options of the model."""
+    equation = get_equation(own["equation"]) if own["equation"] else None
     if equation and card.equation not in (None, equation.name):
         raise RequestError(
             f"model {card.name!r} is for {card.equation}, not {equation.name}; "
             f"choose a model of {equation.name}"
         )
-    if request.base is not None and request.states is not None:
-        raise RequestError("give either `base`, one state, or `states`, a test set")
-    asked = {name: value for name, value in request.__dict__.items() if value is not None}
+    asked = {name: value for name, value in own.items() if value is not None}
+    limits.check_what_is_given(asked, card)
+    if "inputs" in asked and not named_inputs(asked):
+        asked |= {"states": asked.pop("inputs"), "horizon": 0.0}
     declared = {name: _declared(name, asked, card, truth) for name in _SETUP_FIELDS}
-    grid, count = _grid(request, declared, equation)
-    fields: Fields = dict.fromkeys(request.__dict__) | defaults(
-        equation, card, grid, request.basis, count
-    )
-    fields |= {"base_seed": request.seed} | asked | _options(request, card, equation)
-    if request.states is not None:
+    horizon = _horizon(declared["horizon"], equation) if has_state(asked) else 0.0
+    space = _space(asked, declared, equation, is_map=not (horizon or equation))
+    bases = "space" not in asked and (card.bases or (truth and truth.bases)) or space.basis_names
+    basis, count = _basis(asked["basis"], bases), main_source(asked).count
+    fields: dict[str, Any] = dict.fromkeys(own) | defaults(equation, card, space, basis, count)
+    fields |= {"base_seed": own["seed"]} | asked | _options(own, extra, card, equation)
+    if asked.keys() & {"states", "data"} or not has_state(asked):
         fields["base"] = None
     fields |= {
         "model": card.name,
         "truth": truth and truth.name,
-        "n": one_or_each(grid.shape),
-        "length": one_or_each(grid.length),
-        "channels": grid.channels,
-        "horizon": _horizon(declared["horizon"], equation),
+        "n": one_or_each(space.shape) if min(space.shape) >= MIN_POINTS else None,
+        "length": one_or_each(space.length) if isinstance(space, Grid) else 1.0,
+        "channels": space.given_channels,
+        "horizon": horizon,
+        "basis": basis,
     }
-    if equation and not truth:
+    if equation and not (truth or "data" in asked):
         equation.check(fields["eta"])
         guessed = [name for name in ("horizon", "length") if declared[name] is None]
-        fields["assumed"] = request.assumed or tuple(guessed if equation.horizon else ())
-    for role, owner in (("model", card), ("truth", truth)):
-        if owner and owner.takes_eta and fields["eta"] is None:
-            raise RequestError(f"the {role} takes a second argument; give its value as `eta`")
-    _check_states(fields, equation, count)
-    _check_prompt(fields, asked, card, truth, grid)
-    _check_modes(fields, grid, count)
+        fields["assumed"] = own["assumed"] or tuple(guessed if equation.horizon else ())
+    limits.check_resolved(fields, asked, space, card, truth)
     return fields
 
 
 def defaults(
     equation: Equation[Any] | None,
     card: ModelCard | None,
-    grid: Grid,
+    space: Space,
     basis: str = "fourier",
     count: int = 1,
-) -> Fields:
-    """The defaults that depend on the equation, the model or the grid."""
-    highest, axes = _highest(grid, basis, count), 1 if basis == "pod" else grid.dimensions
-    usual = equation.default_bandwidth if equation else _BANDWIDTH[grid.dimensions]
-    modes = min(_MODES[axes], highest)
-    while modes > 1 and _columns(grid, basis, modes) > MAX_COLUMNS:
-        modes -= 1
-    return {
+) -> dict[str, Any]:
+    """The defaults that depend on the equation, the model or the space."""
+    usual = equation.default_bandwidth if equation else _BANDWIDTH[space.dimensions]
+    return default_modes(space, basis, count) | {
         "eta": equation.parameter.default if equation else None,
         "base": next(iter(equation.base_states)) if equation else "random",
         "demos": min(DEFAULT_DEMOS, card.max_demos) if card else DEFAULT_DEMOS,
-        "bandwidth": min((card and card.bandwidth) or usual, highest_mode(min(grid.shape))),
-        "modes": modes,
-        "max_mode": min(_MAX_MODE, highest) if axes == 1 and not grid.channels else modes,
+        "bandwidth": max(
+            1, min((card and card.bandwidth) or usual, highest_mode(min(space.shape)))
+        ),
     }
-
-
-_SETUP_FIELDS = ("n", "length", "channels", "horizon")
 
 
 def _declared(name: str, asked: Fields, card: ModelCard, truth: ModelCard | None) -> Any:
@@ -119,66 +105,69 @@ def _same(a: Any, b: Any) -> bool:
     return comparable and np.allclose(a, b, rtol=1e-6, atol=0)
 
 
-def _grid(
-    request: "AuditRequest", declared: Fields, equation: Equation[Any] | None
-) -> tuple[Grid, int]:
-    """The grid, and the number of states."""
-    n, channels = declared["n"], declared["channels"]
+def _space(
+    asked: Fields, declared: Fields, equation: Equation[Any] | None, *, is_map: bool
+) -> Space:
+    """That of the state, or of a map's main input."""
+    name, source, channels = main_argument(asked), main_source(asked), declared["channels"]
+    given, shape = declared_for(asked.get("space"), name), source.shape
+    field = name or next((each for each in ("data", "states") if each in asked), "base")
+    if given and shape is None:
+        space = given.with_channels(channels or given.given_channels)
+    elif given and shape is not None:
+        what = f"each frame of `{field}`" if field == "data" else f"each of `{field}`"
+        space = declared_space(given, shape, what, channels, is_complex=source.is_complex)
+    elif is_map and shape is not None:
+        like = Grid(declared["n"], declared["length"] or 1.0) if declared["n"] else None
+        found = like and on_points_of(like, shape, is_complex=source.is_complex)
+        if like and not (found or name):
+            found = _grid(asked, declared, equation, field)
+        space = found or plain_space(
+            shape, channels, declared["length"] or 1.0, is_complex=source.is_complex
+        )
+    else:
+        space = _grid(asked, declared, equation, field)
+    if given and declared["n"] and not _same(declared["n"], space.shape):
+        raise RequestError(f"n is {as_product(declared['n'])}, and `space` is {space!r}")
+    if isinstance(given, Grid) and declared["length"] and set(given.length) == {1.0}:
+        stretched = Grid(given.shape, declared["length"], mask=given.mask)
+        space = stretched.with_channels(space.given_channels, is_complex=space.is_complex)
+    if space.size > MAX_VALUES:
+        raise RequestError(f"a state may hold {MAX_VALUES:,} values, and these hold {space.size:,}")
+    return space
+
+
+def _grid(asked: Fields, declared: Fields, equation: Equation[Any] | None, field: str) -> Grid:
+    n, channels, source = declared["n"], declared["channels"], main_source(asked)
     usual = equation.default_grid if equation else Equation.default_grid
-    if equation and channels and not usual.channels:
-        raise RequestError(f"{equation.name} has one field and no channels; drop that axis")
+    if equation and (channels or source.is_complex) and not usual.channels:
+        cause = "is real, and these states are complex" if source.is_complex else "has one field"
+        remedy = " and no channels; drop that axis" * (not source.is_complex)
+        raise RequestError(f"{equation.name} {cause}{remedy}")
     channels = channels or usual.channels
-    count, shape = given_shape(request)
     axes = usual.dimensions if equation else np.size(n) if isinstance(n, tuple) else None
-    if shape is not None:
-        space = _space(shape, channels, axes, "base" if request.states is None else "states")
-        axes = len(space)
-        needed = 2 * max(getattr(request, name) or 0 for name in MODE_FIELDS)
-        is_picture = equation and request.states is None and axes == 1
-        if n is None and not (is_picture and not max(needed, 15) < space[0] <= _MAX_GRID_FROM_BASE):
-            n = space
+    if source.shape is not None:
+        points = grid_axes(source.shape, channels, axes, field)
+        axes = len(points)
+        needed = 2 * max(asked.get(name, 0) for name in MODE_FIELDS)
+        is_picture = equation and field == "base" and axes == 1
+        if n is None and not (
+            is_picture and not max(needed, 15) < points[0] <= _MAX_GRID_FROM_BASE
+        ):
+            n = points
     n = n or usual.shape
     axes = axes or max(np.size(n), np.size(declared["length"]))
     if np.size(n) not in (1, axes):
         raise RequestError(f"n has {np.size(n)} numbers, and the states have {axes} axes in space")
-    grid = Grid(tuple(np.broadcast_to(n, axes)), declared["length"] or usual.length, channels)
-    if grid.size > MAX_VALUES:
-        raise RequestError(f"a state may hold {MAX_VALUES:,} values, and these hold {grid.size:,}")
-    if shape not in (None, grid.state_shape) and request.basis != "fourier":
-        raise RequestError(
-            f"expected states of shape {grid.state_shape}, got {shape}; only periodic states are "
-            "resampled, so give them on the model's grid"
-        )
-    return grid, count
+    grid = Grid(tuple(np.broadcast_to(n, axes)), declared["length"] or usual.length)
+    return grid.with_channels(channels, is_complex=source.is_complex)
 
 
-def _space(shape: tuple[int, ...], channels: int | None, axes: int | None, field: str) -> Any:
-    space = shape[1:] if channels else shape
-    if (
-        len(space) in ([axes] if axes else (1, 2, 3))
-        and min(space) >= MIN_POINTS
-        and shape[: len(shape) - len(space)] == ((channels,) if channels else ())
-    ):
-        return space
-    names = {1: ["n"], 2: ["nx", "ny"], 3: ["nx", "ny", "nz"]}.get(axes or 0, ["nx", "…"])
-    expected = ", ".join([str(channels)] * bool(channels) + names)
-    remedy = f"each axis in space needs {MIN_POINTS} or more points"
-    if 1 in shape:
-        remedy = "drop its axes of length 1" + ("" if axes else ", or give channels=1")
-    elif channels and shape[-1] == channels:
-        remedy = "move the channels to the front"
-    elif channels:
-        remedy = "set `channels` to the length of that first axis"
-    elif not axes and len(shape) > 1 and (len(shape) > 3 or min(shape[1:]) >= MIN_POINTS):
-        remedy = f"if the first axis holds fields, give channels={shape[0]}"
-    elif not axes and len(shape) > 1:
-        remedy = "if an axis holds fields, move it to the front and give `channels`"
-    elif axes and len(shape) > axes:
-        remedy = "a stack is given as `states`" if field == "base" else "take one frame of each"
-    elif field == "states":
-        remedy = "the first axis counts the states, and a single one is given as `base`"
-    each = "each state of `states`" if field == "states" else "`base`"
-    raise RequestError(f"expected the shape ({expected}) for {each}, got {shape}; {remedy}")
+def _basis(asked: str, offered: tuple[str, ...]) -> str:
+    """The field's default stands for whichever basis suits the space."""
+    if asked not in (*offered, "fourier"):
+        raise RequestError(f"this space has no {asked} basis; use {', '.join(offered)}")
+    return asked if asked in offered else offered[0]
 
 
 def _horizon(declared: float | None, equation: Equation[Any] | None) -> float:
@@ -193,84 +182,14 @@ def _horizon(declared: float | None, equation: Equation[Any] | None) -> float:
     return declared
 
 
-def _options(request: "AuditRequest", card: ModelCard, equation: Equation[Any] | None) -> Fields:
+def _options(
+    own: Fields, extra: Fields, card: ModelCard, equation: Equation[Any] | None
+) -> dict[str, Any]:
     try:
-        return card.options.model_validate(request.model_extra).model_dump()
+        return card.options.model_validate(extra).model_dump()
     except ValidationError as error:
-        known = [*type(request).model_fields, *card.options.model_fields]
         names = [equation.parameter.name] if equation else []
-        names += [name for name in known if name not in ("notes", "assumed")]
+        names += [
+            each for each in (*own, *card.options.model_fields) if each not in ("notes", "assumed")
+        ]
         raise RequestError.of(error, dict.fromkeys(names)) from None
-
-
-def _check_states(fields: Fields, equation: Equation[Any] | None, count: int) -> None:
-    base, names = fields["base"], [*(equation.base_states if equation else ()), "random"]
-    if isinstance(base, str) and base not in names and not store.is_id(base):
-        choices = ", ".join(names)
-        raise RequestError(
-            f"unknown base {base[:80]!r}; choose from {choices}, or an uploaded state's id"
-        )
-    if count > MAX_STATES:
-        raise RequestError(f"a test set has up to {MAX_STATES:,} states, got {count:,}")
-    if fields["shown"] is not None and fields["shown"] >= count:
-        raise RequestError(f"shown must be from 0 to {count - 1}, got {fields['shown']}")
-    if fields["basis"] == "pod" and count < 2:
-        raise RequestError("the pod basis is made from `states`; give two or more")
-
-
-def _check_prompt(
-    fields: Fields, asked: Fields, card: ModelCard, truth: ModelCard | None, grid: Grid
-) -> None:
-    misleads = fields["corruption"] and fields["corruption_kind"] != "noise" and card.uses_prompt
-    if prompt := fields["prompt"]:
-        if not card.uses_prompt:
-            raise RequestError(f"{card.name} is a FixedOperator, which takes no prompt")
-        shapes = [side.values.shape if isinstance(side, Given) else () for side in prompt]
-        if shapes[0] != shapes[1] or shapes[0][1:] != grid.state_shape:
-            raise RequestError(
-                f"expected a prompt of two stacks of shape (demos, {str(grid.state_shape)[1:]}, "
-                f"got {shapes[0]} and {shapes[1]}; give the demos on the model's grid"
-            )
-        fields["demos"] = asked.get("demos", shapes[0][0])
-        if fields["demos"] > shapes[0][0]:
-            raise RequestError(
-                f"the prompt has {shapes[0][0]} demos, and demos is {fields['demos']}"
-            )
-    if misleads and truth and not (truth.takes_eta and (card.trained_range or fields["equation"])):
-        raise RequestError(
-            "this corruption solves the demos at another η, so it needs a truth f(u, eta) and the "
-            "model's trained_range; use corruption_kind noise"
-        )
-    if fields["demos"] > card.max_demos:
-        raise RequestError(f"{card.name} holds up to {card.max_demos} demos, got {fields['demos']}")
-
-
-def _check_modes(fields: Fields, grid: Grid, count: int) -> None:
-    for name in MODE_FIELDS:
-        basis = "fourier" if name == "bandwidth" else fields["basis"]
-        if fields[name] > (highest := _highest(grid, basis, count)):
-            where = (
-                f"for {count} states" if basis == "pod" else f"on {as_product(grid.shape)} points"
-            )
-            raise RequestError(f"{name} must be from 1 to {highest} {where}, got {fields[name]}")
-        if basis == "sine" and fields[name] ** 2 < grid.dimensions:
-            raise RequestError(f"{name} must be 2 or more: no product of sines has |k| = 1")
-        if name != "bandwidth" and (columns := _columns(grid, basis, fields[name])) > MAX_COLUMNS:
-            raise RequestError(
-                f"{name} = {fields[name]} means about {columns:,} columns; the limit is "
-                f"{MAX_COLUMNS:,}"
-            )
-
-
-def _highest(grid: Grid, basis: str, count: int) -> int:
-    if basis == "pod":
-        return min(count, grid.size)
-    return highest_mode(min(grid.shape)) if basis == "fourier" else min(grid.shape) - 1
-
-
-def _columns(grid: Grid, basis: str, radius: int) -> int:
-    """The volume of the ball of wave vectors, or of its positive part between walls."""
-    if basis == "pod":
-        return radius
-    volume: float = (2, np.pi, 4 * np.pi / 3)[grid.dimensions - 1] * radius**grid.dimensions
-    return round((grid.channels or 1) * volume / (1 if basis == "fourier" else 2**grid.dimensions))

@@ -4,83 +4,34 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    ValidationError,
-    WithJsonSchema,
-    WrapSerializer,
-    field_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from ...core.arrays import State
 from ...core.basis import BasisName
 from ...core.grid import Grid
+from ...core.space import Space
 from ...errors import RequestError
-from ...formats.given import Given, as_array
-from ...formats.state import MAX_POINTS, MIN_POINTS
 from ...models.architectures import MAX_DEMOS
 from ...models.card import ModelCard
 from ...models.prompts import CorruptionKind
 from ...models.task import Channels, Horizon, Lengths, Points, comma_separated
 from ...solvers.registry import equations, get_equation
-from .defaults import MAX_STATES, resolved_fields
+from .defaults import resolved_fields
+from .fields import ARRAY_FIELDS, Base, Data, Demos, NamedInputs, OneSpace, Outputs, Spaces, Stack
+from .sources import Source, has_state, main_source
+from .user_arrays import as_array
 
 MAX_CONTEXTS = 100
 # Over REST, where two such matrices are 40 MB of JSON.
 MAX_JACOBIAN_VALUES = 1024
 # A plugin's parameter may have one of these names and keeps it; any other field's name wins.
-_YIELDING_FIELDS = {"length", "channels", "basis", "states", "shown", "prompt", "truth", "notes"}
-
-
-def _base(value: Any) -> Any:
-    if isinstance(value, str | Given):
-        return value
-    given = Given(value)
-    if given.values.ndim > 1:
-        return given
-    if not MIN_POINTS <= given.values.size <= MAX_POINTS:
-        raise ValueError(f"a state has {MIN_POINTS} to {MAX_POINTS:,} values")
-    return tuple(given.values.astype(float).tolist())
-
-
-def _states(value: Any) -> Any:
-    if isinstance(value, str) and value.isdecimal() and len(value) < 12:
-        value = int(value)
-    if isinstance(value, str | Given):
-        return value
-    if hasattr(value, "__index__") and not getattr(value, "ndim", 0):
-        if not 1 <= value <= MAX_STATES:
-            raise ValueError(f"a count of random states is from 1 to {MAX_STATES:,}")
-        return int(value)
-    return Given(value)
-
-
-def _prompt(value: Any) -> Any:
-    if isinstance(value, str | Mapping) or not hasattr(value, "__len__") or len(value) != 2:
-        raise ValueError("a prompt is a pair of stacks, (demo_u, demo_v)")
-    return tuple(side if isinstance(side, str | Given) else Given(side) for side in value)
-
-
-def _to_json(value: Any, _: Any, info: Any) -> Any:
-    if isinstance(value, tuple) and isinstance(value[0], str | Given):
-        return [_to_json(side, _, info) for side in value]
-    return value.to_json(whole=bool(info.context)) if isinstance(value, Given) else value
-
-
-def _array_field(validate: Any, *kinds: str) -> Any:
-    schema = {"anyOf": [{"type": kind} for kind in kinds]}
-    return PlainValidator(validate), WrapSerializer(_to_json), WithJsonSchema(schema)
+_YIELDING_FIELDS = {"length", "channels", "basis", "shown", "truth", "notes", *ARRAY_FIELDS} - {
+    "base"
+}
 
 
 Seed = Annotated[int, Field(ge=0, lt=2**32 + MAX_CONTEXTS)]
 Hidden = Annotated[float | tuple[float, ...], BeforeValidator(comma_separated)]
-Base = Annotated[Any, *_array_field(_base, "string", "array")]
-Stack = Annotated[Any, *_array_field(_states, "string", "integer", "array")]
-Demos = Annotated[Any, *_array_field(_prompt, "array")]
 
 
 class AuditRequest(BaseModel):
@@ -103,6 +54,24 @@ class AuditRequest(BaseModel):
     states: Stack | None = Field(
         None, description="In place of `base`: a count of random states, a stack, or a stack's id"
     )
+    inputs: NamedInputs | None = Field(
+        None,
+        description="A map's inputs, or by name what a step is told besides its state: for each, "
+        "a stack or a stack's id",
+    )
+    outputs: Outputs | None = Field(
+        None, description="In place of `truth`: a steady map's true output for each of `inputs`"
+    )
+    data: Data | None = Field(
+        None, description="In place of `truth`: runs of shape (runs, frames, …), or their id"
+    )
+    space: Spaces | None = Field(
+        None,
+        description='Where the states or inputs lie: {"kind": "mesh", "points": …, "cells": …}, '
+        '{"kind": "sphere", "lat": …, "lon": …} or {"kind": "grid", "shape": …}, each with an '
+        'optional "mask"; or one for each named input',
+    )
+    output_space: OneSpace | None = Field(None, description="Where a map's output lies")
     shown: int | None = Field(
         None, ge=0, description="Which of the states is plotted; the worst by default"
     )
@@ -120,7 +89,10 @@ class AuditRequest(BaseModel):
     corruption_kind: CorruptionKind = Field("mismatch", description="How the prompt is corrupted")
     modes: int | None = Field(None, ge=1, description="The largest |k| in the projected map")
     max_mode: int | None = Field(None, ge=1, description="Last mode of the gain curves")
-    basis: BasisName = Field("fourier", description="sine or cosine for walls; pod for any mesh")
+    basis: BasisName = Field(
+        "fourier",
+        description="sine or cosine for walls, or pod. A mesh, a mask and a sphere have their own",
+    )
     n: Points | None = Field(None, description="Points, or one number for each axis")
     length: Lengths | None = Field(None, description="The domain's size, or one for each axis")
     channels: Channels | None = Field(None, description="Fields on the first axis of a state")
@@ -136,11 +108,13 @@ class AuditRequest(BaseModel):
     def _plain_numbers(cls, value: Any, info: Any) -> Any:
         if isinstance(value, bool) and info.field_name != "endpoint":
             raise ValueError("true and false are not allowed")
-        is_array = info.field_name in ("base", "states", "prompt")
+        is_array = info.field_name in ARRAY_FIELDS
         return value.tolist() if hasattr(value, "tolist") and not is_array else value
 
     @classmethod
-    def parse(cls, equation: str | None, fields: Mapping[str, Any]) -> Self:
+    def parse(
+        cls, equation: str | None, fields: Mapping[str, Any], *, needs_truth: bool = True
+    ) -> Self:
         """From a user's fields, in which η may go by the equation's name for it."""
         given = {name: value for name, value in fields.items() if value is not None}
         named = given.pop("equation", equation)
@@ -152,8 +126,11 @@ class AuditRequest(BaseModel):
                     f"the field equation is {named!r:.80}, but this is {chosen.name}"
                 )
             given["equation"], alias = chosen.name, chosen.parameter.name
-        elif "truth" not in given:
-            raise RequestError("name an equation, such as burgers, or give your solver as `truth`")
+        elif needs_truth and not given.keys() & {"truth", "data", "outputs"}:
+            raise RequestError(
+                "name an equation, such as burgers, or give your solver as `truth`, or your runs "
+                "as `data`, or a steady map's `outputs`"
+            )
         if alias in cls.model_fields and (alias not in _YIELDING_FIELDS or "eta" in given):
             alias = "eta"
         for other in given.keys() & {e.parameter.name for e in equations()} - {alias}:
@@ -181,7 +158,18 @@ class AuditRequest(BaseModel):
 
     def resolve(self, card: ModelCard, truth: ModelCard | None = None) -> "ResolvedRequest":
         """Fill every default for this model and truth, and refuse what cannot be audited."""
-        return ResolvedRequest.model_construct(**resolved_fields(self, card, truth))
+        return ResolvedRequest.model_construct(
+            **resolved_fields(vars(self), self.model_extra or {}, card, truth)
+        )
+
+    @property
+    def source(self) -> Source:
+        """How many states there are, and the shape of each if they are given."""
+        return main_source(vars(self))
+
+    @property
+    def is_test_set(self) -> bool:
+        return self.states is not None or self.data is not None or not has_state(vars(self))
 
 
 class ResolvedRequest(AuditRequest):
@@ -193,23 +181,37 @@ class ResolvedRequest(AuditRequest):
     bandwidth: int
     modes: int
     max_mode: int
-    n: Points
+    n: Points | None
     length: Lengths
     horizon: float
 
     @property
     def grid(self) -> Grid:
-        return Grid(self.n, self.length, self.channels)
+        """A plain grid with the shape of a state, or of a map's main input."""
+        if self.n is None:
+            return Grid(self.channels or 1)
+        is_complex = any(
+            getattr(each, "is_complex", 0) for each in (self.base, self.states, self.data)
+        )
+        return Grid(self.n, self.length).with_channels(self.channels, is_complex=is_complex)
+
+    @property
+    def has_solver(self) -> bool:
+        """Only a solver knows the true tangents."""
+        return bool(self.truth or self.equation and self.data is None and self.outputs is None)
 
     @property
     def reference(self) -> str:
         """What the model is compared with."""
-        return self.truth or self.equation or ""
+        return (self.has_solver and (self.truth or self.equation)) or "the data"
 
 
-def check_direction(direction: Any, grid: Grid) -> State:
+def check_direction(direction: Any, grid: Space) -> State:
     try:
-        values = np.array(as_array(direction), dtype=float)
+        values = as_array(direction)
+        if values.shape == grid.given_shape and (grid.is_complex or not np.iscomplexobj(values)):
+            values = grid.from_given(values)
+        values = np.array(np.nan if np.iscomplexobj(values) else values, dtype=float)
     except ValueError:
         values = np.array(np.nan)
     if values.shape != grid.state_shape or not np.all(np.abs(values) < 1e100):
@@ -233,6 +235,6 @@ def _explained(error: ValidationError, eta_name: str) -> RequestError:
             f"{eta_name} must be a finite number (a list of them for a vector), "
             f"got {problem['input']!r:.60}"
         )
-    if field in ("base", "states", "prompt"):
+    if field in ARRAY_FIELDS:
         return RequestError(f"{field}: {problem['msg'].removeprefix('Value error, ')}")
     return RequestError.of(error)

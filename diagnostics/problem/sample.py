@@ -1,88 +1,215 @@
-"""The states that a request gives or names by id, on the audit's grid."""
+"""The test set: its states and its named inputs, each read only when it is used."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from ...core.arrays import State, States
-from ...core.grid import Grid
+from ...core.arrays import Array, State, States
+from ...core.operator import STATE, Inputs
+from ...core.space import Space
 from ...errors import RequestError
 from ...formats import store
 from ...formats.endpoint import JUDGED_STATES, without_repeats
-from ...formats.given import Given
 from ...formats.resampling import resampled, resampling_note, seam_notes
+from .request import ResolvedRequest
+from .sources import differentiated_inputs, named_inputs
+from .spaces import declared_for, declared_space, on_points_of, plain_space
+from .user_arrays import UserArray, UserRuns, as_floats, check_finite
 
-if TYPE_CHECKING:
-    from .request import AuditRequest, ResolvedRequest
+_BATCH_VALUES = 2**16
 
 
 class Sample:
-    """A stack of states. Each is put on the grid when it is read, so memory stays flat."""
+    """A stack of states. Each is put in its space when it is read, so memory stays flat."""
 
-    def __init__(self, values: States, grid: Grid, notes: tuple[str, ...] = ()) -> None:
-        self._values, self._grid, self.notes = values, grid, notes
+    def __init__(self, values: Any, space: Space, notes: tuple[str, ...] = ()) -> None:
+        self._values, self.space, self.notes = values, space, notes
 
     def __len__(self) -> int:
         return len(self._values)
 
     def __getitem__(self, index: int) -> State:
-        return resampled(np.array(self._values[index], dtype=float), self._grid.shape)
+        return self.in_space(self._values[index])
 
     def __iter__(self) -> Iterator[State]:
         return (self[index] for index in range(len(self)))
 
+    def in_space(self, values: Any) -> Array:
+        """A state or a stack of them, from the user's array."""
+        values, space = as_floats(values), self.space
+        if values.shape[values.ndim - len(space.given_shape) :] != space.given_shape:
+            parts = [
+                resampled(part, space.shape)
+                for part in (values.real, values.imag)[: 1 + space.is_complex]
+            ]
+            values = parts[0] + 1j * parts[1] if space.is_complex else parts[0]
+        return np.asarray(space.from_given(values))
 
-def given_shape(request: "AuditRequest") -> tuple[int, tuple[int, ...] | None]:
-    """The number of states, and the shape of each unless they are still to be made."""
-    is_stack = request.states is not None
-    source = request.states if is_stack else request.base
-    if isinstance(source, str) and source.startswith("sha256:"):
-        raise RequestError("a report holds only the hash of so large an array; give the array")
-    if isinstance(source, str) and store.is_id(source):
-        stored = store.describe(source)
-        if stored.count and not is_stack:
-            raise RequestError(f"{source} is a stack of {stored.count} states; give it as `states`")
-        return stored.count or 1, stored.shape
-    if is_stack and isinstance(source, str):
-        raise RequestError(
-            f"states is a count, an array or a stored stack's id, got {source[:80]!r}; in Python, "
-            "read a file with read_states"
-        )
-    if isinstance(source, tuple):
-        return 1, (len(source),)
-    if isinstance(source, Given):
-        shape = source.values.shape
-        return (shape[0], shape[1:]) if is_stack else (1, shape)
-    return source if isinstance(source, int) else 1, None
+    def stack(self, cases: Any) -> States:
+        return np.array([self[case] for case in cases])
+
+    def batches(self, values: int = _BATCH_VALUES) -> list[Array]:
+        """The indices of all the states, a few at a time."""
+        size = max(1, values // self.space.size)
+        return np.split(np.arange(len(self)), range(size, len(self), size))
+
+    def rows(self, cases: Any) -> tuple[Array, Array]:
+        """For each state, its row and its frame in the named inputs."""
+        return np.asarray(cases), np.zeros(len(cases), dtype=int)
 
 
-def given_sample(request: "ResolvedRequest") -> Sample | None:
-    """None where the states are named or random."""
-    grid, source = request.grid, request.base if request.states is None else request.states
-    if given_shape(request)[1] is None:
+class RunSample(Sample):
+    """Frames of a data set, each with the frames that follow it."""
+
+    def __init__(self, runs: UserRuns, space: Space, starts: Array, notes: tuple[str, ...]) -> None:
+        """`starts` has a row (run, frame) for each state."""
+        super().__init__(starts, space, notes)
+        self.runs = runs
+        self.run_count, self.frame_count = runs.values.shape[:2]
+
+    @classmethod
+    def spread(
+        cls, runs: UserRuns, space: Space, count: int, span: int, notes: tuple[str, ...]
+    ) -> "RunSample":
+        """Evenly over the runs and over time, with `span` more frames after each."""
+        run_count, frames = runs.values.shape[0], runs.values.shape[1] - span
+        count = min(count, run_count * frames)
+        chosen = np.arange(count) * run_count // count
+        starts: list[Any] = []
+        for run, repeats in zip(*np.unique(chosen, return_counts=True), strict=True):
+            # The golden ratio gives each run another phase.
+            offset = (0.618034 * len(starts)) % 1
+            starts.append([(run, int((i + offset) * frames / repeats)) for i in range(repeats)])
+        return cls(runs, space, np.concatenate(starts), notes)
+
+    def from_the_start(self, count: int | None) -> "RunSample":
+        """The first frame of every run, or of `count` of them."""
+        count = min(count or self.run_count, self.run_count)
+        runs = np.arange(count) * self.run_count // count
+        return RunSample(self.runs, self.space, np.c_[runs, 0 * runs], self.notes)
+
+    def __getitem__(self, index: int) -> State:
+        return self.frames(index, 0, 1)[0]
+
+    def frames(self, index: int, start: int, stop: int) -> States:
+        """Counted from the state's own frame."""
+        run, first = self._values[index]
+        values = self.runs.frames(run, first + start, first + stop)
+        where = f"data: in run {run}, the value at (frame, point)"
+        check_finite(values, self.space.mask, where, first + start)
+        return self.in_space(values)
+
+    def rows(self, cases: Any) -> tuple[Array, Array]:
+        runs, frames = self._values[np.asarray(cases)].T
+        return runs, frames
+
+
+def given_sample(request: ResolvedRequest, space: Space, span: int) -> Sample | None:
+    """None where the states are named or random. One call of the model spans `span` steps."""
+    if (data := request.data) is not None:
+        runs = UserRuns(stored_values(data)) if isinstance(data, str) else data
+        notes = [*(store.describe(data).notes if isinstance(data, str) else request.notes)]
+        if tuple(runs.values.shape[2:]) != space.given_shape:
+            notes.append(resampling_note(runs.frames(0, 0, 1).real, space.shape))
+        return RunSample.spread(runs, space, request.source.count, span, tuple(notes))
+    if request.source.shape is None:
         return None
+    source = request.base if request.states is None else request.states
     if isinstance(source, str):
         stored = store.describe(source)
-        values, notes = _stored(source), [*stored.notes]
+        values, notes = stored_values(source), [*stored.notes]
         settled = stored.count is None and len(stored.shape) == 1  # by the reader of lines
     else:
-        values = source.values if isinstance(source, Given) else np.array(source)
+        values = source.values if isinstance(source, UserArray) else np.array(source)
         values, notes = values[None] if request.states is None else values, [*request.notes]
         settled = bool(notes) and request.states is None and values.ndim == 2
     # Only our own solvers are known to be periodic; a user's is given what the user gave.
-    if request.endpoint or not (settled or request.truth):
-        values, dropped = without_repeats(values, grid.dimensions, request.endpoint)
+    is_periodic = not (settled or request.truth) and request.equation and request.has_solver
+    if request.endpoint or is_periodic:
+        values, dropped = without_repeats(values, space.dimensions, request.endpoint)
         notes += dropped
-    if not (settled or request.truth) and request.states is None and values.ndim == 2:
-        notes += seam_notes(values[0])
-    if values.shape[-grid.dimensions :] != grid.shape:
-        notes.append(resampling_note(np.array(values[:JUDGED_STATES], dtype=float), grid.shape))
-    return Sample(values, grid, tuple(dict.fromkeys(notes)))
+    if is_periodic and request.states is None and values.ndim == 2:
+        notes += seam_notes(values[0].astype(float))
+    if values.shape[1:] != space.given_shape:
+        notes.append(resampling_note(as_floats(values[:JUDGED_STATES]).real, space.shape))
+    return Sample(values, space, tuple(dict.fromkeys(notes)))
+
+
+class NamedInputs:
+    """What the functions are told by name. With runs, an input may change from frame to frame."""
+
+    def __init__(
+        self,
+        request: ResolvedRequest,
+        declared: Space | Mapping[str, Space] | None,
+        main: Space,
+        frames: int | None,
+    ) -> None:
+        self.differentiated = differentiated_inputs(vars(request))
+        self._stacks: dict[str, Array] = {}
+        self.spaces: dict[str, Space] = {}
+        for name, value in named_inputs(vars(request)).items():
+            values = stored_values(value) if isinstance(value, str) else np.atleast_1d(value.values)
+            own = declared_for(declared, name) if isinstance(declared, Mapping) else None
+            stack = values if _has_frames(name, values, own or main, frames) else values[:, None]
+            shape, is_complex = stack.shape[2:], bool(np.iscomplexobj(stack))
+            if own:
+                space = declared_space(own, shape, f"each of `{name}`", is_complex=is_complex)
+            else:
+                space = on_points_of(main, shape, is_complex=is_complex) or plain_space(
+                    shape, request.channels, is_complex=is_complex
+                )
+            UserArray(values).check_finite(f"inputs: {name}", space.mask)
+            self._stacks[name], self.spaces[name] = stack, space
+
+    def __bool__(self) -> bool:
+        return bool(self._stacks)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stacks)
+
+    def at(self, rows: Array, frames: Array, without: str = STATE) -> Inputs:
+        return {name: self.values(name, rows, frames) for name in self._stacks if name != without}
+
+    def values(self, name: str, rows: Array, frames: Array) -> Array:
+        """A forcing that has ended stays as it last was."""
+        stack = self._stacks[name]
+        picked = stack[rows % len(stack), np.minimum(frames, stack.shape[1] - 1)]
+        is_held = picked.dtype.kind in "biu" and name not in self.differentiated
+        return picked if is_held else as_floats(picked)
+
+    @property
+    def change_in_time(self) -> bool:
+        return any(stack.shape[1] > 1 for stack in self._stacks.values())
+
+
+class InputSample(Sample):
+    """One named input, at the rows and frames of another sample."""
+
+    def __init__(self, inputs: NamedInputs, name: str, rows: Array, frames: Array) -> None:
+        super().__init__(rows, inputs.spaces[name])
+        self._inputs, self._name, self._frames = inputs, name, frames
+
+    def __getitem__(self, index: int) -> State:
+        where = self._values[[index]], self._frames[[index]]
+        return self.in_space(self._inputs.values(self._name, *where)[0])
+
+
+def _has_frames(name: str, values: Array, space: Space, frames: int | None) -> bool:
+    if frames is None or values.ndim < 2 or values.shape[1] not in (frames, frames - 1):
+        return False
+    if values.shape[1:] == space.given_shape or values.shape[1:] == space.shape:
+        raise RequestError(
+            f"the second axis of the input {name} may count frames or points, since there are "
+            f"{values.shape[1]} of both; give it a frame axis and a field, of shape "
+            f"{(len(values), frames, *space.shape)}"
+        )
+    return True
 
 
 @lru_cache(maxsize=4)
-def _stored(state_id: str) -> States:
+def stored_values(state_id: str) -> States:
     """An id is a hash of the values, so this cannot go stale."""
     return store.load(state_id).reshape(-1, *store.describe(state_id).shape)

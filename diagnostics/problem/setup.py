@@ -1,6 +1,7 @@
-"""A request made real: its states, its basis, and the model and the truth as operators."""
+"""A request made real: its test set, its spaces, and the model and the truth as operators."""
 
-from collections.abc import Callable, Iterator
+import copy
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,31 +10,38 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array, Eta, State, States
-from ...core.basis import Basis, PodBasis
-from ...core.grid import as_product
-from ...core.operator import Operator
-from ...core.scaling import ScaledOperator, as_factor, by_channel
+from ...core.grid import Grid, as_product
+from ...core.operator import STATE, Inputs, Operator, Tangent
+from ...core.scaling import StandardOperator
+from ...core.space import Space
 from ...core.spectrum import DataSpectrum
-from ...core.stepping import Lead
-from ...errors import NotFiniteError, RequestError
+from ...core.stepping import Framing, History
+from ...errors import NotFiniteError
 from ...models.architectures import Options
 from ...models.model import Model
-from ...models.prompts import NO_PROMPT, Prompt, Stream, misleading_outputs
-from ...solvers.fourier import highest_mode
+from ...models.prompts import NO_PROMPT, Prompt, Stream
+from ...models.signature import Signature
 from ...solvers.registry import get_equation
+from . import limits
+from .recorded import CASE, STEP, Recorded
 from .request import ResolvedRequest
-from .sample import Sample, given_sample
+from .sample import InputSample, NamedInputs, RunSample, Sample, given_sample, stored_values
+from .sources import has_state, main_argument
+from .spaces import declared_for, declared_space, on_points_of, output_space, plain_space
 from .truth import EquationTruth
+from .user_arrays import UserArray, as_floats
+from .weighting import Weighting
 
-_BATCH_VALUES = 2**16
+# True outputs of up to this many values are kept, and not asked for again.
+_KEPT_VALUES = 2**22
 
 
 @dataclass
 class Setup:
-    """What audits and studies start from.
+    """What audits and studies start from. One argument varies: the state, or a named input.
 
-    With channels, `states()`, `truth` and `operator()` are in units of each channel's RMS, and
-    `unit` multiplies them back.
+    A *case* is the index of one member of the test set. States are in the user's units, and the
+    tangents of `truth` and `operator()` in the standard coordinates of `domain` and `codomain`.
     """
 
     request: ResolvedRequest
@@ -44,13 +52,60 @@ class Setup:
     objective_gradient: Callable[[State], State] | None = None
 
     def __post_init__(self) -> None:
-        request, card = self.request, self.model.card
-        self.grid, self.history = request.grid, card.history
-        self.equation = get_equation(request.equation) if request.equation else None
+        request, card, fields = self.request, self.model.card, vars(self.request)
+        is_ours = request.equation and (request.has_solver or request.data is None)
+        self.equation = get_equation(request.equation or "") if is_ours else None
         self.options = card.options.model_validate(request.model_extra)
         self.assumptions = [_assumed(name, getattr(request, name)) for name in request.assumed]
-        self.raw_truth = self.truth_at(request.eta)
-        self.sample = given_sample(request) or Sample(self._made_states(), self.grid)
+        self.varied, self.framing = main_argument(fields), card.framing
+        self.is_stepper = request.horizon > 0
+        # The stepper that this is a view of, with one of its inputs varying in place of its state.
+        self._stepper: Setup | None = None
+        space = self._main_space()
+        limits.check_values(fields, space.mask)
+        sample = given_sample(request, space, self.framing.window) if has_state(fields) else None
+        frames = sample.frame_count if isinstance(sample, RunSample) else None
+        self.inputs = NamedInputs(request, self._declared("space"), space, frames)
+        if self.varied != STATE:
+            rows = np.arange(request.source.count)
+            sample = InputSample(self.inputs, self.varied, rows, 0 * rows)
+        self.sample: Sample = sample or Sample(space.as_given(self._made_states(space)), space)
+
+    def varying(self, name: str) -> "Setup":
+        """The same problem, as a map from one of its named inputs."""
+        if name == self.varied:
+            return self
+        other = self._sharing()
+        rows, frames = self.sample.rows(range(len(self.sample)))
+        other.sample = InputSample(self.inputs, name, rows, frames + self.framing.reads - 1)
+        other.varied, other.framing, other.is_stepper = name, Framing(), False
+        other._stepper = self if self.varied == STATE else None
+        vars(other)["codomain"] = self.codomain
+        return other
+
+    def from_the_start(self) -> "Setup":
+        """For runs: with a data set, its first frames in place of frames from all over it."""
+        if not isinstance(self.sample, RunSample):
+            return self
+        other = self._sharing("domain", "codomain", "weighting")
+        other.sample = self.sample.from_the_start(self.request.states)
+        return other
+
+    def scoring_every_channel(self) -> "Setup":
+        """For a Jacobian in the user's units, where a constant channel is like any other."""
+        other = self._sharing()
+        domain = self.domain.with_every_channel_scored()
+        codomain = domain if self.is_stepper else self.codomain.with_every_channel_scored()
+        vars(other).update(domain=domain, codomain=codomain)
+        return other
+
+    def _sharing(self, *kept: str) -> "Setup":
+        other = copy.copy(self)
+        for name, member in vars(Setup).items():
+            if isinstance(member, cached_property):
+                vars(other).pop(name, None)
+        vars(other).update({name: getattr(self, name) for name in kept})
+        return other
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -60,138 +115,233 @@ class Setup:
                 stack.enter_context(model.running())
             yield
 
-    def truth_at(self, eta: Eta | None) -> Operator:
-        """In the user's units."""
+    # Spaces
+
+    def _declared(self, field: str) -> Any:
+        owners = (self.request, self.model, self.own_truth)
+        return next(filter(None, (getattr(owner, field, None) for owner in owners)), None)
+
+    def _main_space(self) -> Space:
+        request, source = self.request, self.request.source
+        if declared := declared_for(self._declared("space"), self.varied):
+            if isinstance(declared, Grid):
+                declared = Grid(declared.shape, request.length, mask=declared.mask)
+            if source.shape is None:
+                return declared.with_channels(request.channels)
+            return declared_space(declared, source.shape, "a state", is_complex=source.is_complex)
+        if self.is_stepper or request.equation or source.shape is None:
+            return request.grid
+        found = request.n and on_points_of(request.grid, source.shape, is_complex=source.is_complex)
+        plain = plain_space(source.shape, request.channels, is_complex=source.is_complex)
+        is_resampled = request.n and plain.shape != request.grid.shape
+        return (
+            request.grid
+            if is_resampled and not found
+            else found
+            if type(plain) is Grid and found
+            else plain
+        )
+
+    @cached_property
+    def domain(self) -> Space:
+        """With the test set's centre and scale."""
+        sample = self.sample
+        has_outputs = self.is_stepper and sample.space.channels and self.has_truth
+        states = map(sample.stack, sample.batches())
+        return sample.space.fitted(states, self.true_outputs() if has_outputs else ())
+
+    @cached_property
+    def codomain(self) -> Space:
+        return self.domain if self.is_stepper else self._output_points.fitted(self.true_outputs())
+
+    @property
+    def grid(self) -> Space:
+        """The domain, without a pass over the test set."""
+        return self.sample.space
+
+    @cached_property
+    def _output_points(self) -> Space:
+        if self.is_stepper or not (self.own_truth or self.request.outputs is not None):
+            return self.grid if self.is_stepper else copy.copy(self.grid)
+        like, declared = [self.grid, *self.inputs.spaces.values()], self._declared("space")
+        like += [*declared.values()] if isinstance(declared, Mapping) else []
         if self.own_truth:
-            return self.own_truth.operator(self.grid, NO_PROMPT, Options(), eta)
-        assert self.equation and eta is not None
-        return EquationTruth(self.equation, self.grid, eta, self.request.horizon, self.device)
+            blind = self._mapping(
+                self.own_truth, Signature(self.grid, None, self.varied), NO_PROMPT, self.request.eta
+            )
+            first = blind.told(self._told([0], 0))(self.sample.stack([0]))[0]
+        else:
+            first = self._given_outputs[0]
+        return output_space(self._declared("output_space"), like, np.asarray(first))
+
+    @cached_property
+    def weighting(self) -> Weighting:
+        with_outputs = self.is_stepper and self.has_truth
+        return Weighting(
+            self.request,
+            self.equation,
+            self.sample,
+            (self.domain, self.codomain),
+            self.true_outputs,
+            self.assumptions,
+            is_main=self.varied == main_argument(vars(self.request)),
+            outputs_are_states=with_outputs,
+        )
+
+    @property
+    def spectrum(self) -> DataSpectrum:
+        return self.weighting.spectrum
+
+    # The truth
+
+    @property
+    def has_truth(self) -> bool:
+        request = self.request
+        return request.has_solver or request.data is not None or request.outputs is not None
 
     @cached_property
     def truth(self) -> Operator:
-        return self.scaled(self.raw_truth)
+        return self.truth_at(self.request.eta)
+
+    def truth_at(self, eta: Eta | None) -> Operator:
+        spaces = self.domain, self.codomain
+        return StandardOperator(self._true_operator(*spaces, eta), *spaces)
+
+    def _true_operator(self, domain: Space, codomain: Space, eta: Eta | None) -> Operator:
+        if self.own_truth:
+            return self._mapping(
+                self.own_truth, Signature(domain, codomain, self.varied), NO_PROMPT, eta
+            )
+        if not self.request.has_solver:
+            return Recorded(domain, codomain, self._recorded_output)
+        assert self.equation and eta is not None
+        return EquationTruth(
+            self.equation, self.request.grid, eta, self.request.horizon, self.device
+        )
+
+    def true_step(
+        self, cases: Any, step: int = 0, truth: Operator | None = None, noise: Inputs | None = None
+    ) -> Operator:
+        """The truth, told what goes with these cases `step` steps after their states."""
+        cases, truth = np.asarray(cases), truth or self.truth
+        if not self.request.has_solver:
+            return truth.told({CASE: cases, STEP: 0 * cases + step})
+        return truth.told({**self._told(cases, step), **(noise or {})})
+
+    def true_steps(
+        self, case: int, state: State, start: int, count: int, truth: Operator | None = None
+    ) -> list[Tangent]:
+        """The tangents along the truth's own run, from its step number `start`."""
+        steps: list[Tangent] = []
+        for step in range(start, start + count):
+            operator = self.true_step([case], step, truth)
+            steps.append(operator.linearize(steps[-1].output if steps else state))
+        return steps
+
+    def history(
+        self, case: int, state: State | None = None, truth: Operator | None = None
+    ) -> History:
+        state = self.sample[case] if state is None else state
+        steps = self.true_steps(case, state, 0, self.framing.reads - 1, truth)
+        return History.of(state, steps, stacked=bool(self.framing.history))
+
+    def true_frames(
+        self, cases: Any, states: States, count: int, truth: Operator | None = None
+    ) -> Array:
+        """Each state and its next `count` ones, without their tangents."""
+        frames = [states]
+        for step in range(count):
+            frames.append(self.true_step(cases, step, truth)(frames[-1]))
+        return np.stack(frames, axis=1)
+
+    def true_outputs(self) -> Iterator[States]:
+        """For each batch of the sample."""
+        if self._kept_outputs:
+            yield from self._kept_outputs
+            return
+        points, outputs = self._output_points, []
+        truth = self._true_operator(self.grid, points, self.request.eta)
+        for cases in self.sample.batches():
+            stack = self.true_step(cases, 0, truth)(self.sample.stack(cases))
+            for case, output in zip(cases, stack, strict=True):
+                finite(points.filled(output), f"state {case}")
+            if len(self.sample) * points.size <= _KEPT_VALUES:
+                outputs.append(stack)
+            yield stack
+        self._kept_outputs.extend(outputs)
+
+    @cached_property
+    def _kept_outputs(self) -> list[States]:
+        return []
+
+    @property
+    def _given_outputs(self) -> Any:
+        outputs: Any = self.request.outputs
+        return stored_values(outputs) if isinstance(outputs, str) else outputs.values
+
+    def _recorded_output(self, case: int, step: int) -> State:
+        if self._stepper:
+            return self._stepper._recorded_output(case, self._stepper.framing.reads - 1)
+        if isinstance(self.sample, RunSample):
+            return self.sample.frames(case, step + 1, step + 2)[0]
+        points = self._output_points
+        values = as_floats(self._given_outputs[case]).reshape(points.given_shape)
+        UserArray(values).check_finite(f"outputs: in output {case}", points.mask)
+        return np.asarray(points.from_given(values))
+
+    # The model
 
     def operator(self, prompt: Prompt, eta: Eta | None = None) -> Operator:
         eta = self.request.eta if eta is None else eta
-        return self.scaled(self.model.operator(self.grid, prompt, self.options, eta))
+        predicts = self._stepper and self._stepper.framing.predicts
+        framing = Framing(predicts=predicts) if predicts else self.framing
+        signature = Signature(self.domain, self.codomain, self.varied, framing, bool(predicts))
+        operator = self._mapping(self.model, signature, prompt, eta)
+        return StandardOperator(operator, self.domain, self.codomain)
 
-    def scaled(self, operator: Operator) -> Operator:
-        return ScaledOperator(operator, self.unit) if self.grid.channels else operator
+    def model_step(
+        self, operator: Operator, cases: Any, step: int = 0, noise: Inputs | None = None
+    ) -> Operator:
+        """The model, told what goes with the newest frame that it reads at its step `step`."""
+        told = self._told(cases, step + self.framing.reads - 1, whole_history=True)
+        return operator.told({**told, **(noise or {})})
 
-    def states(self) -> Iterator[State]:
-        return (state / self.unit for state in self.sample)
+    def _mapping(
+        self, owner: Model, signature: Signature, prompt: Prompt, eta: Eta | None
+    ) -> Operator:
+        is_told = owner.card.is_told_eta([*self.inputs], has_state=has_state(vars(self.request)))
+        is_users = owner.card.source == "code" and owner.card.architecture == "fixed_operator"
+        options = self.options if owner is self.model else Options()
+        return owner.mapping(signature, prompt, options, eta if is_told or not is_users else None)
 
-    def lead(self, state: State) -> Lead:
-        return Lead.of(self.truth, state, self.history)
+    def _told(self, cases: Any, step: int, *, whole_history: bool = False) -> Inputs:
+        if not self.inputs:
+            return {}
+        if not (stepper := self._stepper):
+            rows, frames = self.sample.rows(cases)
+            return self.inputs.at(rows, frames + step, without=self.varied)
+        earlier = stepper.framing.reads - 1
+        history = stepper.true_frames(cases, stepper.sample.stack(cases), earlier)
+        state = history if whole_history and stepper.framing.history else history[:, -1]
+        held = {**stepper._told(cases, earlier), STATE: stepper.grid.as_given(state)}
+        return {name: values for name, values in held.items() if name != self.varied}
 
-    @cached_property
-    def unit(self) -> Array:
-        if not self.grid.channels:
-            return np.array(1.0)
-        squares = sum((by_channel(u, self.grid) ** 2).mean(axis=1) for u in self._with_outputs())
-        sizes = np.sqrt(squares / (2 * len(self.sample)))
-        return as_factor(np.where(sizes > 1e-14 * sizes.max(), sizes, sizes.max() or 1), self.grid)
+    # States that nobody gave
 
-    @property
-    def axes(self) -> list[Array]:
-        """Between walls, the points are the centres of the cells."""
-        between_walls = self.request.basis in ("sine", "cosine")
-        return [axis + between_walls * axis[1] / 2 for axis in self.grid.axes()]
-
-    @cached_property
-    def basis(self) -> Basis:
-        request = self.request
-        if request.basis != "pod":
-            return Basis.on(self.grid, request.basis)
-        if not (basis := PodBasis(self.grid, np.array([*self.states()]))):
-            raise RequestError("the states are all zero, so they have no pod basis")
-        return basis
-
-    @cached_property
-    def spectrum(self) -> DataSpectrum:
-        request, equation = self.request, self.equation
-        if request.states is not None:
-            states: Any = (state / self.unit for state in self._with_outputs())
-        elif equation:
-            bandwidth = min(equation.default_bandwidth, highest_mode(min(self.grid.shape)))
-            states = equation.typical_states(self.grid, request.eta, bandwidth) / self.unit
-        else:
-            states = self.states()
-        spectrum = DataSpectrum.of(self.basis, states)
-        if spectrum.amplitudes[self.basis.shells > 0].any():
-            return spectrum
-        self.assumptions.append("The state is constant, so errors are weighted as for smooth data.")
-        return DataSpectrum.smooth(self.basis, request.modes)
-
-    @property
-    def seeds(self) -> range:
-        request = self.request
-        count = request.contexts if prompts_differ(request, self.model.card.uses_prompt) else 1
-        return range(request.seed, request.seed + count)
-
-    def prompt(self, seed: int) -> Prompt:
-        """In the user's units."""
-        request = self.request
-        if not self.model.card.uses_prompt:
-            return NO_PROMPT
-        level, kind = request.corruption, request.corruption_kind
-        if request.prompt:
-            u, v = (np.array(side.values[: request.demos], dtype=float) for side in request.prompt)
-        else:
-            u, v = self._draw(Stream.DEMOS.seeded(seed), request.demos, like_data=True), None
-        if level and kind != "noise":
-            assert request.eta is not None and self.trained_range
-            v = misleading_outputs(
-                lambda states, eta: self.truth_at(eta)(states),
-                *(u, request.eta, self.trained_range),
-                kind=kind,
-                level=level,
-                seed=seed,
-            )
-        prompt = Prompt.of(u, _finite(self.raw_truth(u) if v is None else v, "a demo"))
-        if level and kind == "noise":
-            return prompt.with_noise(level, seed, on_inputs=self.options.noise_on_inputs)
-        return prompt
-
-    @property
-    def trained_range(self) -> tuple[float, float] | None:
-        usual = self.equation.parameter.trained if self.equation else None
-        return self.model.card.trained_range or usual
-
-    def _with_outputs(self) -> Iterator[State]:
-        """Each state and its true output, in the user's units."""
-        size = max(1, _BATCH_VALUES // self.grid.size // 16)
-        for start in range(0, len(self.sample), size):
-            indices = range(start, min(start + size, len(self.sample)))
-            states = np.array([self.sample[index] for index in indices])
-            for index, state, output in zip(indices, states, self.raw_truth(states), strict=True):
-                yield from (state, _finite(output, f"state {index}"))
-
-    def _made_states(self) -> States:
+    def _made_states(self, space: Space) -> States:
         request = self.request
         if self.equation and request.base in self.equation.base_states:
-            return self.equation.named_state(str(request.base), self.grid, request.eta)[None]
-        return self._draw(Stream.QUERIES.seeded(request.base_seed), request.states or 1)
-
-    def _draw(self, rng: np.random.Generator, count: int, *, like_data: bool = False) -> States:
-        request = self.request
+            return self.equation.named_state(str(request.base), request.grid, request.eta)[None]
+        rng, count = Stream.QUERIES.seeded(request.base_seed), request.states or 1
         if self.equation:
-            return self.equation.draw_states(rng, count, self.grid, request.eta, request.bandwidth)
-        if like_data:
-            note = "The demos are random states with your data's spectrum; give yours as `prompt`."
-            states = self.spectrum.draw(rng, count) * self.unit
-        else:
-            note = "The states are smooth random fields of RMS 0.6; give your own as `states`."
-            basis = Basis.on(self.grid, "fourier" if request.basis == "pod" else request.basis)
-            states = DataSpectrum.smooth(basis, request.bandwidth).draw(rng, count)
-        self.assumptions += [note] * (note not in self.assumptions)
-        return np.asarray(states)
-
-
-def prompts_differ(request: ResolvedRequest, uses_prompt: bool) -> bool:
-    """Whether another seed gives another prompt, and so whether `contexts` has a spread."""
-    drawn_corruption = request.corruption > 0 and request.corruption_kind != "mismatch"
-    return uses_prompt and (not request.prompt or drawn_corruption)
+            return self.equation.draw_states(
+                rng, count, request.grid, request.eta, request.bandwidth
+            )
+        self.assumptions.append(
+            "The states are smooth random fields of RMS 0.6; give your own as `states`."
+        )
+        basis = space.basis(None if request.basis == "pod" else request.basis)
+        return space.physical(DataSpectrum.smooth(basis, request.bandwidth).draw(rng, count))
 
 
 def _assumed(name: str, value: Any) -> str:
@@ -200,7 +350,7 @@ def _assumed(name: str, value: Any) -> str:
     return f"The model is taken to be for {what} {shown}, the default; if it is not, give `{name}`."
 
 
-def _finite(values: Array, what: str) -> Array:
+def finite(values: Array, what: str) -> Array:
     if not np.isfinite(values).all():
         raise NotFiniteError(f"the truth returned NaN or infinity for {what}")
     return values

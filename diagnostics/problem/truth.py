@@ -29,8 +29,8 @@ class EquationTruth(Operator):
     def linearize(self, state: State) -> Tangent:
         return _tangent(self._problem, np.asarray(state, dtype=float).tobytes())
 
-    def carry(self, states: States, directions: Array) -> tuple[States, Array]:
-        return self._solver.carry(states, directions)
+    def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
+        return self._solver.push_forward(states, directions)
 
 
 def solver_of(

@@ -1,104 +1,89 @@
 """Gradients through many steps, as data assimilation and control use them."""
 
-from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from ...core.arrays import Array, State, States, flat, norms
+from ...core.arrays import Array, State
 from ...core.trees import Tree
-from ...errors import ModelError, RequestError
-from ..problem.sample import given_shape
+from ...errors import RequestError
+from ..audit.responses import worst_of
+from ..problem.prompting import prompt_of
 from ..problem.setup import Setup
 from ..table import Table
-from .request import Step
+from .gradients import Gradients, compared, displaced, gradients, misfit_seed, sides_from
+from .request import Settings, Step
+from .rollout import VALID_ERROR
+from .scope import Scope
 from .study import Plot, Progress, Reading, Study
-from .trajectories import Side, checked_steps, endings, plural, sides, steps_before
-
-if TYPE_CHECKING:
-    from .plan import Plan
+from .trajectories import checked_steps, endings, plural, run_count, steps_before
 
 USEFUL_COSINE = 0.9
 MAX_STEPS = 2000
 
 
-def _settings(plan: "Plan", step: Step) -> dict[str, int]:
-    if (steps := plan.request.steps or 10) > MAX_STEPS:
+def _settings(scope: Scope, step: Step) -> Settings:
+    if (steps := scope.request.steps or 10) > MAX_STEPS:
         raise RequestError(f"an adjoint takes up to {MAX_STEPS:,} steps, got {steps:,}")
-    return {
-        "steps": checked_steps(plan, step, steps, held=4 * steps + given_shape(step.request)[0])
-    }
+    objective = {"objective": scope.request.objective} if scope.request.objective else {}
+    return {"steps": checked_steps(scope, step, steps, held=4 * steps), **objective}
 
 
 def _measure(setup: Setup, step: Step) -> Progress:
-    def seed(state: State) -> State:
-        own = setup.objective_gradient
-        return own(state * setup.unit) * setup.unit if own else state
-
-    steps, (model, true) = step.settings["steps"], sides(setup)
-    rows: list[Array] = []
+    setup = setup.from_the_start()
+    space, steps, own = setup.domain, step.settings["steps"], setup.objective_gradient
+    model, is_misfit = setup.operator(prompt_of(setup)), step.settings.get("objective") == "misfit"
+    rows: list[dict[str, Array]] = []
     ended: dict[str, str | None] = {"model": None, "truth": None}
 
+    def plain_seed(_: int, state: State) -> State:
+        return space.physical(own(state)) if own else space.anomalies(state)
+
     def reading() -> Reading:
-        done = min(row.shape[1] for row in rows)
-        cosine, norm_ratio = np.stack([row[:, :done] for row in rows], axis=1)
-        samples = {"cosine": cosine, "norm_ratio": norm_ratio}
-        return {"at": {"step": np.arange(1, done + 1)}, "samples": samples, "ended": ended}
+        done = min(len(row["cosine"]) for row in rows)
+        # A state at rest has no true gradient, and so says nothing.
+        moving = [row for row in rows if not row["is_at_rest"]] or rows
+        samples = {
+            name: np.array([row[name][:done] for row in moving])
+            for name in ("cosine", "norm_ratio", "error", "anomaly_error")
+        }
+        is_blind = not (own or is_misfit)
+        return {
+            "at": {"step": np.arange(1, done + 1)},
+            "samples": samples,
+            "ended": ended,
+            "is_blind": is_blind,
+        }
 
-    for index in range(len(true.starts)):
-        found = []
-        for name, side in (("model", model), ("truth", true)):
-            alone = Side(side.operator, [side.starts[index]], side.slides)
-            found.append((yield from _gradients(alone, steps, seed)))
-            ended[name] = ended[name] or alone.ended
-        done = min(len(logs) for _, logs in found)
-        (learned, learned_logs), (exact, exact_logs) = ((g[:done], s[:done]) for g, s in found)
-        cosine = np.clip((flat(learned) * flat(exact)).sum(axis=1), -1, 1)
-        defined = np.where(np.isfinite(exact_logs), 1, np.nan)
-        rows.append(defined * np.array([cosine, np.exp(learned_logs - exact_logs)]))
+    for case in range(len(setup.sample)):
+        state = displaced(setup, case) if is_misfit else setup.sample[case]
+        seed = misfit_seed(setup, case, steps) if is_misfit else plain_seed
+        found: list[Gradients] = []
+        for name, (side, start) in zip(ended, sides_from(setup, model, case, state), strict=True):
+            found.append((yield from gradients(side, start, steps, seed)))
+            ended[name] = ended[name] or side.ended
+        learned, exact = found
+        apart = [
+            worst_of(space.anomaly_errors(a - b, b))
+            for a, b in zip(learned.states, exact.states, strict=False)
+        ]
+        is_at_rest = len(exact.logs) and not (exact.logs > np.log(1e-12 * space.typical_norm))[0]
+        rows.append(
+            compared(learned, exact)
+            | {"anomaly_error": np.array(apart), "is_at_rest": np.array(is_at_rest and not own)}
+        )
         yield reading
-
-
-def _gradients(
-    side: Side, steps: int, seed: Callable[[State], State]
-) -> Generator[None, None, tuple[States, Array]]:
-    """For each s, the gradient at unit size and the logarithm of its norm.
-
-    One sweep backwards serves every s: each step adds its own gradient to those being pulled.
-    """
-    states = [side.states[0]]
-    while side.steps < steps and side.advance():
-        states.append(side.states[0])
-        yield None
-    gradients, logs = np.zeros((side.steps, *states[0].shape)), np.zeros(side.steps)
-    for s in reversed(range(side.steps)):
-        newest = gradients[s, -1] if side.slides else gradients[s]
-        try:
-            newest[:] = seed(side.newest(states[s + 1]))
-            _normalise(gradients[s : s + 1], logs[s : s + 1])
-            gradients[s:] = side.operator.linearize(states[s]).pull(gradients[s:])
-        except ModelError:
-            if not (s and side.ended):  # only the last steps before a blow-up are excused
-                raise
-            gradients[s:] = np.nan
-        _normalise(gradients[s:], logs[s:])
-        yield None
-    pulled = side.starts[0].pull(gradients) if side.steps else gradients
-    _normalise(pulled, logs)
-    return pulled, logs
-
-
-def _normalise(gradients: States, logs: Array) -> None:
-    """In place, so that no length of run overflows them."""
-    sizes = norms(gradients)
-    gradients.T[:] /= np.where(sizes > 0, sizes, 1)
-    logs += np.log(sizes)
 
 
 def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
     useful = steps_before(~(table.column("cosine") >= USEFUL_COSINE))
     span = f"{'all ' * (useful == step.settings['steps'])}{plural(useful)}"
     notes = [f"The gradient's cosine with the true one stays above {USEFUL_COSINE} for {span}."]
+    valid = steps_before(table.column("anomaly_error") > VALID_ERROR)
+    if valid < useful and readings[0]["is_blind"]:
+        notes.append(
+            f"Do not trust that: from step {valid + 1} the model's state is over {VALID_ERROR:.0%} "
+            'off, and the default objective ½‖u‖² is blind to errors of phase. objective="misfit" '
+            "is not."
+        )
     notes += [f"{end}, so the table ends there." for end in endings(readings)]
     return {"summary": {"useful_steps": useful}, "notes": notes}
 
@@ -125,10 +110,11 @@ STUDY = Study(
             level=1,
         ),
     ],
-    takes=("steps",),
+    takes=("steps", "objective"),
     settings=_settings,
-    ticks=lambda step: (4 * step.settings["steps"] + 1) * given_shape(step.request)[0],
+    ticks=lambda step: (4 * step.settings["steps"] + 1) * run_count(step.request),
     finish=_finish,
     summary=("useful_steps",),
+    further_gates=("error",),
     contexts=1,
 )

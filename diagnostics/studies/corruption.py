@@ -1,21 +1,17 @@
 """Errors and the implied η, as the prompt is corrupted."""
 
-from typing import TYPE_CHECKING
-
 from ...core.trees import Tree
 from ..audit.comparison import Comparison
 from ..problem.setup import Setup
 from ..table import Row
 from .implied import implied_eta
+from .scope import Scope
 from .study import Points, Study
 from .sweeps import each_state, error_plots, metrics
 
-if TYPE_CHECKING:
-    from .plan import Plan
 
-
-def _points(plan: "Plan") -> Points:
-    for level in plan.request.values or [step / 5 for step in range(6)]:
+def _points(scope: Scope) -> Points:
+    for level in scope.request.values or [step / 5 for step in range(6)]:
         yield {"corruption": level}, {"corruption": level}
 
 

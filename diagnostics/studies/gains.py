@@ -1,25 +1,21 @@
 """Gain curves for several values of η, at each base state."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ...core.trees import Tree
 from ..audit.comparison import Comparison
 from ..problem.setup import Setup
+from .scope import Scope
 from .study import Points, Study
 from .sweeps import each_state, etas
 
-if TYPE_CHECKING:
-    from .plan import Plan
 
-
-def _points(plan: "Plan") -> Points:
-    own = plan.fixed.base is not None or plan.fixed.states is not None or not plan.equation
-    named = plan.equation.base_states if plan.equation and not own else [plan.fixed.base]
-    for base in plan.request.bases or named:
+def _points(scope: Scope) -> Points:
+    own = scope.fixed.base is not None or scope.fixed.is_test_set or not scope.equation
+    named = scope.equation.base_states if scope.equation and not own else [scope.fixed.base]
+    for base in scope.request.bases or named:
         label = {"base": base if isinstance(base, str) else "given"}
-        for point, fields in etas(plan, np.linspace(0, 1, 5)):
+        for point, fields in etas(scope, np.linspace(0, 1, 5)):
             yield label | point, fields | {"base": base}
 
 

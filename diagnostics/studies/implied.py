@@ -9,11 +9,12 @@ import numpy as np
 from scipy import optimize
 
 from ...core.arrays import Array, Eta, Matrix
-from ...core.stepping import Chain, steps_from
+from ...core.stepping import Chain
 from ...errors import RequestError, SolverError
 from ...solvers.equation import Parameter
 from ..audit.comparison import Comparison
 from ..audit.spectral import relative_error
+from ..problem.prompting import trained_range
 from ..problem.setup import Setup
 from .sweeps import open_parameter
 
@@ -25,18 +26,22 @@ _KEPT_VALUES = 2**22
 
 def implied_eta(setup: Setup, comparison: Comparison) -> tuple[Eta, float]:
     """That η, and the map error that remains there."""
-    equation, eta, model_map = setup.equation, setup.request.eta, comparison.maps[0]
-    state, basis, indices = comparison.truth.state, setup.basis, comparison.probes.mapped.indices
-    trained = setup.trained_range
+    equation, eta, model_map = setup.equation, setup.request.eta, comparison.maps.model
+    probes, case, state = comparison.probes, comparison.truth.case, comparison.truth.state
+    basis, indices, trained = probes.basis, probes.mapped.indices, trained_range(setup)
     if eta is None or not trained or (setup.own_truth and not setup.own_truth.card.takes_eta):
         return np.nan, np.nan
-    problem = equation, setup.grid, setup.request.horizon, setup.history, basis, len(indices)
-    known = {} if setup.own_truth else _true_maps(problem, state.tobytes())
+    problem = equation, setup.grid, setup.request.horizon, setup.framing, basis, len(indices)
+    units = (
+        setup.domain.scale / setup.codomain.scale
+    ).tobytes() + setup.domain.scale.tobytes() * bool(setup.domain.channels)
+    known = {} if setup.own_truth else _true_maps(problem, state.tobytes() + units)
 
     def true_map(value: Eta) -> Matrix:
         if (found := known.get(value)) is None:
-            steps = steps_from(setup.scaled(setup.truth_at(value)), state, setup.history or 1)
-            found = basis.coefficients(Chain(steps).push(basis.columns(indices)))[:, indices].T
+            steps = setup.true_steps(case, state, 0, setup.framing.window, setup.truth_at(value))
+            responses = Chain(steps).push(basis.columns(indices))
+            found = probes.output_basis.coefficients(responses)[:, probes.output_mapped.indices].T
             if len(known) * found.size < _KEPT_VALUES:
                 known[value] = found
         return found

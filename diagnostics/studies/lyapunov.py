@@ -1,32 +1,39 @@
 """Lyapunov spectra: the rates at which perturbations grow or decay along a long run."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.trees import Tree
 from ...errors import RequestError
 from ...models.prompts import Stream
-from ..problem.sample import given_shape
+from ..problem.prompting import prompt_of
 from ..problem.setup import Setup
 from ..table import Table
-from .request import Step
+from .request import Settings, Step
+from .scope import Scope
 from .study import Plot, Progress, Reading, Study
-from .trajectories import Side, checked_steps, endings, plural, sides
-
-if TYPE_CHECKING:
-    from .plan import Plan
+from .trajectories import (
+    Side,
+    checked_steps,
+    endings,
+    first_frames,
+    model_side,
+    plural,
+    run_count,
+    true_side,
+)
 
 _BLOCKS = 10
 
 
-def _settings(plan: "Plan", step: Step) -> dict[str, int]:
-    request, size = plan.request, step.request.grid.size
+def _settings(scope: Scope, step: Step) -> Settings:
+    request, size = scope.request, step.request.grid.size
     if (exponents := request.exponents or min(10, size)) > size:
         raise RequestError(f"a state of {size} values has {size} exponents, not {exponents}")
-    held = 2 * (1 + exponents) * given_shape(step.request)[0]
-    steps = checked_steps(plan, step, 500, held=held, measured=-(-exponents // 8))
+    if scope.cards[0].history and not step.request.has_solver and step.request.data is None:
+        raise RequestError("a model with a history needs its first frames from `data` or a `truth`")
+    held = 2 * (1 + exponents) * run_count(step.request)
+    steps = checked_steps(scope, step, 500, held=held, measured=-(-exponents // 8))
     spin_up = steps // 5 if request.spin_up is None else request.spin_up
     return {"steps": steps, "exponents": exponents, "spin_up": spin_up}
 
@@ -34,11 +41,11 @@ def _settings(plan: "Plan", step: Step) -> dict[str, int]:
 class _Growth:
     """An orthonormal set that one side carries, and log |R_ii| of each of its steps."""
 
-    def __init__(self, side: Side, settings: dict[str, int]) -> None:
+    def __init__(self, side: Side, settings: Settings) -> None:
         self.side, self._spin_up = side, settings["spin_up"]
         count, shape = settings["exponents"], side.states.shape
         self._logs = np.empty((settings["spin_up"] + settings["steps"], shape[0], count))
-        self._done = 0
+        self._done, self._first = 0, side.states
         self._noise = 0.0
         drawn = Stream.DIRECTIONS.seeded(0).standard_normal((count, *shape[1:]))
         side.directions = np.array([drawn] * shape[0])
@@ -50,7 +57,8 @@ class _Growth:
             side.ended = f"could not be differentiated at step {side.steps}"
         if not side.ended:
             self._noise = (
-                self._noise or side.operator.linearize(side.starts[0].output).derivation.noise
+                self._noise
+                or next(side.operator_at(0).linearize_each(self._first)).derivation.noise
             )
             self._logs[self._done] = np.log(np.maximum(self._orthonormalise(), 1e-300))
             self._done += 1
@@ -78,7 +86,13 @@ class _Growth:
 
 
 def _measure(setup: Setup, step: Step) -> Progress:
-    model, true = (_Growth(side, step.settings) for side in sides(setup))
+    setup = setup.from_the_start()
+    frames = first_frames(setup, cases := np.arange(len(setup.sample)))
+    model = _Growth(
+        model_side(setup, setup.operator(prompt_of(setup)), cases, frames), step.settings
+    )
+    true = _Growth(true_side(setup, cases, frames), step.settings)
+    is_solved = setup.request.has_solver
 
     def reading() -> Reading:
         horizon = step.request.horizon
@@ -89,7 +103,8 @@ def _measure(setup: Setup, step: Step) -> Progress:
         }
 
     for _ in range(_ticks(step)):
-        true.advance()
+        if is_solved:
+            true.advance()
         model.advance()
         yield reading
 
@@ -115,8 +130,13 @@ def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
         notes.append(
             f"The largest exponent is {model[0]:.3g} per {unit}; the truth's is {true[0]:.3g}."
         )
+    elif np.isfinite(model[0]) and not step.request.has_solver:
+        notes.append(
+            f"The largest exponent is {model[0]:.3g} per {unit}. A solver as `truth` would give "
+            "the true ones."
+        )
     notes += [f"{end}; its exponents are those of the run until then." for end in endings(readings)]
-    if lost := int(np.isnan(model + true).sum()):
+    if lost := int(np.isnan(model + true if step.request.has_solver else model).sum()):
         notes.append(
             f"For {plural(lost, 'exponent')} a side is undefined: its run ended, or its direction "
             "shrinks to rounding in one step."
@@ -145,4 +165,5 @@ STUDY = Study(
     finish=_finish,
     summary=("dimension_model", "dimension_true"),
     contexts=1,
+    needs_solver=False,
 )

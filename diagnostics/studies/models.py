@@ -1,7 +1,7 @@
 """Several models on the same prompts."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,9 @@ from ...models.card import ModelCard
 from ...solvers.fourier import highest_mode
 from ...solvers.registry import get_equation
 from ..problem.defaults import DEFAULT_DEMOS, defaults
+from .scope import Scope
 from .study import Points, Study
 from .sweeps import OPERATOR_ERRORS, each_state, error_plots, etas, metrics
-
-if TYPE_CHECKING:
-    from .plan import Plan
 
 
 def same_prompts(cards: Sequence[ModelCard], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,13 +39,13 @@ def same_prompts(cards: Sequence[ModelCard], given: Mapping[str, Any]) -> dict[s
     return {field: value for field, value in shared.items() if given.get(field) is None}
 
 
-def _points(plan: "Plan") -> Points:
-    cards = plan.cards
+def _points(scope: Scope) -> Points:
+    cards = scope.cards
     if len({card.name for card in cards}) < max(len(cards), 2):
         raise RequestError("the models study needs `models`: two or more different names")
-    shared = same_prompts(cards, dict(plan.fixed))
+    shared = same_prompts(cards, dict(scope.fixed))
     for card in cards:
-        for point, fields in etas(plan, np.linspace(-0.25, 1.25, 7)):
+        for point, fields in etas(scope, np.linspace(-0.25, 1.25, 7)):
             yield {"model": card.name} | point, fields | shared | {"card": card}
 
 

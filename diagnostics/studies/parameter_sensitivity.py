@@ -1,60 +1,61 @@
 """∂u/∂η of the model against the truth's, as parameter estimation uses it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core.arrays import Array, Eta, States, flat, norms, ratio
-from ...core.stepping import Lead
 from ...core.trees import Tree
 from ...errors import NotFiniteError, RequestError
 from ...models.prompts import Prompt, as_eta
+from ..problem.prompting import prompt_of
 from ..problem.setup import Setup
 from ..table import Table
 from ..wording import percent
 from .request import Step
+from .scope import Scope
 from .study import Plot, Points, Progress, Reading, Study
 from .sweeps import check_truth_takes_eta, etas
-
-if TYPE_CHECKING:
-    from .plan import Plan
 
 # Central differences take the steadiest of these steps, as shares of η.
 _LADDER = 0.1 * 0.3 ** np.arange(7)
 
 
-def _points(plan: "Plan") -> Points:
-    card, eta = plan.cards[0], plan.fixed.eta
+def _points(scope: Scope) -> Points:
+    card, eta = scope.cards[0], scope.fixed.eta
     if not (card.uses_prompt or card.takes_eta):
         raise RequestError(
             f"{card.name} has no prompt or second argument, so η cannot move it; write f(u, eta)"
         )
-    check_truth_takes_eta(plan)
-    if plan.request.values:
-        yield from etas(plan, np.empty(0))
+    check_truth_takes_eta(scope)
+    if scope.request.values:
+        yield from etas(scope, np.empty(0))
         return
-    eta = plan.equation.parameter.default if eta is None and plan.equation else eta
+    eta = scope.equation.parameter.default if eta is None and scope.equation else eta
     yield {"eta": max(np.ravel(eta or 0.0).tolist(), key=abs)}, {}
 
 
 def _measure(setup: Setup, step: Step) -> Progress:
     assert (eta := step.request.eta) is not None
-    states, prompt = np.array([*setup.states()]), setup.prompt(step.request.seed)
-    solved = setup.raw_truth(prompt.noiseless_u) if len(prompt.u) else None
+    cases, framing, space = np.arange(len(setup.sample)), setup.framing, setup.codomain
+    states, prompt = setup.sample.stack(cases), prompt_of(setup)
+    solved = setup.truth(prompt.noiseless_u) if len(prompt.u) else None
 
     def model(other: Eta) -> States:
         truth, moved = setup.truth_at(other), prompt
         if solved is not None:  # η moves the demos' outputs, and their inputs stay
             moved = Prompt.of(prompt.u, prompt.v + truth(prompt.noiseless_u) - solved)
-        leads = (Lead.of(setup.scaled(truth), state, setup.history) for state in states)
-        return setup.operator(moved, other)(np.array([lead.to_model.output for lead in leads]))
+        frames = setup.true_frames(cases, states, framing.reads - 1, truth)
+        outputs = setup.model_step(setup.operator(moved, other), cases)(
+            frames[:, framing.read_index]
+        )
+        return space.anomalies(outputs[:, -1] if framing.predicts else outputs)
 
     def true(other: Eta) -> States:
-        truth, outputs = setup.scaled(setup.truth_at(other)), states
-        for _ in range(setup.history or 1):
-            outputs = truth(outputs)
-        return outputs
+        outputs = states
+        for index in range(framing.window):
+            outputs = setup.true_step(cases, index, setup.truth_at(other))(outputs)
+        return space.anomalies(outputs)
 
     slopes = []
     for side in (model, true):

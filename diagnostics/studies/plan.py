@@ -3,19 +3,21 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...errors import RequestError
 from ...models.card import ModelCard
 from ...solvers.registry import get_equation
-from ..problem.request import AuditRequest
-from ..problem.setup import prompts_differ
+from ..problem.prompting import prompts_differ
 from ..sections import plain
-from ..table import Row, Table, mean_and_spread
+from ..table import Row, Table, Tally, mean_and_spread
 from .registry import STUDIES
 from .request import Step, StudyRequest, StudyResult
+from .scope import Scope
 from .study import Reading
 
 MAX_STEPS = 5000
@@ -34,7 +36,7 @@ class Plan:
     def __post_init__(self) -> None:
         request = self.request
         self.study = study = STUDIES[request.study]
-        self.fixed = AuditRequest.parse(request.equation, request.model_extra or {})
+        self.fixed = request.fixed
         self.equation = get_equation(request.equation) if request.equation else None
         self.contexts = request.contexts or study.contexts
         for field in StudyRequest.model_fields.keys() - {"study", "equation", "contexts"}:
@@ -48,7 +50,10 @@ class Plan:
         self.cards = [self.card_of(name) for name in names]
         if study.needs_decoder and not self.cards[0].has_decoder:
             raise RequestError(f"the {request.study} study needs an encoder–decoder model")
-        points = {tuple(point.items()): fields for point, fields in study.points(self)}
+        self._scope = Scope(
+            request, self.fixed, self.equation, self.cards, self.truth, self.contexts
+        )
+        points = {tuple(point.items()): fields for point, fields in study.points(self._scope)}
         if (count := len(points) * self.contexts) > MAX_STEPS:
             raise RequestError(
                 f"this study has {count} steps (points × contexts); the limit is {MAX_STEPS}"
@@ -91,8 +96,13 @@ class Plan:
     def _steps(self, point: Row, changes: dict[str, Any]) -> Iterator[Step]:
         card = changes.pop("card", self.cards[0])
         request = self.fixed.changed(changes).resolve(card, self.truth)
+        if self.study.needs_solver and not request.has_solver:
+            raise RequestError(
+                f"the {self.request.study} study compares derivatives, which data does not hold; "
+                "give a solver as `truth`, or use `assess`"
+            )
         step = Step(study=self.request.study, point=point, request=request)
-        step.settings = self.study.settings(self, step)
+        step.settings = self.study.settings(self._scope, step)
         count = self.contexts if prompts_differ(request, card.uses_prompt) else 1
         for seed in range(request.seed, request.seed + count):
             yield step.model_copy(update={"request": request.model_copy(update={"seed": seed})})
@@ -101,16 +111,30 @@ class Plan:
 def _columns(reading: Reading) -> list[str]:
     return [
         *reading["at"],
-        *(f"{name}{end}" for name in reading["samples"] for end in ("", "_std")),
+        *(f"{name}{end}" for name in _tallies([reading]) for end in ("", "_std")),
     ]
 
 
+def _tallies(readings: list[Reading]) -> dict[str, tuple[Array, Array]]:
+    """Each column's mean and spread, as far as every run went: survivors would flatter it."""
+    kind = "samples" if "samples" in readings[0] else "tallies"
+    length = min(len(rows[0]) for each in readings for rows in each[kind].values())
+    found = {}
+    for name in readings[0][kind]:
+        rows = np.array(
+            [row[:length] for each in readings for row in each[kind][name]], dtype=float
+        )
+        if kind == "samples":
+            found[name] = mean_and_spread(rows)
+        else:
+            tally = reduce(Tally.joined, map(Tally._make, rows.reshape(len(readings), 3, length)))
+            found[name] = tally.defined_mean, tally.spread
+    return found
+
+
 def _rows(readings: list[Reading]) -> Iterator[Row]:
-    """Only as far as every run went: a mean over the survivors would flatter the model."""
-    length = min(len(values[0]) for each in readings for values in each["samples"].values())
-    columns = {name: labels[:length] for name, labels in readings[0]["at"].items()}
-    for name in readings[0]["samples"]:
-        samples = [row[:length] for each in readings for row in each["samples"][name]]
-        columns[name], columns[f"{name}_std"] = mean_and_spread(np.array(samples, dtype=float))
-    for values in zip(*columns.values(), strict=True):
+    columns = dict(readings[0]["at"])
+    for name, (mean, spread) in _tallies(readings).items():
+        columns |= {name: mean.tolist(), f"{name}_std": spread.tolist()}
+    for values in zip(*columns.values(), strict=False):
         yield dict(zip(columns, values, strict=True))

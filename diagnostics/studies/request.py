@@ -1,21 +1,19 @@
 """What a study is asked, and what it answers."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ...errors import RequestError
-from ..problem.request import MAX_CONTEXTS, ResolvedRequest
-from ..sections import Both, Curve, Rows, Section, Values, printable
+from ..problem.request import MAX_CONTEXTS, AuditRequest, ResolvedRequest
+from ..sections import Both, Curve, Drawn, Geometry, Rows, Section, Values, printable
 from ..table import Table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MAX_POINTS = 200
 MAX_TIME_STEPS = 100_000
 MAX_EXPONENTS = 128
+MAX_MEMBERS = 1024
 
 StudyName: TypeAlias = Literal[
     "eta",
@@ -30,6 +28,7 @@ StudyName: TypeAlias = Literal[
     "adjoint",
     "parameter_sensitivity",
 ]
+Settings: TypeAlias = dict[str, Any]
 Names = Annotated[list[str], Field(min_length=1, max_length=16)]
 
 
@@ -58,12 +57,33 @@ class StudyRequest(BaseModel):
     spin_up: int | None = Field(
         None, ge=0, le=MAX_TIME_STEPS, description="For `lyapunov`: steps before the averaging"
     )
+    tangents: bool | None = Field(
+        None, description="For `rollout`: whether perturbations are carried along, which is slow"
+    )
+    threshold: float | None = Field(
+        None, gt=0, description="For `rollout`: the error at which `valid_steps` ends; 0.3"
+    )
+    members: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_MEMBERS,
+        description="For `rollout`: a random model's runs from each state",
+    )
+    objective: Literal["norm", "misfit"] | None = Field(
+        None, description="For `adjoint`: ½‖u‖², or the misfit to a true run"
+    )
+
+    @property
+    def fixed(self) -> AuditRequest:
+        """The audit fields. Only the exponents of a model can be measured with no truth at all."""
+        needs_truth = self.study != "lyapunov"
+        return AuditRequest.parse(self.equation, self.model_extra or {}, needs_truth=needs_truth)
 
     @classmethod
     def parse(cls, fields: Mapping[str, Any]) -> Self:
         given = {name: value for name, value in fields.items() if value is not None}
         for name in given.keys() & cls.model_fields:
-            if isinstance(given[name], bool):
+            if isinstance(given[name], bool) and name != "tangents":
                 raise RequestError(f"{name}: true and false are not allowed")
             given[name] = given[name].tolist() if hasattr(given[name], "tolist") else given[name]
         try:
@@ -78,7 +98,7 @@ class Step(BaseModel):
     study: StudyName
     point: dict[str, int | float | str]
     request: ResolvedRequest
-    settings: dict[str, int] = {}
+    settings: Settings = {}
 
 
 class Frames(Section):
@@ -88,6 +108,7 @@ class Frames(Section):
     axes: Rows
     model: Values
     true: Values
+    space: Geometry | None = Field(None, description="Its `axes` are those before any thinning")
 
 
 class Spectra(Section):
@@ -97,7 +118,7 @@ class Spectra(Section):
     energy: Both[Curve]
 
 
-class StudyResult(Table):
+class StudyResult(Table, Drawn):
     """The table of a study.
 
     Each measured column is a mean over the states and prompts, and `…_std` is its standard
@@ -117,21 +138,11 @@ class StudyResult(Table):
     contexts: int
     fixed: dict[str, Any] = Field(description="The resolved audit fields that every step shares")
     models: dict[str, str] = Field(description="Each model's sha256")
-    settings: dict[str, int] = Field({}, description="The study's own fields, such as `steps`")
+    settings: Settings = Field({}, description="The study's own fields, such as `steps`")
     summary: dict[str, int | float | None] = {}
     notes: list[str] = Field([], description="What the numbers say, and what was assumed")
     fields: Frames | None = Field(None, description="For `rollout`")
     spectra: Spectra | None = Field(None, description="For `rollout`")
-
-    def figure(self, *, log_gains: bool = False) -> "Figure":
-        """Every chart of the study as one Matplotlib figure.
-
-        Example:
-            >>> result.figure().savefig("rollout.pdf")
-        """
-        from ...plots.sheets import figure_of
-
-        return figure_of(self, log_gains=log_gains)
 
     def __repr__(self) -> str:
         size = f"{len(self.rows)} rows of {', '.join(self.columns)}"

@@ -1,142 +1,269 @@
 """Errors along a run of many steps, and the step where trust ends."""
 
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
-from ...core.arrays import Array, State, norms
+from ...core.arrays import Array, norms
+from ...core.operator import Operator
 from ...core.trees import Tree, combine, mean
+from ...errors import RequestError
 from ...models.prompts import Stream
-from ..problem.sample import given_shape
+from ..problem.prompting import prompt_of
 from ..problem.setup import Setup
-from ..table import Table
-from .request import Step
+from ..table import Table, Tally
+from .film import Film
+from .request import Settings, Step
+from .scope import Scope
+from .scores import BANDS, DECAYED, ensemble_scores, scores
 from .study import Plot, Progress, Reading, Study
-from .trajectories import Side, checked_steps, plural, sides, steps_before
+from .trajectories import (
+    Side,
+    checked_steps,
+    first_frames,
+    model_side,
+    plural,
+    starts_of,
+    steps_before,
+    true_side,
+)
 
-if TYPE_CHECKING:
-    from .plan import Plan
-
-VALID_ERROR = 0.3
+VALID_ERROR, CORRELATED = 0.3, 0.8
 _DIRECTIONS = 4
-_COLUMNS = ("prediction_error", "tangent_error", "energy_ratio", "absolute_error")
-# A truth that has decayed to this share of its first size is near the rounding of float32.
-_DECAYED = 1e-6
-_KEPT_VALUES, _KEPT_FRAMES = 2**17, 256
-_KEPT_POINTS = {1: 512, 2: 128, 3: 32}
+_COLUMNS = (
+    *("prediction_error", "tangent_error", "energy_ratio", "absolute_error", "anomaly_error"),
+    *("correlation", *BANDS, "max_error", "mean_drift"),
+)
+_OF_AN_ENSEMBLE = ("spread", "error_of_mean", "crps")
+# The runs that go together hold this many values, and so do the frames that are scored together.
+_BATCH_VALUES, _SCORED_VALUES = 2**18, 2**15
 
 
-def _settings(plan: "Plan", step: Step) -> dict[str, int]:
-    held = 2 * (1 + _DIRECTIONS) * given_shape(step.request)[0]
-    return {"steps": checked_steps(plan, step, 50, held=held)}
+def _settings(scope: Scope, step: Step) -> Settings:
+    request, members = scope.request, scope.request.members or 1
+    if request.tangents and not step.request.has_solver:
+        raise RequestError("data has no tangents to compare; leave `tangents` out, or give `truth`")
+    steps = checked_steps(
+        scope, step, 50, held=(1 + members) * (1 + _DIRECTIONS), measured=members, follows_data=True
+    )
+    own = {name: getattr(request, name) for name in ("tangents", "threshold", "members")}
+    return {"steps": steps} | {name: value for name, value in own.items() if value is not None}
 
 
-class _Film:
-    """Evenly spaced frames of one state's two runs. When it is full, every other one goes."""
+class _Tallies:
+    """Each score's mean and spread at each step, over the runs so far."""
 
-    def __init__(self, setup: Setup) -> None:
-        grid = setup.grid
-        thin = [slice(None, None, -(-n // _KEPT_POINTS[grid.dimensions])) for n in grid.shape]
-        self._thin, self._unit, self._stride = (..., *thin), setup.unit, 1
-        self._axes = [axis[each].tolist() for axis, each in zip(setup.axes, thin, strict=True)]
-        self._frames: dict[int, Array] = {}
+    def __init__(self, steps: int) -> None:
+        self._steps = steps
+        self._sums: dict[str, Tally] = {}
+        self.energy: Array = np.zeros(())
+        self.frames = 0
 
-    def add(self, step: int, model: State, true: State) -> None:
-        if step % self._stride == 0:
-            self._frames[step] = (np.array([model, true]) * self._unit)[self._thin]
-        if len(self._frames) > np.clip(2 * _KEPT_VALUES // self._frames[0].size, 8, _KEPT_FRAMES):
-            self._stride *= 2
-            self._frames = {s: f for s, f in self._frames.items() if s % self._stride == 0}
+    def add(self, start: int, name: str, values: Array) -> None:
+        """`values` has the shape (steps, runs)."""
+        if name not in self._sums:
+            self._sums[name] = Tally(*np.zeros((3, self._steps)))
+        span = slice(start, start + len(values))
+        merged = self._sums[name].part(span).joined(Tally.of(values.T))
+        for whole, part in zip(self._sums[name], merged, strict=True):
+            whole[span] = part
 
-    def frames(self) -> Tree:
-        model, true = np.array([*self._frames.values()]).swapaxes(0, 1)
-        return {"step": [*self._frames], "axes": self._axes, "model": model, "true": true}
+    def get(self, name: str, steps: int) -> Tally:
+        return self._sums.get(name, Tally(*np.zeros((3, steps)))).part(slice(steps))
+
+    def worst(self, name: str, channels: Array, steps: int) -> Tally:
+        """At each step, the channel whose mean is the largest."""
+        each = np.array([self.get(f"{name}_{channel}", steps) for channel in channels])
+        worst = np.where(each[:, 0] > 0, each[:, 1], -np.inf).argmax(axis=0)
+        return Tally(*each[worst, :, np.arange(steps)].T)
+
+
+class _Batch:
+    """Both sides' runs from a few states. Their frames wait until several can be scored at once."""
+
+    def __init__(
+        self, setup: Setup, model: Operator, cases: Array, settings: Settings, tallies: _Tallies
+    ) -> None:
+        self._setup, self._tallies, self._members = setup, tallies, settings.get("members", 1)
+        frames = first_frames(setup, cases)
+        self.model, self.true = (
+            model_side(setup, model, cases, frames, self._members),
+            true_side(setup, cases, frames),
+        )
+        self._first, self._scored = self.true.states, 0
+        self._waiting: dict[str, list[Array]] = defaultdict(list)
+        if settings.get("tangents", setup.request.has_solver and self._members == 1):
+            directions = setup.spectrum.draw(Stream.DIRECTIONS.seeded(0), _DIRECTIONS)
+            starts = [starts_of(setup, setup.history(case)) for case in cases]
+            own, self.true.directions = (
+                np.array([s.push(directions) for s in side]) for side in zip(*starts, strict=True)
+            )
+            self.model.directions = np.repeat(own, self._members, axis=0)
+        # The directions are kept at size 1, and this is how large they would be.
+        self._shrunk = np.ones(len(cases))
+        self._rescale()
+
+    def advance(self) -> bool:
+        if not (self.true.advance() and self.model.advance()):
+            return False
+        self._shrunk = self._shrunk * self._rescale()
+        self._waiting["model"].append(self.model.present(self.model.states))
+        self._waiting["true"].append(self.true.states)
+        self._waiting["tangent_error"].append(self._tangent_errors())
+        if len(self._waiting["model"]) * self.model.states.size >= _SCORED_VALUES:
+            self.score()
+        return True
+
+    def score(self) -> None:
+        if not self._waiting:
+            return
+        model, true, tangent_errors = map(np.array, self._waiting.values())
+        space, members, tallies = self._setup.domain, self._members, self._tallies
+        repeated = np.repeat(true, members, axis=1), np.repeat(self._first, members, axis=0)
+        found = scores(space, self._setup.weighting.basis, model, *repeated)
+        tallies.energy, tallies.frames = (
+            tallies.energy + found.pop("energy"),
+            tallies.frames + model.size // space.size,
+        )
+        for name, values in found.pop("channels").items():
+            found |= {
+                f"{name}_{c}": values[..., i] for i, c in enumerate(np.flatnonzero(space.scored))
+            }
+        if members > 1:
+            found |= ensemble_scores(
+                space, model.reshape(*true.shape[:2], members, *true.shape[2:]), true
+            )
+        for name, values in (found | {"tangent_error": tangent_errors}).items():
+            tallies.add(self._scored, name, values)
+        self._scored += len(model)
+        self._waiting.clear()
+
+    def _rescale(self) -> Array:
+        """Divide both sides' directions by the size of the true ones, which is returned."""
+        if self.true.directions is None:
+            return np.array(np.nan)
+        sizes = norms(self.true.directions)
+        for side, repeats in ((self.model, self._members), (self.true, 1)):
+            if side.directions is not None:
+                side.directions = (
+                    side.directions.T / np.where(sizes > 0, sizes, 1).repeat(repeats)
+                ).T
+        return sizes
+
+    def _tangent_errors(self) -> Array:
+        model, true = self.model, self.true
+        if model.directions is None or true.directions is None:
+            return np.full(len(model.states), np.nan)
+        errors = norms(model.present(model.directions) - true.directions.repeat(self._members, 0))
+        return np.where(self._shrunk.repeat(self._members) > DECAYED, errors, np.nan)
 
 
 def _measure(setup: Setup, step: Step) -> Progress:
-    model, true = both = sides(setup)
-    directions = setup.spectrum.draw(Stream.DIRECTIONS.seeded(0), _DIRECTIONS)
-    for side in both:
-        side.directions = np.array([start.push(directions) for start in side.starts])
-    first, shown, film = norms(true.states), step.request.shown or 0, _Film(setup)
-    basis, rows = setup.basis, np.empty((step.settings["steps"], len(_COLUMNS) + 1, len(first)))
-    energy, done = np.zeros((2, basis.shells.max() + 1)), 0
-    # The directions are kept at size 1, and this is how large they would be.
-    shrunk = np.ones(len(first))
-    _rescale(model, true)
+    return measure_runs(setup.from_the_start(), setup.operator(prompt_of(setup)), step.settings)
+
+
+def measure_runs(setup: Setup, model: Operator, settings: Settings) -> Progress:
+    """A few runs at a time, so that memory does not grow with their number."""
+    members, space, shown = settings.get("members", 1), setup.domain, setup.request.shown or 0
+    batches = setup.sample.batches(_BATCH_VALUES // (members * setup.framing.window))
+    batches.sort(key=lambda cases: shown not in cases)
+    tallies, film, channels = _Tallies(settings["steps"]), Film(setup), np.flatnonzero(space.scored)
+    # No run is followed past the step at which another one ended.
+    length, ended, is_first = settings["steps"], {"model": None, "truth": None}, True
 
     def reading() -> Reading:
-        steps, (*columns, judged) = np.arange(1, done + 1), rows[:done].transpose(1, 2, 0)
-        spectra = energy / (max(done, 1) * len(first) * setup.grid.size)
+        batch.score()
+        done = min(length, batch.model.steps) if is_first else length
+        names = [
+            *_COLUMNS,
+            *(f"anomaly_error_{c}" for c in channels if space.channels),
+            *_OF_AN_ENSEMBLE * (members > 1),
+        ]
+        found = {name: tallies.get(name, done) for name in names}
+        found["anomaly_error"] = tallies.worst("anomaly_error", channels, done)
+        steps, spectra = (
+            np.arange(1, done + 1),
+            tallies.energy / (max(tallies.frames, 1) * space.size),
+        )
+        spectra = np.broadcast_to(spectra, (2, setup.weighting.basis.shells.max() + 1))
+        units = 1 if space.channels else space.scale[0] ** 2
         return {
-            "at": {"step": steps, "time": steps * step.request.horizon},
-            "samples": dict(zip(_COLUMNS, columns, strict=True)),
-            "judged_error": judged.mean(axis=0),
-            "ended": {"model": model.ended, "truth": true.ended},
+            "at": {"step": steps, "time": steps * setup.request.horizon},
+            "tallies": {name: np.array(tally) for name, tally in found.items()},
+            "judged_error": tallies.worst("judged", channels, done).defined_mean,
+            "ended": ended,
+            "is_random": model.is_random,
             "fields": film.frames(),
-            "energy": {"model": spectra[0], "true": spectra[1]},
+            "energy": {"model": units * spectra[0], "true": units * spectra[1]},
         }
 
-    film.add(0, model.newest(model.states)[shown], true.states[shown])
-    for row in rows:
-        if not (true.advance() and model.advance()):
-            break
-        states = model.newest(model.states)
-        apart, size = norms(states - true.states), norms(true.states)
-        alive = np.where(size > _DECAYED * first, size, np.nan)
-        shrunk *= _rescale(model, true)
-        row[:] = (
-            apart / alive,
-            np.where(shrunk > _DECAYED, _tangent_error(model, true), np.nan),
-            (norms(states) / alive) ** 2,
-            apart / first,
-            np.where(apart > 0, apart / np.maximum(size, _DECAYED * first), 0),
+    def film_frame() -> None:
+        at = int(np.argmax(cases == shown))
+        film.add(
+            batch.model.steps,
+            batch.model.present(batch.model.states)[at * members],
+            batch.true.states[at],
         )
-        for total, values in zip(energy, (states, true.states), strict=True):
-            total += np.bincount(basis.shells, (basis.coefficients(values) ** 2).sum(axis=0))
-        film.add(done := done + 1, states[shown], true.states[shown])
+
+    taken = 0
+    for index, cases in enumerate(batches):
+        batch, is_first = _Batch(setup, model, cases, settings, tallies), index == 0
+        if is_first:
+            film_frame()
+        while batch.model.steps < length and batch.advance():
+            if is_first:
+                film_frame()
+            if (taken := taken + 1) % len(batches) == 0:
+                yield reading
+        batch.score()
+        if batch.model.steps < length:
+            length, ended = batch.model.steps, _endings(batch.model, batch.true)
+    if length < settings["steps"]:
         yield reading
-    if done < len(rows):
-        yield reading
 
 
-def _rescale(model: Side, true: Side) -> Array:
-    """Divide both sides' directions by the size of the true ones, which is returned."""
-    if true.directions is None:
-        return np.full(len(true.states), np.nan)
-    sizes = norms(true.directions)
-    for side in (model, true):
-        if side.directions is not None:
-            side.directions = (side.directions.T / np.where(sizes > 0, sizes, 1)).T
-    return sizes
+def _endings(model: Side, true: Side) -> Tree:
+    return {"model": model.ended, "truth": true.ended}
 
 
-def _tangent_error(model: Side, true: Side) -> Array:
-    if model.directions is None or true.directions is None:
-        return np.full(len(true.states), np.nan)
-    return norms(model.newest(model.directions) - true.directions)
-
-
-def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
+def finish(table: Table, readings: list[Reading], step: Step) -> Tree:
     done, shortest = len(table.rows), min(readings, key=lambda each: len(each["judged_error"]))
     judged = np.array([each["judged_error"][:done] for each in readings], dtype=float).mean(axis=0)
-    valid, ended = steps_before(~(judged <= VALID_ERROR)), shortest["ended"]
-    notes = [f"The prediction stays within {VALID_ERROR:.0%} of the truth for {plural(valid)}."]
+    limit, ended = step.settings.get("threshold", VALID_ERROR), shortest["ended"]
+    valid = steps_before(judged > limit)
+    notes = [f"The prediction stays within {100 * limit:g}% of the truth for {plural(valid)}."]
     if valid == done and not ended["model"]:
-        notes = [f"The prediction is within {VALID_ERROR:.0%} of the truth for all {plural(done)}."]
+        notes = [f"The prediction is within {100 * limit:g}% of the truth for all {plural(done)}."]
+    if done and np.isnan(judged).all():
+        notes = ["The truth stays at rest, so there is nothing to set the errors against."]
     notes += [f"The {side} {why}, so the table ends there." for side, why in ended.items() if why]
-    if (alive := steps_before(np.isnan(table.column("prediction_error")))) < done:
+    if (alive := steps_before(np.isnan(table.column("anomaly_error")))) < done:
         notes.append(
-            f"From step {alive + 1} the truth is under {_DECAYED:g} of its first size, so relative "
+            f"From step {alive + 1} the truth is under {DECAYED:g} of its first size, so relative "
             "errors are undefined; absolute_error, over that first size, still holds."
         )
+    notes += _randomness(readings[0]["is_random"], step.settings.get("members", 1))
     energy = combine([each["energy"] for each in readings], mean)
     return {
-        "summary": {"valid_steps": valid, "blew_up_at": done + 1 if ended["model"] else None},
+        "summary": {
+            "valid_steps": None if done and np.isnan(judged).all() else valid,
+            "blew_up_at": done + 1 if ended["model"] else None,
+            "correlated_steps": steps_before(table.column("correlation") < CORRELATED),
+        },
         "notes": notes,
         "fields": readings[0]["fields"],
         "spectra": {"k": np.arange(len(energy["true"])), "energy": energy},
     }
+
+
+def _randomness(is_random: bool, members: int) -> Iterator[str]:
+    if is_random:
+        yield "The model is random, and draws new noise at each step." + (
+            " Give `members` for an ensemble." * (members == 1)
+        )
+    elif members > 1:
+        yield "The model is not random, so all the members are the same."
 
 
 STUDY = Study(
@@ -145,10 +272,10 @@ STUDY = Study(
     plots=[
         Plot(
             "time",
-            {"prediction_error": "state", "tangent_error": "perturbations"},
+            {"anomaly_error": "state", "tangent_error": "perturbations"},
             title="Error against time",
             y_label="relative error",
-            caption="Both runs start from one state; trust ends where the state is 30% off.",
+            caption="Both runs start from one state; trust ends where the state crosses the line.",
             level=VALID_ERROR,
             mark="valid_steps",
         ),
@@ -162,10 +289,12 @@ STUDY = Study(
             mark="valid_steps",
         ),
     ],
-    takes=("steps",),
+    takes=("steps", "tangents", "threshold", "members"),
     settings=_settings,
     ticks=lambda step: step.settings["steps"],
-    finish=_finish,
-    summary=("valid_steps", "blew_up_at"),
+    finish=finish,
+    summary=("valid_steps", "blew_up_at", "correlated_steps"),
+    further_gates=(*_COLUMNS, *_OF_AN_ENSEMBLE),
     contexts=1,
+    needs_solver=False,
 )

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from ...core.trees import Tree
 from ..problem.setup import Setup
 from ..table import Row, Table
-from .request import Step
-
-if TYPE_CHECKING:
-    from .plan import Plan
+from .request import Settings, Step
+from .scope import Scope
 
 # What one step measured. `at` holds columns that label its rows; each list in `samples` holds
-# one such row of values for each state. Any other key is for the study's own `finish`.
+# one such row of values for each state, and `tallies` may hold their sums instead. Any other key
+# is for the study's own `finish`.
 Reading: TypeAlias = Tree
 # One item for each unit of progress: a way to get the reading so far, or None if there is none.
 Progress: TypeAlias = Iterator[Callable[[], Reading] | None]
@@ -44,7 +43,7 @@ class Plot:
         return {self.columns: "model"} if isinstance(self.columns, str) else self.columns
 
 
-def one_point(plan: "Plan") -> Points:
+def one_point(scope: Scope) -> Points:
     yield {}, {}
 
 
@@ -52,19 +51,23 @@ def one_point(plan: "Plan") -> Points:
 class Study:
     title: str
     measure: Callable[[Setup, Step], Progress]
-    points: Callable[["Plan"], Points] = one_point
+    points: Callable[[Scope], Points] = one_point
     plots: Sequence[Plot] = ()
     # Which of the request's optional fields it takes.
     takes: tuple[str, ...] = ("values",)
     # Fills in the defaults of those that hold for every step, and refuses what is too large.
-    settings: Callable[["Plan", Step], dict[str, int]] = lambda plan, step: {}
+    settings: Callable[[Scope, Step], Settings] = lambda scope, step: {}
     ticks: Callable[[Step], int] = lambda step: 1
     # Further fields of the result, from its table and the readings.
     finish: Callable[[Table, list[Reading], Step], Tree] = lambda table, readings, step: {}
     summary: tuple[str, ...] = ()
     contexts: int = 5
     needs_decoder: bool = False
+    needs_solver: bool = True
+    # Columns that are not plotted, and can still be given a limit.
+    further_gates: tuple[str, ...] = ()
 
     def gated(self) -> list[str]:
         """What a limit can be put on: the summary's entries and the plotted columns."""
-        return [*self.summary, *(column for plot in self.plots for column in plot.curves)]
+        plotted = (column for plot in self.plots for column in plot.curves)
+        return [*dict.fromkeys([*self.summary, *plotted, *self.further_gates])]

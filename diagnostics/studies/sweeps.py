@@ -1,7 +1,6 @@
 """What the studies share that repeat a one-step audit along a sweep."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,14 +10,13 @@ from ...errors import RequestError
 from ...solvers.equation import LARGEST, Parameter
 from ..audit.comparison import Comparison
 from ..audit.run import comparisons
+from ..problem.prompting import prompt_of
 from ..problem.setup import Setup
 from ..sections import Metrics, plain
 from ..table import Row
 from .request import Step
+from .scope import Scope
 from .study import Plot, Points, Progress
-
-if TYPE_CHECKING:
-    from .plan import Plan
 
 CAPTIONS = {
     "tangent_error": "The learned operator's error, weighted by the data; bands are the spread.",
@@ -52,7 +50,7 @@ def each_state(
     """
 
     def measure(setup: Setup, step: Step) -> Progress:
-        prompt, rows = setup.prompt(step.request.seed), []
+        prompt, rows = prompt_of(setup), []
         for comparison in comparisons(setup, prompt):
             ends = comparison.truth.state, comparison.true.output
             sections = setup.model.report_sections([prompt], setup.options, step.request.eta, *ends)
@@ -83,19 +81,19 @@ def open_parameter(trained: tuple[float, float]) -> Parameter:
     )
 
 
-def check_truth_takes_eta(plan: "Plan") -> None:
-    if plan.truth and not plan.truth.takes_eta:
+def check_truth_takes_eta(scope: Scope) -> None:
+    if scope.truth and not scope.truth.takes_eta:
         raise RequestError("this study changes η, so the truth must take it: f(u, eta)")
 
 
-def etas(plan: "Plan", fractions: Array) -> Points:
+def etas(scope: Scope, fractions: Array) -> Points:
     """A vector η keeps its direction, and the sweep sets its largest component."""
-    trained, values = plan.cards[0].trained_range, plan.request.values
-    check_truth_takes_eta(plan)
-    if not (plan.equation or trained or values):
+    trained, values = scope.cards[0].trained_range, scope.request.values
+    check_truth_takes_eta(scope)
+    if not (scope.equation or trained or values):
         raise RequestError("no range of η is known; give `values`, or the model's trained_range")
-    parameter = plan.equation.parameter if plan.equation else open_parameter(trained or (0, 1))
-    own = np.asarray(parameter.default if plan.fixed.eta is None else plan.fixed.eta)
+    parameter = scope.equation.parameter if scope.equation else open_parameter(trained or (0, 1))
+    own = np.asarray(parameter.default if scope.fixed.eta is None else scope.fixed.eta)
     if own.ndim and not own.any():  # zero has no direction
         own = np.resize(parameter.default, own.shape)
     fractions = np.clip(fractions, -0.1, 1.1) if own.ndim else fractions

@@ -1,21 +1,22 @@
 """What the studies of many steps share: the model and the truth, each fed its own outputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Array, States, flat
-from ...core.operator import Operator, Tangent
-from ...core.stepping import Sliding
+from ...core.arrays import Array, States
+from ...core.operator import NOISE, Inputs, Operator, Tangent
+from ...core.space import Space
+from ...core.stepping import Framing, History
 from ...errors import ModelError, NotFiniteError, RequestError, SolverError
-from ..problem.sample import given_shape
+from ..problem.request import ResolvedRequest
 from ..problem.setup import Setup
+from ..problem.sources import runs_and_frames
 from .request import Step
+from .scope import Scope
 from .study import Reading
-
-if TYPE_CHECKING:
-    from .plan import Plan
 
 # Values in all the states and directions that are held at once, and numbers in a result.
 MAX_HELD, MAX_MEASURED = 2**26, 2**21
@@ -23,18 +24,49 @@ MAX_HELD, MAX_MEASURED = 2**26, 2**21
 _BLOWN_UP = 1e100
 
 
-def checked_steps(plan: "Plan", step: Step, default: int, *, held: int, measured: int = 1) -> int:
-    """The number of steps. Each state needs `held` arrays of its size, and `measured` numbers."""
-    request, steps = step.request, plan.request.steps or default
-    states, frames = given_shape(request)[0], plan.cards[0].history or 1
-    if plan.equation and not plan.equation.horizon:
-        raise RequestError(f"{plan.equation.name} is a steady problem, so it has no steps to take")
-    if (values := held * frames * request.grid.size) > MAX_HELD:
+def run_count(request: ResolvedRequest) -> int:
+    """A run starts from each state of a test set, or from the start of each run of a data set."""
+    if request.data is None:
+        return request.source.count
+    runs = runs_and_frames(vars(request))[0]
+    return min(request.states or runs, runs)
+
+
+def recorded_steps(request: ResolvedRequest, framing: Framing) -> int | None:
+    """How far the data reaches, where it is the truth."""
+    if request.data is None or request.has_solver:
+        return None
+    return runs_and_frames(vars(request))[1] - framing.reads
+
+
+def checked_steps(
+    scope: Scope,
+    step: Step,
+    default: int,
+    *,
+    held: int,
+    measured: int = 1,
+    follows_data: bool = False,
+) -> int:
+    """The number of steps. The study holds `held` states, and each step `measured` numbers."""
+    request, framing = step.request, scope.cards[0].framing
+    if not request.horizon:
+        what = scope.equation.name if scope.equation and not scope.truth else "this map"
+        raise RequestError(f"{what} is a steady problem, so it has no steps to take")
+    recorded = recorded_steps(request, framing) if follows_data else None
+    steps = scope.request.steps or recorded or default
+    if recorded and steps > recorded:
+        read = f", of which the model's history takes {framing.reads}" * bool(framing.history)
+        raise RequestError(
+            f"the runs have {recorded + framing.reads} frames{read}, so they allow {recorded} "
+            f"steps and not {steps}"
+        )
+    if (values := held * framing.window * request.grid.size) > MAX_HELD:
         raise RequestError(
             f"this study would hold {values:,} values at once, and the limit is {MAX_HELD:,}; "
             "ask for fewer states, steps or exponents"
         )
-    if (count := steps * states * plan.contexts * measured) > MAX_MEASURED:
+    if (count := steps * run_count(request) * scope.contexts * measured) > MAX_MEASURED:
         raise RequestError(
             f"this study would measure {count:,} numbers, and the limit is {MAX_MEASURED:,}; ask "
             "for fewer steps, states or contexts"
@@ -44,61 +76,87 @@ def checked_steps(plan: "Plan", step: Step, default: int, *, held: int, measured
 
 @dataclass
 class Side:
-    """The model's or the truth's runs from all the states, with directions carried along."""
+    """The model's or the truth's runs from some states, with directions carried along."""
 
-    operator: Operator
-    # For each state, the derivative of the run's first input with respect to it.
-    starts: list[Tangent]
-    slides: bool = False
+    space: Space
+    # The operator of each step, counted from 0.
+    operator_at: Callable[[int], Operator]
+    # For a model that reads or writes several frames, each is a window.
+    states: States
+    framing: Framing = Framing()
 
     def __post_init__(self) -> None:
-        self.states = np.array([start.output for start in self.starts])
         self.directions: Array | None = None
         self.steps = 0
         # Why the run could not take its next step.
         self.ended: str | None = None
 
-    def newest(self, values: Array) -> Array:
-        """Without the older frames that a model with a history carries."""
-        frame_axis = -len(self.operator.grid.state_shape) - 1
-        return np.take(values, -1, axis=frame_axis) if self.slides else values
+    def present(self, values: Array) -> Array:
+        return self.framing.present(values, len(self.space.state_shape))
 
     def advance(self) -> bool:
         """Whether the step gave finite states. Directions that fail are dropped."""
         try:
-            states, self.directions = self._stepped()
+            states, self.directions = self._stepped(self.operator_at(self.steps))
         except NotFiniteError:
-            states = np.array([[np.nan]])
+            states = np.full_like(self.states, np.nan)
         except SolverError as error:
             if not self.steps:
                 raise
             self.ended = f"could not be solved at step {self.steps + 1} ({error})"
             return False
-        if not (np.abs(flat(states)) < _BLOWN_UP).all():
+        if not np.abs(self.space.filled(self.present(states))).max() < _BLOWN_UP:
             self.ended = f"gave NaN or infinity at step {self.steps + 1}"
             return False
         self.states, self.steps = states, self.steps + 1
         return True
 
-    def _stepped(self) -> tuple[States, Array | None]:
+    def _stepped(self, operator: Operator) -> tuple[States, Array | None]:
         if self.directions is not None:
             try:
-                states, directions = self.operator.carry(self.states, self.directions)
+                states, directions = operator.push_forward(self.states, self.directions)
                 return states, directions if np.isfinite(directions).all() else None
             except ModelError:
-                if not self.steps and np.isfinite(self.operator(self.states)).all():
+                if not self.steps and np.isfinite(self.space.filled(operator(self.states))).all():
                     raise  # only a state that has left the model's range is excused
-        return self.operator(self.states), None
+        return operator(self.states), None
 
 
-def sides(setup: Setup) -> tuple[Side, Side]:
-    """The model's, which keeps one prompt for its whole run, and the truth's."""
-    model = setup.operator(setup.prompt(setup.request.seed))
-    leads, slides = [setup.lead(state) for state in setup.states()], bool(setup.history)
-    return (
-        Side(Sliding(model) if slides else model, [lead.to_model for lead in leads], slides),
-        Side(setup.truth, [lead.to_truth for lead in leads]),
-    )
+def first_frames(setup: Setup, cases: Any, states: States | None = None) -> Array:
+    """For each case, the frames that the model reads first. The truth makes any further ones."""
+    states = setup.sample.stack(cases) if states is None else states
+    return setup.true_frames(cases, states, setup.framing.reads - 1)
+
+
+def model_side(setup: Setup, model: Operator, cases: Any, frames: Array, members: int = 1) -> Side:
+    """It keeps one prompt for its whole run. A random model draws new noise at each step."""
+    framing, cases = setup.framing, np.repeat(cases, members)
+    streams = cases * members + np.arange(len(cases)) % members
+
+    def operator_at(step: int) -> Operator:
+        noise = _noise(setup, 2 * streams, step)
+        return framing.step(setup.model_step(model, cases, step, noise), step)
+
+    frames = np.repeat(frames, members, axis=0)
+    windows = frames[:, np.arange(framing.window).clip(0, framing.reads - 1)]
+    return Side(setup.domain, operator_at, windows if framing.has_window else frames[:, 0], framing)
+
+
+def true_side(setup: Setup, cases: Any, frames: Array) -> Side:
+    def operator_at(step: int) -> Operator:
+        noise = _noise(setup, 2 * np.asarray(cases) + 1, step)
+        return setup.true_step(cases, step + setup.framing.reads - 1, noise=noise)
+
+    return Side(setup.domain, operator_at, frames[:, -1])
+
+
+def _noise(setup: Setup, streams: Array, step: int) -> Inputs:
+    return {NOISE: ((setup.request.seed * 1_000_003 + streams) * 1_000_033 + step) % 2**32}
+
+
+def starts_of(setup: Setup, history: History) -> tuple[Tangent, Tangent]:
+    """The derivatives of the model's and the truth's first states in a run."""
+    return setup.framing.first_window(history.to_model), history.to_truth
 
 
 def endings(readings: list[Reading]) -> list[str]:

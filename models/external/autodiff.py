@@ -3,97 +3,98 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...core.arrays import State, States
-from ...core.operator import MAX_DENSE, Derivation, Tangent
+from ...core.operator import MAX_DENSE, Derivation, Inputs, Tangent
 from ..autograd import Passes, TorchTangent
-from .calling import Call
-from .holding import Holder
+from .calling import Call, Held, seed_of
+from .eval_mode import EvalMode
 
-Linearizer: TypeAlias = Callable[[State], Tangent]
+Linearizer: TypeAlias = Callable[[State, Inputs], Tangent]
 
 # Directions × values in one pass, which bounds its memory.
 _PASS_VALUES = {"cpu": 4096, "cuda": 2**16}
 _JAX_PASS_VALUES = 2**18
-# XLA would take minutes over a Python loop that unrolls into more operations than this.
-_MAX_COMPILED_OPERATIONS = 2000
 
 
-def find_linearizer(call: Call, hold: Holder, state: State) -> Linearizer | None:
+def find_linearizer(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
     """The fastest way that runs, or None where no derivative reaches the query."""
     with suppress(Exception):  # any operator may lack a rule, and each fails in its own way
         if call.arrays == "torch":
-            return _by_torch(call, hold, state)
+            return _by_torch(call, mode, state, inputs)
         if call.arrays == "jax":
-            return _by_jax(call, hold, state)
+            return _by_jax(call, mode, state, inputs)
     return None
 
 
-def compiled(call: Call, state: State) -> Call:
-    """A JAX function under `jit`, since one that builds a loop would compile it at every call."""
-    with suppress(Exception):  # a branch on the state's values cannot be compiled
-        jax = sys.modules["jax"]
-        if len(jax.make_jaxpr(call.raw)(call.native(state)).eqns) < _MAX_COMPILED_OPERATIONS:
-            return replace(call, compiled=jax.jit(lambda query: call.raw(query)))
-    return call
-
-
-def _by_torch(call: Call, hold: Holder, state: State) -> Linearizer | None:
+def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
     def linearizer(passes: Passes) -> Linearizer:
-        def linearize(state: State) -> Tangent:
+        def linearize(state: State, inputs: Inputs) -> Tangent:
             query = call.native(state).requires_grad_()
-            output = call.seeded(query.clone()).reshape(call.output_shape)
-            return TorchTangent(output, query, passes, hold)
+            with call.seeded(seed_of(inputs)):
+                output = call.one(query.clone(), call.held(inputs))
+            return TorchTangent(output, query, passes, mode)
 
         return linearize
 
-    rng = np.random.default_rng(0)
-    directions, weights = (rng.standard_normal((2, *s)) for s in (state.shape, call.output_shape))
-    together = max(2, _PASS_VALUES.get(call.device.type, 4096) // state.size)
+    rng, shapes = np.random.default_rng(0), (state.shape, call.signature.output_shape)
+    directions, weights = (rng.standard_normal((2, *shape)) for shape in shapes)
+    largest = max(directions[0].size, weights[0].size)
+    together = max(2, _PASS_VALUES.get(call.device.type, 4096) // largest)
+
+    def pulled_by(pulls: int) -> States:
+        return np.asarray(linearizer(Passes(pulls, 0))(state, inputs).apply_transpose(weights))
+
     try:
-        pulled, pulls = linearizer(Passes(together, 0))(state).pull(weights), together
+        pulled, pulls = pulled_by(together), together
     except Exception:
-        pulled, pulls = linearizer(Passes(1, 0))(state).pull(weights), 1
+        pulled, pulls = pulled_by(1), 1
     for pushes in dict.fromkeys([pulls, 1]):
         with suppress(Exception):
-            tangent = linearizer(Passes(pulls, pushes))(state)
+            tangent = linearizer(Passes(pulls, pushes))(state, inputs)
             # A backward pass that leaves autograd would drop its share of a push, silently.
-            apart = np.vdot(weights, tangent.push(directions)) - np.vdot(pulled, directions)
-            if abs(apart) <= 30 * Derivation(dtype=call.precision).noise * np.linalg.norm(pulled):
+            pushed = tangent.apply(directions)
+            apart = np.vdot(weights, pushed) - np.vdot(pulled, directions)
+            size = max(np.linalg.norm(pulled), np.linalg.norm(pushed))
+            if abs(apart) <= 30 * Derivation(dtype=call.precision).noise * size:
                 return linearizer(Passes(pulls, pushes))
-    return linearizer(Passes(pulls, 0)) if state.size <= MAX_DENSE else None
+    return linearizer(Passes(pulls, 0)) if largest <= MAX_DENSE else None
 
 
-def _by_jax(call: Call, hold: Holder, state: State) -> Linearizer:
+def _by_jax(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer:
     jax = sys.modules["jax"]
 
-    def function(query: Any) -> Any:
-        return call.raw(query).reshape(call.output_shape).astype(call.dtype)
+    def of_the_query(held: Held) -> Callable[[Any], Any]:
+        return lambda query: call.one(query, held).astype(call.dtype)
 
-    def push(query: Any, directions: Any) -> Any:
+    def push(query: Any, held: Held, directions: Any) -> Any:
+        function = of_the_query(held)
         return jax.vmap(lambda direction: jax.jvp(function, [query], [direction])[1])(directions)
 
-    def pull(query: Any, directions: Any) -> Any:
-        return jax.vmap(jax.vjp(function, query)[1])(directions)[0]
+    def pull(query: Any, held: Held, directions: Any) -> Any:
+        return jax.vmap(jax.vjp(of_the_query(held), query)[1])(directions)[0]
 
     passes = [jax.jit(each) if call.compiled else each for each in (push, pull)]
 
-    def linearize(state: State) -> Tangent:
-        return _JaxTangent(call, hold, state, *passes)
+    def linearize(state: State, inputs: Inputs) -> Tangent:
+        return _JaxTangent(call, mode, state, inputs, *passes)
 
-    linearize(state).push(np.ones((1, *state.shape)))
+    linearize(state, inputs).apply(np.ones((1, *state.shape)))
     return linearize
 
 
 class _JaxTangent(Tangent):
-    def __init__(self, call: Call, hold: Holder, state: State, push: Any, pull: Any) -> None:
-        super().__init__(call.values(state), Derivation("jax_autodiff"), state.shape)
-        self._call, self._hold, self._push, self._pull = call, hold, push, pull
-        self._query = call.native(state)
+    def __init__(
+        self, call: Call, mode: EvalMode, state: State, inputs: Inputs, push: Any, pull: Any
+    ) -> None:
+        super().__init__(
+            call.values(state[None], inputs)[0], Derivation("jax_autodiff"), state.shape
+        )
+        self._call, self._mode, self._push, self._pull = call, mode, push, pull
+        self._arguments = call.native(state), call.held(inputs)
 
     def apply(self, directions: States) -> States:
         return self._in_passes(self._push, directions)
@@ -106,6 +107,6 @@ class _JaxTangent(Tangent):
 
     def _in_passes(self, one_pass: Any, directions: States) -> States:
         passes = min(len(directions), -(-directions.size // _JAX_PASS_VALUES))
-        with self._hold():
+        with self._mode():
             parts = map(self._call.native, np.array_split(directions, passes))
-            return np.concatenate([np.asarray(one_pass(self._query, p), float) for p in parts])
+            return np.concatenate([np.asarray(one_pass(*self._arguments, p), float) for p in parts])

@@ -1,188 +1,222 @@
-"""Calling a user's function: the kind of input it takes, and whether its output is usable."""
+"""Calling a user's function, on one state or on a batch. Audits, runs and repair all go through it.
+
+`Call.one` and `Call.batch` take and return the function's own kind of array, on its own device.
+"""
 
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ...core.arrays import Eta, State, States
-from ...core.device import to_array
+from ...core.arrays import Eta, States
+from ...core.operator import NOISE, STATE, Inputs
 from ...errors import ModelError
-from ..autograd import dtype_name
+from ..signature import Signature
 from .wrappers import Arrays, ContextModel, FixedOperator
 
-_PRECISIONS = ("bfloat16", "float16", "float32", "float64")
-_CPU = torch.device("cpu")
+# An array of the function's own framework.
+Native: TypeAlias = Any
+Held: TypeAlias = Mapping[str, Native]
+# How a batch is passed: as it is, with an axis for one channel, through vmap, or state by state.
+Batching: TypeAlias = Literal["own_axis", "with_channel", "vmap", "functional_vmap", "loop"]
+
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
 class Call:
-    """A user's callable as a function of its query alone."""
+    """A user's callable as a function of the argument that varies, and of those that are held."""
 
     wrapper: ContextModel
     # "model" or "truth", for messages.
     role: str
-    demos: tuple[States, States]
-    eta: Eta | None
-    output_shape: tuple[int, ...]
+    signature: Signature
+    demos: Sequence[Any] = ()
+    # None unless the function asks for it.
+    eta: Eta | None = None
     arrays: Arrays = "torch"
     dtype: str = "float64"
-    device: torch.device = _CPU
+    device: torch.device = CPU
     # The coarser of the input's and the output's dtype.
     precision: str = "float64"
-    compiled: Callable[[Any], Any] | None = None
+    # How many axes of length 1 go before one state.
+    added_axes: int = 0
+    batching: Batching = "loop"
+    compiled: Callable[[Native, Held], Native] | None = None
 
-    def native(self, values: np.ndarray) -> Any:
-        """A fresh copy in the function's own kind of array, since it may write into it."""
+    @property
+    def library(self) -> Any:
+        return {"torch": torch, "numpy": np}.get(self.arrays) or sys.modules["jax"].numpy
+
+    def native(self, values: Any) -> Native:
+        """A fresh copy in the function's own kind of array, since it may write into it.
+
+        Integers and booleans stay what they are.
+        """
+        if torch.is_tensor(values) and self.arrays == "torch":
+            kind = getattr(torch, self.dtype)
+            return values.to(self.device, kind if values.is_floating_point() else None, copy=True)
+        values = np.array(values, order="C")
+        complex_type = "complex128" if self.dtype == "float64" else "complex64"
+        dtype = {"f": self.dtype, "c": complex_type}.get(values.dtype.kind, values.dtype.name)
         if self.arrays == "torch":
-            return torch.tensor(values.copy(), dtype=getattr(torch, self.dtype), device=self.device)
+            return torch.from_numpy(values).to(self.device, getattr(torch, dtype))
         if self.arrays == "jax":
-            return sys.modules["jax"].numpy.asarray(values, self.dtype)
-        return values.astype(self.dtype)
+            return self.library.asarray(values, None if values.dtype.kind in "biu" else dtype)
+        return values.astype(dtype)[()]
 
-    def raw(self, query: Any) -> Any:
-        if self.compiled:
-            return self.compiled(query)
+    def held(self, inputs: Inputs, row: int | None = 0, count: int = 0) -> Held:
+        """One row of each input, or with `row` None a stack of `count` rows."""
+        inputs = {name: stack for name, stack in inputs.items() if name != NOISE}
+        if row is None:
+            rows = {name: np.arange(count) % len(stack) for name, stack in inputs.items()}
+            return {name: self.native(stack[rows[name]]) for name, stack in inputs.items()}
+        return {name: self.native(stack[row % len(stack)]) for name, stack in inputs.items()}
+
+    def raw(self, query: Native, held: Held, index: tuple[Any, ...] | None = None) -> Any:
+        """Whatever the function returns. `index` adds axes to each argument."""
+        if self.compiled and index is None:
+            return self.compiled(query, held)
+        index = (None,) * self.added_axes if index is None else index
+        named = {**held, self.signature.varied: self.signature.domain.as_given(query)}
+        named = {name: value[index] if index else value for name, value in named.items()}
+        first = [named.pop(STATE)] if STATE in named else []
         if isinstance(self.wrapper, FixedOperator):
-            return self.wrapper(query, *([self.eta] if self.wrapper.takes_eta else []))
-        return self.wrapper(*map(self.native, self.demos), query)
+            return self.wrapper(*first, *([] if self.eta is None else [self.eta]), **named)
+        return self.wrapper(*map(self.native, self.demos), *first, **named)
 
-    def seeded(self, query: Any) -> Any:
-        """The same dropout masks on every call; the user's random stream is left as it was."""
-        with self.own_random_stream():
-            torch.default_generator.manual_seed(0)
-            if self.device.type == "cuda":
-                torch.cuda.default_generators[self.device.index or 0].manual_seed(0)
-            elif self.device.type == "mps":
-                torch.mps.manual_seed(0)
-            return self.raw(query)
+    def one(self, query: Native, held: Held) -> Native:
+        """The output in the codomain's shape, with zeros at masked points."""
+        return self._tidied(self.raw(self._guarded(query), held), ())
 
-    def own_random_stream(self) -> Any:
-        if self.device.type == "cpu":
-            return torch.random.fork_rng([])
-        return torch.random.fork_rng([self.device], device_type=self.device.type)
+    def batch(self, queries: Native, held: Held) -> Native:
+        """The same for a stack of states. `held` has a row for each."""
+        if self.batching == "loop":
+            rows = ({name: stack[i] for name, stack in held.items()} for i in range(len(queries)))
+            return self.library.stack([*map(self.one, queries, rows)])
+        if self.batching == "vmap":
+            vmap = torch.vmap if self.arrays == "torch" else sys.modules["jax"].vmap
+            return vmap(self.one)(queries, dict(held))
+        if self.batching == "functional_vmap":  # for a model that fills a spectrum by slices
+            return torch.vmap(torch.func.functionalize(self.one))(queries, dict(held))
+        index = (slice(None), None) if self.batching == "with_channel" else ()
+        outputs = self.raw(self._guarded(queries), held, index)
+        if len(outputs) != len(queries):
+            raise ModelError(f"the {self.role} returned {len(outputs)} outputs for a batch")
+        return self._tidied(outputs, (len(queries),))
 
-    def values(self, state: State, *, seeded: bool = True) -> State:
+    def _guarded(self, query: Native) -> Native:
+        """No derivative passes through a masked value, which may be NaN."""
+        if (mask := self.signature.domain.mask) is None or self.arrays == "numpy":
+            return query
+        stop = torch.detach if self.arrays == "torch" else sys.modules["jax"].lax.stop_gradient
+        return self.library.where(self.native(mask), query, stop(query))
+
+    def _tidied(self, output: Native, leading: tuple[int, ...]) -> Native:
+        signature, library, codomain = self.signature, self.library, self.signature.output_space
+        output = output.reshape((*leading, *signature.returned_shape))
+        output = codomain.from_given(output, library.concatenate)
+        if signature.first_frame:
+            output = output[:, 0] if leading else output[0]
+        if codomain.mask is None:
+            return output
+        return library.where(self.native(codomain.mask), output, 0)
+
+    @contextmanager
+    def seeded(self, seed: int | None = 0) -> Iterator[None]:
+        """The same noise for the same seed. The user's own random stream is left as it was."""
+        others = [] if self.device.type == "cpu" else [self.device]
+        with torch.random.fork_rng(others, device_type=self.device.type if others else "cpu"):
+            if seed is not None:
+                torch.default_generator.manual_seed(seed)
+                if self.device.type == "cuda":
+                    torch.cuda.default_generators[self.device.index or 0].manual_seed(seed)
+                elif self.device.type == "mps":
+                    torch.mps.manual_seed(seed)
+            yield
+
+    def values(self, states: States, inputs: Inputs, *, seeded: bool = True) -> States:
+        """In NumPy."""
+        if self.batching != "loop" and len(states) > 1:
+            with self._guarding():
+                held = self.held(inputs, None, len(states))
+                return as_values(self.batch(self.native(states), held))
+        outputs = []
+        for row, state in enumerate(states):
+            with self._guarding(), self.seeded(seed_of(inputs, row)) if seeded else nullcontext():
+                output = self.raw(self.native(state), self.held(inputs, row))
+            outputs.append(self.checked(output))
+        return np.array(outputs)
+
+    @contextmanager
+    def _guarding(self) -> Iterator[None]:
         try:
             with torch.no_grad(), np.errstate(all="ignore"):
-                output = (self.seeded if seeded else self.raw)(self.native(state))
+                yield
         except Exception as error:
-            raise ModelError(f"the {self.role} raised {_described(error)}") from error
-        return self.checked(output)
+            raise ModelError(f"the {self.role} raised {described(error)}") from error
 
-    def checked(self, output: Any) -> State:
-        """Real values in the shape of a state; axes of length 1 are dropped."""
-        who, shape = f"the {self.role}", self.output_shape
-        if torch.is_tensor(output) and not output.is_complex():
-            values = to_array(output)
-        elif isinstance(output, tuple | dict | str | None):
-            raise ModelError(f"{who} returned {type(output).__name__}; return only the next state")
-        elif torch.is_tensor(output) or np.iscomplexobj(output):
-            raise ModelError(f"{who} returned complex values; return their real part")
-        else:
-            try:
-                values = np.array(output, dtype=float)
-            except (TypeError, ValueError, RuntimeError):
-                raise ModelError(f"{who} returned {type(output).__name__}, not an array") from None
+    def checked(self, output: Any) -> np.ndarray:
+        """One output in the codomain's shape. Axes of length 1 do not matter."""
+        who, signature = f"the {self.role}", self.signature
+        if isinstance(output, tuple | dict | str | None):
+            raise ModelError(f"{who} returned {type(output).__name__}; return only one array")
+        try:
+            values = as_values(output)
+        except (TypeError, ValueError, RuntimeError):
+            raise ModelError(f"{who} returned {type(output).__name__}, not an array") from None
+        if (codomain := signature.codomain) is None:
+            return values
+        if np.iscomplexobj(values) and not codomain.is_complex:
+            raise ModelError(
+                f"{who} returned complex values; return their real part, or give complex states"
+            )
+        shape = signature.returned_shape
         got, wanted = values.squeeze().shape, tuple(size for size in shape if size > 1)
         if got != wanted:
-            remedy = "return one value for each point of the state, or set `n` to its grid"
-            if sorted(got) == sorted(wanted):
-                remedy = "put its axes in the order of the state's, with any channels first"
-            elif wanted in (got[1:], got[:-1]):
-                remedy = "return one frame, or give `channels` if a state holds several fields"
             raise ModelError(
-                f"expected an output of shape {shape}, got {values.shape} from {who}; {remedy}"
+                f"expected an output of shape {shape}, got {values.shape} from {who}; "
+                f"{_remedy(got, wanted, signature)}"
             )
-        return values.reshape(shape).copy()
+        values = codomain.filled(codomain.from_given(values.reshape(shape)))
+        return values[0] if signature.first_frame else values
 
 
-def find_call(
-    blank: Call, weights: Tensor | None, device: torch.device | None, state: State
-) -> Call:
-    """Try the likely kinds of input. A function is asked in the kind that it answers in."""
-    failures: dict[Arrays, Exception] = {}
-    mixed = None
-    for call in _candidates(blank, weights, device):
-        try:
-            with torch.no_grad(), np.errstate(all="ignore"):
-                output = call.seeded(call.native(state))
-        except Exception as error:
-            # A complaint about the precision says less than whatever the right one runs into.
-            if call.arrays not in failures or _is_about_dtype(failures[call.arrays]):
-                failures[call.arrays] = error
-            continue
-        answered = dtype_name(getattr(output, "dtype", call.dtype))
-        coarser = min({call.dtype, answered} & {*_PRECISIONS}, key=_PRECISIONS.index)
-        if _kind_of(output) == call.arrays:
-            return replace(call, precision=coarser)
-        if mixed is None or mixed.arrays == "torch" != call.arrays:
-            mixed = replace(call, precision=coarser)
-    if mixed:
-        return mixed
-    raise _unusable(blank, failures, state) from next(iter(failures.values()), None)
+def seed_of(inputs: Inputs, row: int = 0) -> int:
+    """Unless a run says otherwise, a random function always draws the same noise."""
+    return int(inputs[NOISE][row % len(inputs[NOISE])]) if NOISE in inputs else 0
 
 
-def _candidates(blank: Call, weights: Tensor | None, device: torch.device | None) -> Iterator[Call]:
-    declared = blank.wrapper.declared
-    dtypes: list[str] = ["float64", "float32"]
-    if declared.dtype:
-        dtypes = [declared.dtype]
-    elif weights is not None:
-        dtypes = list(dict.fromkeys([dtype_name(weights.dtype.to_real()), *dtypes]))
-    devices = (
-        [device] if device else dict.fromkeys([_CPU if weights is None else weights.device, _CPU])
-    )
-    kinds: list[Arrays] = [declared.arrays] if declared.arrays else ["torch", "numpy", "jax"]
-    for kind in kinds:
-        jax = sys.modules.get("jax")  # a JAX function has imported it by the time it has been tried
-        if kind == "torch":
-            yield from (replace(blank, dtype=t, device=d) for d in devices for t in dtypes)
-        elif kind == "numpy":
-            yield from (replace(blank, arrays=kind, dtype=dtype) for dtype in dtypes)
-        elif jax:
-            held = dict.fromkeys(jax.dtypes.canonicalize_dtype(dtype).name for dtype in dtypes)
-            yield from (replace(blank, arrays=kind, dtype=dtype) for dtype in held)
-
-
-def _kind_of(output: Any) -> Arrays:
-    if torch.is_tensor(output):
-        return "torch"
-    jax = sys.modules.get("jax")
-    return "jax" if jax and isinstance(output, jax.Array) else "numpy"
-
-
-def _is_about_dtype(error: Exception) -> bool:
-    text = str(error).lower()
-    return "double" in text and "float" in text
-
-
-def _unusable(call: Call, failures: dict[Arrays, Exception], state: State) -> ModelError:
-    """Each kind's own error, since only the user knows which kind was the right one."""
-    causes: dict[str, str] = {}
-    for kind, error in failures.items():
-        causes.setdefault(_described(error), kind)
-    text = "; ".join(
-        cause if len(causes) == 1 else f"with a {kind} array, {cause}"
-        for cause, kind in causes.items()
-    )
-    first = next(iter(failures.values()), None)
-    if isinstance(first, TypeError) and not isinstance(call.wrapper, FixedOperator):
-        hint = "it is called as (demo_u, demo_v, query); wrap one with no prompt in FixedOperator"
-    else:
-        hint = (
-            f"it was given the shape {state.shape}; set `n` for another grid, or add the axes "
-            "that it needs, as in `lambda u: net(u[None, None])`"
+def _remedy(got: tuple[int, ...], wanted: tuple[int, ...], signature: Signature) -> str:
+    if sorted(got) == sorted(wanted):
+        return "put its axes in the order of the state's, with any channels first"
+    if not signature.is_step:
+        return "the model and the truth must return the same shape, which is that of `output_space`"
+    if signature.framing.predicts:
+        return "with `predicts`, return that many frames on a new first axis"
+    if wanted in (got[1:], got[:-1]):
+        return (
+            "return one frame, give `predicts` if it returns several, or give `channels` if a "
+            "state holds several fields"
         )
-    return ModelError(
-        f"the {call.role} raised {text or 'nothing, as JAX is not imported'} ({hint})"
+    return (
+        "return one value for each point of the state, or set `n` to its grid; for a map that is "
+        "not a step in time, give `inputs` in place of `states`"
     )
 
 
-def _described(error: Exception) -> str:
+def as_values(output: Any) -> np.ndarray:
+    """A copy on the CPU, in float64 or complex128."""
+    if torch.is_tensor(output):
+        kind = torch.complex128 if output.is_complex() else torch.float64
+        return output.detach().resolve_conj().cpu().to(kind, copy=True).numpy()
+    return np.array(output, dtype=complex if np.iscomplexobj(output) else float)
+
+
+def described(error: BaseException) -> str:
     text = " ".join(str(error).split())
     return f"{type(error).__name__}: {text if len(text) < 400 else f'{text[:150]} … {text[-240:]}'}"

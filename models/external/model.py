@@ -1,7 +1,7 @@
 """A user's callable as a model, or as the truth."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from ...core.arrays import Eta, State
 from ...core.device import choose_device
-from ...core.grid import Grid
+from ...core.grid import Grid, Numbers
 from ...core.operator import Operator
+from ...core.space import Space
 from ...errors import ModelError, RequestError
 from ...solvers.equation import Equation
 from ...solvers.registry import get_equation
@@ -21,11 +22,14 @@ from ..architectures import Options
 from ..card import ModelCard
 from ..model import Model
 from ..prompts import NO_PROMPT, Prompt
-from .calling import Call, find_call
-from .holding import Holder
+from ..signature import Signature
+from .adapter import Adapter
+from .calling import Call
+from .eval_mode import EvalMode
 from .inspection import reachable, tensors_of, weights_digest
 from .operator import ExternalOperator
-from .wrappers import ContextModel, FixedOperator
+from .trials import find_call
+from .wrappers import ContextModel, FixedOperator, arguments_of
 
 
 class ExternalModel(Model):
@@ -43,6 +47,9 @@ class ExternalModel(Model):
         function, declared = wrapper.function, wrapper.declared
         fixed = isinstance(wrapper, FixedOperator)
         own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
+        self.space, self.output_space = wrapper.space, wrapper.output_space
+        spaces = self.space.values() if isinstance(self.space, Mapping) else [self.space]
+        held += [each.digest for each in (*spaces, self.output_space) if each]
         self.card = ModelCard(
             name=name or declared.name or own_name,
             sha256=weights_digest(held),
@@ -53,6 +60,12 @@ class ExternalModel(Model):
             takes_eta=getattr(wrapper, "takes_eta", False),
             max_demos=declared.max_demos,
             history=declared.history,
+            predicts=declared.predicts,
+            arguments=tuple(
+                name for name, optional in arguments_of(function, keywords=True) if not optional
+            ),
+            second_argument=next((name for name, _ in arguments_of(function)[1:]), None),
+            bases=self.space.basis_names if isinstance(self.space, Space) else (),
             **declared.task_fields()
             | {"equation": declared.equation and get_equation(declared.equation).name},
         )
@@ -60,19 +73,25 @@ class ExternalModel(Model):
             self._move_to(self._device, self._weights.device)
 
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
-        blank = Call(self.wrapper, self._role, (prompt.u, prompt.v), eta, grid.state_shape)
-        finder = partial(find_call, blank, self._weights, self._device)
-        return ExternalOperator(grid, finder, self._holder)
+        return self.mapping(Signature(grid, grid, framing=self.card.framing), prompt, options, eta)
 
-    def gradient(self, grid: Grid) -> Callable[[State], State]:
-        """For a function that returns one number."""
-        blank = Call(self.wrapper, self._role, (NO_PROMPT.u, NO_PROMPT.v), None, (1,))
+    def mapping(
+        self, signature: Signature, prompt: Prompt, options: Options, eta: Eta | None
+    ) -> ExternalOperator:
+        sides = (signature.domain, prompt.u), (signature.codomain or signature.domain, prompt.v)
+        demos = [space.as_given(side) for space, side in sides if len(side)]
+        eta = eta if self.card.takes_eta else None
+        blank = Call(self.wrapper, self._role, signature, demos, eta)
         finder = partial(find_call, blank, self._weights, self._device)
-        operator = ExternalOperator(Grid(grid.shape), finder, self._holder)
+        return ExternalOperator(Adapter(signature, finder, self._eval_mode))
+
+    def gradient(self, space: Space) -> Callable[[State], State]:
+        """For a function that returns one number."""
+        operator = self.mapping(Signature(space, Numbers()), NO_PROMPT, Options(), None)
         return lambda state: operator.linearize(state).pull(np.ones((1, 1)))[0]
 
     def running(self) -> AbstractContextManager[Any]:
-        return self._holder()
+        return self._eval_mode()
 
     def runs_on(self, grid: Grid, eta: Eta | None) -> bool:
         return self._trial(grid, eta) is not None
@@ -104,7 +123,7 @@ class ExternalModel(Model):
         held = reachable(function)
         weights = [t for t in tensors_of(held) if t.is_floating_point() or t.is_complex()]
         self._weights = max(weights, key=Tensor.numel, default=None)
-        self._holder = Holder([item for item in held if isinstance(item, nn.Module)])
+        self._eval_mode = EvalMode([item for item in held if isinstance(item, nn.Module)])
         return held
 
     def _move_to(self, device: torch.device, present: torch.device) -> None:

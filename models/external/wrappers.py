@@ -1,14 +1,16 @@
 """How users describe their own models and solvers."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias
 
 from pydantic import ConfigDict, Field, ValidationError
 
+from ...core.grid import Grid
+from ...core.space import Space
 from ...errors import RequestError
 from ..architectures import MAX_DEMOS
-from ..task import Task
+from ..task import MIN_POINTS, Task
 
 Arrays: TypeAlias = Literal["torch", "numpy", "jax"]
 
@@ -23,6 +25,7 @@ class Declaration(Task):
     name: str | None = None
     max_demos: int = Field(MAX_DEMOS, ge=1, le=MAX_DEMOS)
     history: int | None = Field(None, ge=1, le=MAX_HISTORY)
+    predicts: int | None = Field(None, ge=1, le=MAX_HISTORY)
     dtype: Literal["float64", "float32", "float16", "bfloat16"] | None = None
     arrays: Arrays | None = None
 
@@ -37,12 +40,14 @@ class ContextModel:
         n: Its grid: the number of points, or one number for each axis.
         length: The size of the domain that it was trained on.
         channels: How many fields the first axis of a state holds.
-        horizon: The time that one call advances.
+        horizon: The time that one step advances. It is 0 for a map that is not a step in time.
         trained_range: The lowest and highest η that it was trained on.
         bandwidth: The last mode in its training states.
         max_demos: The most demos that it holds.
         dtype: The precision of its input. It is found by trial if left out.
         arrays: `torch`, `numpy` or `jax`. It is found by trial if left out.
+        space: The `Grid`, `Mesh` or `Sphere` of its states, or a dict with one for each input.
+        output_space: That of its output, if it is another.
 
     Example:
         >>> tangentscope.audit("burgers", model=ContextModel(my_icon, n=128, horizon=0.1))
@@ -63,6 +68,8 @@ class ContextModel:
         max_demos: int = MAX_DEMOS,
         dtype: Any = None,
         arrays: Arrays | None = None,
+        space: Space | Mapping[str, Space] | None = None,
+        output_space: Space | None = None,
         **others: Any,
     ) -> None:
         given = {key: value for key, value in locals().items() if key in Declaration.model_fields}
@@ -70,8 +77,12 @@ class ContextModel:
             raise RequestError(
                 f"{type(self).__name__} needs a callable, got {function!r:.80}{wrap_hint(function)}"
             )
-        if others.get("history") and not isinstance(self, FixedOperator):
-            raise RequestError("only a FixedOperator takes a history")
+        if (others.get("history") or others.get("predicts")) and not isinstance(
+            self, FixedOperator
+        ):
+            raise RequestError("only a FixedOperator takes a history, or predicts several frames")
+        self.space, self.output_space = space, output_space
+        given |= _of_its_space(space, output_space, given)
         given["dtype"] = dtype and getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
         try:
             self.declared = Declaration(**given, **others)
@@ -79,8 +90,8 @@ class ContextModel:
             raise RequestError.of(error, Declaration.model_fields) from None
         self.function = function
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(*arguments)
+    def __call__(self, /, *arguments: Any, **inputs: Any) -> Any:
+        return self.function(*arguments, **inputs)
 
 
 class FixedOperator(ContextModel):
@@ -91,6 +102,7 @@ class FixedOperator(ContextModel):
         takes_eta: Whether it is told η. By default it is if its second argument has no default
             or is named `eta`.
         history: For a model that takes this many frames, oldest first on a new first axis.
+        predicts: For a model that returns this many frames at once, on a new first axis.
         **declared: What is known of it: the keywords of `ContextModel`, such as `name`, `n`,
             `length` and `horizon`.
 
@@ -104,9 +116,10 @@ class FixedOperator(ContextModel):
         *,
         takes_eta: bool | None = None,
         history: int | None = None,
+        predicts: int | None = None,
         **declared: Any,
     ) -> None:
-        super().__init__(function, history=history, **declared)
+        super().__init__(function, history=history, predicts=predicts, **declared)
         self.takes_eta = asks_for_eta(function) if takes_eta is None else takes_eta
 
 
@@ -119,18 +132,44 @@ def wrap_hint(item: Any) -> str:
     return ""
 
 
+def _of_its_space(space: Any, output_space: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a declaration that its space implies."""
+    named = space.values() if isinstance(space, Mapping) else [space]
+    for each in (*named, output_space):
+        if not isinstance(each, Space | None):
+            raise RequestError(f"a space is a Grid, a Mesh or a Sphere, got {each!r:.60}")
+    if not isinstance(space, Space) or min(space.shape) < MIN_POINTS:
+        return {}
+    implied = {"n": space.shape, "channels": space.given_channels or given["channels"]}
+    return implied | (
+        {"length": given["length"] or space.length} if isinstance(space, Grid) else {}
+    )
+
+
+def as_declared(model: Any) -> Any:
+    """A bare function or module is a FixedOperator, unless it has the arguments of a prompt."""
+    if isinstance(model, ContextModel) or not callable(model):
+        return model
+    required = [name for name, has_default in arguments_of(model) if not has_default]
+    return ContextModel(model) if len(required) == 3 else FixedOperator(model)
+
+
 def asks_for_eta(function: Callable[..., Any]) -> bool:
+    named = arguments_of(function)
+    return len(named) > 1 and (not named[1][1] or named[1][0] == "eta")
+
+
+def arguments_of(function: Callable[..., Any], *, keywords: bool = False) -> list[tuple[str, bool]]:
+    """The name of each argument that can go by position, and whether it has a default."""
     forward = getattr(function, "forward", function)
     if schema := getattr(forward, "schema", None):  # TorchScript has no Python signature
-        named = [(a.name, a.has_default_value()) for a in schema.arguments if a.name != "self"]
-    else:
-        try:
-            parameters = inspect.signature(forward).parameters.values()
-        except (ValueError, TypeError):
-            return False
-        named = [
-            (p.name, p.default is not p.empty)
-            for p in parameters
-            if p.kind <= p.POSITIONAL_OR_KEYWORD
-        ]
-    return len(named) > 1 and (not named[1][1] or named[1][0] == "eta")
+        return [(a.name, a.has_default_value()) for a in schema.arguments if a.name != "self"]
+    try:
+        parameters = inspect.signature(forward).parameters.values()
+    except (ValueError, TypeError):
+        return []
+    return [
+        (p.name, p.default is not p.empty)
+        for p in parameters
+        if p.kind <= p.POSITIONAL_OR_KEYWORD or (keywords and p.kind == p.KEYWORD_ONLY)
+    ]

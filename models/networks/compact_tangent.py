@@ -48,7 +48,7 @@ class CompactOperator(Operator):
     def linearize(self, state: State) -> Tangent:
         return _CompactTangent(self, state)
 
-    def carry(self, states: States, directions: Array) -> tuple[States, Array]:
+    def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
         network, count = self._network, directions.shape[1]
         with audit_mode(), torch.inference_mode():
             u, du = network.tensor(states), network.tensor(directions)
@@ -105,7 +105,7 @@ class _CompactTangent(Tangent):
         return np.asarray(output)
 
     def apply(self, directions: States) -> States:
-        outputs, responses = self._operator.carry(self._state[None], directions[None])
+        outputs, responses = self._operator.push_forward(self._state[None], directions[None])
         check_finite(vars(self).setdefault("output", outputs[0]))
         return np.asarray(responses[0])
 

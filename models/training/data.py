@@ -78,7 +78,7 @@ class Pool:
         white, smooth = rng.standard_normal((2, len(states), len(basis)))
         drawn = [basis.states(part) for part in (white, smooth * (basis.shells <= task.bandwidth))]
         directions = np.stack([(d.T / norms(d)).T for d in drawn], axis=1) * np.sqrt(task.grid.size)
-        outputs, responses = solve.carry(states, directions)
+        outputs, responses = solve.push_forward(states, directions)
         self.pairs[index, :, 0::2] = np.concatenate([states[:, None], directions], axis=1)
         self.pairs[index, :, 1::2] = np.concatenate([outputs[:, None], responses], axis=1)
 

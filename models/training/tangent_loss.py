@@ -11,7 +11,6 @@ from torch import Tensor
 from ...core.arrays import Array, Eta, State, States
 from ...core.device import full_precision, to_array
 from ...core.grid import Grid
-from ...core.scaling import as_factor, by_channel
 from ...errors import ModelError, RequestError
 from ...solvers.equation import Equation
 from ...solvers.registry import get_equation
@@ -164,8 +163,7 @@ class TangentLoss:
         length = usual.length if self._length is None else tuple(np.ravel(self._length))
         grid = Grid(shape[bool(channels) :], length, channels)
         if self._unit is None:
-            sizes = np.sqrt((by_channel(batch, grid) ** 2).mean(axis=1))
-            self._unit = as_factor(np.where(sizes > 0, sizes, 1), grid) if channels else np.ones(())
+            self._unit = grid.per_channel(grid.fitted([batch]).scale) if channels else np.ones(())
         unit, own = self._unit, draw or (lambda: self._rng.standard_normal(shape))
 
         def direction() -> State:

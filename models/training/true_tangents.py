@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array, State, States
 from ...core.operator import Operator
-from ...core.stepping import Lead
+from ...core.stepping import History, steps_from
 
 # A state up to this size gets its whole Jacobian when it is met again.
 _DENSE = 256
@@ -66,7 +66,8 @@ class TrueTangents:
         return lesson._replace(direction=moved, response=np.tensordot(weights, lesson.response, 1))
 
     def _solved(self, state: State, directions: States) -> Lesson:
-        lead = Lead.of(self._truth, state, self._history)
+        steps = steps_from(self._truth, state, (self._history or 1) - 1)
+        lead = History.of(state, steps, stacked=bool(self._history))
         step = self._truth.linearize(lead.to_truth.output)
         responses = step.push(lead.to_truth.push(directions))
         is_implied = len(directions) > 1 and not self._history

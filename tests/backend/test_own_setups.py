@@ -5,12 +5,12 @@ import io
 import numpy as np
 import own_code
 import pytest
-from linear import smooth_states
+from linear import zero_mean_states
 from processes import finished, until
 
 import tangentscope
 
-STACK = smooth_states(6, 8, 12, top=2).reshape(3, 2, 8, 12)
+STACK = zero_mean_states(6, 8, 12, top=2).reshape(3, 2, 8, 12)
 OWN = {"truth": "waves", "model": "lossy"}
 
 
@@ -88,5 +88,5 @@ def test_a_long_rollout_fills_in_lets_audits_pass_and_can_be_cancelled(http):
     until(lambda: len(http.get(path).json()["partial"]["rows"]) > len(first["rows"]))
     assert http.delete(path).json()["status"] == "cancelled"
     after = http.post("/jobs", json=OWN | {"study": "rollout", "base": STACK[0].tolist()}).json()
-    assert finished(http, after)["result"]["summary"] == {"valid_steps": 17, "blew_up_at": None}
+    assert finished(http, after)["result"]["summary"]["valid_steps"] == 17
     assert http.post("/jobs", json=fields | {"steps": 100_001}).status_code == 422

@@ -5,7 +5,7 @@ import h5py
 import numpy as np
 import pytest
 import safetensors.torch
-from linear import smooth_states
+from linear import zero_mean_states
 
 import tangentscope
 from tangentscope.models.header import read_header
@@ -16,7 +16,7 @@ OWN = "--model lossy=own_code:make --truth own_code:solver --states test.h5 --fr
 @pytest.fixture(autouse=True)
 def _test_set(tmp_path):
     with h5py.File(tmp_path / "test.h5", "w") as file:
-        file["u"] = smooth_states(12, 8, 12, top=2).reshape(3, 2, 2, 8, 12)
+        file["u"] = zero_mean_states(12, 8, 12, top=2).reshape(3, 2, 2, 8, 12)
 
 
 def test_an_audit_of_a_test_set_against_an_own_solver(run, tmp_path):

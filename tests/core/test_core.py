@@ -5,8 +5,8 @@ import pytest
 
 from tangentscope import Basis, Grid, MatrixTangent, RequestError, Tangent
 from tangentscope.core.basis import PodBasis
-from tangentscope.core.growth import spectral_radius
-from tangentscope.core.stepping import Chain, Frames, SlidingTangent
+from tangentscope.core.growth import Growth
+from tangentscope.core.stepping import Chain, Frames, Framing, SlidingTangent
 from tangentscope.core.trees import Moments
 from tangentscope.solvers import fourier
 
@@ -60,7 +60,11 @@ def test_composed_tangents_pull_by_their_transpose():
     assert frames.dense() == pytest.approx(np.vstack([np.eye(6), a, b @ a]))
     model = PushOnly(RNG.standard_normal((6, 18)))
     model.input_shape, model.apply = (3, 6), lambda d: d.reshape(-1, 18) @ model._matrix.T
-    for tangent in (Chain(steps), Frames(np.ones(6), steps), SlidingTangent(frames.output, model)):
+    for tangent in (
+        Chain(steps),
+        Frames(np.ones(6), steps),
+        SlidingTangent(frames.output, model, Framing(3)),
+    ):
         d, w = (RNG.standard_normal((1, *s)) for s in (tangent.input_shape, tangent.output.shape))
         assert np.vdot(w, tangent.push(d)) == pytest.approx(np.vdot(tangent.pull(w), d))
 
@@ -75,7 +79,7 @@ def test_arnoldi_finds_one_growing_mode_among_many_that_turn():
     gains = np.exp(1j * np.arange(501) * 0.7)
     gains[0], gains[-1], gains[300] = 1, 1, 1.04 * gains[300]
     matrix = np.fft.irfft(gains * np.fft.rfft(np.eye(1000))).T
-    assert spectral_radius(PushOnly(matrix), dense=False).value == pytest.approx(1.04, abs=2e-3)
+    assert Growth(PushOnly(matrix), dense=False).first.value == pytest.approx(1.04, abs=2e-3)
 
 
 def test_running_moments_skip_what_is_undefined():

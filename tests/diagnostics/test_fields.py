@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from linear import codes, model_of, multiplier, smooth_states, wave_vectors
+from linear import codes, model_of, multiplier, smooth_states, wave_vectors, zero_mean_states
 from scipy import fft
 
 import tangentscope as ts
@@ -43,7 +43,7 @@ def test_anisotropic_diffusion_on_a_rectangle_catches_swapped_axes(shape):
 def test_a_large_grid_estimates_what_a_dense_audit_would_find():
     shape = (40, 24)
     kx, ky = wave_vectors(*shape)
-    heat, states = multiplier(np.exp(-0.004 * (kx**2 + ky**2))), smooth_states(1, *shape, top=11)
+    heat, states = multiplier(np.exp(-0.004 * (kx**2 + ky**2))), zero_mean_states(1, *shape, top=11)
     fields = {"model": FixedOperator(lambda u: heat(1.05 * torch.sin(u))), "truth": heat}
     report = ts.audit(base=states[0], **fields)
     learned, true = ts.jacobians(base=states[0], **fields)
@@ -85,7 +85,7 @@ def wave_system(speed, unit, kind):
 @pytest.mark.parametrize("kind", ["torch", "numpy"])
 def test_a_wave_system_s_channels_are_coupled_whatever_their_units(kind):
     def audited(unit):
-        state = smooth_states(1, 32)[0]
+        state = zero_mean_states(1, 32)[0]
         states = np.array([[unit * state, state], [unit * state, -state]])
         model = FixedOperator(wave_system(0.11, unit, kind))
         return ts.audit(model=model, truth=wave_system(0.1, unit, kind), states=states, channels=2)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from linear import model_of, multiplier, smooth_states, wave_vectors
+from linear import model_of, multiplier, wave_vectors, zero_mean_states
 
 import tangentscope as ts
 from tangentscope import FixedOperator, RequestError
@@ -11,7 +11,7 @@ from tangentscope import FixedOperator, RequestError
 N = 16
 K = np.arange(N // 2 + 1)
 SHIFT = np.exp(-2j * np.pi * K * 3 / N)
-STATES = smooth_states(3, N)
+STATES = zero_mean_states(3, N)
 STEPS = np.arange(1, 41)
 
 
@@ -26,7 +26,7 @@ def test_a_rollout_s_errors_grow_as_powers_of_the_gain():
         result.column("time")[-1],
         result.column("prediction_error_std").max(),
     ) == pytest.approx((20, 0))
-    assert result.summary == {"valid_steps": 26, "blew_up_at": None}
+    assert result.summary == {"valid_steps": 26, "blew_up_at": None, "correlated_steps": 40}
     assert result.fields.true[2] == pytest.approx(np.roll(STATES[0], 6))
     assert sum(result.spectra.energy.true) == pytest.approx(np.mean(STATES**2))
 
@@ -38,7 +38,7 @@ def test_nan_ends_a_run_with_a_result(study, last):
     result = study(model=model, truth=lambda u: u + 1, base=STATES[0] - STATES[0].mean(), steps=50)
     assert [*result.column("step")] == [*range(1, last + 1)]
     assert f"NaN or infinity at step {last + 1}" in " ".join(result.notes)
-    assert [*result.summary.values()] == [last, last + 1][: len(result.summary)]
+    assert [*result.summary.values()] == [last, last + 1, last][: len(result.summary)]
     assert result.figure().axes
 
 
@@ -46,7 +46,7 @@ def test_a_model_that_overflows_blows_up():
     result = ts.rollout(
         model=FixedOperator(lambda u: 1e3 * u), truth=lambda u: u + 0, states=STATES
     )
-    assert result.summary == {"valid_steps": 0, "blew_up_at": 34}
+    assert result.summary == {"valid_steps": 0, "blew_up_at": 34, "correlated_steps": 33}
 
 
 def test_once_the_truth_has_decayed_relative_errors_are_undefined():
@@ -143,7 +143,9 @@ def test_a_large_black_box_has_no_adjoint():
 
 def test_every_study_runs_on_a_plane_with_channels_and_a_history():
     kx, ky = wave_vectors(8, 6)
-    states = smooth_states(4, 8, 6, top=2).reshape(2, 2, 8, 6) * np.array([1e4, 1])[:, None, None]
+    states = (
+        zero_mean_states(4, 8, 6, top=2).reshape(2, 2, 8, 6) * np.array([1e4, 1])[:, None, None]
+    )
 
     def truth(u, nu):
         return multiplier(np.exp(-nu * (kx**2 + ky**2)))(u)

@@ -198,7 +198,7 @@ def test_wrapped_elliptic_weights_take_any_number_of_components():
         ({"states": np.stack([STATES, STATES], 2), "channels": 2}, "channels to the front"),
         ({"states": np.where(np.eye(5, N, 3), np.nan, STATES)}, "index 0, 3 is nan"),
         ({"states": [STATES[0], STATES[1][:5]]}, "differ in shape"),
-        ({"states": STATES + 1j}, "complex"),
+        ({"states": STATES + 1j, "truth": None, "equation": "burgers"}, "complex"),
         ({"states": "test.h5"}, "read_states"),
         ({"states": 10_001}, "1 to 10,000"),
         ({"shown": 5}, "0 to 4"),

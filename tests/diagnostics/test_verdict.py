@@ -22,8 +22,8 @@ def amplitudes(*stacks):
 def test_the_tangent_error_has_its_closed_form(rate):
     true = np.exp(-rate * K**2)
     learned = true * (1 + 0.002 * K)
-    states = STATES + 0.3
-    report = ts.audit(model=model_of(learned), truth=multiplier(true), states=states)
+    states = STATES + np.linspace(-0.3, 0.3, 6)[:, None]
+    report = ts.audit(model=model_of(learned), truth=multiplier(true), states=states + 7)
     weights = amplitudes(states, multiplier(true, "numpy")(states)) * np.where(K, np.sqrt(2), 1)
     error, response, change = (
         np.linalg.norm(weights * f) for f in (learned - true, true, true - 1)
@@ -79,14 +79,14 @@ def test_growth_that_the_truth_has_too_is_not_false():
     assert report.metrics.excess_growth == pytest.approx(0, abs=1e-12)
 
 
-def test_a_lost_mean_is_named_only_where_the_data_has_one():
+def test_a_lost_mean_is_named_only_where_the_states_means_differ():
     def found(states):
         return codes(
             ts.audit(model=model_of(HEAT * (K > 0)), truth=multiplier(HEAT), states=states)
         )
 
     assert found(STATES) == ["operator_matches"]
-    assert "mean_not_conserved" in found(STATES + 1)
+    assert "mean_not_conserved" in found(STATES + np.arange(6)[:, None])
 
 
 def test_a_shift_on_another_domain_blames_the_setup():

@@ -35,5 +35,10 @@ def smooth_states(count, *shape, top=4, seed=0):
     return multiplier((radius <= top) / (1 + radius), "numpy")(noise) * np.sqrt(noise[0].size) / 4
 
 
+def zero_mean_states(count, *shape, **settings):
+    states = smooth_states(count, *shape, **settings)
+    return states - states.mean(axis=tuple(range(1, states.ndim)), keepdims=True)
+
+
 def codes(report):
     return [finding.code for finding in report.findings]

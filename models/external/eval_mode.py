@@ -14,7 +14,7 @@ from ...core.device import audit_mode, differentiable_recurrence
 from ...errors import ModelError
 
 
-class Holder:
+class EvalMode:
     """Holds the modules that it was told of, and any other that gets called."""
 
     def __init__(self, modules: list[nn.Module]) -> None:

@@ -1,0 +1,101 @@
+"""The directions that an audit pushes, which are the same for each state and prompt."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array, States
+from ...models.prompts import Stream
+from ..problem.setup import Setup
+from .spectral import Columns
+
+# Up to this many values in a state, every column is pushed and every eigenvalue computed.
+DENSE, DENSE_FOR_ONE_LINE = 512, 1024
+RANDOM_DIRECTIONS, _MORE_DIRECTIONS = 16, 256
+# An estimate that decides nothing gives way to the exact sum, over up to this many more columns.
+_MORE_COLUMNS = 1024
+_BATCH_VALUES = 2**21
+
+
+class Squares(NamedTuple):
+    """‖· B S‖², as the part that is exact and as each random direction's estimate of the rest."""
+
+    exact: Array
+    samples: Array
+
+    @property
+    def each(self) -> Array:
+        return self.exact + self.samples if len(self.samples) else self.exact[None]
+
+    @property
+    def norm(self) -> Array:
+        return np.asarray(np.sqrt(self.each.mean(axis=0)))
+
+
+class Probes:
+    """In order: columns of the basis, random mixtures that stand for its further columns, what
+    the data holds beyond the basis, and differences between the states.
+    """
+
+    def __init__(self, setup: Setup, *, thorough: bool = False) -> None:
+        self.setup, weighting, spectrum = setup, setup.weighting, setup.spectrum
+        self.basis, self.output_basis = basis, outputs = weighting.basis, weighting.output_basis
+        self.is_square = weighting.is_square
+        largest = spectrum.amplitudes.max()
+        self.weights, self._remainder = spectrum.amplitudes / largest, spectrum.remainder / largest
+        top = int(basis.shells.max())  # a pod basis ends at the rank of the states
+        radii = weighting.modes, weighting.max_mode, max(weighting.modes, weighting.max_mode)
+        self.mapped, self.plotted, self.charted = (Columns(basis, min(r, top)) for r in radii)
+        self.output_mapped = self.mapped
+        if not self.is_square:
+            self.output_mapped = Columns(outputs, min(weighting.output_modes, outputs.shells.max()))
+        size = max(setup.domain.size, setup.codomain.size)
+        one_line = len(setup.domain.state_shape) == 1 and not setup.request.is_test_set
+        self.dense = size <= (DENSE_FOR_ONE_LINE if one_line else DENSE)
+        # The basis is ordered by |k|, so each set of columns is one stretch of it.
+        self.count = int(self.charted.indices[-1]) + 1
+        few = _MORE_COLUMNS if thorough else 2 * RANDOM_DIRECTIONS * (len(basis) < size)
+        if self.dense or len(basis) - self.count <= few:
+            self.count = len(basis)
+        self.random = _MORE_DIRECTIONS if thorough else RANDOM_DIRECTIONS
+        self.random *= bool(self.weights[self.count :].any())
+        is_told = setup.request.has_solver and setup.request.is_test_set
+        self._differences = weighting.differences if is_told else self._remainder[:0]
+        ends = np.cumsum([self.count, self.random, len(self._remainder), len(self._differences)])
+        self._random, self._beyond, self.along_data = map(slice, ends[:-1], ends[1:])
+        self._batch = max(1, _BATCH_VALUES // (size * setup.framing.window))
+        self._kept = [*self._batches()] if ends[-1] <= self._batch else None
+
+    @cached_property
+    def thorough(self) -> "Probes":
+        return Probes(self.setup, thorough=True)
+
+    def batches(self) -> Iterator[States]:
+        return iter(self._kept or self._batches())
+
+    def _batches(self) -> Iterator[States]:
+        rng, total = Stream.DIRECTIONS.seeded(0), self.count + self.random
+        own = np.concatenate([self._remainder, self._differences])
+        for start in range(0, total + len(own), self._batch):
+            stop = start + self._batch
+            coefficients = np.zeros((max(0, min(stop, total) - start), len(self.basis)))
+            for index, row in enumerate(coefficients, start):
+                if index < self.count:
+                    row[index] = 1
+                else:  # signs give an exact sum for any operator that keeps its modes apart
+                    beyond = self.weights[self.count :]
+                    row[self.count :] = beyond * rng.choice([-1, 1], len(beyond))
+            rest = own[max(0, start - total) : max(0, stop - total)]
+            yield (
+                np.concatenate([self.basis.states(coefficients), rest])
+                if len(coefficients)
+                else rest
+            )
+
+    def weighted(self, sizes: Array) -> Squares:
+        """From the norm of each response. Any further axes of `sizes` are kept."""
+        squares = sizes**2
+        columns = np.tensordot(self.weights[: self.count] ** 2, squares[: self.count], 1)
+        return Squares(columns + squares[self._beyond].sum(axis=0), squares[self._random])

@@ -1,0 +1,84 @@
+"""The sections of a report that are drawn, which belong to one state."""
+
+import numpy as np
+
+from ...core.arrays import Array, ratio
+from ...core.grid import Grid
+from ...core.mesh import Mesh
+from ...core.space import Space
+from ...core.sphere import Sphere
+from ...core.trees import Tree
+from . import spectral
+from .comparison import Comparison
+from .stability import stability
+
+
+def axes_of(space: Space, basis: str) -> list[Array]:
+    """Between walls, a grid's points are the centres of its cells. A mesh has only its numbers."""
+    if isinstance(space, Sphere):
+        return [space.lat, space.lon]
+    if not isinstance(space, Grid):
+        return [np.arange(space.state_shape[-1], dtype=float)]
+    return [axis + (basis in ("sine", "cosine")) * axis[1:2].sum() / 2 for axis in space.axes()]
+
+
+def geometry_of(space: Space, basis: str) -> Tree:
+    is_mesh = isinstance(space, Mesh)
+    return {
+        "kind": space.kind,
+        "shape": list(space.shape),
+        "channels": space.channels,
+        "is_complex": space.is_complex,
+        "basis": basis,
+        "centre": space.centre,
+        "scale": np.where(space.has_scale, space.scale, np.nan),
+        "axes": None if is_mesh else [axis.tolist() for axis in axes_of(space, basis)],
+        "points": space.nodes if isinstance(space, Mesh) else None,
+        "triangles": space.cells if isinstance(space, Mesh) and space.cells.shape[1] == 3 else None,
+    }
+
+
+def shown_sections(first: Comparison, means: Tree) -> Tree:
+    """`means` are over the prompts. A masked value is undefined."""
+    setup, probes, unit = first.setup, first.probes, first.gain_unit
+    mapped, (model, true), sizes = probes.mapped, first.maps, first.sizes
+    domain, codomain, at = setup.domain, setup.codomain, mapped.indices
+    axes = axes_of(domain, setup.weighting.basis_name)
+    sections = {
+        "x": axes[0],
+        "axes": [axis.tolist() for axis in axes],
+        "base": domain.filled(first.truth.state, np.nan),
+        "prediction": {
+            "model": codomain.filled(first.model.output, np.nan),
+            "true": codomain.filled(first.true.output, np.nan),
+        },
+        "gains": means["gains"]
+        | {
+            "k": np.arange(1, probes.plotted.radius + 1),
+            "data": spectral.amplitudes(probes.plotted, probes.weights),
+        },
+        "map": {
+            "model": unit * model,
+            "true": unit * true,
+            "error": ratio(abs(model - true), np.linalg.norm(true)),
+        },
+        "phase": {
+            "k": np.arange(1, mapped.radius + 1),
+            "error": np.arctan2(means["angle"]["sin"], means["angle"]["cos"]),
+            "block_error": means["block_error"],
+        },
+        "columns": {
+            "wave": mapped.waves,
+            "channel": mapped.channel,
+            "is_sine": mapped.is_sine,
+            "gain": {"model": unit * sizes.model[at], "true": unit * sizes.true[at]},
+            "error": unit * sizes.error[at],
+            "phase_error": np.repeat(first.blocks.angle, mapped.block),
+            "weight": probes.weights[at],
+        },
+        "stability": stability(first),
+    }
+    if (domain.channels or codomain.channels) and setup.weighting.basis_name != "pod":
+        blocks = spectral.channel_blocks(probes.output_mapped, mapped, first.maps)
+        sections["channels"] = blocks | {"rms": codomain.scale}
+    return sections

@@ -1,0 +1,164 @@
+"""A user's arrays as fields of a request."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...errors import RequestError
+from ...solvers.equation import LARGEST
+
+# A reply repeats an array of up to this many values. A larger one stands there as its hash.
+MAX_ECHOED = 2**16
+_CHUNK_VALUES = 2**18
+
+
+class UserArray:
+    """Holds the array itself, so that a large test set is never copied.
+
+    In JSON, NaN is null, and a complex array is {"real": …, "imag": …}.
+    """
+
+    def __init__(self, values: Any, *, keeps_integers: bool = False) -> None:
+        self.values: Any = as_array(values)
+        self._keeps_integers = keeps_integers
+        self._finite_under: set[bytes] = set()
+        if self.values.size == 0:
+            raise ValueError("the array holds no states")
+
+    @property
+    def is_complex(self) -> bool:
+        return bool(np.iscomplexobj(self.values))
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.values.dtype.kind in "biu"
+
+    def check_finite(self, name: str, mask: Array | None = None) -> None:
+        """Whatever is masked may be anything."""
+        if (key := b"" if mask is None else mask.tobytes()) not in self._finite_under:
+            for start, chunk in self._chunks():
+                check_finite(chunk, mask, f"{name}: the value at index", start)
+            self._finite_under.add(key)
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(str(self.values.shape).encode())
+        for _, chunk in self._chunks():
+            digest.update(chunk.tobytes())
+        return digest.hexdigest()[:24]
+
+    def _chunks(self) -> Iterator[tuple[int, Array]]:
+        values = np.atleast_1d(self.values)
+        rows = max(1, _CHUNK_VALUES * len(values) // values.size)
+        for start in range(0, len(values), rows):
+            yield start, as_floats(values[start : start + rows]) + 0.0  # −0 becomes 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, UserArray) and other.digest == self.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"<array of shape {tuple(self.values.shape)}>"
+
+    def to_json(self, *, whole: bool) -> Any:
+        if not (whole or math.prod(self.values.shape) <= MAX_ECHOED):
+            return f"sha256:{self.digest}"
+        values = np.asarray(self.values)
+        if self._keeps_integers and self.is_discrete:
+            return values.tolist()
+        if self.is_complex:
+            return {"real": _listed(values.real), "imag": _listed(values.imag)}
+        return _listed(values)
+
+
+class UserRuns(UserArray):
+    """Runs of shape (runs, frames, *state). Those of a file stay there until they are used."""
+
+    def __init__(self, values: Any) -> None:
+        is_lazy = hasattr(values, "shape") and not isinstance(values, np.ndarray)
+        if is_lazy and not hasattr(values, "detach"):
+            self.values, self._keeps_integers = values, False
+        else:
+            super().__init__(values)
+        if len(self.values.shape) < 3 or not all(self.values.shape):
+            raise ValueError(
+                f"expected runs of shape (runs, frames, …), got {tuple(self.values.shape)}; for a "
+                "single run, add a first axis"
+            )
+
+    @cached_property
+    def is_complex(self) -> bool:
+        return bool(np.iscomplexobj(self.frames(0, 0, 1)))
+
+    def frames(self, run: int, start: int, stop: int) -> Array:
+        return as_floats(as_array(self.values[int(run), int(start) : int(stop)]))
+
+    def _chunks(self) -> Iterator[tuple[int, Array]]:
+        """The ends of a few runs, since a hash must not read a whole data set."""
+        runs, frames = self.values.shape[:2]
+        for run in np.unique(np.linspace(0, runs - 1, 8).astype(int)):
+            yield from ((run, self.frames(run, frame, frame + 1)) for frame in (0, frames - 1))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A report that is pickled must not take an open file along."""
+        is_in_memory = isinstance(self.values, np.ndarray)
+        stand_in = np.broadcast_to(np.nan, self.values.shape) if not is_in_memory else self.values
+        return {**vars(self), "digest": self.digest, "values": stand_in}
+
+
+def check_finite(values: Array, mask: Array | None, what: str, start: int = 0) -> None:
+    fine = np.abs(values) <= LARGEST
+    if mask is not None and values.shape[-mask.ndim :] == mask.shape:
+        fine |= ~mask
+    if not fine.all():
+        first, *rest = np.unravel_index(fine.argmin(), fine.shape)
+        raise RequestError(
+            f"{what} {', '.join(map(str, [start + first, *rest]))} is "
+            f"{values.flat[fine.argmin()]:.4g}; all must be finite (no NaN) and under {LARGEST:g}, "
+            "unless they are masked by `space`"
+        )
+
+
+def as_floats(values: Any) -> Array:
+    return np.array(values, dtype="<c16" if np.iscomplexobj(values) else "<f8")
+
+
+def _listed(values: Array) -> Any:
+    values, finite = values.astype(float), np.isfinite(values)
+    return (values if finite.all() else np.where(finite, values, np.array(None))).tolist()
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Numbers from an array of NumPy, torch or JAX, or from lists of numbers or of arrays."""
+    if isinstance(values, Mapping) and values.keys() == {"real", "imag"}:
+        return np.asarray(as_array(values["real"]) + 1j * as_array(values["imag"]))
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu().resolve_conj()
+        values = tensor.float() if "bfloat16" in str(tensor.dtype) else tensor
+    elif isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        values = [as_array(each) for each in values]
+    if np.ma.is_masked(values):
+        values = np.where(values.mask, np.nan, values.data)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError("its parts differ in shape; all must have one") from None
+    if (
+        array.dtype == object
+        and array.ndim
+        and {*map(type, array.flat)} <= {float, int, type(None)}
+    ):
+        with np.errstate(all="ignore"):
+            array = np.array(
+                [np.nan if v is None else min(max(v, -1e308), 1e308) for v in array.flat]
+            ).reshape(array.shape)
+    if array.dtype.kind not in "bfiuc" and array.dtype.name != "bfloat16":
+        raise ValueError(f"expected an array of finite numbers, got {type(values).__name__}")
+    return array

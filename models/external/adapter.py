@@ -1,0 +1,201 @@
+"""A user's function, called in the best way found, with the fastest derivative that is right."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ...core.arrays import Array, State, States, relative_distance
+from ...core.differences import USUAL_SCALE, DifferencedTangent, Differences
+from ...core.memory import in_batches_that_fit
+from ...core.operator import Derivation, Inputs, Tangent, rows_of
+from ...core.scaling import ScaledTangent
+from ...errors import ModelError, NotFiniteError
+from ..signature import Signature
+from .autodiff import Linearizer, find_linearizer
+from .calling import Call
+from .eval_mode import EvalMode
+from .trials import compiled, with_batching
+
+# Repeats may differ by this much: sums on a GPU have no fixed order.
+_ROUNDING = 1e-5
+_WORST_DIFFERENCES = 0.05
+_NEARBY_TRIALS = 3
+# Looking for a way to batch costs a few calls, which only this many states repay.
+_WORTH_BATCHING = 8
+_BATCH_VALUES = 2**16
+
+
+class Adapter:
+    """How to call and differentiate the function is found at the first state, and then kept."""
+
+    def __init__(
+        self, signature: Signature, find_call: Callable[[State, Inputs], Call], mode: EvalMode
+    ) -> None:
+        self.signature, self.mode, self._find_call = signature, mode, find_call
+        self._call: Call | None = None
+        self.repeat_error, self._states_met, self._tried_batches = 0.0, 0, False
+        self._linearizer: Linearizer | None = None
+        # The first state's steadiest step, over that state's size, and its uncertainty.
+        self._steadiest: tuple[float, float] | None = None
+
+    @property
+    def is_random(self) -> bool:
+        return self.repeat_error > _ROUNDING
+
+    def call(self, state: State, inputs: Inputs, *, batched: bool = False) -> Call:
+        if self._call is None:
+            self._call = self._first_call(state, inputs)
+        if batched and not (self._tried_batches or self.is_random):
+            self._call, self._tried_batches = with_batching(self._call, state, inputs), True
+        return self._call
+
+    def _first_call(self, state: State, inputs: Inputs) -> Call:
+        call = self._find_call(state, inputs)
+        self.mode.check_statistics()
+        twice = np.array([state, state]), rows_of(inputs, [0])
+        if (drift := self._apart(*call.values(*twice))) > _ROUNDING:
+            raise ModelError(
+                f"the {call.role} is nondeterministic: two equal calls differ by {drift:.2%} "
+                "even with torch's seed fixed; turn off its noise, or seed it inside the call"
+            )
+        with call.seeded(None):
+            self.repeat_error = self._apart(*call.values(*twice, seeded=False))
+        return compiled(call, state, inputs) if call.arrays == "jax" else call
+
+    def _apart(self, a: State, b: State) -> float:
+        """Beside the output's anomaly, unless that is no more than the rounding of a long sum."""
+        if not np.isfinite(a).all():
+            return 0.0
+        plain = relative_distance(a, b, floor=0)
+        if not (codomain := self.signature.codomain) or not codomain.is_fitted or plain < 3e-7:
+            return plain
+        return relative_distance(codomain.anomalies(a), codomain.anomalies(b), floor=0)
+
+    def values(self, states: States, inputs: Inputs) -> States:
+        with self.mode():
+            self._states_met += len(states) * (len(states) > 1)
+            call = self.call(states[0], inputs, batched=self._states_met >= _WORTH_BATCHING)
+
+            def of_rows(rows: Array) -> States:
+                return call.values(states[rows], rows_of(inputs, rows))
+
+            size = max(1, _BATCH_VALUES // states[0].size)
+            batches = np.split(np.arange(len(states)), range(size, len(states), size))
+            outputs = np.concatenate([in_batches_that_fit(of_rows, rows) for rows in batches])
+        return self._with_masked_values(outputs, states)
+
+    def _with_masked_values(self, outputs: States, states: States) -> States:
+        """A run keeps them as they came."""
+        signature = self.signature
+        if not signature.is_step or signature.domain.mask is None:
+            return outputs
+        newest = states[:, -1] if signature.framing.history else states
+        return signature.domain.filled(
+            outputs, newest[:, None] if signature.framing.predicts else newest
+        )
+
+    def linearize(self, state: State, inputs: Inputs) -> Tangent:
+        with self.mode():
+            output, call = self.values(state[None], inputs)[0], self.call(state, inputs)
+            if not (np.abs(call.signature.output_space.filled(output)) < 1e100).all():
+                raise NotFiniteError(f"the {call.role} returned NaN or infinity")
+            if self._steadiest is None:
+                self._linearizer = find_linearizer(call, self.mode, state, inputs)
+            around = _Neighbourhood(self, state, inputs, output)
+            differences = self._differences(around)
+            made = Derivation(
+                "finite_differences",
+                call.precision,
+                repeat_error=self.repeat_error,
+                check_uncertainty=differences.uncertainty,
+                nondeterministic=self.is_random,
+            )
+            if self._linearizer:
+                tangent = self._linearizer(state, inputs)
+                error = around.disagreement(differences, tangent)
+                made = replace(made, check_error=error)
+                if _agree(error, differences) or (error < np.inf and self._right_nearby(around)):
+                    tangent.derivation = replace(made, method=tangent.derivation.method)
+                    tangent.output = output
+                    return tangent
+                made = replace(made, gradient_mismatch=True)
+        if not differences.uncertainty <= _WORST_DIFFERENCES:
+            raise ModelError(
+                f"autograd gives no right Jacobian for this {call.role}, and finite differences do "
+                f"not settle (they move by {differences.uncertainty:.0%}): its output is too "
+                "coarse or jumps near this state; run it in float32 or float64"
+            )
+        return around.tangent(differences.step, made)
+
+    def _differences(self, around: "_Neighbourhood") -> Differences:
+        """The first state's step usually serves again, which saves most of the calls."""
+        size = around.scales[0]
+        if self._steadiest:
+            step, uncertainty = self._steadiest
+            quick = Differences.with_steps(
+                around.tried, around.origin, size * step * np.array([1, 0.3])
+            )
+            if quick.slopes.any() and quick.uncertainty <= 10 * uncertainty:
+                return quick
+        found = Differences.at(around.tried, around.origin, scales=around.scales)
+        self._steadiest = self._steadiest or (found.step / size, found.uncertainty)
+        return found
+
+    def _right_nearby(self, around: "_Neighbourhood") -> bool:
+        """A broken gradient is wrong everywhere, and a kink spoils differences only beside it."""
+        assert self._linearizer
+        for seed in range(1, 1 + _NEARBY_TRIALS):
+            noise = np.random.default_rng([seed, 1]).standard_normal(around.origin.shape)
+            nearby = 1e-2 * around.scales[0] * noise
+            differences = Differences.at(around.tried, nearby, seed=seed, scales=around.scales)
+            if differences.uncertainty <= _WORST_DIFFERENCES:
+                tangent = self._linearizer(around.moved(nearby), around.inputs)
+                if _agree(around.disagreement(differences, tangent), differences):
+                    return True
+        return False
+
+
+class _Neighbourhood:
+    """The function near one state, with each channel in units of its scale."""
+
+    def __init__(self, adapter: Adapter, state: State, inputs: Inputs, output: State) -> None:
+        domain, codomain = adapter.signature.domain, adapter.signature.output_space
+        domain = domain if domain.is_fitted else domain.fitted([state])
+        codomain = codomain if codomain.is_fitted else codomain.fitted([output])
+        self._adapter, self._state, self.inputs, self._output = adapter, state, inputs, output
+        self._codomain, self.origin = codomain, np.zeros(state.shape)
+        self._unit = domain.filled(domain.per_channel(domain.scale))
+        self._output_unit = codomain.per_channel(codomain.scale)
+        # A step follows the scale. Rounding follows the absolute size, and may need a longer one.
+        own = float(np.abs(domain.anomalies(state)).mean())
+        absolute = np.maximum(USUAL_SCALE, 1e-3 * np.abs(domain.centre)) / domain.scale
+        self.scales = max(1.0, own), float(absolute.min())
+
+    def moved(self, offsets: Array) -> Array:
+        return self._state + offsets * self._unit
+
+    def __call__(self, offsets: States) -> States:
+        outputs = self._adapter.values(self.moved(offsets), self.inputs)
+        return self._codomain.filled(outputs) / self._output_unit
+
+    def tried(self, offsets: States) -> States:
+        """A rough trial step may take a solver out of its range, which is not its fault."""
+        try:
+            return self(offsets)
+        except ModelError:
+            if len(offsets) == 1:
+                return np.full((1, *self._output.shape), np.nan)
+            return np.concatenate([self.tried(offset[None]) for offset in offsets])
+
+    def disagreement(self, differences: Differences, tangent: Tangent) -> float:
+        return differences.disagreement(ScaledTangent(tangent, self._unit, 1 / self._output_unit))
+
+    def tangent(self, step: float, made: Derivation) -> Tangent:
+        inverse = np.divide(1, self._unit, out=np.zeros(self._unit.shape), where=self._unit > 0)
+        differenced = DifferencedTangent(self, self.origin, self._output, step, made)
+        return ScaledTangent(differenced, inverse, self._output_unit)
+
+
+def _agree(error: float, differences: Differences) -> bool:
+    return error <= min(4 * differences.uncertainty + 1e-5, 0.5)

@@ -1,0 +1,174 @@
+"""Finding out by trial how a user's function wants to be called."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core.arrays import State
+from ...core.operator import Derivation, Inputs
+from ...errors import ModelError
+from ..autograd import dtype_name
+from .calling import CPU, Batching, Call, described
+from .wrappers import Arrays, FixedOperator
+
+_PRECISIONS = ("bfloat16", "float16", "float32", "float64")
+_REAL_PART = {"complex64": "float32", "complex128": "float64"}
+_MOST_ADDED_AXES = 2
+# XLA would take minutes over a Python loop that unrolls into more operations than this.
+_MAX_COMPILED_OPERATIONS = 2000
+
+
+def find_call(
+    blank: Call, weights: Tensor | None, device: torch.device | None, state: State, inputs: Inputs
+) -> Call:
+    """Try the likely kinds of input, and then the axes that a module written for batches needs."""
+    failures: dict[Arrays, Exception] = {}
+    misshapen = None
+    for added in range(_MOST_ADDED_AXES + 1):
+        candidates = _candidates(replace(blank, added_axes=added), weights, device)
+        if found := _first_that_runs(candidates, state, inputs, {} if added else failures):
+            with suppress(ModelError):
+                found[0].checked(found[1])
+                return found[0]
+            misshapen = misshapen or found
+            if not isinstance(blank.wrapper.function, torch.nn.Module):
+                break  # further axes would only hide the mistake
+    if misshapen:
+        misshapen[0].checked(misshapen[1])
+    raise _unusable(blank, failures, state) from next(iter(failures.values()), None)
+
+
+def _first_that_runs(
+    candidates: Iterator[Call], state: State, inputs: Inputs, failures: dict[Arrays, Exception]
+) -> tuple[Call, Any] | None:
+    """A function is asked in the kind that it answers in."""
+    mixed = None
+    for call in candidates:
+        try:
+            with torch.no_grad(), np.errstate(all="ignore"), call.seeded():
+                output = call.raw(call.native(state), call.held(inputs))
+        except Exception as error:
+            # A complaint about the precision says less than whatever the right one runs into.
+            if call.arrays not in failures or _is_about_dtype(failures[call.arrays]):
+                failures[call.arrays] = error
+            continue
+        answered = dtype_name(getattr(output, "dtype", call.dtype))
+        used = {call.dtype, _REAL_PART.get(answered, answered)} & {*_PRECISIONS}
+        found = replace(call, precision=min(used, key=_PRECISIONS.index)), output
+        if _kind_of(output) == call.arrays:
+            return found
+        if mixed is None or mixed[0].arrays == "torch" != call.arrays:
+            mixed = found
+    return mixed
+
+
+def _candidates(blank: Call, weights: Tensor | None, device: torch.device | None) -> Iterator[Call]:
+    declared = blank.wrapper.declared
+    dtypes: list[str] = ["float64", "float32"]
+    if declared.dtype:
+        dtypes = [declared.dtype]
+    elif weights is not None:
+        dtypes = list(dict.fromkeys([dtype_name(weights.dtype.to_real()), *dtypes]))
+    devices = (
+        [device] if device else dict.fromkeys([CPU if weights is None else weights.device, CPU])
+    )
+    kinds: list[Arrays] = [declared.arrays] if declared.arrays else ["torch", "numpy", "jax"]
+    for kind in kinds:
+        # A JAX function has imported it by the time it has been tried.
+        jax = import_module("jax") if declared.arrays == "jax" else sys.modules.get("jax")
+        if kind == "torch":
+            yield from (replace(blank, dtype=t, device=d) for d in devices for t in dtypes)
+        elif kind == "numpy":
+            yield from (replace(blank, arrays=kind, dtype=dtype) for dtype in dtypes)
+        elif jax:
+            held = dict.fromkeys(jax.dtypes.canonicalize_dtype(dtype).name for dtype in dtypes)
+            yield from (replace(blank, arrays=kind, dtype=dtype) for dtype in held)
+
+
+def compiled(call: Call, state: State, inputs: Inputs) -> Call:
+    """A JAX function under `jit`, since one that builds a loop would compile it at every call."""
+    with suppress(Exception):  # a branch on the state's values cannot be compiled
+        jax = sys.modules["jax"]
+        traced = jax.make_jaxpr(call.raw)(call.native(state), call.held(inputs))
+        if len(traced.eqns) < _MAX_COMPILED_OPERATIONS:
+            return replace(call, compiled=jax.jit(lambda query, held: call.raw(query, held)))
+    return call
+
+
+def with_batching(call: Call, state: State, inputs: Inputs) -> Call:
+    """A way to pass a batch counts only if it gives what the states give one by one.
+
+    No trial can rule out that a function of one state mixes those of a batch somewhere else, so
+    only a module, or a function that needs a batch axis, is given a batch as it is.
+    """
+    ways: tuple[Batching, ...] = ("vmap", "functional_vmap")
+    if call.arrays != "torch":
+        ways = ("vmap",) if call.compiled else ()
+    elif call.added_axes:
+        ways = ("own_axis", "with_channel", *ways)
+    elif isinstance(call.wrapper.function, torch.nn.Module):
+        ways = (*ways, "own_axis", "with_channel")
+    if not ways or not (codomain := call.signature.codomain):
+        return call
+    # The trial states differ in size and in shape, so a model that mixes them gives itself away.
+    domain, rng = call.signature.domain, np.random.default_rng(0)
+    unit = domain.filled(np.ones(state.shape)) * domain.per_channel(domain.scale)
+    anomaly = domain.filled(state - domain.per_channel(domain.centre))
+    wobble = 0.02 * np.abs(anomaly) * rng.standard_normal((3, *state.shape))
+    trial = state - np.multiply.outer([0, 0.4, 0.2], anomaly) + wobble
+    trial += 0 if anomaly.any() else 1e-3 * unit * rng.random(trial.shape)
+    rows = {
+        name: stack[np.linspace(0, len(stack) - 1, 3).astype(int)] for name, stack in inputs.items()
+    }
+    with suppress(ModelError):
+        expected = call.values(trial, rows)
+        spread = codomain.channel_norms(expected - expected.mean(axis=0)).max(axis=0)
+        rounding = Derivation(dtype=call.precision).noise * codomain.channel_norms(expected).max(0)
+        for way in ways:
+            with suppress(ModelError), call.seeded():
+                got = replace(call, batching=way).values(trial, rows)
+                if (codomain.channel_norms(got - expected) <= 1e-4 * spread + 4 * rounding).all():
+                    return replace(call, batching=way)
+    return call
+
+
+def _kind_of(output: Any) -> Arrays:
+    if torch.is_tensor(output):
+        return "torch"
+    jax = sys.modules.get("jax")
+    return "jax" if jax and isinstance(output, jax.Array) else "numpy"
+
+
+def _is_about_dtype(error: Exception) -> bool:
+    text = str(error).lower()
+    return "double" in text and "float" in text
+
+
+def _unusable(call: Call, failures: dict[Arrays, Exception], state: State) -> ModelError:
+    """Each kind's own error, since only the user knows which kind was the right one."""
+    causes: dict[str, str] = {}
+    for kind, error in failures.items():
+        causes.setdefault(described(error), kind)
+    text = "; ".join(
+        cause if len(causes) == 1 else f"with a {kind} array, {cause}"
+        for cause, kind in causes.items()
+    )
+    first = next(iter(failures.values()), None)
+    if isinstance(first, TypeError) and not isinstance(call.wrapper, FixedOperator):
+        hint = "it is called as (demo_u, demo_v, query); wrap one with no prompt in FixedOperator"
+    elif isinstance(first, TypeError) and "argument" in str(first):
+        hint = "a state goes by position, and each of `inputs` by its name"
+    else:
+        hint = (
+            f"it was given the shape {call.signature.domain.as_given(state).shape}; set `n` for "
+            "another grid, or give it the axes that it needs, as in "
+            "`lambda u: net(u[None, :, None])`"
+        )
+    return ModelError(f"the {call.role} raised {text} ({hint})")

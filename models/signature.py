@@ -1,0 +1,44 @@
+"""Which argument of a function varies, and what goes in and comes out."""
+
+from dataclasses import dataclass
+
+from ..core.operator import STATE
+from ..core.space import Space
+from ..core.stepping import Framing
+
+
+@dataclass(frozen=True)
+class Signature:
+    domain: Space
+    # None while it is not known. The output is then handed on in the shape that it has.
+    codomain: Space | None
+    varied: str = STATE
+    # The axes of frames on the varied argument, and on the output.
+    framing: Framing = Framing()
+    # Whether only the first of several predicted frames is wanted.
+    first_frame: bool = False
+
+    @property
+    def is_step(self) -> bool:
+        return self.codomain is self.domain
+
+    @property
+    def output_space(self) -> Space:
+        assert self.codomain
+        return self.codomain
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        frames = self.framing.history
+        return ((frames,) if frames else ()) + self.domain.state_shape
+
+    @property
+    def returned_shape(self) -> tuple[int, ...]:
+        """As the function gives it."""
+        frames = self.framing.predicts
+        return ((frames,) if frames else ()) + self.output_space.given_shape
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        frames = None if self.first_frame else self.framing.predicts
+        return ((frames,) if frames else ()) + self.output_space.state_shape
