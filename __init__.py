@@ -29,7 +29,9 @@ _NAMES = {
         "AmbiguousStateError CheckpointError ModelError NotFoundError RequestError SolverError "
         "StateError TangentscopeError"
     ),
+    "formats.meshes": "read_mesh",
     "formats.reader": "read_state read_states",
+    "formats.runs": "Runs read_runs",
     "models.external.wrappers": "ContextModel FixedOperator",
     "models.loading": "load_model",
     "models.state_dicts": "load_weights",
@@ -84,8 +86,11 @@ if TYPE_CHECKING:
     from .errors import SolverError as SolverError
     from .errors import StateError as StateError
     from .errors import TangentscopeError as TangentscopeError
+    from .formats.meshes import read_mesh as read_mesh
     from .formats.reader import read_state as read_state
     from .formats.reader import read_states as read_states
+    from .formats.runs import Runs as Runs
+    from .formats.runs import read_runs as read_runs
     from .models.external.wrappers import ContextModel as ContextModel
     from .models.external.wrappers import FixedOperator as FixedOperator
     from .models.loading import load_model as load_model

@@ -1,9 +1,9 @@
-"""Files of states that are named on the command line."""
+"""Files of states, runs and meshes that are named on the command line."""
 
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, ValidationError
 
 from ..errors import RequestError
 from ..formats import store
@@ -12,6 +12,7 @@ from .options import messages
 
 READING_OPTIONS = {
     "variable": "Which array or column; u,v makes two arrays the channels",
+    "layout": "The array's axes in words, as in 'sample time x'; also channel, y, z and node",
     "sample": "Which member of a batch, from 0",
     "frame": "Which time of a run, from 0",
     "dimensions": "How many axes are space, if the file does not name them",
@@ -19,49 +20,86 @@ READING_OPTIONS = {
 }
 
 
+class _Reading(BaseModel):
+    variable: str | None = None
+    layout: str | None = None
+    sample: int | None = None
+    frame: int | None = None
+    dimensions: int | None = None
+    channels: int | None = None
+    regrid: bool | None = None
+    endpoint: bool | None = None
+
+
 def read_files(fields: dict[str, Any]) -> None:
+    """Replaces the names of files by what they hold."""
     equation = fields["equation"] and get_equation(fields["equation"])
-    reading = {name: fields.pop(name) for name in READING_OPTIONS if name in fields}
+    given = {name: fields.pop(name) for name in READING_OPTIONS if name in fields}
     names = ("random", *(equation.base_states if equation else ()))
+    if isinstance(fields.get("space"), str):
+        from ..formats.meshes import read_mesh
+
+        fields["space"] = _with_notes(fields["space"], read_mesh(fields["space"]))
     files = [
         field
-        for field in ("base", "states")
+        for field in ("data", "base", "states")
         if (text := fields.get(field)) and text not in names
         if not (store.is_id(text) or text.isdecimal()) and (Path(text).exists() or "." in text)
     ]
     if not files:
-        if reading or "endpoint" in fields:
-            raise RequestError(
-                "--variable, --sample, --frame and --endpoint need --base FILE or --states FILE"
-            )
+        if given or "endpoint" in fields:
+            flag = f"--{next(iter(given), 'endpoint')}"
+            raise RequestError(f"{flag} needs --base FILE, --states FILE or --data FILE")
         return
+    if equation and not given.get("layout"):
+        given.setdefault("dimensions", equation.default_grid.dimensions)
+    field, path = files[0], fields[files[0]]
+    read = _read_runs if field == "data" else _read_states
+    fields[field] = _with_notes(path, read(field, fields, _implied(fields) | given))
 
-    from ..formats.reader import read_state, read_states
 
-    cards = [
-        card for name in ("model", "truth") if (card := getattr(fields.get(name), "card", None))
-    ]
+def _implied(fields: dict[str, Any]) -> dict[str, Any]:
+    """What the other options, the model and the truth say about a state."""
+    cards = [card for k in ("model", "truth") if (card := getattr(fields.get(k), "card", None))]
     n = fields.get("n") or next((card.n for card in cards if card.n), None)
     axes = n.count(",") + 1 if isinstance(n, str) else len(n) if isinstance(n, tuple) else None
-    regrid = reading.pop("regrid", False if "truth" in fields else None)
-    reading.setdefault("dimensions", equation.default_grid.dimensions if equation else axes)
-    reading["channels"] = fields.get("channels") or next(
-        (c.channels for c in cards if c.channels), None
-    )
+    channels = fields.get("channels") or next((c.channels for c in cards if c.channels), None)
+    return {"dimensions": axes, "channels": channels}
+
+
+def _read_runs(field: str, fields: dict[str, Any], given: dict[str, Any]) -> Any:
+    from ..formats.runs import read_runs
+
+    for name in given.keys() & {"sample", "frame", "regrid"}:
+        raise RequestError(f"--{name} does not apply to --data, whose runs are used as they are")
+    reading = _checked(given | {"endpoint": fields.pop("endpoint", None)})
+    return read_runs(fields[field], **reading, space=fields.get("space"))
+
+
+def _read_states(field: str, fields: dict[str, Any], given: dict[str, Any]) -> Any:
+    from ..formats.reader import read_state, read_states
+
+    as_stored = {"regrid": False} if fields.keys() & {"truth", "space"} else {}
+    reading = _checked(as_stored | given)
+    words = reading.get("layout", "").replace(",", " ").split()
+    is_field = reading.get("channels") or reading.get("dimensions", 1) > 1 or "y" in words
+    if field == "base" and not is_field:
+        # The reader of lines knows their positions, and so settles the end point itself.
+        reading["endpoint"] = fields.pop("endpoint", False if as_stored else None)
+    state = (read_states if field == "states" else read_state)(fields[field], **reading)
+    if state.space:
+        fields.setdefault("space", state.space)
+    return state
+
+
+def _checked(given: dict[str, Any]) -> dict[str, Any]:
     try:
-        reading |= {k: int(v) for k, v in reading.items() if k != "variable" and v is not None}
-    except ValueError:
-        raise RequestError(
-            "--sample, --frame, --dimensions and --channels are whole numbers"
-        ) from None
-    path, is_stack = Path(fields[files[0]]), files[0] == "states"
-    is_line = not (is_stack or reading["channels"] or (reading["dimensions"] or 1) > 1)
-    try:
-        reading["regrid"] = TypeAdapter(bool | None).validate_python(regrid)
-    except ValueError:
-        raise RequestError("--regrid is true or false") from None
-    if is_line:  # the reader of lines knows their positions, and so settles the end point itself
-        reading["endpoint"] = fields.pop("endpoint", False if "truth" in fields else None)
-    fields[files[0]] = state = (read_states if is_stack else read_state)(path, **reading)
-    for note in state.notes:
-        messages.print(f"{path.name}: {note}")
+        return _Reading.model_validate(given).model_dump(exclude_none=True)
+    except ValidationError as error:
+        raise RequestError(f"--{RequestError.of(error)}") from None
+
+
+def _with_notes(path: str, read: Any) -> Any:
+    for note in read.notes:
+        messages.print(f"{Path(path).name}: {note}")
+    return read

@@ -40,7 +40,7 @@ def _sections(command: str) -> dict[str, Mapping[str, str]]:
         "What is audited (write a list with commas, as in --n 64,32)": _described([AuditRequest]),
         "Other names of --eta": {name: ", ".join(of) for name, of in names_of_eta.items()},
         "Options of some models": _described(each.options for each in ARCHITECTURES.values()),
-        "Reading a file of states": READING_OPTIONS,
+        "Reading a file of states or runs": READING_OPTIONS,
     }
 
 

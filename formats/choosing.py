@@ -8,10 +8,13 @@ import numpy as np
 from ..errors import StateError
 from .coordinates import coordinates_of, is_even_vector, is_like_positions
 from .names import names_coefficients, names_space, names_state, names_time
+from .options import Options
 from .state import MIN_POINTS, check_points
 from .variables import Index, Question, Variable, listed, quoted, sparse
 
 _NUMBER = re.compile(r"\d+")
+# PDEBench's compressible flows, in the order of its own loader.
+_GAS = ("density", "pressure", "Vx", "Vy", "Vz")
 _SPARSE_PARTS = (
     {"indices", "indptr"},
     {"ir", "jc"},
@@ -21,11 +24,16 @@ _SPARSE_PARTS = (
 )
 
 
+def by_number(name: str) -> list[str | float]:
+    """A key that sorts u2 before u10."""
+    return [float(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", name))]
+
+
 def usable(variables: list[Variable]) -> list[Variable]:
     found = [one for one in variables if one.shape and min(one.shape) > 0]
+    paths = {(one.group, one.name) for one in variables}
     for group in [one.group for one in found if one.name == "data"]:
-        names = {one.name for one in variables if one.group == group}
-        if any(parts <= names for parts in _SPARSE_PARTS):
+        if any(all((group, name) in paths for name in parts) for parts in _SPARSE_PARTS):
             found = [one for one in found if one.group != group]
             found.append(sparse(*group.rpartition("/")[::-2]))
     if not found:
@@ -35,15 +43,11 @@ def usable(variables: list[Variable]) -> list[Variable]:
     return found
 
 
-def choose(
-    variables: list[Variable], wanted: str | None, *, stack: bool, channels: int | None
-) -> list[Variable]:
+def choose(variables: list[Variable], options: Options) -> list[Variable]:
     """One array, or one for each of the state's fields."""
     pool = [one for one in variables if max(one.shape) >= MIN_POINTS]
-    if wanted is not None:
-        name = (
-            wanted if any(one.path == wanted for one in variables) else wanted.strip().lstrip("/")
-        )
+    if (wanted := options.variable) is not None:
+        name = wanted if wanted in (one.path for one in variables) else wanted.strip().lstrip("/")
         named = [one for one in variables if one.path == name]
         named = named or [one for one in variables if one.name == name]
         if len(named) == 1:
@@ -51,15 +55,20 @@ def choose(
         within = named or [one for one in pool if name and one.group == name]
         if not within and "," in name:
             parts = name.split(",")
-            return [choose(variables, part, stack=stack, channels=None)[0] for part in parts]
+            return [choose(variables, replace(options, variable=part))[0] for part in parts]
         if not within:
             paths = listed([one.path for one in pool])
             raise StateError(f"the file has no variable {quoted(wanted)}; it holds {paths}")
         pool = within
 
     states = _states(pool)
-    if fields := [one for one in states if one.is_channel]:
-        return fields
+    if fields := [one for one in states if one.field_order]:
+        return sorted(fields, key=lambda one: one.field_order)
+    if options.kind == "runs" and not _are_samples(states):
+        timed = [one for one in states if one.axes_named(names_time)]
+        states = timed or [one for one in states if len(one.long_axes) > 1] or states
+        if {*_GAS[:3]} <= {*(by_name := {one.name: one for one in states})} <= {*_GAS}:
+            return [by_name[name] for name in _GAS if name in by_name]
     first, choices = states[0], [one.path for one in states]
     if len(states) == 1 and wanted is None and names_coefficients(first.name):
         raise Question(f"by its name, {first.label} may hold spectral coefficients", choices)
@@ -67,12 +76,13 @@ def choose(
         return states
     if _are_samples(states):
         return [_stacked(states)]
-    if stack and all(len(one.shape) == 1 for one in states) and len(states) >= MIN_POINTS:
+    if options.many and all(len(one.shape) == 1 for one in states) and len(states) >= MIN_POINTS:
         raise StateError(
             f"the file holds the separate columns {listed(choices)}; a test set is one matrix with "
             "a row for each state, so remove any title or header, and any cell that is no number"
         )
-    if channels == len(states):
+    is_alike = len({one.shape for one in states}) == 1
+    if options.channels == len(states) or (is_alike and options.kind == "runs"):
         choices = [",".join(choices), *choices]
     raise Question(first.doubt or "the file holds several possible states", choices)
 
@@ -114,12 +124,10 @@ def _are_samples(states: list[Variable]) -> bool:
 
 
 def _stacked(samples: list[Variable]) -> Variable:
-    samples = sorted(samples, key=lambda one: [*map(float, _NUMBER.findall(one.path))])
+    samples = sorted(samples, key=lambda one: by_number(one.path))
     first = samples[0]
 
     def read(index: Index) -> np.ndarray:
-        if isinstance(index[0], int):
-            return samples[index[0]].block(index[1:])
         return np.stack([one.block(index[1:]) for one in samples[index[0]]])
 
     return replace(

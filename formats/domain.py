@@ -5,62 +5,99 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import StateError
+from ..errors import AmbiguousStateError, StateError
 from ..solvers.fourier import grid, shift
-from .endpoint import repeats_first_point
+from .endpoint import JUDGED_STATES, repeats_first_point
 from .positions import EvenGrid, fit_even_grid, is_monotone, roundest
 from .resampling import seam_notes
-from .state import MAX_POINTS, check_points
+from .state import MAX_POINTS, BaseState, check_points
 
 MAX_REFINEMENT = 16
-# Steps from the domain's start to the first point; the first layout wins a tie.
-LAYOUT_NOTES = {
+# Steps from the domain's start to the first point; the first one wins a tie.
+_OFFSET_NOTES = {
     0.0: "",
-    0.5: "x holds cell centres: shifted the values by half a cell with Fourier interpolation.",
-    1.0: "x starts one step into the domain: moved the last point to the front.",
+    0.5: "holds cell centres: shifted the values by half a cell with Fourier interpolation.",
+    1.0: "starts one step into the domain: moved the last point to the front.",
 }
+# The file's own domain. Without one, its points only count.
+Ends = tuple[float, float] | None
 
 
-class Placed(NamedTuple):
-    values: np.ndarray
-    notes: list[str]
-    # The file's own domain. Without one, its points only count.
-    ends: tuple[float, float] | None = None
-
-
-class EvenDomain(NamedTuple):
-    start: float
-    stop: float
-    # A key of `LAYOUT_NOTES`.
-    offset: float
-    # The points that are left without a repeated end point.
-    points: int
+class _Axis(NamedTuple):
+    name: str
+    endpoint: bool | None
+    regrid: bool | None
+    # A lone line is taken as periodic. Anything else may have walls, so little of it is changed,
+    # and the audit decides about its end point.
+    is_periodic: bool
     notes: list[str]
 
 
-def on_unit_grid(values: np.ndarray, x: np.ndarray | None, endpoint: bool | None) -> Placed:
+def on_even_grid(
+    given: np.ndarray,
+    positions: list[np.ndarray | None],
+    endpoint: bool | None,
+    regrid: bool | None,
+) -> BaseState:
+    is_periodic = given.ndim == 1 and regrid is not False
+    values, notes, lengths = given, list[str](), []
+    for at, (name, x) in enumerate(zip("xyz", positions, strict=False), -len(positions)):
+        axis = _Axis(name, endpoint, is_periodic or regrid, is_periodic, [])
+        lines, ends = _along(np.moveaxis(values, at, -1), x, axis)
+        values, notes = np.moveaxis(lines, -1, at), notes + axis.notes
+        lengths += [float(f"{ends[1] - ends[0]:.9g}")] if ends else []
+    if regrid is not False and not np.isfinite(values).all():
+        raise StateError("the values are too large to interpolate in float64")
+    points = None
+    if is_periodic:
+        places = (
+            (x - ends[0]) / lengths[0]
+            if ends and x is not None
+            else np.arange(len(given)) / len(values)
+        )
+        points = np.stack([places, given])
+        if ends and np.abs(np.subtract(ends, (0, 1))).max() > 1e-6:
+            notes.append(f"Rescaled the domain [{ends[0]:.6g}, {ends[1]:.6g}) to [0, 1).")
+    if len(lengths) < len(positions):
+        return BaseState(values, tuple(notes), None, points)
+    if any(abs(length - 1) > 1e-6 for length in lengths):
+        sizes = ",".join(f"{length:.6g}" for length in lengths)
+        notes.append(f"To keep the file's units, give length={sizes}.")
+    return BaseState(values, tuple(notes), tuple(lengths) if lengths[1:] else lengths[0], points)
+
+
+def _along(lines: np.ndarray, x: np.ndarray | None, axis: _Axis) -> tuple[np.ndarray, Ends]:
     if x is None:
-        values, notes = _settle_end(values, endpoint, margin=0.0)
-        return Placed(values, [*notes, *seam_notes(values)])
-    if not 0 < np.ptp(x) < 1e300:
-        raise StateError("x does not span an interval: its values are all equal, or too large")
-
-    notes = []
-    if x[0] > x[-1] and is_monotone(x):
-        x, values = x[::-1], values[::-1]
-        notes.append("Reversed the points, since x descends.")
-    elif not is_monotone(x):
-        order = np.argsort(x, kind="stable")
-        x, values = x[order], values[order]
-        notes.append("Sorted the points by x.")
-    if not _repeats_by_rounding(values, x):
-        values, x = _merge_repeats(values, x, notes)
-    even = fit_even_grid(x)
-    if even is None or _smoother_as_given(values, x, even):
-        placed = from_uneven(values, x, endpoint)
-    else:
-        placed = _from_even(values, even, endpoint)
-    return placed._replace(notes=notes + placed.notes)
+        return _from_even(lines, EvenGrid(0, 1, 0), axis)
+    if axis.regrid is not False:
+        if not 0 < np.ptp(x) < 1e300:
+            raise StateError(
+                f"{axis.name} does not span an interval: its values are all equal, or too large"
+            )
+        if (np.diff(x) < 0).any():
+            order = np.arange(len(x))[::-1] if is_monotone(x) else np.argsort(x, kind="stable")
+            lines, x = lines[..., order], x[order]
+            axis.notes.append(f"Sorted the points by {axis.name}.")
+        if axis.is_periodic and not _repeats_by_rounding(lines, x):
+            lines, x = _merge_repeats(lines, x, axis.notes)
+        elif not (axis.is_periodic or is_monotone(x, strictly=True)):
+            raise StateError(
+                f"{axis.name} repeats a position; set regrid to false to keep the values as stored"
+            )
+    even = fit_even_grid(np.sort(x))
+    if even and not (axis.is_periodic and _smoother_as_given(lines, x, even)):
+        return _from_even(lines, even, axis)
+    if axis.regrid is None:
+        raise AmbiguousStateError(
+            f"{axis.name} is uneven; set regrid to true to resample it by a periodic spline, or to "
+            "false to keep the values on their own mesh",
+            "regrid",
+            ["true", "false"],
+        )
+    if axis.regrid:
+        return _from_uneven(lines, x, axis)
+    axis.notes.append(f"{axis.name} is uneven, and the values are kept as stored.")
+    return _from_even(lines, EvenGrid(0, 1, 0), axis)
 
 
 def _is_repeat(x: np.ndarray) -> np.ndarray:
@@ -103,23 +140,9 @@ def _smoother_as_given(values: np.ndarray, x: np.ndarray, even: EvenGrid) -> boo
     return bool(np.abs(as_given).sum() < 0.7 * np.abs(np.diff(values, n=4)).sum())
 
 
-def _settle_end(
-    values: np.ndarray, endpoint: bool | None, margin: float
-) -> tuple[np.ndarray, list[str]]:
-    repeated, reason = (
-        repeats_first_point(values, margin) if endpoint is None else (endpoint, "as asked")
-    )
-    hint = "" if endpoint is not None else " The endpoint option overrides this."
-    if not repeated:
-        return values, [f"Kept the end point: {reason}.{hint}"] if reason else []
-    check_points(len(values) - 1, "the state, without its end point,")
-    return values[:-1], [f"Dropped the end point as a repeat of the first: {reason}.{hint}"]
-
-
-def even_domain(values: np.ndarray, even: EvenGrid, endpoint: bool | None) -> EvenDomain:
-    count, step = len(values), even.step
-    reach = abs(even.first) + count * step
-    slack = min(even.scatter + 1e-7 * reach, step / 5)
+def _from_even(lines: np.ndarray, even: EvenGrid, axis: _Axis) -> tuple[np.ndarray, Ends]:
+    count, step, notes = lines.shape[-1], even.step, axis.notes
+    slack = min(even.scatter + 1e-7 * (abs(even.first) + count * step), step / 5)
 
     def ends(offset: float, steps: int) -> tuple[float, float, float]:
         """The digits that a domain's ends take, and the ends."""
@@ -129,38 +152,45 @@ def even_domain(values: np.ndarray, even: EvenGrid, endpoint: bool | None) -> Ev
         )
         return first + second, start, stop
 
-    counting = even.only_counts
-    offsets = [0.0] if counting or abs(even.first) <= slack else list(LAYOUT_NOTES)
+    offsets = [0.0] if even.only_counts or abs(even.first) <= slack else list(_OFFSET_NOTES)
     offset = min(offsets, key=lambda offset: ends(offset, count)[0] + 0.3 * bool(offset))
-    margin = 0.0 if counting else ends(offset, count)[0] - ends(0.0, count - 1)[0]
-    values, notes = _settle_end(values, endpoint, margin)
-    if len(values) < count:
-        offset = 0.0
-    return EvenDomain(*ends(offset, len(values))[1:], offset, len(values), notes)
+    margin = 0.0 if even.only_counts else ends(offset, count)[0] - ends(0.0, count - 1)[0]
+    probes = np.nan_to_num(np.atleast_2d(lines)[:JUDGED_STATES].real.reshape(-1, count))
+    repeated, reason = bool(axis.endpoint), "as asked"
+    if axis.endpoint is None:
+        repeated, reason = repeats_first_point(probes[probes.std(axis=1).argmax()], margin)
+        reason += ". The endpoint option overrides this" * bool(reason)
+    if repeated and (axis.is_periodic or axis.endpoint):
+        check_points(count - 1, "the state, without its end point,")
+        lines = lines[..., :-1]
+        notes.append(f"Dropped the end point in {axis.name} as a repeat of the first: {reason}.")
+    elif axis.is_periodic and reason:
+        notes.append(f"Kept the end point: {reason}.")
+    elif repeated and axis.regrid is False:
+        notes.append(f"If the last point in {axis.name} repeats the first, set endpoint to true.")
+    notes += seam_notes(lines) if axis.is_periodic else ()
+    if even.scatter > 1e-3 * step:
+        notes.append(f"Took {axis.name} as evenly spaced: it is uneven only in its last digit.")
+    offset *= not repeated
+    if offset and (axis.regrid or (axis.regrid is None and _joins_smoothly(probes))):
+        lines = shift(lines, 0.5 / count) if offset == 0.5 else np.roll(lines, 1, axis=-1)
+        notes.append(f"{axis.name} {_OFFSET_NOTES[offset]}")
+    elif offset == 0.5:
+        notes.append(f"{axis.name} holds cell centres, and the values are kept there.")
+    return lines, None if even.only_counts else ends(offset, count - repeated)[1:]
 
 
-def _from_even(values: np.ndarray, even: EvenGrid, endpoint: bool | None) -> Placed:
-    start, stop, offset, count, notes = even_domain(values, even, endpoint)
-    values = values[:count]
-    notes += [*seam_notes(values), *_domain_notes(start, stop)]
-    if even.scatter > 1e-3 * even.step:
-        notes.append("Took x as evenly spaced: it is uneven only in its last digit.")
-    notes += [LAYOUT_NOTES[offset]] * bool(offset)
-    return Placed(at_nodes(values, offset), notes, None if even.only_counts else (start, stop))
+def _joins_smoothly(lines: np.ndarray) -> bool:
+    """A wall leaves a jump or a kink at the seam, which a Fourier shift would smear."""
+    bends = np.abs(np.diff(np.concatenate([lines, lines[:, :2]], axis=1), n=2))
+    return bool(bends[:, -2:].max() <= 1.5 * bends[:, :-2].max())
 
 
-def at_nodes(values: np.ndarray, offset: float) -> np.ndarray:
-    """From points that stand `offset` steps after the nodes of the last axis."""
-    if offset == 0.5:
-        return shift(values, offset / values.shape[-1])
-    return np.roll(values, int(offset), axis=-1)
-
-
-def from_uneven(values: np.ndarray, x: np.ndarray, endpoint: bool | None) -> Placed:
-    """Along the last axis. The first line decides about the end point."""
+def _from_uneven(values: np.ndarray, x: np.ndarray, axis: _Axis) -> tuple[np.ndarray, Ends]:
+    """The first line decides about the end point."""
     from scipy.interpolate import CubicSpline
 
-    line = values.reshape(-1, len(x))[0]
+    line, endpoint, notes = values.reshape(-1, len(x))[0], axis.endpoint, axis.notes
     gaps, slack = np.diff(x), 1e-7 * np.abs(x).max()
     reach = min(2 * gaps.max(), np.ptp(x) / 3)
     start = roundest(x[0], x[0] - reach, x[0] + slack)[0]
@@ -170,11 +200,11 @@ def from_uneven(values: np.ndarray, x: np.ndarray, endpoint: bool | None) -> Pla
         end_step = min(abs(line[1] - line[0]), abs(line[-1] - line[-2]))
         endpoint = bool(spans_domain or abs(line[-1] - line[0]) < 1e-3 * end_step)
     if endpoint:
-        notes = ["Dropped the end point as a repeat of the first: x includes both ends."]
+        notes.append("Dropped the end point as a repeat of the first: x includes both ends.")
         start, stop, x, values = x[0], x[-1], x[:-1], values[..., :-1]
         check_points(len(x), "the state, without its end point,")
     else:
-        notes = ["Kept the end point, and took the simplest interval around x as the domain."]
+        notes.append("Kept the end point, and took the simplest interval around x as the domain.")
         stop += gaps[-1] if spans_domain else 0.0
 
     nodes = (np.append(x, x[0] + stop - start) - start) / (stop - start)
@@ -184,14 +214,5 @@ def from_uneven(values: np.ndarray, x: np.ndarray, endpoint: bool | None) -> Pla
     notes.append(
         f"x is uneven: resampled its {len(x)} nodes onto {size} even points by a periodic spline."
     )
-    seam = seam_notes(line[: len(x)], np.diff(nodes))
-    return Placed(spline(grid(size)), [*notes, *seam, *_domain_notes(start, stop)], (start, stop))
-
-
-def _domain_notes(start: float, stop: float) -> list[str]:
-    if abs(start) < 1e-6 and abs(stop - 1) < 1e-6:
-        return []
-    note = f"Rescaled the domain [{start:.6g}, {stop:.6g}) to [0, 1); the values are unchanged."
-    if abs(stop - start - 1) > 1e-6:
-        note += f" To keep the file's units, give length={stop - start:.6g}."
-    return [note]
+    notes += seam_notes(line[: len(x)], np.diff(nodes))
+    return spline(grid(size)), (start, stop)

@@ -1,8 +1,10 @@
 """What an array's values suggest about its axes, where nothing names them."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from ..errors import StateError, StateTooLargeError
+from ..errors import StateError
 from .positions import could_be_positions, fit_even_grid, is_monotone, roundest
 from .state import MAX_POINTS, MIN_POINTS
 from .variables import Variable
@@ -11,48 +13,70 @@ from .variables import Variable
 _ROUGH = 0.5
 _CLEARLY_SMOOTHER = 0.4
 _COARSE = 16
+# A line across a data set touches each of its chunks, so only so much of one is looked at.
+_GLANCE = 400
 
 
 def smoothest_axis(state: Variable, axes: list[int], *, prefer_last: bool) -> int | None:
     """Batches jump about and trajectories do not close, but a state joins up smoothly."""
-    roughness = {axis: _roughness(state, axis) for axis in axes}
+    last = _roughness(state, axes[-1])
+    is_tall = prefer_last and _is_tall_and_ordered(state)
+    if prefer_last and last <= _ROUGH and not is_tall:
+        return axes[-1]
+    roughness = {axis: _roughness(state, axis) for axis in axes[:-1]} | {axes[-1]: last}
     best, second = sorted(axes, key=roughness.__getitem__)[:2]
     rival = axes[-1] if prefer_last else second
     too_coarse = not prefer_last and state.shape[rival] < _COARSE <= state.shape[best]
-    unlike_space = roughness[rival] > _ROUGH or too_coarse
-    if unlike_space and roughness[best] < _CLEARLY_SMOOTHER * roughness[rival]:
+    is_clear = roughness[best] < _CLEARLY_SMOOTHER * roughness[rival]
+    if is_clear and (roughness[rival] > _ROUGH or too_coarse):
         return best
+    if is_tall:  # the rows may be points, and then those on a wall stay constant
+        ends = (state.line(axes[-1], {axes[0]: row}) for row in (0, state.shape[axes[0]] - 1))
+        return None if is_clear or last > _ROUGH or not any(map(np.ptp, ends)) else axes[-1]
     # A few rough points beside a long front are more likely samples than a state.
     few = state.shape[rival] < _COARSE and roughness[rival] > _ROUGH
     doubt = few and any(state.shape[a] >= _COARSE and moves_gently(state, a) for a in axes)
     return axes[-1] if prefer_last and not doubt else None
 
 
+def _is_tall_and_ordered(state: Variable) -> bool:
+    """A matrix with more rows than columns, whose rows are no independent samples."""
+    if len(axes := state.long_axes) != 2 or not state.shape[axes[1]] < state.shape[axes[0]]:
+        return False
+    chance = 8 / np.sqrt(min(state.shape[axes[0]], _GLANCE))  # four standard deviations
+    return not any(state.axis_names) and bool(_jumpiness(state, axes[0]) < 2 - chance)
+
+
 def moves_gently(state: Variable, axis: int) -> bool:
-    """Between independent samples, the mean squared step would be twice the variance."""
-    lines = _probes(state, axis) if state.shape[axis] <= MAX_POINTS else []
-    return bool(lines) and bool(np.mean([np.mean(np.diff(u) ** 2) / u.var() for u in lines]) < 0.7)
+    return _jumpiness(state, axis) < 0.7
 
 
-def _probes(state: Variable, axis: int) -> list[np.ndarray]:
-    lines = []
+def _jumpiness(state: Variable, axis: int) -> float:
+    """The mean squared step over the variance, which is 2 between independent samples."""
+    lines = _probes(state, axis, _GLANCE)
+    return float(np.mean([np.mean(np.diff(u) ** 2) / u.var() for u in lines])) if lines else 2.0
+
+
+def _probes(state: Variable, axis: int, most: int = MAX_POINTS) -> list[np.ndarray]:
+    """Three lines along an axis, each cut to its middle if it is longer than `most`."""
+    lines, start = [], max(state.shape[axis] - most, 0) // 2
     for share in (0.13, 0.41, 0.78)[: 1 if len(state.long_axes) == 1 else 3]:
-        try:
-            line = state.line(axis, {a: int(share * n) for a, n in enumerate(state.shape)}).real
-        except StateTooLargeError:
-            break
-        except StateError:  # a gap in another state is no reason to refuse this one
-            continue
-        if np.isfinite(line).all() and np.ptp(line) > 1e-9 * np.abs(line).max():
-            lines.append(line)
+        at = {other: int(share * size) for other, size in enumerate(state.shape)}
+        with suppress(StateError):  # a gap in another state is no reason to refuse this one
+            line = state.line(axis, at, slice(start, start + most)).real
+            if len(line) >= MIN_POINTS and np.ptp(line) > 1e-9 * np.abs(line).max():
+                lines.append(line)
     return lines
 
 
 def _roughness(state: Variable, axis: int) -> float:
     if state.shape[axis] > MAX_POINTS:
         return 0.0 if axis == state.long_axes[-1] else np.inf
-    kept = {"first": slice(1, None), "last": slice(-1)}.get(label_end(state, axis), slice(None))
-    lines = [line[kept] for line in _probes(state, axis)]
+    if state.shape[axis] > _GLANCE and _jumpiness(state, axis) > 1.8:
+        lines = _probes(state, axis, _GLANCE)  # of many samples, a few show as much as all
+    else:
+        kept = {"first": slice(1, None), "last": slice(-1)}.get(label_end(state, axis), slice(None))
+        lines = [line[kept] for line in _probes(state, axis)]
     bends = [np.abs(np.diff(np.append(u, u[:2]), n=2)).max() / np.ptp(u) for u in lines]
     return float(np.mean(bends)) if bends else np.inf
 
@@ -80,6 +104,8 @@ def _has_a_ruler_first(state: Variable, axis: int) -> bool:
     if len(state.shape) != 2 or not 2 * MIN_POINTS < state.shape[1 - axis] <= MAX_POINTS:
         return False
     try:
+        if not is_monotone(state.line(1 - axis, part=slice(8)).real):
+            return False
         first, second = (state.line(1 - axis, {axis: at}).real for at in (0, 1))
     except StateError:
         return False

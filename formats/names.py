@@ -9,6 +9,7 @@ _AXES = (
     r"y[syc]?|y[ _.-]?(grid|coord(inate)?s?)|lat(itude)?",
     r"z[szc]?|z[ _.-]?(grid|coord(inate)?s?)",
 )
+_STEPS = r"((\w+_)?time_?(step)?|step|frame|snapshot|iteration|hour|day|date|month|year)s?"
 
 
 def _matches(pattern: str, name: str) -> bool:
@@ -51,3 +52,21 @@ def names_wavenumber(name: str) -> bool:
 
 def names_coefficients(name: str) -> bool:
     return _matches(r".*(fft|spectrum|fourier|coefficients|coeffs).*", name)
+
+
+def names_latitude(name: str) -> bool:
+    return _matches(r"lat(itude)?s?", name.strip("'").rpartition("/")[2])
+
+
+def names_longitude(name: str) -> bool:
+    return _matches(r"lon(gitude)?s?", name.strip("'").rpartition("/")[2])
+
+
+def role_of(axis: str) -> str:
+    """The word of a layout that an axis's name stands for, if it stands for one."""
+    if names_time(axis) or _matches(_STEPS, axis):
+        return "time"
+    if names_sample(axis) or _matches(r"(reali[sz]ation|ensemble|seed|simulation|run)s?", axis):
+        return "sample"
+    rank = space_rank(axis)
+    return "channel" * names_channel(axis) if rank is None else "xyz"[rank]

@@ -5,17 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import AmbiguousStateError, StateError
-from .choosing import choose, usable
-from .domain import on_unit_grid
-from .field_domains import on_even_grid
-from .files.opening import open_variables
-from .selection import Selection, select
+from .fields import Fields
+from .options import Options
 from .state import BaseState
-from .variables import Question, Variable, listed
-from .wanted import Wanted
-
-_MOST_TRIED = 12
+from .variables import ALL
 
 
 def read_state(
@@ -28,6 +21,7 @@ def read_state(
     dimensions: int | None = None,
     channels: int | None = None,
     regrid: bool | None = None,
+    layout: str | None = None,
 ) -> BaseState:
     """Read one state from a file.
 
@@ -41,6 +35,7 @@ def read_state(
         channels: How many fields an axis without a name holds.
         regrid: Whether values at cell centres or on an uneven mesh move to even nodes. False
             keeps them as stored, which your own solver may need.
+        layout: The array's axes in words, such as `sample time x`. It overrides every guess.
 
     Returns:
         The `values`, `notes` on what was decided, and the file's own domain `length` if it gives
@@ -49,9 +44,8 @@ def read_state(
     Example:
         >>> tangentscope.audit("burgers", base=tangentscope.read_state("u0.csv"))
     """
-    return _read(
-        source, Wanted(False, variable, sample, frame, endpoint, dimensions, channels, regrid)
-    )
+    picks = variable, sample, frame, endpoint, dimensions, channels, regrid, layout
+    return _read(source, Options("state", *picks))
 
 
 def read_states(
@@ -64,6 +58,7 @@ def read_states(
     dimensions: int | None = None,
     channels: int | None = None,
     regrid: bool | None = None,
+    layout: str | None = None,
 ) -> BaseState:
     """Read a test set: one frame of each sample, or every frame of a single trajectory.
 
@@ -77,94 +72,26 @@ def read_states(
         channels: How many fields an axis without a name holds.
         regrid: Whether values at cell centres or on an uneven mesh move to even nodes. False
             keeps them as stored, which your own solver may need.
+        layout: The array's axes in words, such as `sample time x`. It overrides every guess.
 
     Returns:
         A stack of `values`, `notes` and the file's `length`. It can be passed as `states`.
+        Its `space` is a `Sphere` or a masked `Grid`, if the file calls for one.
 
     Example:
         >>> test_u = tangentscope.read_states("test.h5", variable="tensor", frame=0)
     """
-    return _read(
-        source, Wanted(True, variable, sample, frame, endpoint, dimensions, channels, regrid)
-    )
+    picks = variable, sample, frame, endpoint, dimensions, channels, regrid, layout
+    return _read(source, Options("stack", *picks))
 
 
-def _read(source: str | Path | bytes, wanted: Wanted) -> BaseState:
-    with open_variables(source) as found:
-        variables = usable(found)
-        try:
-            selections = _select(variables, wanted)
-        except Question as question:
-            choices = _working(variables, wanted, question)
-            message = f"{question.doubt}; set variable to one of {listed(choices)}"
-            raise AmbiguousStateError(message, "variable", choices) from None
-        state = _assemble(selections, wanted)
-    if not np.isfinite(state.values).all():
-        raise StateError("the values are too large to interpolate in float64")
-    return replace(state, values=np.ascontiguousarray(state.values))
-
-
-def _select(variables: list[Variable], wanted: Wanted) -> list[Selection]:
-    if not any(one.path == wanted.variable for one in variables):
-        wanted = wanted.without_suffixes()
-    chosen = choose(variables, wanted.variable, stack=wanted.stack, channels=wanted.channels)
-    each = replace(wanted, channels=None) if len(chosen) > 1 else wanted
-    selections = [select(state, variables, each) for state in chosen]
-    names = listed([state.path for state in chosen])
-    if len({(one.shape[0], one.shape[2:]) for one in selections}) > 1:
-        raise StateError(f"{names} differ in shape, so they are not the channels of one state")
-    if wanted.channels not in (None, count := sum(one.shape[1] for one in selections)):
-        raise StateError(
-            f"channels is {wanted.channels}, but {names} of shape {chosen[0].shape} gives {count}; "
-            "they must lie on the axis just before space or just after it"
-        )
-    return selections
-
-
-def _working(variables: list[Variable], wanted: Wanted, question: Question) -> list[str]:
-    """The choices that lead to a state, with any that would ask again replaced by its answers."""
-    if len(question.choices) > _MOST_TRIED:
-        return question.choices
-    working, failures = [], []
-    for choice in question.choices:
-        try:
-            for selection in _select(variables, replace(wanted, variable=choice)):
-                selection.state.line(selection.kept[-1] or 0)
-            working.append(choice)
-        except Question as further:
-            is_new = choice not in further.choices and further.choices != question.choices
-            working += _working(variables, wanted, further) if is_new else [choice]
-        except AmbiguousStateError:
-            working.append(choice)
-        except StateError as failure:
-            failures.append(failure)
-    if not working:
-        raise failures[0] from None
-    return working
-
-
-def _assemble(selections: list[Selection], wanted: Wanted) -> BaseState:
-    parts, notes = [], []
-    for selection in selections:
-        values, more = selection.values()
-        parts.append(values)
-        notes += selection.notes + more
-    values, positions = np.concatenate(parts, axis=1), selections[0].positions
-    if values.shape[1] == 1 and not wanted.channels:
-        values = values[:, 0]
-    if values.ndim == 2 and not wanted.stack and wanted.regrid is not False:
-        return _line(values[0], positions[0], wanted.endpoint, notes)
-    placed = on_even_grid(values, positions, wanted.endpoint, wanted.regrid)
-    values = placed.values if wanted.stack else placed.values[0]
-    return replace(placed, values=values, notes=(*dict.fromkeys(notes), *placed.notes))
-
-
-def _line(
-    values: np.ndarray, x: np.ndarray | None, endpoint: bool | None, notes: list[str]
-) -> BaseState:
-    line, more, ends = on_unit_grid(values, x, endpoint)
-    length, places = None, np.arange(len(values)) / len(line)
-    if ends and x is not None:
-        length = float(f"{ends[1] - ends[0]:.9g}")
-        places = (x - ends[0]) / length
-    return BaseState(line, (*notes, *more), length, np.stack([places, values]))
+def _read(source: str | Path | bytes, options: Options) -> BaseState:
+    fields = Fields(source, options)
+    try:
+        values = fields.read(ALL, ALL)
+        stack = values.reshape(-1, *values.shape[2:])
+        state = fields.placed(stack if options.many else stack[0])
+    finally:
+        fields.file.close()
+    # A copy, where the values would otherwise stay mapped to the file.
+    return replace(state, values=np.require(state.values, requirements=["C", "W", "O"]))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.space import Space
 from ..errors import StateError, StateTooLargeError
 
 MAX_BYTES = 64 * 2**20
@@ -22,6 +23,8 @@ class BaseState:
     length: float | tuple[float, ...] | None = None
     # A line's points as the file has them: rows of x, as a share of the domain, and of the value.
     file_points: np.ndarray | None = None
+    # A sphere or a masked grid. A plain grid is given by the values' shape and `length`.
+    space: Space | None = None
 
 
 def check_points(count: int, what: str) -> None:

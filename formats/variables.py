@@ -1,16 +1,20 @@
 """The labelled arrays of a file, whatever its format. Values are read only slice by slice."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ..errors import StateError, StateTooLargeError
+from .names import role_of
 from .state import MIN_POINTS, check_points
 
-Index = tuple[int | slice, ...]
+Index = tuple[slice, ...]
 
+ALL = slice(None)
 MAX_VARIABLES = 10_000
 MAX_CELLS = 5_000_000
 NUMERIC_KINDS = "biufc"
@@ -28,9 +32,11 @@ class Variable:
     positions: tuple["Variable | None", ...] = ()
     # MATLAB and tables have no habit of putting x on the last axis.
     space_last: bool = True
-    # What the file's layout, and not just a name, shows: positions, or one of a state's fields.
+    # What the file's structure, and not just a name, shows to be positions.
     is_grid: bool = False
-    is_channel: bool = False
+    # Where the file says which arrays make up a state: this one's place among them.
+    field_order: tuple[int, ...] = ()
+    channel_names: tuple[str, ...] = ()
     # Why the file's numbers can be read in several ways, of which this is one.
     doubt: str = ""
     notes: tuple[str, ...] = ()
@@ -50,19 +56,45 @@ class Variable:
     def axes_named(self, test: Callable[[str], bool]) -> list[int]:
         return [axis for axis, name in enumerate(self.axis_names) if test(name)]
 
+    def axis_name(self, axis: int | None) -> str:
+        return self.axis_names[axis] if self.axis_names and axis is not None else ""
+
+    def role(self, axis: int) -> str:
+        return role_of(self.axis_name(axis))
+
+    def is_foreign(self, axis: int) -> bool:
+        """Whether the file has chosen a name for this axis, and it has no meaning here."""
+        return not (self.role(axis) or re.fullmatch(r"|(phony_)?dim_\d+", self.axis_name(axis)))
+
     def block(self, index: Index) -> np.ndarray:
         values = np.asarray(self.read(index))
         return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
 
-    def line(self, axis: int, at: Mapping[int, int] | None = None) -> np.ndarray:
+    def line(self, axis: int, at: Mapping[int, int] | None = None, part: slice = ALL) -> np.ndarray:
         """The values along one axis; the other axes are at `at`, or else at 0."""
-        check_points(self.shape[axis], self.label)
-        others = range(len(self.shape))
-        return self.block(tuple(slice(None) if a == axis else (at or {}).get(a, 0) for a in others))
+        if part is ALL:
+            check_points(self.shape[axis], self.label)
+        starts = [(at or {}).get(other, 0) for other in range(len(self.shape))]
+        index = (part if a == axis else slice(i, i + 1) for a, i in enumerate(starts))
+        return self.block(tuple(index)).ravel()
 
 
 def in_memory(name: str, array: np.ndarray, **details: Any) -> Variable:
     return Variable(name, array.shape, array.__getitem__, **details)
+
+
+def scalars(attributes: Mapping[str, Any]) -> list[Variable]:
+    """The numbers among a file's attributes, which may be the parameters of its runs."""
+    numbers = {k: np.asarray(v) for k, v in attributes.items() if isinstance(v, Real | np.ndarray)}
+    single = {k: v for k, v in numbers.items() if v.size == 1 and v.dtype.kind in "iuf"}
+    return [in_memory(name, value.squeeze()) for name, value in single.items() if name[:1] != "_"]
+
+
+def with_coordinates(variables: Iterable[Variable]) -> list[Variable]:
+    """In NetCDF and zarr, an array that is called after its own axis labels that axis."""
+    found = [replace(one, is_grid=one.axis_names == (one.name,)) for one in variables]
+    labels = {one.name: one for one in found if one.is_grid}
+    return [replace(one, positions=(*map(labels.get, one.axis_names),)) for one in found]
 
 
 def unreadable(name: str, group: str, cause: str) -> Variable:
@@ -78,22 +110,25 @@ def sparse(name: str, group: str) -> Variable:
     return unreadable(name or "array", group, "is stored as a sparse matrix; save it as a full one")
 
 
-def real_and_finite(values: np.ndarray, what: str) -> tuple[np.ndarray, list[str]]:
-    if not (finite := np.isfinite(values)).all():
-        point = np.unravel_index(finite.argmin(), finite.shape)
-        cause = "NaN or missing" if np.isnan(values[point]) else "infinite"
-        index = ", ".join(map(str, point))
-        raise StateError(f"{what} is {cause} at index {index}; every value must be finite")
+def imaginary_share(values: np.ndarray) -> float | None:
     if values.dtype.kind != "c":
-        return values, []
-    share = np.abs(values.imag).max() / (np.abs(values).max() or 1.0)
-    if share >= NEGLIGIBLE_IMAGINARY:
+        return None
+    return float(np.nanmax(np.abs(values.imag)) / (np.nanmax(np.abs(values)) or 1.0))
+
+
+def real_and_finite(
+    values: np.ndarray, what: str, mask: np.ndarray | None = None, keep_complex: bool = False
+) -> np.ndarray:
+    if not (finite := np.isfinite(values) if mask is None else np.isfinite(values) | ~mask).all():
+        cause = "NaN or missing" if np.isnan(values.flat[finite.argmin()]) else "infinite"
+        index = ", ".join(map(str, np.unravel_index(finite.argmin(), finite.squeeze().shape)))
+        raise StateError(f"{what} is {cause} at index {index}; every value must be finite")
+    if not keep_complex and (share := imaginary_share(values) or 0) >= NEGLIGIBLE_IMAGINARY:
         raise StateError(
             f"{what} is complex: its imaginary part reaches {share:.2g} of its peak; "
             "a base state must be real, so transform spectral coefficients to grid values"
         )
-    note = f"Read complex values as real: the imaginary part is at most {share:.2g} of the peak."
-    return values.real.copy(), [note]
+    return values if keep_complex else values.real
 
 
 class Question(StateError):
@@ -104,9 +139,9 @@ class Question(StateError):
         self.doubt, self.choices = doubt, [*choices]
 
 
-def check_variable_count(count: int) -> None:
-    if count > MAX_VARIABLES:
-        raise StateTooLargeError(f"the file holds more than {MAX_VARIABLES:,} entries")
+def check_variable_count(count: int, limit: int = MAX_VARIABLES) -> None:
+    if count > limit:
+        raise StateTooLargeError(f"the file holds more than {limit:,} entries")
 
 
 def check_cell_count(count: int) -> None:
@@ -114,6 +149,10 @@ def check_cell_count(count: int) -> None:
         raise StateTooLargeError(
             f"the file holds more than {MAX_CELLS:,} cells; save the one state, or use .npy"
         )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def quoted(text: str) -> str:

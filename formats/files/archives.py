@@ -1,20 +1,18 @@
 """The zip container of .npz, .xlsx and .pt files."""
 
-import re
 import zipfile
 
 from ...errors import StateError
 from ..state import check_bytes
-from ..variables import Variable, check_variable_count
+from ..variables import Variable
 from .numpy_files import npz_variables
-from .opening import ZARR
-from .source import Source
+from .source import ZARR_MARKS, Source
 
 
 def variables(source: Source) -> list[Variable]:
     archive = source.closing.enter_context(zipfile.ZipFile(source.stream))
     members, names = archive.infolist(), archive.namelist()
-    check_variable_count(len(members))
+    source.check_count(len(members))
     size = sum(member.file_size for member in members)
     source.check_declared(size, "the archive unpacks to")
     if any(member.flag_bits & 1 for member in members):
@@ -30,6 +28,10 @@ def variables(source: Source) -> list[Variable]:
         return workbook_variables(source)
     if not names or any(name.endswith(".npy") for name in names):
         return npz_variables(source, archive)
-    if any(re.search(r"(\.zarray|\.zgroup|zarr\.json)$", name) for name in names):
-        raise StateError(f"the archive is {ZARR}")
-    raise StateError("the zip archive is not an .npz, .xlsx or .pt file; unpack it first")
+    if folders := [name.rpartition("/")[0] for name in names if name.endswith(ZARR_MARKS)]:
+        from .zarr_stores import zipped_variables
+
+        return zipped_variables(source, archive, min(folders, key=len))
+    raise StateError(
+        "the zip archive is not an .npz, .xlsx or .pt file or a zarr store; unpack it first"
+    )

@@ -1,38 +1,53 @@
 """How writers of HDF5 label an array's axes: dimension scales, The Well, py-pde and Dedalus."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import compress, product
 from typing import Any
 
 import h5py
 import numpy as np
 
-from ..variables import Variable, in_memory, unreadable
+from ..variables import ALL, Index, Variable, in_memory, unreadable
 
 _SPACE = ("x", "y", "z")
 
 
-def labelled(array: Variable, dataset: h5py.Dataset) -> Variable:
-    file, attributes = dataset.file, dataset.attrs
+def is_from_the_well(file: h5py.File) -> bool:
+    return "dimensions" in file and "spatial_dims" in file["dimensions"].attrs
+
+
+def labeller(file: h5py.File) -> Callable[[Variable, h5py.Dataset], Variable]:
+    """What gives each of this file's arrays the names and the positions of its axes."""
+    if is_from_the_well(file):
+        return _the_well
+    return partial(_labelled, py_pde=file.attrs.get("field_attributes"))
+
+
+def _labelled(array: Variable, dataset: h5py.Dataset, py_pde: str | None) -> Variable:
+    if array.name == "data" and py_pde:
+        fields = json.loads(py_pde)
+        grid = fields.get("grid") or json.loads(fields["fields"])[0]["grid"]
+        return _py_pde(array, json.loads(grid), ("time",))
+    if not (array.shape and (attributes := dataset.attrs)):
+        return array
     if not np.all(attributes.get("grid_space", True)):
         cause = "holds spectral coefficients, not grid values; save it with layout='g'"
         return unreadable(array.name, array.group, cause)
-    if "dimensions" in file and "spatial_dims" in file["dimensions"].attrs:
-        return _the_well(array, dataset)
-    if array.name == "data" and "field_attributes" in file.attrs:
-        fields = json.loads(file.attrs["field_attributes"])
-        return _py_pde(array, json.loads(fields.get("grid") or _first_field(fields)), ("time",))
     if "bounds" in (grid := text_attribute(dataset, "grid")) or "UnitGrid" in grid:
         return _py_pde(array, json.loads(grid), ())
-    scales = [axis[0] if len(axis) else None for axis in dataset.dims]
-    positions = [scale and _coordinate(scale) for scale in scales]
+    own = dataset if dataset.is_scale else None
+    scales = [axis[0] if len(axis) else own for axis in dataset.dims]
     names = [
         axis.label or (scale.name.rpartition("/")[2] if scale else "")
         for axis, scale in zip(dataset.dims, scales, strict=True)
     ]
-    return replace(
-        array, axis_names=tuple(names), positions=tuple(positions), is_grid=dataset.is_scale
-    )
+    texts = [each for each in scales if each and h5py.check_string_dtype(each.dtype)]
+    array = replace(array, channel_names=tuple(texts[-1].asstr()[:]) if texts else ())
+    positions = tuple(scale and _coordinate(scale) for scale in scales)
+    return replace(array, axis_names=tuple(names), positions=positions, is_grid=dataset.is_scale)
 
 
 def text_attribute(dataset: h5py.Dataset, name: str) -> str:
@@ -51,16 +66,39 @@ def _coordinate(dataset: h5py.Dataset) -> Variable | None:
 
 
 def _the_well(array: Variable, dataset: h5py.Dataset) -> Variable:
+    """Each field as (sample, time, *space, channel), repeated along the axes that it leaves out."""
+    varies = [bool(dataset.attrs.get(f"{axis}_varying", True)) for axis in ("sample", "time")]
     if not array.group.endswith("_fields"):
-        return replace(array, is_grid=True)
-    dimensions, varies = dataset.file["dimensions"], dataset.attrs
-    space = [_coordinate(dimensions[_text(name)]) for name in dimensions.attrs["spatial_dims"]]
-    leading = [name for name in ("sample", "time") if varies.get(f"{name}_varying", True)]
-    return replace(_with_axes(array, leading, space, "after"), is_channel="time" in leading)
+        is_scalar = array.group == "scalars"
+        axes = compress(("sample", "time"), varies) if is_scalar else ["other"] * dataset.ndim
+        return replace(array, axis_names=tuple(axes), is_grid=True)
+    dimensions, order = dataset.file["dimensions"], int(array.group[1])
+    directions = [*map(_text, dimensions.attrs["spatial_dims"])]
+    components = ["".join(each) for each in product(directions, repeat=order)]
+    names = [f"{array.name}_{each}" if each else array.name for each in components]
+    has, sizes = [*varies, *[True] * len(directions)], iter(array.shape)
+    own = [next(sizes) if is_stored else 1 for is_stored in has]
+    runs = own[0] if varies[0] else int(dataset.file.attrs.get("n_trajectories", 1))
+    shape = (runs, own[1], *(dimensions[name].shape[-1] for name in directions))
 
+    def read(index: Index) -> np.ndarray:
+        stored = [index[axis] if size > 1 else ALL for axis, size in enumerate(own)]
+        values = array.read((*compress(stored, has), *[ALL] * order))
+        counts = [len(range(size)[index[axis]]) for axis, size in enumerate(shape)]
+        values = values.reshape(*map(min, counts, own), -1)
+        return np.broadcast_to(values, (*counts, len(names)))[..., index[-1]]
 
-def _first_field(collection: dict[str, str]) -> str:
-    return str(json.loads(collection["fields"])[0]["grid"])
+    listed = [*map(_text, dataset.parent.attrs.get("field_names", ())), array.name]
+    return Variable(
+        array.name,
+        (*shape, len(names)),
+        read,
+        array.group,
+        ("sample", "time", *_SPACE[: len(directions)], "channel"),
+        (None, None, *(_coordinate(dimensions[name]) for name in directions), None),
+        field_order=(order, listed.index(array.name)) * varies[1],
+        channel_names=tuple(names),
+    )
 
 
 def _py_pde(array: Variable, grid: dict[str, Any], leading: tuple[str, ...]) -> Variable:
@@ -73,15 +111,6 @@ def _py_pde(array: Variable, grid: dict[str, Any], leading: tuple[str, ...]) -> 
         in_memory("grid", low + (np.arange(size) + 0.5) * (high - low) / size)
         for size, (low, high) in zip(sizes, bounds, strict=True)
     ]
-    return _with_axes(array, [*leading], [*centres], "before")
-
-
-def _with_axes(
-    array: Variable, leading: list[str], space: list[Variable | None], channels: str
-) -> Variable:
-    """The axes that are left over hold channels, "before" or "after" those of space."""
-    rest = ["channel"] * (len(array.shape) - len(leading) - len(space))
-    before, after = (leading + rest, []) if channels == "before" else (leading, rest)
-    names = (*before, *_SPACE[: len(space)], *after)
-    positions = (*[None] * len(before), *space, *[None] * len(after))
+    leading += ("channel",) * (len(array.shape) - len(leading) - len(sizes))
+    names, positions = (*leading, *_SPACE[: len(sizes)]), (*[None] * len(leading), *centres)
     return replace(array, axis_names=names, positions=positions)

@@ -1,10 +1,10 @@
 """HDF5, which is also MATLAB v7.3 and NetCDF4."""
 
-import itertools
 import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 import h5py
@@ -12,42 +12,53 @@ import numpy as np
 
 from ...errors import StateError, StateTooLargeError
 from ..state import MAX_BYTES, check_bytes
-from ..variables import NUMERIC_KINDS, Index, Variable, check_variable_count, quoted, sparse
-from .conventions import labelled, text_attribute
-from .source import Source
+from ..variables import ALL, MAX_VARIABLES, NUMERIC_KINDS, Index, Variable, quoted, scalars, sparse
+from .conventions import is_from_the_well, labeller, text_attribute
+from .source import PACKING, Source
 
 MAX_CHUNKS = 100_000
-_PACKING = {"_FillValue", "missing_value", "scale_factor", "add_offset", "valid_range", "_Unsigned"}
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 
 
 def variables(source: Source) -> list[Variable]:
-    # Given a stream and no name, the library takes no lock and knows of no folder to search.
-    file = source.closing.enter_context(h5py.File(source.stream, "r"))
+    file = h5py.File(source.path, locking=False) if source.path else h5py.File(source.stream)
+    source.closing.enter_context(file)
     source.stream.seek(0)
     matlab = source.head.startswith(b"MATLAB")
+    is_netcdf, labelled = "_NCProperties" in file.attrs, labeller(file)
+    storage = cache(partial(_Storage, source))
 
     @cache
-    def netcdf() -> Any:
-        from .netcdf import open_netcdf
+    def netcdf() -> Callable[[str, Index], np.ndarray]:
+        from .netcdf import decoded, open_netcdf
 
-        return open_netcdf(source)
+        return partial(decoded, open_netcdf(source))
 
-    found = []
-    for group, name, item in _items(file):
+    def read(dataset: h5py.Dataset, index: Index) -> np.ndarray:
+        index = index[::-1] if matlab else index
+        storage(dataset).check(index)
+        if is_netcdf or PACKING & set(dataset.attrs):
+            return netcdf()(dataset.name, index)
+        stored = np.asarray(dataset[index])
+        values = stored["real"] + 1j * stored["imag"] if stored.dtype.names else stored
+        return np.asarray(values.T if matlab else values)
+
+    found = [] if is_from_the_well(file) else scalars(file.attrs)
+    for group, name, item in _items(source, file):
         if isinstance(item, h5py.Group):
             found.append(sparse(name, group))
         elif _holds_numbers(item):
-            order = slice(None, None, -1 if matlab else 1)
-            read = partial(_read, source, item, netcdf, matlab)
-            plain = Variable(name, item.shape[order], read, group, space_last=not matlab)
+            shape = item.shape[:: -1 if matlab else 1]
+            plain = Variable(name, shape, partial(read, item), group, space_last=not matlab)
             found.append(plain if matlab else labelled(plain, item))
     return found
 
 
-def _items(file: h5py.File) -> Iterator[tuple[str, str, Any]]:
+def _items(source: Source, file: h5py.File) -> Iterator[tuple[str, str, Any]]:
     """Datasets and MATLAB's sparse groups, by hard links and cell arrays. Each is met once."""
     queue, seen = [("", "", file["/"])], set()
+    # PDEBench repeats its grid in the group of each seed, of which there may be 10,000.
+    repeats = {*[*filter(str.isdecimal, file)][1:]} if len(file) > MAX_VARIABLES // 4 else set()
     for group, name, item in queue:
         path, is_new = f"{group}/{name}" if group else name, item.id not in seen
         seen.add(item.id)
@@ -57,19 +68,19 @@ def _items(file: h5py.File) -> Iterator[tuple[str, str, Any]]:
                 kind = "a virtual dataset" if item.is_virtual else "in external storage"
                 raise _points_elsewhere(name, kind)
             if item.shape and h5py.check_ref_dtype(item.dtype) is h5py.Reference and is_new:
-                check_variable_count(len(queue) + item.size)
+                source.check_count(len(queue) + item.size)
                 queue += [(path, str(n), file[to]) for n, to in enumerate(item[()].flat, 1) if to]
             yield group, name, item
         elif "MATLAB_sparse" in item.attrs:
             yield group, name, item
         elif isinstance(item, h5py.Group) and is_new and name not in ("#refs#", "#subsystem#"):
-            check_variable_count(len(queue) + len(item))
+            source.check_count(len(queue) + len(item))
             for key in item.id:
                 link, name = item.id.links.get_info(key).type, key.decode(errors="replace")
-                if link == h5py.h5l.TYPE_HARD:
-                    queue.append((path, name, item[key]))
-                elif link != h5py.h5l.TYPE_SOFT:
+                if link not in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT):
                     raise _points_elsewhere(name, "an external link")
+                if link == h5py.h5l.TYPE_HARD and not (name == "grid" and path in repeats):
+                    queue.append((path, name, item[key]))
 
 
 def _points_elsewhere(name: str, kind: str) -> StateError:
@@ -78,7 +89,7 @@ def _points_elsewhere(name: str, kind: str) -> StateError:
 
 def _holds_numbers(dataset: h5py.Dataset) -> bool:
     return (
-        bool(dataset.shape)
+        dataset.shape is not None
         and (dataset.dtype.kind in NUMERIC_KINDS or dataset.dtype.names == ("real", "imag"))
         and dataset.dtype.itemsize <= 32
         and text_attribute(dataset, "MATLAB_class") not in ("char", "string")
@@ -86,47 +97,51 @@ def _holds_numbers(dataset: h5py.Dataset) -> bool:
     )
 
 
-def _read(
-    source: Source, dataset: h5py.Dataset, netcdf: Callable[[], Any], matlab: bool, index: Index
-) -> np.ndarray:
-    index = index[::-1] if matlab else index
-    _check_storage(source, dataset, index, quoted(dataset.name.rpartition("/")[2]))
-    if "_NCProperties" in dataset.file.attrs or _PACKING & set(dataset.attrs):
-        from .netcdf import decoded
-
-        return decoded(netcdf()[dataset.name], index)
-    stored = np.asarray(dataset[index])
-    values = stored["real"] + 1j * stored["imag"] if stored.dtype.names else stored
-    return np.asarray(values.T if matlab else values)
-
-
-def _check_storage(source: Source, dataset: h5py.Dataset, index: Index, label: str) -> None:
+class _Storage:
     """A slice costs every chunk it touches, and the library would fill gaps with zeros."""
-    unwritten = StateError(f"{label} was declared but this part of it was never written")
-    if dataset.chunks is None:
-        if dataset.id.get_storage_size() == 0:
-            raise unwritten
-        return
-    chunk_bytes = math.prod(dataset.chunks) * dataset.dtype.itemsize
-    source.check_declared(chunk_bytes, f"one chunk of {label} unpacks to")
-    corners = [
-        range(0, size, step) if isinstance(at, slice) else [at - at % step]
-        for at, size, step in zip(index, dataset.shape, dataset.chunks, strict=True)
-    ]
-    if (count := math.prod(map(len, corners))) > MAX_CHUNKS:
-        raise StateTooLargeError(f"{label} spans {count:,} chunks; the limit is {MAX_CHUNKS:,}")
-    layout = dataset.id.get_create_plist()
-    filters = [layout.get_filter(number)[0] for number in range(layout.get_nfilters())]
-    if not all(map(h5py.h5z.filter_avail, filters)):
-        raise StateError(f"{label} needs a compression plugin; save it with gzip or lzf")
-    if not source.path:
-        check_bytes(count * chunk_bytes, f"this part of {label} unpacks", 16 * MAX_BYTES)
-    for corner in itertools.product(*corners):
-        if dataset.id.get_chunk_info_by_coord(corner).byte_offset is None:
-            raise unwritten
-        if not source.path and filters[-1:] == [h5py.h5z.FILTER_DEFLATE]:
+
+    def __init__(self, source: Source, dataset: h5py.Dataset) -> None:
+        self._dataset, self._is_upload = dataset, not source.path
+        self._label = label = quoted(dataset.name.rpartition("/")[2])
+        self._chunks = dataset.chunks or dataset.shape
+        self._bytes = math.prod(self._chunks) * dataset.dtype.itemsize
+        layout = dataset.id.get_create_plist()
+        filters = [layout.get_filter(number)[0] for number in range(layout.get_nfilters())]
+        if not all(map(h5py.h5z.filter_avail, filters)):
+            raise StateError(f"{label} needs a compression plugin; save it with gzip or lzf")
+        self._is_deflated = filters[-1:] == [h5py.h5z.FILTER_DEFLATE]
+        # The corners of the chunks that are stored (None if all are), and of those found sound.
+        self._stored: set[tuple[int, ...]] | None = None
+        self._sound: set[tuple[int, ...]] = set()
+        if dataset.chunks:
+            source.check_declared(self._bytes, f"one chunk of {label} unpacks to")
+            if dataset.id.get_num_chunks() < math.prod(
+                map(len, self._corners([ALL] * dataset.ndim))
+            ):
+                self._stored = stored = set()
+                dataset.id.chunk_iter(lambda chunk: stored.add(chunk.chunk_offset))
+        elif not dataset.id.get_storage_size():
+            self._stored = set()
+
+    def _corners(self, index: Sequence[slice]) -> list[range]:
+        taken = [range(size)[at] for size, at in zip(self._dataset.shape, index, strict=True)]
+        return [*map(lambda at, n: range(at[0] - at[0] % n, at[-1] + 1, n), taken, self._chunks)]
+
+    def check(self, index: Index) -> None:
+        corners, label, size = self._corners(index), self._label, self._bytes
+        if self._is_upload and (count := math.prod(map(len, corners))) > MAX_CHUNKS:
+            raise StateTooLargeError(f"{label} spans {count:,} chunks; the limit is {MAX_CHUNKS:,}")
+        if self._stored is not None and not all(map(self._stored.__contains__, product(*corners))):
+            raise StateError(f"{label} was declared but this part of it was never written")
+        if self._is_upload:
+            check_bytes(count * size, f"this part of {label} unpacks", 16 * MAX_BYTES)
+        if self._is_upload and self._is_deflated:
             # The library's own inflate grows its buffer for as long as the stream lasts.
-            skipped, packed = dataset.id.read_direct_chunk(corner)
-            size = 0 if skipped else len(zlib.decompressobj().decompress(packed, chunk_bytes + 9))
-            if size > chunk_bytes + 8:
-                raise StateTooLargeError(f"a chunk of {label} unpacks to more than it declares")
+            fresh = {*product(*corners)} - self._sound
+            for skipped, packed in map(self._dataset.id.read_direct_chunk, fresh):
+                if (
+                    not skipped
+                    and len(zlib.decompressobj().decompress(packed, size + 9)) > size + 8
+                ):
+                    raise StateTooLargeError(f"a chunk of {label} unpacks to more than it declares")
+            self._sound |= fresh

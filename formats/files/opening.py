@@ -2,6 +2,8 @@
 
 import io
 import re
+import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -11,11 +13,12 @@ from typing import BinaryIO
 import numpy as np
 
 from ...errors import StateError, StateTooLargeError
+from ..choosing import by_number
 from ..state import check_bytes
-from ..variables import Variable, check_variable_count
-from .source import Source
+from ..variables import listed
+from .source import ZARR_MARKS, Source
 
-ZARR = "a zarr store, which is not read; convert it with xarray's to_netcdf"
+_DATA_SUFFIXES = (".h5", ".hdf5", ".nc", ".zarr", ".mat", ".npy", ".npz", ".pt")
 # A pattern of the first bytes: what the file is called, and the module that reads it.
 _FORMATS = {
     rb"\x93NUMPY": (".npy file", "numpy_files"),
@@ -32,31 +35,59 @@ _REFUSED = {
     rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed; unpack it first",
     rb"CDF\x05": "NetCDF in the CDF-5 format; convert it to NetCDF4",
     rb"version https://git-lfs": "a Git LFS pointer, not the data; run git lfs pull",
-    rb'\s*\{.*"zarr_format"': f"part of {ZARR}",
+    rb'\s*\{.*"zarr_format"': "part of a zarr store; give the store's folder, or a zip of it",
 }
 
 
-@contextmanager
-def open_variables(given: str | Path | bytes) -> Iterator[list[Variable]]:
-    """Whatever goes wrong with the file, here or in a later read, is a `StateError`."""
-    kind = "file"
-    try:
-        with ExitStack() as closing, np.errstate(all="ignore"):
+class DataFile:
+    """The labelled arrays of a file, which is closed by `close` or when nothing uses it."""
+
+    def __init__(self, given: str | Path | bytes) -> None:
+        self._kind, self._lock, closing = "file", threading.RLock(), ExitStack()
+        self.close = weakref.finalize(self, closing.close)
+        with self.reading():
             path = None if isinstance(given, bytes | bytearray) else Path(given)
-            source = Source(closing.enter_context(_stream(path or given)), path, closing)
-            kind, module = _format(source.head)
-            variables = import_module(f".{module}", __package__).variables(source)
-            check_variable_count(len(variables))
-            yield variables
-    except StateError:
-        raise
-    except MemoryError as error:
-        raise StateTooLargeError(f"the {kind} needs more memory than the reader has") from error
-    except Exception as error:  # each library has its own ways to fail on bad bytes
-        detail = " ".join(str(error).split())[:120] or type(error).__name__
-        if re.search("allocat.* memory|memory allocation|out of memory", detail, re.IGNORECASE):
-            raise StateTooLargeError(f"the {kind} needs more memory than the reader has") from error
-        raise StateError(f"the {kind} is cut or damaged ({detail})") from error
+            if path and _is_zarr(path):
+                from .zarr_stores import store_variables
+
+                self._kind = "zarr store"
+                self.variables = store_variables(path)
+                return
+            stream = closing.enter_context(_stream(path or given))
+            source = Source(stream, path and path.absolute(), closing)
+            self._kind, module = _format(source.head)
+            self.variables = import_module(f".{module}", __package__).variables(source)
+            source.check_count(len(self.variables))
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Whatever goes wrong with the file inside this block is a `StateError`."""
+        try:
+            with self._lock, np.errstate(all="ignore"):
+                yield
+        except StateError:
+            raise
+        except Exception as error:  # each library has its own ways to fail on bad bytes
+            kind, detail = self._kind, " ".join(str(error).split())[:120] or type(error).__name__
+            starved = re.search("allocat.* memory|memory allocation|out of memory", detail, re.I)
+            if starved or isinstance(error, MemoryError):
+                raise StateTooLargeError(f"the {kind} needs more memory than there is") from error
+            raise StateError(f"the {kind} is cut or damaged ({detail})") from error
+
+
+def files_of(path: Path) -> list[Path]:
+    """The file itself, or the data files in a folder."""
+    if not path.is_dir() or _is_zarr(path):
+        return [path.absolute()]
+    if files := [one.absolute() for one in path.glob("[!.]*") if one.suffix in _DATA_SUFFIXES]:
+        return sorted(files, key=lambda one: by_number(one.name))
+    below = {str(one.parent) for one in path.glob("*/**/*") if one.suffix in _DATA_SUFFIXES}
+    hint = f"; give one of {listed(sorted(below))}" if below else ""
+    raise StateError(f"the folder {str(path)!r} holds no {', '.join(_DATA_SUFFIXES)} file{hint}")
+
+
+def _is_zarr(path: Path) -> bool:
+    return path.is_dir() and any((path / name).exists() for name in ZARR_MARKS)
 
 
 def _stream(given: str | Path | bytes) -> BinaryIO:
@@ -66,8 +97,6 @@ def _stream(given: str | Path | bytes) -> BinaryIO:
     try:
         return open(given, "rb")
     except OSError as error:
-        if any(Path(given, name).exists() for name in (".zarray", ".zgroup", "zarr.json")):
-            raise StateError(f"{str(given)!r} is {ZARR}") from None
         raise StateError(f"cannot read {str(given)!r}: {error.strerror}") from error
 
 

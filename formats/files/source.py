@@ -8,6 +8,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..state import check_bytes
+from ..variables import MAX_VARIABLES, check_variable_count
+
+# The attributes by which NetCDF and zarr mark packed and missing values.
+PACKING = {"_FillValue", "missing_value", "scale_factor", "add_offset", "valid_range", "_Unsigned"}
+ZARR_MARKS = (".zarray", ".zgroup", "zarr.json")
 
 
 @dataclass(frozen=True)
@@ -38,3 +43,7 @@ class Source:
     def check_declared(self, size: int, what: str) -> None:
         if not self.path:
             check_bytes(size, what)
+
+    def check_count(self, entries: int) -> None:
+        """A data set on disk may have a group for each of its many runs."""
+        check_variable_count(entries, MAX_VARIABLES * (100 if self.path else 1))

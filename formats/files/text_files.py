@@ -7,12 +7,12 @@ import chardet
 from ...errors import StateError
 from ..tables.table import table_variables
 from ..tables.text import flat_list, split_text
-from ..variables import Variable
+from ..variables import Variable, check_variable_count
 from .json_files import json_variables
 from .source import Source
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-_SUPPORTED = "use text, CSV, JSON, .xlsx, .npy, .npz, .mat, HDF5, NetCDF or .pt"
+_SUPPORTED = "use text, CSV, JSON, .xlsx, .npy, .npz, .mat, HDF5, NetCDF, zarr or .pt"
 
 
 def variables(source: Source) -> list[Variable]:
@@ -28,5 +28,6 @@ def variables(source: Source) -> list[Variable]:
     if (sheet := flat_list(text)) is not None:
         return table_variables(sheet)
     if re.match(r"\s*(\{|\[\s*([-\d\[{\"]|NaN|null|Infinity|$))", text):
-        return json_variables(text)
+        check_variable_count(len(found := json_variables(text)))
+        return found
     return table_variables(split_text(text))

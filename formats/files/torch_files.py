@@ -33,7 +33,9 @@ def torch_variables(source: Source, archive: zipfile.ZipFile) -> list[Variable]:
     for group, name, item in queue:
         if isinstance(item, torch.Tensor):
             found.append(Variable(name or "tensor", tuple(item.shape), partial(_read, item), group))
-        elif isinstance(item, list | tuple) and all(isinstance(one, int | float) for one in item):
+        elif isinstance(item, int | float) or (
+            isinstance(item, list | tuple) and all(isinstance(one, int | float) for one in item)
+        ):
             found.append(in_memory(name or "list", np.array(item, dtype=float), group=group))
         elif isinstance(item, dict | list | tuple):
             check_variable_count(len(queue) + len(item))

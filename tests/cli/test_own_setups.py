@@ -2,10 +2,14 @@ import csv
 import json
 
 import h5py
+import meshio
 import numpy as np
+import own_code
 import pytest
 import safetensors.torch
+import torch
 from linear import zero_mean_states
+from scipy.spatial import Delaunay
 
 import tangentscope
 from tangentscope.models.header import read_header
@@ -27,6 +31,42 @@ def test_an_audit_of_a_test_set_against_an_own_solver(run, tmp_path):
     assert (code, "Gate failed: tangent_error" in err) == (1, True)
     assert "Error by channel" in (tmp_path / "a.html").read_text()
     assert "set frame to one of 0 to 1" in run(f"audit {OWN.removesuffix('--frame 1')}")[2]
+
+
+def test_a_layout_says_where_the_axes_of_a_file_are(run, tmp_path):
+    with h5py.File(tmp_path / "test.h5") as file:
+        np.save(tmp_path / "turned.npy", file["u"][:].T)
+    plain = json.loads(run(f"audit {OWN} --json")[1])
+    turned = f"audit {OWN.replace('test.h5', 'turned.npy')} --json"
+    reply = json.loads(run(f"{turned} --layout y,x,channel,time,sample")[1])
+    assert reply["per_state"] == plain["per_state"]
+    assert "names 2 axes" in run(f"{turned} --layout sample,x")[2]
+    assert "--layout needs --base FILE" in run("audit burgers --layout x")[2]
+    assert "--sample: Input should be a valid integer" in run(f"audit {OWN} --sample one")[2]
+
+
+def test_a_model_is_audited_against_runs_in_a_file(run, tmp_path):
+    frames = [torch.tensor(zero_mean_states(2, 8, 12, top=2))]
+    for _ in range(4):
+        frames.append(own_code.solver(frames[-1]))
+    torch.save(torch.stack(frames, -1), tmp_path / "run.pt")
+    command = "audit --model lossy=own_code:make --data run.pt --layout channel,x,y,time"
+    code, out, err = run(f"{command} --json")
+    assert (code, "1 run of 5 frames" in err) == (0, True), err
+    assert json.loads(out)["metrics"]["prediction_error"] == pytest.approx(0.02)
+    assert "--frame does not apply" in run(f"{command} --frame 1")[2]
+
+
+def test_states_on_a_mesh_from_a_file(run):
+    points = np.random.default_rng(0).random((16, 2))
+    cells = {"triangle": Delaunay(points).simplices}
+    meshio.Mesh(np.c_[points, np.zeros(16)], cells).write("a.vtu")
+    np.save("u.npy", np.sin(points @ [[1, 2, 3], [3, 2, 1]]))
+    own = "--model net=own_code:trainable --truth own_code:halve --states u.npy"
+    code, out, err = run(f"audit {own} --space a.vtu --layout node,sample --json")
+    assert code == 0, err
+    reply = json.loads(out)
+    assert (reply["request"]["space"]["kind"], len(reply["per_state"])) == ("mesh", 3)
 
 
 def test_a_rollout_s_table_gates_and_report(run, tmp_path):

@@ -155,7 +155,7 @@ def fields(count, nx, ny):
 def offered(data, expected, **options):
     with pytest.raises(AmbiguousStateError) as asked:
         read_states(data, **options)
-    found = [read_states(data, variable=each, **options).values for each in asked.value.choices]
+    found = [read_states(data, layout=each, **options).values for each in asked.value.choices]
     return any(np.array_equal(values, expected) for values in found)
 
 

@@ -1,8 +1,5 @@
 """Files that look like something else: each is read right, asked about, or refused by its cause."""
 
-import json
-import zipfile
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,8 +18,8 @@ def offers(refuses):
 
     def check(data, *states):
         data = data.encode() if isinstance(data, str) else data
-        error = refuses(data, "set variable", AmbiguousStateError)
-        found = [read_state(data, variable=choice).values for choice in error.choices]
+        error = refuses(data, "set (variable|layout)", AmbiguousStateError)
+        found = [read_state(data, **{error.option: choice}).values for choice in error.choices]
         for state in states:
             assert any(one.shape == state.shape and np.allclose(one, state) for one in found)
 
@@ -129,13 +126,8 @@ def test_matlab_cell_arrays(write, offers, wave, version):
     offers(getattr(write, version)(runs=cells), wave(X), -wave(X))
 
 
-def test_zarr_is_named(refuses, tmp_path):
-    (store := tmp_path / "u.zarr").mkdir()
-    (store / "zarr.json").write_text(json.dumps({"zarr_format": 3, "shape": [4, 4, 4, 4]}))
-    with zipfile.ZipFile(tmp_path / "u.zip", "w") as archive:
-        archive.write(store / "zarr.json", "u/zarr.json")
-    for path in (store, store / "zarr.json", tmp_path / "u.zip"):
-        refuses(path, "zarr store")
+def test_a_part_of_a_zarr_store_is_named(refuses):
+    refuses('{"zarr_format": 3, "shape": [4, 4, 4, 4]}', "part of a zarr store")
 
 
 @pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET"])
