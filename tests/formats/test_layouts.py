@@ -98,7 +98,7 @@ def test_frame_never_picks_a_pressure_level(tmp_path):
     z = NOISE[:2, :3, 0]
     months = saved("month", "level", "latitude", "longitude")
     assert (read_states(months, dimensions=2, frame=1).values == z[1]).all()
-    assert choices(read_runs, months) == ["time sample y x", "time channel y x"]
+    assert choices(read_runs, months) == ["time channel y x", "time sample y x"]
     assert (read_runs(months, layout="time channel y x")[0] == z).all()
     unknown = saved("epoch", "level", "latitude", "longitude")
     assert "time channel y x" in choices(read_states, unknown, frame=1)
