@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _NAMES = {
+    "api.assessing": "assess",
     "api.audits": "audit evaluate jacobians jvp",
     "api.repair_result": "Repair",
     "api.repairs": "repair",
@@ -22,6 +23,7 @@ _NAMES = {
     "core.space": "Space",
     "core.sphere": "Sphere",
     "core.operator": "MatrixTangent Operator Tangent",
+    "diagnostics.assessment.card": "Assessment",
     "diagnostics.report": "Report",
     "diagnostics.problem.request": "AuditRequest",
     "diagnostics.studies.request": "StudyResult",
@@ -45,6 +47,7 @@ _NAMES = {
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if TYPE_CHECKING:
+    from .api.assessing import assess as assess
     from .api.audits import audit as audit
     from .api.audits import evaluate as evaluate
     from .api.audits import jacobians as jacobians
@@ -75,6 +78,7 @@ if TYPE_CHECKING:
     from .core.operator import Tangent as Tangent
     from .core.space import Space as Space
     from .core.sphere import Sphere as Sphere
+    from .diagnostics.assessment.card import Assessment as Assessment
     from .diagnostics.problem.request import AuditRequest as AuditRequest
     from .diagnostics.report import Report as Report
     from .diagnostics.studies.request import StudyResult as StudyResult

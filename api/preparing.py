@@ -1,13 +1,17 @@
 """From a Python call's arguments to a request, with its model and its truth."""
 
+import os
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..core.grid import Grid
 from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.problem.setup import Setup
 from ..errors import RequestError
+from ..formats import store
+from ..formats.runs import Runs, read_runs
 from ..formats.state import BaseState
 from ..models.external.wrappers import ContextModel, FixedOperator, as_declared
 from ..models.loading import model_of, truth_of
@@ -35,12 +39,45 @@ def setup_of(given: Arguments) -> Setup:
 
 def with_data(model: Any, given: Arguments) -> tuple[Any, dict[str, Any]]:
     """Beside `data` or `inputs`, a bare function is a model that takes no prompt."""
-    given = dict(given)
-    if given.keys() & {"data", "inputs", "outputs"} and not isinstance(model, Network):
+    given = {name: value for name, value in given.items() if value is not None}
+    if given.keys() & {"data", "inputs", "outputs"}:
         is_named = isinstance(given.get("inputs"), Mapping) and "prompt" not in given
-        is_bare = callable(model) and not isinstance(model, ContextModel)
-        model = FixedOperator(model) if is_bare and is_named else as_declared(model)
+        model = bare_model_wrapped(model, is_named=is_named)
+    data = given.get("data")
+    if isinstance(data, os.PathLike) or isinstance(data, str) and not store.is_id(data):
+        reading = {name: given.pop(name) for name in ("variable", "layout") if name in given}
+        given["data"] = data = read_runs(
+            Path(data), channels=given.get("channels"), space=given.get("space"), **reading
+        )
+    if isinstance(data, Runs):
+        given = _known_from(data, model) | given
     return model, given
+
+
+def _known_from(runs: Runs, model: Any) -> dict[str, Any]:
+    """The fields that a data set's file settles."""
+    card, space = model_of(model).card if model is not None else None, runs.space
+    known: dict[str, Any] = {"channels": runs.channels, "notes": runs.notes}
+    if not isinstance(space, Grid) or space.mask is not None:
+        known["space"] = space
+    elif not (card and card.length):
+        known["length"] = space.length
+    if not (card and card.horizon):
+        known["horizon"] = runs.time_step
+    elif runs.time_step and abs(runs.time_step / card.horizon - 1) > 1e-3:
+        raise RequestError(
+            f"a step of this model is {card.horizon:g} long, and the frames of the data are "
+            f"{runs.time_step:g} apart; give the frames that match, as in `runs[:, ::2]`"
+        )
+    asked = [name for name in (card.arguments[1:] if card else ()) if name in runs.parameters]
+    known["inputs"] = {name: runs.parameters[name].astype(float) for name in asked} or None
+    return {name: value for name, value in known.items() if value is not None}
+
+
+def bare_model_wrapped(model: Any, *, is_named: bool) -> Any:
+    if isinstance(model, Network | ContextModel) or not callable(model):
+        return model
+    return FixedOperator(model) if is_named else as_declared(model)
 
 
 def request_fields(given: Arguments) -> tuple[dict[str, Any], Model | None]:

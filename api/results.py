@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.report import Report
 from ..diagnostics.studies.request import StudyResult
 from ..errors import RequestError
@@ -11,30 +12,33 @@ from ..errors import RequestError
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Result = Report | StudyResult
+Result = Report | StudyResult | Assessment
 
 
 def compare(results: Mapping[str, Result]) -> "DataFrame":
-    """Put the reports of several models, or the summaries of their studies, in one table.
+    """Put several models' reports, cards or summaries of a study in one table.
 
     Args:
         results: Each result under the name that labels its row.
 
     Returns:
-        A DataFrame with the columns of `scalars()` and the `verdict`, or those of `summary`.
+        A DataFrame with the columns of `scalars()` and the verdict or grades, or of `summary`.
 
     Example:
         >>> compare({"fno": fno_report, "unet": unet_report}).sort_values("tangent_error")
     """
     from pandas import DataFrame
 
-    rows = [
-        each.scalars() | {"verdict": each.findings[0].code}
-        if isinstance(each, Report)
-        else each.summary
-        for each in _checked(results, "compare").values()
-    ]
+    rows = [*map(_row, _checked(results, "compare").values())]
     return DataFrame(rows, index=[*results]).rename_axis("model")
+
+
+def _row(result: Result) -> dict[str, Any]:
+    if isinstance(result, Assessment):
+        return {**result.grades, **result.scalars()}
+    if isinstance(result, Report):
+        return {**result.scalars(), "verdict": result.findings[0].code}
+    return result.summary
 
 
 def plot(result: Result | Mapping[str, Result], *, log_gains: bool = False) -> Any:
@@ -70,8 +74,8 @@ def _checked(results: Any, function: str) -> Mapping[str, Result]:
         kinds = ", ".join(dict.fromkeys(type(each).__name__ for each in given))
         one = "a report or a study's result, or " * (function == "plot")
         raise RequestError(f"{function} takes {one}a dict from names to results; got {kinds}")
-    if len({getattr(each, "study", None) for each in given}) > 1:
+    if len({getattr(each, "study", type(each)) for each in given}) > 1:
         raise RequestError(
-            f"{function} takes results of one kind: all reports, or all of one study"
+            f"{function} takes results of one kind: all reports, all cards, or all of one study"
         )
     return results

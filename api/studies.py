@@ -1,12 +1,12 @@
 """Running a study, and the studies of many steps."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
+from ..diagnostics.assessment.card import Assessment
+from ..diagnostics.jobs import outcome, plan_of, run_of
 from ..diagnostics.problem.setup import Setup
-from ..diagnostics.studies.plan import Plan
 from ..diagnostics.studies.request import StudyRequest, StudyResult
-from ..diagnostics.studies.run import Run
 from ..errors import RequestError
 from ..models.loading import named_apart, objective_of
 from .audits import OnProgress
@@ -45,6 +45,24 @@ def study(
     Example:
         >>> print(study("eta", "burgers", values=[0.01, 0.02]).to_csv())
     """
+    if name == "assess":
+        raise RequestError("an assessment is no table; call `assess`")
+    given = arguments(locals())
+    return cast(StudyResult, job(**given))
+
+
+def job(
+    name: str,
+    equation: str | None = None,
+    *,
+    model: Any = None,
+    models: Sequence[Any] | None = None,
+    objective: Callable[[Any], Any] | str | None = None,
+    device: str = "auto",
+    on_progress: OnProgress | None = None,
+    **fields: Any,
+) -> StudyResult | Assessment:
+    """A study or an assessment, in this process."""
     if objective is not None and name != "adjoint":
         raise RequestError("only the adjoint study takes an objective")
     if isinstance(objective, str):
@@ -59,7 +77,7 @@ def study(
     if equation and not first.card.n and (fixed.base is not None or fixed.states is not None):
         changes["n"] = on_its_grid(fixed, first, truth).n if not models else fixed.n
     request = StudyRequest.parse(dict(request) | changes)
-    plan = Plan(
+    plan = plan_of(
         request, lambda name: by_name.get(name or "", first).card, truth.card if truth else None
     )
     readings, done = [], 0
@@ -67,7 +85,7 @@ def study(
         setup = Setup(step.request, by_name[step.request.model], truth, device)
         if objective:
             setup.objective_gradient = objective_of(objective, setup.grid)
-        run = Run(step, setup)
+        run = run_of(step, setup)
         ticks = plan.study.ticks(step)
         while not run.advance(_SECONDS_BETWEEN_REPORTS):
             if on_progress and run.ticks < ticks:
@@ -76,7 +94,7 @@ def study(
         done += ticks
         if on_progress:
             on_progress(done, plan.ticks)
-    return plan.result(readings)
+    return outcome(plan, readings)
 
 
 def rollout(

@@ -12,6 +12,7 @@ import torch
 from ..core.device import choose_device
 from ..diagnostics.audit import derivatives
 from ..diagnostics.audit import run as audit
+from ..diagnostics.jobs import run_of
 from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.problem.setup import Setup
 from ..diagnostics.studies.request import Step
@@ -73,7 +74,7 @@ class Computer:
         """`ticks` in the header says that the step is unfinished."""
         (known, run), self._under_way = self._under_way or (None, None), None
         if run is None or known != identity:
-            run = Run(step, self.setup(step.request))
+            run = run_of(step, self.setup(step.request))
         header: dict[str, Any] = {"hashes": _hashes(run.setup)}
         if not run.advance(_SLICE_SECONDS):
             self._under_way, header["ticks"] = (identity, run), run.ticks

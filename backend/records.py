@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, Field
 
 from .. import __version__
+from ..diagnostics.jobs import plan_of
 from ..diagnostics.problem.request import ResolvedRequest, whole_json
 from ..diagnostics.studies.plan import Plan
 from ..diagnostics.studies.request import StudyRequest
@@ -117,7 +118,9 @@ class Offers:
         return [card.sha256 for card in cards if card]
 
     def plan(self, request: StudyRequest) -> Plan:
-        return Plan(request, partial(self.card, request.equation), self.truth(request.fixed.truth))
+        return plan_of(
+            request, partial(self.card, request.equation), self.truth(request.fixed.truth)
+        )
 
 
 class Records:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from starlette.formparsers import MultiPartParser
 
+from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.studies.request import StudyRequest, StudyResult
 from ..errors import NotFoundError, RequestError
@@ -34,7 +35,7 @@ class Job(BaseModel):
     steps: int
     request: dict[str, Any] = Field(description="The fields that it was started with")
     detail: str | None = Field(None, description="Why it failed, or why it is not moving")
-    result: StudyResult | None = None
+    result: StudyResult | Assessment | None = None
     partial: StudyResult | None = Field(
         None, description="What a running study has measured so far"
     )

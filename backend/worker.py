@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, cast
 
+from ..diagnostics.jobs import outcome
 from ..diagnostics.studies.request import StudyRequest
 from .child import Child, ChildDied
 from .failures import Failure, RedisDown, RedisFull
@@ -104,12 +105,12 @@ class Worker:
                 return
             async with self._holding(key):
                 result = self._result(child, work, kind)
-                outcome = {"key": (await self._unless_leaving(result, key if kind else ""))[0]}
+                ending = {"key": (await self._unless_leaving(result, key if kind else ""))[0]}
         except (_Leaving, RedisDown, RedisFull):
             return
         except Exception as error:
-            outcome = Failure.of(error).to_dict()
-        await self._records.set_outcome(key, outcome)
+            ending = Failure.of(error).to_dict()
+        await self._records.set_outcome(key, ending)
         await self._broker.tell_ended(key)
 
     async def _run_study(self, payload: str) -> None:
@@ -143,7 +144,7 @@ class Worker:
         done = 0
 
         async def publish(readings: list[Any]) -> None:
-            result = await asyncio.to_thread(plan.result, readings)
+            result = await asyncio.to_thread(outcome, plan, readings)
             await records.study_results.put(study_id, result.model_dump_json().encode())
 
         for step in plan.steps:

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from typer.core import TyperCommand
 
 from .. import AuditRequest
-from ..diagnostics.studies.registry import STUDIES
+from ..diagnostics.jobs import JOBS
 from ..diagnostics.studies.request import StudyRequest
 from ..models.architectures import ARCHITECTURES
 from ..solvers.registry import equations
@@ -29,9 +29,9 @@ class CommandWithFields(TyperCommand):
 
 
 def _sections(command: str) -> dict[str, Mapping[str, str]]:
-    study = _described([StudyRequest]) if command in ("study", *STUDIES) else {}
-    if command in STUDIES:
-        study = {name: study[name] for name in STUDIES[command].takes if name in study}
+    study = _described([StudyRequest]) if command in ("study", *JOBS) else {}
+    if command in JOBS:
+        study = {name: study[name] for name in JOBS[command].takes if name in study}
     names_of_eta: dict[str, list[str]] = {}
     for equation in equations():
         names_of_eta.setdefault(equation.parameter.name, []).append(equation.name)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from .. import __version__
 from ..errors import RequestError, TangentscopeError
+from .assess import assess
 from .audit import audit
 from .evaluate import evaluate
 from .help import CommandWithFields
@@ -26,9 +27,12 @@ BAD_INPUT = 2
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (serve, worker, train, evaluate, reproduce):
     app.command()(command)
-_WITH_FIELDS: dict[str, Any] = {"audit": audit, "repair": repair, "study": study} | {
-    name: command_for(name) for name in OWN_COMMANDS
-}
+_WITH_FIELDS: dict[str, Any] = {
+    "assess": assess,
+    "audit": audit,
+    "repair": repair,
+    "study": study,
+} | {name: command_for(name) for name in OWN_COMMANDS}
 for name, with_fields in _WITH_FIELDS.items():
     for spelling in dict.fromkeys([name.replace("_", "-"), name]):
         app.command(

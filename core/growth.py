@@ -57,6 +57,11 @@ class Growth:
         return best
 
     @property
+    def leading(self) -> tuple[float, Array]:
+        """Arnoldi's estimate of the largest eigenvalue's size, and of its complex vector."""
+        return self._ritz.size, self._ritz.vector
+
+    @property
     def residual(self) -> float:
         """Of Arnoldi's eigenpair, or 0 where every eigenvalue was computed."""
         return 0.0 if self._dense else self._ritz.residual

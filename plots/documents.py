@@ -8,6 +8,8 @@ from typing import Any
 import jinja2
 
 from .. import __version__
+from ..diagnostics.assessment.card import Assessment
+from ..diagnostics.problem.fields import ARRAY_FIELDS
 from ..diagnostics.report import Report
 from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.wording import further_figures, headline
@@ -15,7 +17,7 @@ from . import static
 from .audit_charts import audit_sheet, titled
 from .charts import Sheet
 from .map_charts import maps
-from .sheets import overlaid
+from .sheets import overlaid, sheet_of
 from .study_charts import study_sheet
 
 _TEMPLATES = jinja2.Environment(
@@ -55,6 +57,11 @@ def study_html(result: StudyResult) -> str:
     )
 
 
+def assessment_html(card: Assessment) -> str:
+    request = card.settings | card.fixed
+    return _result_html("assessment.html", sheet_of(card), request, card=card, models=card.models)
+
+
 def repair_html(before: Report, after: Report, notes: list[str]) -> str:
     sides = {"before": before, "after": after}
     rows = [titled(row, side) for side, row in zip(sides, maps(before, after), strict=True)]
@@ -74,7 +81,7 @@ def repair_html(before: Report, after: Report, notes: list[str]) -> str:
 
 def _result_html(template: str, sheet: Sheet, request: dict[str, Any], **values: Any) -> str:
     shown = {name: value for name, value in request.items() if value not in (None, (), [])}
-    for name in shown.keys() & {"base", "states", "prompt"}:
+    for name in shown.keys() & ARRAY_FIELDS:
         shown[name] = shown[name] if isinstance(shown[name], str | int) else "given values"
     return render(
         template,

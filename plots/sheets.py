@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.report import Report
 from ..diagnostics.studies.request import StudyResult
 from . import audit_charts
+from .assessment_charts import assessment_sheet
 from .charts import NEUTRAL, Curves, Series, Sheet, colour, in_rows, numbers
 from .study_charts import study_sheet
 
@@ -16,30 +18,35 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def sheet_of(result: Report | StudyResult, *, log_gains: bool = False) -> Sheet:
+def sheet_of(result: Report | StudyResult | Assessment, *, log_gains: bool = False) -> Sheet:
+    if isinstance(result, Assessment):
+        return assessment_sheet(result)
     if isinstance(result, Report):
         return audit_charts.audit_sheet(result, log_gains=log_gains)
     return study_sheet(result, log_gains=log_gains)
 
 
-def figure_of(result: Report | StudyResult, *, log_gains: bool = False) -> "Figure":
+def figure_of(result: Report | StudyResult | Assessment, *, log_gains: bool = False) -> "Figure":
     from .static import draw  # Matplotlib is slow to import
 
     return draw(sheet_of(result, log_gains=log_gains))
 
 
-def overlaid(results: Mapping[str, Report | StudyResult], *, log_gains: bool = False) -> Sheet:
+def overlaid(
+    results: Mapping[str, Report | StudyResult | Assessment], *, log_gains: bool = False
+) -> Sheet:
     """A colour for each result. A curve that all share, such as the truth, is drawn once."""
     by_title: dict[str, dict[str, Curves]] = {}
     for name, result in results.items():
         if isinstance(result, Report):
             charts = audit_charts.spectra(result, log_gains=log_gains)
         else:
-            charts = [c for row in study_sheet(result, log_gains=log_gains).charts for c in row]
+            charts = [c for row in sheet_of(result, log_gains=log_gains).charts for c in row]
         for chart in charts:
             if isinstance(chart, Curves):
-                by_title.setdefault(chart.title, {})[str(name)] = chart
-    return Sheet(", ".join(map(str, results)), in_rows([*map(_merged, by_title.values())]))
+                by_title.setdefault(chart.title.partition(": ")[0], {})[str(name)] = chart
+    merged = [replace(_merged(charts), title=title) for title, charts in by_title.items()]
+    return Sheet(", ".join(map(str, results)), in_rows(merged))
 
 
 def _merged(charts: dict[str, Curves]) -> Curves:

@@ -45,5 +45,5 @@ async def study_as_csv(job_id: str, service: TheService) -> Response:
     job = await service.study(job_id)
     if job.result is None:
         raise Failure(409, f"this job is {job.status}; only one that is done has a table")
-    headers = {"Content-Disposition": f'attachment; filename="{job.result.study}.csv"'}
+    headers = {"Content-Disposition": f'attachment; filename="{job.request["study"]}.csv"'}
     return Response(job.result.to_csv(), media_type="text/csv", headers=headers)

@@ -1,5 +1,6 @@
 """The test set: its states and its named inputs, each read only when it is used."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -18,7 +19,7 @@ from .sources import differentiated_inputs, named_inputs
 from .spaces import declared_for, declared_space, on_points_of, plain_space
 from .user_arrays import UserArray, UserRuns, as_floats, check_finite
 
-_BATCH_VALUES = 2**16
+_BATCH_VALUES, _READ_AHEAD_VALUES = 2**16, 2**22
 
 
 class Sample:
@@ -47,6 +48,11 @@ class Sample:
             values = parts[0] + 1j * parts[1] if space.is_complex else parts[0]
         return np.asarray(space.from_given(values))
 
+    def first(self, count: int) -> "Sample":
+        other = copy.copy(self)
+        other._values = self._values[:count]
+        return other
+
     def stack(self, cases: Any) -> States:
         return np.array([self[case] for case in cases])
 
@@ -66,7 +72,8 @@ class RunSample(Sample):
     def __init__(self, runs: UserRuns, space: Space, starts: Array, notes: tuple[str, ...]) -> None:
         """`starts` has a row (run, frame) for each state."""
         super().__init__(starts, space, notes)
-        self.runs = runs
+        self.runs, self._read_ahead = runs, 1
+        self._blocks: dict[int, tuple[int, Array]] = {}
         self.run_count, self.frame_count = runs.values.shape[:2]
 
     @classmethod
@@ -88,7 +95,10 @@ class RunSample(Sample):
         """The first frame of every run, or of `count` of them."""
         count = min(count or self.run_count, self.run_count)
         runs = np.arange(count) * self.run_count // count
-        return RunSample(self.runs, self.space, np.c_[runs, 0 * runs], self.notes)
+        other = RunSample(self.runs, self.space, np.c_[runs, 0 * runs], self.notes)
+        # A file is slow to give one frame at a time.
+        other._read_ahead = int(np.clip(_READ_AHEAD_VALUES // self.space.size // 2, 1, 8))
+        return other
 
     def __getitem__(self, index: int) -> State:
         return self.frames(index, 0, 1)[0]
@@ -96,9 +106,17 @@ class RunSample(Sample):
     def frames(self, index: int, start: int, stop: int) -> States:
         """Counted from the state's own frame."""
         run, first = self._values[index]
-        values = self.runs.frames(run, first + start, first + stop)
-        where = f"data: in run {run}, the value at (frame, point)"
-        check_finite(values, self.space.mask, where, first + start)
+        start, stop = first + start, first + stop
+        known, block = self._blocks.get(run, (0, np.empty(0)))
+        if not known <= start <= stop <= known + len(block):
+            if sum(each.size for _, each in self._blocks.values()) > _READ_AHEAD_VALUES:
+                self._blocks.clear()
+            known, block = start, self.runs.frames(run, start, max(stop, start + self._read_ahead))
+            self._blocks[run] = known, block
+        values = block[start - known : stop - known]
+        check_finite(
+            values, self.space.mask, f"data: in run {run}, the value at (frame, point)", start
+        )
         return self.in_space(values)
 
     def rows(self, cases: Any) -> tuple[Array, Array]:

@@ -24,10 +24,11 @@ from ...models.signature import Signature
 from ...solvers.registry import get_equation
 from . import limits
 from .recorded import CASE, STEP, Recorded
+from .remembered import Remembered
 from .request import ResolvedRequest
 from .sample import InputSample, NamedInputs, RunSample, Sample, given_sample, stored_values
 from .sources import has_state, main_argument
-from .spaces import declared_for, declared_space, on_points_of, output_space, plain_space
+from .spaces import Flattened, declared_for, declared_space, output_space, plain_space
 from .truth import EquationTruth
 from .user_arrays import UserArray, as_floats
 from .weighting import Weighting
@@ -87,8 +88,22 @@ class Setup:
         """For runs: with a data set, its first frames in place of frames from all over it."""
         if not isinstance(self.sample, RunSample):
             return self
-        other = self._sharing("domain", "codomain", "weighting")
+        other = self._sharing(
+            "domain", "codomain", "weighting", *["truth"] * self.request.has_solver
+        )
         other.sample = self.sample.from_the_start(self.request.states)
+        return other
+
+    def first(self, count: int) -> "Setup":
+        """With only the first states, which are still measured in the units of them all."""
+        other = self._sharing("domain", "codomain", "weighting", "truth")
+        other.sample = self.sample.first(count)
+        return other
+
+    def remembering(self) -> "Setup":
+        """For work that follows the same true runs several times."""
+        other = self._sharing("domain", "codomain", "weighting", "_kept_outputs")
+        vars(other)["truth"] = Remembered(self.truth) if self.request.has_solver else other.truth
         return other
 
     def scoring_every_channel(self) -> "Setup":
@@ -131,16 +146,8 @@ class Setup:
             return declared_space(declared, source.shape, "a state", is_complex=source.is_complex)
         if self.is_stepper or request.equation or source.shape is None:
             return request.grid
-        found = request.n and on_points_of(request.grid, source.shape, is_complex=source.is_complex)
         plain = plain_space(source.shape, request.channels, is_complex=source.is_complex)
-        is_resampled = request.n and plain.shape != request.grid.shape
-        return (
-            request.grid
-            if is_resampled and not found
-            else found
-            if type(plain) is Grid and found
-            else plain
-        )
+        return request.grid if request.n and not isinstance(plain, Flattened) else plain
 
     @cached_property
     def domain(self) -> Space:

@@ -1,7 +1,7 @@
 """A study as a list of steps, and the table that their readings make."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeAlias
@@ -15,10 +15,9 @@ from ...solvers.registry import get_equation
 from ..problem.prompting import prompts_differ
 from ..sections import plain
 from ..table import Row, Table, Tally, mean_and_spread
-from .registry import STUDIES
 from .request import Step, StudyRequest, StudyResult
 from .scope import Scope
-from .study import Reading
+from .study import Reading, Study
 
 MAX_STEPS = 5000
 
@@ -30,18 +29,19 @@ class Plan:
     """Everything about a study that can be checked without computing."""
 
     request: StudyRequest
+    studies: Mapping[str, Study]
     card_of: CardOf
     truth: ModelCard | None = None
 
     def __post_init__(self) -> None:
         request = self.request
-        self.study = study = STUDIES[request.study]
+        self.study = study = self.studies[request.study]
         self.fixed = request.fixed
         self.equation = get_equation(request.equation) if request.equation else None
         self.contexts = request.contexts or study.contexts
         for field in StudyRequest.model_fields.keys() - {"study", "equation", "contexts"}:
             if getattr(request, field) is not None and field not in study.takes:
-                owners = [name for name, other in STUDIES.items() if field in other.takes]
+                owners = [name for name, other in self.studies.items() if field in other.takes]
                 raise RequestError(
                     f"the {request.study} study takes no {field}; only the "
                     f"{', '.join(owners)} {'studies take' if owners[1:] else 'study takes'} {field}"
@@ -63,35 +63,7 @@ class Plan:
 
     def result(self, readings: list[Reading]) -> StudyResult:
         """From the readings of the first steps, or of all."""
-        groups: dict[tuple[Any, ...], list[Reading]] = defaultdict(list)
-        for step, reading in zip(self.steps, readings, strict=False):
-            groups[tuple(step.point.items())].append(reading)
-        table = Table.of(dict(point) | row for point in groups for row in _rows(groups[point]))
-        first, card = self.steps[0], self.cards[0]
-        own = self.study.finish(table, readings, first)
-        parameter = self.equation.parameter if self.equation else None
-        name = parameter.name if parameter else "η"
-        shared = {
-            field
-            for field, value in first.request
-            if all(getattr(step.request, field, None) == value for step in self.steps)
-        }
-        return StudyResult(
-            # A run that ends at its first step has no rows to take the names from.
-            columns=table.columns or _columns(readings[0]),
-            rows=table.rows,
-            study=self.request.study,
-            equation=self.equation and self.equation.name,
-            parameter=f"largest of {name}" if parameter and parameter.is_vector else name,
-            logarithmic=bool(parameter and parameter.logarithmic),
-            trained_range=card.trained_range,
-            bandwidth=card.bandwidth,
-            contexts=len({step.request.seed for step in self.steps}),
-            fixed=first.request.model_dump(include=shared),
-            models={card.name: card.sha256 for card in self.cards},
-            settings=first.settings,
-            **plain(own | {"notes": [*own.get("notes", ()), *readings[0]["assumptions"]]}),
-        )
+        return result_of(self.study, self.steps, readings, self.cards)
 
     def _steps(self, point: Row, changes: dict[str, Any]) -> Iterator[Step]:
         card = changes.pop("card", self.cards[0])
@@ -106,6 +78,41 @@ class Plan:
         count = self.contexts if prompts_differ(request, card.uses_prompt) else 1
         for seed in range(request.seed, request.seed + count):
             yield step.model_copy(update={"request": request.model_copy(update={"seed": seed})})
+
+
+def result_of(
+    study: Study, steps: list[Step], readings: list[Reading], cards: list[ModelCard]
+) -> StudyResult:
+    groups: dict[tuple[Any, ...], list[Reading]] = defaultdict(list)
+    for step, reading in zip(steps, readings, strict=False):
+        groups[tuple(step.point.items())].append(reading)
+    table = Table.of(dict(point) | row for point in groups for row in _rows(groups[point]))
+    first, card = steps[0], cards[0]
+    own = study.finish(table, readings, first)
+    equation = get_equation(first.request.equation) if first.request.equation else None
+    parameter = equation.parameter if equation else None
+    name = parameter.name if parameter else "η"
+    shared = {
+        field
+        for field, value in first.request
+        if all(getattr(step.request, field, None) == value for step in steps)
+    }
+    return StudyResult(
+        # A run that ends at its first step has no rows to take the names from.
+        columns=table.columns or _columns(readings[0]),
+        rows=table.rows,
+        study=first.study,
+        equation=equation and equation.name,
+        parameter=f"largest of {name}" if parameter and parameter.is_vector else name,
+        logarithmic=bool(parameter and parameter.logarithmic),
+        trained_range=card.trained_range,
+        bandwidth=card.bandwidth,
+        contexts=len({step.request.seed for step in steps}),
+        fixed=first.request.model_dump(include=shared),
+        models={card.name: card.sha256 for card in cards},
+        settings=first.settings,
+        **plain(own | {"notes": [*own.get("notes", ()), *readings[0]["assumptions"]]}),
+    )
 
 
 def _columns(reading: Reading) -> list[str]:

@@ -27,6 +27,7 @@ StudyName: TypeAlias = Literal[
     "lyapunov",
     "adjoint",
     "parameter_sensitivity",
+    "assess",
 ]
 Settings: TypeAlias = dict[str, Any]
 Names = Annotated[list[str], Field(min_length=1, max_length=16)]
@@ -51,11 +52,17 @@ class StudyRequest(BaseModel):
         None, description="For `diversity`"
     )
     steps: int | None = Field(
-        None, ge=1, le=MAX_TIME_STEPS, description="For `rollout`, `lyapunov` and `adjoint`"
+        None,
+        ge=1,
+        le=MAX_TIME_STEPS,
+        description="For `assess`, `rollout`, `lyapunov` and `adjoint`",
     )
     exponents: int | None = Field(None, ge=1, le=MAX_EXPONENTS, description="For `lyapunov`")
     spin_up: int | None = Field(
         None, ge=0, le=MAX_TIME_STEPS, description="For `lyapunov`: steps before the averaging"
+    )
+    free_steps: int | None = Field(
+        None, ge=1, le=MAX_TIME_STEPS, description="For `assess`: how long the model runs alone"
     )
     tangents: bool | None = Field(
         None, description="For `rollout`: whether perturbations are carried along, which is slow"

@@ -243,7 +243,7 @@ def finish(table: Table, readings: list[Reading], step: Step) -> Tree:
             f"From step {alive + 1} the truth is under {DECAYED:g} of its first size, so relative "
             "errors are undefined; absolute_error, over that first size, still holds."
         )
-    notes += _randomness(readings[0]["is_random"], step.settings.get("members", 1))
+    notes += randomness(readings[0]["is_random"], step.settings.get("members", 1))
     energy = combine([each["energy"] for each in readings], mean)
     return {
         "summary": {
@@ -257,7 +257,7 @@ def finish(table: Table, readings: list[Reading], step: Step) -> Tree:
     }
 
 
-def _randomness(is_random: bool, members: int) -> Iterator[str]:
+def randomness(is_random: bool, members: int) -> Iterator[str]:
     if is_random:
         yield "The model is random, and draws new noise at each step." + (
             " Give `members` for an ensemble." * (members == 1)

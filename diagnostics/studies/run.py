@@ -7,14 +7,12 @@ import numpy as np
 
 from ..problem.setup import Setup
 from ..sections import plain
-from .registry import STUDIES
-from .request import Step
-from .study import Reading
+from .study import WHOLE, Progress, Reading
 
 
 class Run:
-    def __init__(self, step: Step, setup: Setup) -> None:
-        self.setup, self._progress = setup, STUDIES[step.study].measure(setup, step)
+    def __init__(self, progress: Progress, setup: Setup) -> None:
+        self.setup, self._progress = setup, progress
         self._reading: Callable[[], Reading] | None = None
         self.ticks = 0
         self._started = self._shown = time.monotonic()
@@ -24,7 +22,10 @@ class Run:
         deadline = time.monotonic() + seconds
         with self.setup.running(), np.errstate(all="ignore"):
             for reading in self._progress:
-                self.ticks, self._reading = self.ticks + 1, reading or self._reading
+                if isinstance(reading, float):
+                    self.ticks = min(int(WHOLE * reading), WHOLE - 1)
+                else:
+                    self.ticks, self._reading = self.ticks + 1, reading or self._reading
                 if time.monotonic() > deadline:
                     return False
         return True

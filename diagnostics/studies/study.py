@@ -15,7 +15,9 @@ from .scope import Scope
 # is for the study's own `finish`.
 Reading: TypeAlias = Tree
 # One item for each unit of progress: a way to get the reading so far, or None if there is none.
-Progress: TypeAlias = Iterator[Callable[[], Reading] | None]
+# Work that cannot count its units yields the share that is done, and has `WHOLE` of them.
+Progress: TypeAlias = Iterator[Callable[[], Reading] | float | None]
+WHOLE = 100
 # Each point's label, and the audit fields that it changes.
 Points: TypeAlias = Iterator[tuple[Row, dict[str, Any]]]
 

@@ -90,3 +90,12 @@ def test_a_long_rollout_fills_in_lets_audits_pass_and_can_be_cancelled(http):
     after = http.post("/jobs", json=OWN | {"study": "rollout", "base": STACK[0].tolist()}).json()
     assert finished(http, after)["result"]["summary"]["valid_steps"] == 17
     assert http.post("/jobs", json=fields | {"steps": 100_001}).status_code == 422
+
+
+def test_an_assessment_is_a_job_that_gives_python_s_card(http):
+    fields = {"states": STACK.tolist(), "steps": 20, "free_steps": 30}
+    job = finished(http, http.post("/jobs", json=OWN | fields | {"study": "assess"}).json())
+    own = tangentscope.assess(own_code.make(), truth=own_code.solver, **fields)
+    assert (job["progress"], job["result"]["grades"]) == (1, own.grades)
+    assert job["result"]["scores"] == pytest.approx(dict(own.scores))
+    assert http.get(f"/jobs/{job['id']}/csv").text.startswith("forecast,stability")

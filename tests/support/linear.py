@@ -42,3 +42,11 @@ def zero_mean_states(count, *shape, **settings):
 
 def codes(report):
     return [finding.code for finding in report.findings]
+
+
+def runs_of(step, states, steps):
+    """`step` takes a batch."""
+    frames = [states]
+    for _ in range(steps):
+        frames.append(step(frames[-1]))
+    return np.stack(frames, 1)

@@ -1,0 +1,59 @@
+"""What a model is good for."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from ..diagnostics.assessment.card import Assessment
+from ..models.loading import model_of
+from .audits import OnProgress
+from .preparing import arguments, bare_model_wrapped
+from .studies import job
+
+
+def assess(
+    model: Any,
+    equation: str | None = None,
+    *,
+    truth: Any = None,
+    states: Any = None,
+    data: Any = None,
+    inputs: Any = None,
+    outputs: Any = None,
+    steps: int | None = None,
+    free_steps: int | None = None,
+    members: int | None = None,
+    on_progress: OnProgress | None = None,
+    **fields: Any,
+) -> Assessment:
+    """Measure what a model is good for: forecasts, long runs, statistics and gradients.
+
+    Args:
+        model: A function or a module of one state or of a batch, in torch, JAX or NumPy, or
+            anything else that `audit` takes.
+        equation: A built-in or registered equation, whose solver is the truth. A checkpoint
+            names its own.
+        truth: Or your own solver, or a `reference`.
+        states: The states that the runs start from.
+        data: In place of a solver and its states: runs of shape (runs, frames, *state), or a
+            file of them.
+        inputs: A steady map's inputs, or by name what a step is told besides its state.
+        outputs: In place of a solver, a steady map's true outputs.
+        steps: The length of the forecast. The default is 50, or all that `data` has.
+        free_steps: How long the model runs alone. The default is 1,000.
+        members: For a random model: how many forecasts to make from each state.
+        on_progress: Called with the work done and the work in all.
+        **fields: Any other argument of `audit`, such as `channels` and `space`, and for a file
+            `variable` and `layout`.
+
+    Returns:
+        A card with `grades`, `scalars()`, `advice`, `audit`, `rollout` and `figure()`. Printing
+        it gives each grade with its number, its cause and the next step.
+
+    Example:
+        >>> print(assess(fno, data=runs))
+    """
+    given = arguments(locals())
+    given["model"] = model = bare_model_wrapped(model, is_named=isinstance(inputs, Mapping))
+    if model is not None and equation is None and not given.keys() & {"truth", "data", "outputs"}:
+        given["equation"] = model_of(model, given.get("device", "auto")).card.equation
+    return cast(Assessment, job("assess", **given))

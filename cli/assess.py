@@ -1,0 +1,84 @@
+"""`tangentscope assess`."""
+
+import math
+from typing import Annotated
+
+import typer
+
+from ..diagnostics.assessment.card import USES, Assessment, Scores
+from ..errors import RequestError
+from ..storage import write_atomically
+from . import options
+from .gates import GATE_FAILED, FailOver, FailUnder, Gate, enforce, gates
+from .options import messages, out
+from .setups import arguments_of
+
+_RANKS = {"poor": 0, "fair": 1, "good": 2}
+
+
+def assess(
+    context: typer.Context,
+    equation: options.OptionalEquation = None,
+    states: options.States = None,
+    model: options.Model = None,
+    truth: options.Truth = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the whole card.")] = False,
+    html: options.Html = None,
+    fail_over: FailOver = None,
+    fail_under: FailUnder = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="USE=GRADE", help="Exit with 1 if the use has a lower grade, or none."
+        ),
+    ] = None,
+    device: options.Device = None,
+    plugin: options.Plugins = None,
+) -> None:
+    """Say what a model is good for, against an equation, a solver or the runs in --data."""
+    names = [*Scores.model_fields]
+    limits = gates(fail_over, names) + gates(fail_under, names, "--fail-under")
+    required = _required(require or [])
+    given = {"states": states, "model": model, "truth": truth, "device": device, "plugin": plugin}
+    fields = arguments_of(equation, context.args, **given)
+
+    from ..api import assessing
+
+    with options.progress("assess") as update:
+        card = assessing.assess(fields.pop("model", None), on_progress=update, **fields)
+    if html:
+        from ..plots.documents import assessment_html
+
+        write_atomically(html, assessment_html(card).encode())
+    if as_json:
+        print(card.model_dump_json())
+    else:
+        out.print(repr(card), soft_wrap=True)
+    missed = [
+        use
+        for use, least in required.items()
+        if _RANKS.get(card.grades[use] or "", -1) < _RANKS[least]
+    ]
+    for use in missed:
+        messages.print(
+            f"Gate failed: {use} is {card.grades[use] or 'not graded'}; it must be {required[use]}."
+        )
+    enforce(limits, lambda gate: _gated_value(card, gate))
+    if missed:
+        raise typer.Exit(GATE_FAILED)
+
+
+def _required(texts: list[str]) -> dict[str, str]:
+    pairs = [text.partition("=")[::2] for text in texts]
+    for text, (use, grade) in zip(texts, pairs, strict=True):
+        if use not in USES or grade not in _RANKS:
+            raise RequestError(
+                f"--require takes USE=GRADE, got {text!r}; uses: {', '.join(USES)}; grades: "
+                f"{', '.join(_RANKS)}"
+            )
+    return dict(pairs)
+
+
+def _gated_value(card: Assessment, gate: Gate) -> float | None:
+    value = card.scalars().get(gate.name, math.nan)
+    return math.inf if value is None else value  # it never blew up

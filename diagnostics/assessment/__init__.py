@@ -1,0 +1,1 @@
+"""What a model is good for: forecasts, long runs, statistics and gradients."""

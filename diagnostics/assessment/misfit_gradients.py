@@ -1,0 +1,141 @@
+"""The gradient that data assimilation would take through the model, beside the true one."""
+
+from collections.abc import Generator, Iterator
+
+import numpy as np
+
+from ...core.arrays import Array, State
+from ...core.operator import Operator
+from ...core.trees import Tree
+from ...errors import ModelError, RequestError, SolverError
+from ..problem.setup import Setup
+from ..studies.gradients import displaced, gradients, misfit_seed, sides_from
+from .true_runs import UNSEEN
+
+STEPS = 10
+# A solver with no reverse mode is called twice for each value of a state, at each step.
+_STATES, _DEAR_STATES, _CHEAP_VALUES = 8, 2, 256
+
+
+class MisfitGradients:
+    """Of ½‖u_s − y‖², where y is the true result from one state, at a first guess of that state."""
+
+    def __init__(self, setup: Setup, model: Operator, steps: int, seen: Array | None) -> None:
+        self.setup, self._model, self.steps, self._seen = setup, model, steps, seen
+        # For each state, in standard coordinates. The model's is NaN if its run did not last.
+        self._own: list[State] = []
+        self._true: list[State] = []
+        # Why a side has none.
+        self.obstacle: str | None = None
+
+    def follow(self) -> Iterator[float]:
+        """Yields the share that is done."""
+        setup, has_solver, case = self.setup, self.setup.request.has_solver, 0
+        count = min(_STATES, len(setup.sample))
+        while case < count:
+            state = displaced(setup, case)
+            try:
+                own = yield from self._gradient(case, state, case / count, of_model=True)
+            except (ModelError, RequestError, SolverError) as error:
+                self.obstacle, self._own = str(error), []
+                return
+            try:
+                if has_solver and not self.obstacle:
+                    self._true.append(
+                        (yield from self._gradient(case, state, case / count, of_model=False))
+                    )
+            except (ModelError, RequestError, SolverError) as error:
+                self.obstacle, self._true = str(error), []
+            self._own.append(own)
+            if case == 0 and self._true and self._is_dear(state):
+                count = min(count, _DEAR_STATES)
+            case += 1
+
+    def _is_dear(self, state: State) -> bool:
+        if state.size <= _CHEAP_VALUES:
+            return False
+        return not self.setup.true_step([0]).linearize(self.setup.sample[0]).has_reverse_mode
+
+    def _gradient(
+        self, case: int, state: State, done: float, *, of_model: bool
+    ) -> Generator[float, None, State]:
+        setup, space = self.setup, self.setup.codomain
+        if not setup.is_stepper:
+            target = setup.true_step([case])(setup.sample.stack([case]))[0]
+            operator = (
+                setup.model_step(self._model, [case]) if of_model else setup.true_step([case])
+            )
+            tangent = operator.linearize(state)
+            yield done
+            return tangent.pull(space.standard(tangent.output - target)[None])[0]
+        side, start = sides_from(setup, self._model, case, state)[not of_model]
+        sweep = gradients(
+            side, start, self.steps, misfit_seed(setup, case, self.steps), every_step=False
+        )
+        try:
+            while True:
+                next(sweep)
+                yield done
+        except StopIteration as end:
+            found = end.value
+        if not len(found.logs):
+            if not of_model:
+                raise SolverError(f"the truth {found.ended}")
+            return np.full(state.shape, np.nan)
+        return found.directions[0] * np.exp(min(found.logs[0], 300))
+
+    @property
+    def error(self) -> float:
+        """The mean relative error; infinite if the model has no gradient, and NaN with no truth."""
+        space = self.setup.domain
+        if not self._true or not (sizes := space.norms(np.array(self._true))).any():
+            return np.nan
+        errors = space.norms(np.array(self._own) - self._true)[sizes > 0] / sizes[sizes > 0]
+        return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).mean())
+
+    @property
+    def broke_down(self) -> bool:
+        return not np.isfinite(self._own).all()
+
+    @property
+    def unseen_share(self) -> float:
+        return self._unseen(np.array(self._own))
+
+    @property
+    def unseen_share_of_error(self) -> float:
+        return self._unseen(np.array(self._own) - self._true)
+
+    def _unseen(self, directions: Array) -> float:
+        """The mean share, by norm, that lies where the data has no energy."""
+        if not len(directions) or not ((sizes := self.setup.domain.norms(directions)) > 0).any():
+            return np.nan
+        directions, spectrum = directions[sizes > 0], self.setup.spectrum
+        if self._seen is None:
+            has_energy = spectrum.amplitudes >= UNSEEN * spectrum.amplitudes.max()
+            seen = spectrum.basis.coefficients(directions)[:, has_energy]
+        else:
+            seen = directions.reshape(len(directions), -1) @ self._seen.T
+        return float(np.sqrt((1 - (seen**2).sum(axis=1) / sizes[sizes > 0] ** 2).clip(0)).mean())
+
+    def spectrum(self) -> Tree | None:
+        if not self._own or self.broke_down:
+            return None
+        basis, data = self.setup.spectrum.basis, self.setup.spectrum.amplitudes
+        counts = np.bincount(basis.shells)
+
+        def by_shell(energy: Array) -> Array:
+            return np.sqrt(np.bincount(basis.shells, energy) / np.where(counts, counts, np.nan))
+
+        own, true = (
+            by_shell((basis.coefficients(np.array(each)) ** 2).mean(axis=0))
+            if each
+            else np.nan * counts
+            for each in (self._own, self._true)
+        )
+        top = np.nanmax(true if self._true else own) or 1
+        amplitude = {"model": own / top, "true": true / top}
+        return {
+            "k": np.arange(len(counts)),
+            "amplitude": amplitude,
+            "data": by_shell(data**2) / data.max(),
+        }

@@ -1,0 +1,30 @@
+import json
+
+import numpy as np
+import own_code
+import pytest
+import torch
+from linear import runs_of, zero_mean_states
+
+OWN = "assess --model lossy=own_code:make --data runs.npy --free-steps 30"
+
+
+@pytest.fixture(autouse=True)
+def _runs(tmp_path):
+    def step(states):
+        return torch.vmap(own_code.solver)(torch.tensor(states)).numpy()
+
+    np.save(
+        tmp_path / "runs.npy", runs_of(step, zero_mean_states(6, 8, 12).reshape(3, 2, 8, 12), 20)
+    )
+
+
+def test_a_card_from_a_file_with_gates_and_a_report(run, tmp_path):
+    code, out, _ = run(f"{OWN} --fail-under valid_steps=17 --fail-under blew_up_at=9 --html a.html")
+    assert (code, "for 17 of 20 steps" in out) == (0, True)
+    assert "Within 30% of the truth for 17" in (tmp_path / "a.html").read_text()
+    code, out, err = run(f"{OWN} --require forecast=fair --require stability=good --json")
+    assert (code, "forecast is poor" in err, "stability is" in err) == (1, True, False)
+    assert json.loads(out)["grades"]["stability"] == "good"
+    assert run(f"{OWN} --fail-over gradient_error=9")[0] == 1
+    assert run(f"{OWN} --require speed=good")[0] == 2
