@@ -174,6 +174,13 @@ class ByChannel(Section):
     compounded_error: Curve
 
 
+class Cut(Section):
+    """The plane through a solid mesh on which it is drawn."""
+
+    z: float
+    tetrahedra: list[list[int]] = Field(description="Those that reach the plane")
+
+
 class Geometry(Section):
     """A space, as far as plots need it."""
 
@@ -187,6 +194,7 @@ class Geometry(Section):
     axes: Rows | None = Field(description="A grid's positions, or latitudes and longitudes")
     points: list[list[float]] | None = Field(description="A mesh's nodes")
     triangles: list[list[int]] | None = Field(description="Its cells, unless they are tetrahedra")
+    cut: Cut | None = None
 
 
 class Spaces(Section):

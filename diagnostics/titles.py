@@ -19,6 +19,8 @@ def unusual_settings(
     known |= {
         name: usual[name] for name in ("bandwidth", "modes", "max_mode", "basis") if name in usual
     }
+    if fields.get("basis") in ("laplacian", "harmonic", "identity"):  # the space chose it
+        known["basis"] = fields["basis"]
     known["base_seed"] = fields.get("seed")
     for architecture in ARCHITECTURES.values():
         known |= dict(architecture.options())

@@ -1,8 +1,8 @@
 """What a plot shows, apart from how it is drawn."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ..diagnostics.table import Row, Table
 # Okabe and Ito's colours, which stay apart for colour-blind readers and on either theme.
 MODEL, TRUE, OTHER, NEUTRAL = "#0072B2", "#E69F00", "#CC79A7", "#888888"
 COLOURS = (MODEL, TRUE, "#009E73", OTHER, "#D55E00", "#56B4E9", "#B8A800", NEUTRAL)
+# Behind a field, where a hole or a mask must not look like the white of zero.
+BLANK = "#88888855"
 
 Style: TypeAlias = Literal["solid", "dashed", "dotted", "points", "marked", "bar"]
 
@@ -36,6 +38,8 @@ class Series:
     style: Style = "solid"
     spread: Any = None
     legend: str | None = None
+    # Of a bar, as a share of the widest.
+    thickness: float = 1
 
     @property
     def entry(self) -> str:
@@ -73,7 +77,8 @@ class Curves:
 
     def x_limits(self) -> tuple[float, float]:
         if self.x_ticks:
-            return self.x_ticks[0][0] - 0.6, self.x_ticks[-1][0] + 0.6
+            last = max(self.x_ticks[-1][0], *(round(max(series.x)) for series in self.series), 0)
+            return self.x_ticks[0][0] - 0.6, last + 0.6
         return _limits([series.x for series in self.series], self.log_x, 0.02)
 
     def y_limits(self) -> tuple[float, float]:
@@ -91,7 +96,8 @@ class Curves:
         if self.log_y:
             y = np.maximum(y, floor / 10)  # zero leaves through the axis, and is not dropped
         if series.style == "bar":
-            return np.repeat(x, 2), np.append(floor if self.log_y else 0, y)
+            ends = np.c_[np.full(len(y), floor if self.log_y else 0), y, np.full(len(y), np.nan)]
+            return np.repeat(x, 3)[:-1], ends.ravel()[:-1]
         return x, y
 
     def envelope(self, series: Series) -> tuple[Array, Array, Array]:
@@ -107,7 +113,8 @@ class Curves:
         for series in self.series:
             spread = np.full(len(series.x), np.nan) if series.spread is None else series.spread
             for x, y, std in zip(*map(numbers, (series.x, series.y, spread)), strict=True):
-                yield {"series": series.name, "x": ticks.get(x, x), "value": y, "std": std}
+                place = ticks.get(round(x), round(x)) if series.style == "bar" else ticks.get(x, x)
+                yield {"series": series.name, "x": place, "value": y, "std": std}
 
 
 @dataclass(frozen=True)
@@ -191,6 +198,16 @@ class Heatmap(Coloured):
             yield {"series": wave(row), "x": wave(column), "value": value, "std": None}
 
 
+class Points(NamedTuple):
+    """A field where it is given, if a picture's pixels lie elsewhere."""
+
+    x: Array
+    y: Array
+    values: Array
+    # Only those of a mesh that is coarse enough for them to be seen.
+    triangles: Array | None = None
+
+
 @dataclass(frozen=True)
 class Picture(Coloured):
     """Values as colours, with a row for each position along y."""
@@ -205,6 +222,10 @@ class Picture(Coloured):
     caption: str = ""
     # A matrix has its first row at the top.
     is_matrix: bool = False
+    points: Points | None = None
+    # Whether a length along x must look as long as the same length along y.
+    is_to_scale: bool = False
+    background: str | None = None
 
     @property
     def colour_map(self) -> str:
@@ -220,6 +241,10 @@ class Picture(Coloured):
         return x.round(12), y.round(12)
 
     def rows(self) -> Iterator[Row]:
+        if self.points:
+            for across, up, value in zip(*self.points[:3], strict=True):
+                yield {"series": up, "x": across, "value": value, "std": None}
+            return
         x, y = self.centres()
         for (row, column), value in np.ndenumerate(self.values):
             yield {"series": y[row], "x": x[column], "value": value, "std": None}
@@ -260,6 +285,34 @@ def log_ticks(low: float, high: float) -> dict[float, str]:
     if len(ticks) < 2:
         ticks = [float(f"{tick:.3g}") for tick in np.geomspace(low, high, 5)[1:-1]]
     return {tick: f"{tick:g}".replace("e-0", "e-") for tick in ticks[:: -(-len(ticks) // 7)]}
+
+
+def defined(series: Iterable[Series]) -> list[Series]:
+    """Without those that could not be measured, which would leave a bare entry in the legend."""
+    return [each for each in series if np.isfinite(numbers(each.y)).any()]
+
+
+def drawable(charts: Iterable[Chart]) -> list[Chart]:
+    return [chart for chart in charts if not chart.is_empty]
+
+
+def bars(
+    title: str, x_label: str, y_label: str, names: list[str], sides: list[Series], caption: str
+) -> Curves:
+    """For each name, a bar of each series. Their `x` is set here."""
+    count, places = max(len(sides), 1), np.arange(len(names))
+    thickness = min(1, 3 / ((len(names) + 0.2) * count))
+    series = [
+        replace(
+            side,
+            x=places + 0.7 * (index + 0.5 - count / 2) / count,
+            style="bar",
+            thickness=thickness,
+        )
+        for index, side in enumerate(sides)
+    ]
+    ticks = [*enumerate(names)][:: -(-len(names) // 12)]
+    return Curves(title, x_label, y_label, series, caption, x_ticks=ticks, y_includes=[0])
 
 
 def in_rows(charts: Sequence[Chart], width: int = 3) -> list[Sequence[Chart]]:

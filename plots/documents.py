@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from .. import __version__
+from ..core.space import Space
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.problem.fields import ARRAY_FIELDS
 from ..diagnostics.report import Report
@@ -15,7 +16,7 @@ from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.wording import further_figures, headline
 from . import static
 from .audit_charts import audit_sheet, titled
-from .charts import Sheet
+from .charts import Sheet, drawable
 from .map_charts import maps
 from .sheets import overlaid, sheet_of
 from .study_charts import study_sheet
@@ -65,6 +66,7 @@ def assessment_html(card: Assessment) -> str:
 def repair_html(before: Report, after: Report, notes: list[str]) -> str:
     sides = {"before": before, "after": after}
     rows = [titled(row, side) for side, row in zip(sides, maps(before, after), strict=True)]
+    rows = [drawable(row) for row in rows]
     sheet = Sheet(f"Repair of {before.title()}", [*rows, *overlaid(sides).charts])
     models = {f"the model {side}": report.model.sha256 for side, report in sides.items()}
     figures = [headline(before), headline(after)]
@@ -81,8 +83,7 @@ def repair_html(before: Report, after: Report, notes: list[str]) -> str:
 
 def _result_html(template: str, sheet: Sheet, request: dict[str, Any], **values: Any) -> str:
     shown = {name: value for name, value in request.items() if value not in (None, (), [])}
-    for name in shown.keys() & ARRAY_FIELDS:
-        shown[name] = shown[name] if isinstance(shown[name], str | int) else "given values"
+    shown |= {name: _in_words(shown[name]) for name in shown.keys() & ARRAY_FIELDS}
     return render(
         template,
         title=sheet.title,
@@ -91,6 +92,15 @@ def _result_html(template: str, sheet: Sheet, request: dict[str, Any], **values:
         picture=Embedded.of(sheet, static.encode(static.draw(sheet), "png")),
         **values,
     )
+
+
+def _in_words(given: Any) -> Any:
+    """An array or a space of a request, which would fill the page if it were written out."""
+    if isinstance(given, dict) and isinstance(given.get("kind"), str):
+        return given["kind"]
+    if isinstance(given, dict) and "shape" not in given:
+        return ", ".join(f"{name}: {_in_words(each)}" for name, each in given.items())
+    return given if isinstance(given, str | int | Space) else "given values"
 
 
 def render(template: str, **values: Any) -> str:

@@ -7,7 +7,7 @@ import holoviews.plotting.bokeh
 import numpy as np
 
 from .charts import NEUTRAL, Chart, Curves, Heatmap, Picture, Series, Sheet, log_ticks
-from .interactive import hover_tool, layers, line_look
+from .interactive import OUTLINE, hover_tool, layers, line_look, outline, window
 
 
 def element(chart: Chart) -> Any:
@@ -22,6 +22,7 @@ def element(chart: Chart) -> Any:
 
 def layout(sheet: Sheet) -> Any:
     legend = {"legend_position": "bottom", "legend_cols": 2}
+    width = max(map(len, sheet.charts))
     panels = [
         element(chart).opts(
             frame_width=220,
@@ -32,7 +33,7 @@ def layout(sheet: Sheet) -> Any:
         for charts in sheet.charts
         for chart in charts
     ]
-    return hv.Layout(panels).cols(len(sheet.charts[0])).opts(shared_axes=False, backend="bokeh")
+    return hv.Layout(panels).cols(width).opts(shared_axes=False, backend="bokeh")
 
 
 def _image(chart: Heatmap | Picture) -> Any:
@@ -40,16 +41,23 @@ def _image(chart: Heatmap | Picture) -> Any:
     both = np.dstack([chart.shades, chart.values])[::-1]
     ticks: dict[str, Any] = {"cticks": [*chart.colour_ticks.items()]} if chart.decades else {}
     ticks |= {"xticks": chart.ticks, "yticks": chart.ticks} if isinstance(chart, Heatmap) else {}
-    return hv.Image(both, vdims=["shade", "value"], bounds=(left, first, right, last)).opts(
+    frame = window(chart)
+    image = hv.Image(both, vdims=["shade", "value"], bounds=(left, first, right, last)).opts(
         cmap=chart.colour_map,
         clim=chart.colour_limits,
         colorbar=True,
         clabel="",
         invert_yaxis=chart.is_matrix,
         tools=[hover_tool(chart)],
+        bgcolor=chart.background if isinstance(chart, Picture) else None,
+        xlim=frame[:2],
+        ylim=frame[2:],
         backend="bokeh",
         **ticks,
     )
+    if not (lines := outline(chart))["x"].size:
+        return image
+    return image * hv.Path([lines], ["x", "y"]).opts(**OUTLINE, backend="bokeh")
 
 
 def _overlay(chart: Curves) -> Any:

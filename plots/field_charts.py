@@ -1,4 +1,4 @@
-"""States as curves or pictures, and what depends on direction or channel."""
+"""Fields in their own space: curves on a line, bars for a few numbers, and otherwise pictures."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,101 +7,159 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..diagnostics.report import Report
-from .charts import Chart, Picture, numbers
+from ..diagnostics.sections import Geometry, Response
+from .canvas import Canvas, canvas_of, on_a_grid
+from .charts import (
+    MODEL,
+    NEUTRAL,
+    TRUE,
+    Chart,
+    Curves,
+    Picture,
+    Series,
+    bars,
+    defined,
+    drawable,
+    numbers,
+)
 
 
 def one_channel(values: Any, channels: int | None, channel: int) -> Array:
     return numbers(values[min(channel, channels - 1)] if channels else values)
 
 
+def field_in(space: Geometry, values: Any, channel: int) -> Array:
+    """A few numbers are drawn together, though each is a channel."""
+    return one_channel(values, None if space.kind == "numbers" else space.channels, channel)
+
+
+def channel_names(space: Geometry) -> list[str]:
+    count = space.channels or 1
+    if not space.is_complex:
+        return [f"{'number' if space.kind == 'numbers' else 'channel'} {c}" for c in range(count)]
+    parts = "real part", "imaginary part"
+    return [parts[c % 2] + f" of channel {c // 2}" * (count > 2) for c in range(count)]
+
+
+def is_line(space: Geometry) -> bool:
+    return space.kind == "grid" and len(space.shape) == 1
+
+
+def is_pictured(space: Geometry) -> bool:
+    return not (is_line(space) or space.kind == "numbers")
+
+
+def is_on_one_line(report: Report) -> bool:
+    """Whether the input and the output are curves that can share their axes."""
+    return is_line(report.spaces.input) and bool(report.request.horizon or report.request.equation)
+
+
 def largest(*arrays: Array) -> float:
     return max(float(np.nan_to_num(np.abs(values)).max(initial=0)) for values in arrays) or 1.0
 
 
-def edges(positions: Sequence[Any]) -> tuple[float, float]:
-    half = (positions[1] - positions[0]) / 2 if len(positions) > 1 else 0.5
-    return positions[0] - half, positions[-1] + half
+def colour_range(*arrays: Array) -> tuple[float, float]:
+    """A field far from zero, such as a density, would be one flat colour on a signed scale."""
+    values = np.concatenate([each[np.isfinite(each)] for each in arrays])
+    low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+    return (low, high) if low * high > 0 and low < high else (-largest(values), largest(values))
 
 
 def pictures(
-    fields: Mapping[str, tuple[Array, str]], axes: Sequence[Any], limit: float | None = None
+    fields: Mapping[str, tuple[Array, str]], where: Canvas | Sequence[Any], *, signed: bool = False
 ) -> list[Chart]:
-    """Titled states with their captions, in one scale of colours. A volume is cut in the middle."""
-    middle = len(axes[-1]) // 2
-    cut = f" Cut at z = {axes[2][middle]:.3g}." if len(axes) == 3 else ""
-    planes = {title: u[..., middle] if cut else u for title, (u, _) in fields.items()}
-    low, high = min(map(np.min, planes.values())), max(map(np.max, planes.values()))
-    # A field far from zero, such as a density, would be one flat colour on a signed scale.
-    limits = (low, high) if limit is None and low * high > 0 and low < high else None
-    limit = limit or largest(*planes.values())
-    extent = (*edges(axes[0]), *edges(axes[1]))
+    """Titled fields with their captions, in one scale of colours, on a canvas or a grid's axes."""
+    canvas = where if isinstance(where, Canvas) else on_a_grid(where)
+    seen = [canvas.visible(u) for u, _ in fields.values()]
+    limits = (-largest(*seen), largest(*seen)) if signed else colour_range(*seen)
+    return [canvas.picture(title, u, limits, caption) for title, (u, caption) in fields.items()]
+
+
+def compared(model: Array, true: Array, canvas: Canvas, what: str) -> list[Chart]:
+    if np.isnan(true).all():
+        return pictures({f"Model's {what}": (model, "Only a solver gives the true one.")}, canvas)
+    sides = {
+        f"Model's {what}": (model, "In the same colours as the true one."),
+        f"True {what}": (true, "What the reference gives."),
+    }
+    difference = {"Difference": (model - true, "Model minus true, on a scale of its own.")}
+    return [*pictures(sides, canvas), *pictures(difference, canvas, signed=True)]
+
+
+def alone(space: Geometry, title: str, field: Array, caption: str) -> Chart:
+    if is_pictured(space):
+        return pictures({title: (field, caption)}, canvas_of(space))[0]
+    return _together(space, title, "value", [Series(title.lower(), [], field, NEUTRAL)], caption)
+
+
+def both(space: Geometry, model: Array, true: Array, what: str) -> list[Chart]:
+    """The model's field and the true one, and how they differ."""
+    if is_pictured(space):
+        return compared(model, true, canvas_of(space), what)
+    sides = [Series("true", [], true, TRUE), Series("model", [], model, MODEL, "dashed")]
+    difference, unit = model - true, "model − true"
+    if space.kind == "numbers":  # each has units of its own
+        difference, unit = difference / numbers(space.scale), "(model − true) / scale"
+    error = [Series("difference", [], difference)]
     return [
-        Picture(title, "x", "y", planes[title].T, extent, limits or (-limit, limit), caption + cut)
-        for title, (_, caption) in fields.items()
+        _together(
+            space, what.capitalize(), "value", sides, f"The model's {what}, and the truth's."
+        ),
+        _together(space, "Difference", unit, error, f"The error of the model's {what}."),
     ]
 
 
-def compared(
-    model: Array, true: Array, axes: Sequence[Any], what: str, limit: float | None = None
-) -> list[Chart]:
-    sides = {
-        f"Model's {what}": (model, "In the same colours as the true one."),
-        f"True {what}": (true, "What the reference solver gives."),
-    }
-    difference = {"Difference": (model - true, "Model minus true, on a scale of its own.")}
-    return [*pictures(sides, axes, limit), *pictures(difference, axes, largest(model - true))]
+def _together(space: Geometry, title: str, label: str, sides: list[Series], caption: str) -> Curves:
+    sides = defined(sides)
+    if space.kind == "numbers":
+        names = [str(index) for index in range(space.channels or 1)]
+        return bars(title, "number", label, names, sides, caption)
+    x = (space.axes or [[]])[0]
+    series = [Series(side.name, x, side.y, side.colour, side.style) for side in sides]
+    return Curves(title, "x", label, series, caption)
 
 
 def predictions(report: Report, channel: int) -> list[Chart]:
-    base, model, true = (
-        one_channel(values, report.request.channels, channel)
-        for values in (report.base, report.prediction.model, report.prediction.true)
-    )
-    start = pictures({"Base state": (base, "The state at which both are audited.")}, report.axes)
-    return [*start, *compared(model, true, report.axes, "prediction")]
-
-
-def plane(report: Report, channel: int) -> list[Chart]:
-    """Over (k_x, k_y), at k_z = 0 in a volume; between walls, at the first k_z."""
-    columns, periodic = report.columns, report.request.basis == "fourier"
-    waves, radius = np.array(columns.wave), report.request.modes
-    channel = min(channel, max(columns.channel))
-    kept = (np.array(columns.channel) == channel) & (
-        waves[:, 2:] == np.abs(waves[:, 2:]).min(initial=9)
-    ).all(axis=1)
-    first = -radius if periodic else 0
-
-    def laid_out(values: Any) -> Array:
-        squares, counts = np.zeros((2, radius - first + 1, radius - first + 1))
-        for sign in (1, -1)[: 1 + periodic]:  # k and −k are one real wave
-            kx, ky = sign * waves[kept, :2].T - first
-            np.add.at(squares, (ky, kx), numbers(values)[kept] ** 2)
-            np.add.at(counts, (ky, kx), 1)
-        return np.asarray(np.sqrt(squares / np.where(counts, counts, np.nan)))
-
-    model, true, error = map(laid_out, (columns.gain.model, columns.gain.true, columns.error))
-    extent, top = (first - 0.5, radius + 0.5) * 2, largest(model, true)
-    gains = min(np.nanmin([model, true], initial=top), 0.99 * top), top
-    return [
-        Picture(title, "k_x", "k_y", values, extent, limits, caption)
-        for title, values, limits, caption in (
-            ("Model's gain", model, gains, "How much each wave is amplified."),
-            ("True gain", true, gains, "The same for the truth, in the same colours."),
-            ("Error by wave", error, (0, largest(error)), "How far apart the two responses are."),
+    """The input, then both outputs."""
+    source, target = report.spaces.input, report.spaces.output
+    title, caption = "Base state", "The state at which both are audited."
+    if not report.request.horizon:
+        title, caption = (
+            f"Input {report.varied or ''}".strip(),
+            "The input at which both are audited.",
         )
+    model, true = (field_in(target, side, channel) for _, side in report.prediction)
+    start = alone(source, title, field_in(source, report.base, channel), caption)
+    return [start, *both(target, model, true, "prediction")]
+
+
+def response(
+    report: Report, found: Response, title: str, caption: str, channel: int = 0
+) -> list[Chart]:
+    """One chart on a line. Elsewhere the perturbation, then the responses to it."""
+    source, target = report.spaces.input, report.spaces.output
+    direction = field_in(source, found.direction, channel)
+    model, true = (field_in(target, side, channel) for side in (found.model, found.true))
+    if not is_on_one_line(report):
+        return [alone(source, title, direction, caption), *both(target, model, true, "response")]
+    series = [
+        Series("perturbation", report.x, direction, NEUTRAL, "dotted"),
+        Series("true", report.x, true, TRUE),
+        Series("model", report.x, model, MODEL, "dashed"),
     ]
+    return [Curves(title, "x", "change of u", defined(series), caption)]
 
 
 def channel_blocks(report: Report) -> list[Chart]:
     if not report.channels:
         return []
     model, true, error = (numbers(getattr(report.channels, s)) for s in ("model", "true", "error"))
-    extent = (-0.5, len(true) - 0.5) * 2
-    return [
+    extent = (-0.5, model.shape[1] - 0.5, -0.5, len(model) - 0.5)
+    return drawable(
         Picture(title, "input channel", "output channel", values, extent, (0, limit), caption, True)
         for title, values, limit, caption in (
             ("Model's channels", model, largest(model, true), "The gain from channel to channel."),
-            ("True channels", true, largest(model, true), "Each is in units of its own RMS."),
+            ("True channels", true, largest(model, true), "Each is in units of its own scale."),
             ("Error by channel", error, largest(error), "Each block's error over the map's norm."),
         )
-    ]
+    )

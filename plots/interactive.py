@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from bokeh import palettes
 from bokeh.models import CustomJSHover, HoverTool
 
 from .charts import Curves, Heatmap, Picture, Series
 
+OUTLINE: dict[str, Any] = {"line_color": "#333333", "line_alpha": 0.25, "line_width": 0.5}
 _DASHES = {"dashed": "dashed", "dotted": "dotted"}
 # A mode takes one unit of each axis: its cos is the first half, and its sin the second.
 _CELL = """
@@ -35,11 +37,32 @@ def layers(chart: Curves) -> list[tuple[str, Series, dict[str, Any]]]:
 
 
 def line_look(series: Series) -> dict[str, Any]:
-    width = 40 if series.style == "bar" else 2
+    width = 40 * series.thickness if series.style == "bar" else 2
     return {
         "line_dash": _DASHES.get(series.style, "solid"),
         "line_width": width,
         "line_cap": "butt",
+    }
+
+
+def window(chart: Heatmap | Picture) -> tuple[float, ...]:
+    """What a square frame shows: the extent, with room added where shapes must be kept."""
+    left, right, first, last = chart.extent
+    if not (isinstance(chart, Picture) and chart.is_to_scale):
+        return chart.extent
+    x, y, half = (left + right) / 2, (first + last) / 2, max(right - left, last - first) / 2
+    return x - half, x + half, y - half, y + half
+
+
+def outline(chart: Heatmap | Picture) -> dict[str, Any]:
+    """The edges of a coarse mesh, as one line with gaps."""
+    if not (isinstance(chart, Picture) and chart.points and chart.points.triangles is not None):
+        return {"x": np.empty(0), "y": np.empty(0)}
+    sides = np.sort(chart.points.triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2))
+    ends = np.unique(sides, axis=0)
+    return {
+        name: np.c_[along[ends], np.full(len(ends), np.nan)].ravel().astype("f4")
+        for name, along in zip("xy", chart.points[:2], strict=True)
     }
 
 

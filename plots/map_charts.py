@@ -3,9 +3,12 @@
 import math
 
 from ..diagnostics.report import Report
+from ..diagnostics.sections import Spaces
 from ..models.architectures import ARCHITECTURES
 from .charts import Chart, Heatmap, Picture, numbers
-from .field_charts import largest
+from .field_charts import is_line, largest
+
+_COLUMNS = {"laplacian": "eigenvector", "harmonic": "harmonic", "identity": "number"}
 
 
 def maps(*reports: Report, magnify: bool = True, linear: bool = False) -> list[list[Chart]]:
@@ -56,12 +59,17 @@ def maps(*reports: Report, magnify: bool = True, linear: bool = False) -> list[l
         ]
         for report in reports
     ]
-    return [[*row] if has_plain_waves(reports[0]) else [*map(_by_index, row)] for row in rows]
+    if has_plain_waves(reports[0]):
+        return [[*row] for row in rows]
+    return [[_by_index(chart, reports[0].spaces) for chart in row] for row in rows]
 
 
 def has_plain_waves(report: Report) -> bool:
     """Whether the map's columns are cos 1, sin 1, cos 2, …"""
-    return len(report.request.grid.state_shape) == 1 and report.request.basis == "fourier"
+    return len(report.map.model) == len(report.columns.wave) and all(
+        is_line(space) and not space.channels and space.basis == "fourier"
+        for _, space in report.spaces
+    )
 
 
 def _rounded_up(value: float) -> float:
@@ -74,10 +82,17 @@ def _is_icon(report: Report) -> bool:
     return known is not None and known.is_icon
 
 
-def _by_index(chart: Heatmap) -> Picture:
+def _by_index(chart: Heatmap, spaces: Spaces) -> Picture:
     caption = chart.caption.replace("cos then sin", "from the longest wave to the shortest")
-    extent = (0.5, len(chart.values) + 0.5) * 2
-    labels = "input column", "output column"
+    if spaces.input.kind == "numbers":
+        caption = chart.caption.replace("wave, cos then sin", "number")
+    if spaces.input.basis != spaces.output.basis or len({*chart.values.shape}) > 1:
+        caption = caption.replace("; off the diagonal, modes mix", "")
+    # Numbers are counted from 0, like the array that holds them.
+    left, top = (-0.5 if space.kind == "numbers" else 0.5 for _, space in spaces)
+    extent = (left, left + chart.values.shape[1], top, top + len(chart.values))
+    source, target = (f"{side} {_COLUMNS.get(space.basis, 'column')}" for side, space in spaces)
+    labels = source, target
     return Picture(
         chart.title,
         *labels,

@@ -5,32 +5,50 @@ from dataclasses import replace
 import numpy as np
 
 from ..diagnostics.studies.request import StudyResult
+from .canvas import canvas_of, edges, on_a_grid
 from .charts import MODEL, TRUE, Chart, Curves, Picture, Series, numbers
-from .field_charts import compared, edges, largest
+from .field_charts import colour_range, compared, is_pictured, largest
+from .spectrum_charts import mode_name
 
 
 def runs(result: StudyResult, channel: int = 0, frame: int | None = None) -> list[Chart]:
-    """Space against time on a line. On a plane, one frame: by default the last that is valid."""
+    """Space against time on a line. Elsewhere one frame: by default the last that is valid."""
     assert (frames := result.fields)
     model, true = numbers(frames.model), numbers(frames.true)
-    if channels := result.fixed["channels"]:
+    if channels := channels_of(result):
         model, true = (side[:, min(channel, channels - 1)] for side in (model, true))
     times = np.array(frames.step) * result.fixed["horizon"]
-    if len(frames.axes) > 1:
+    if shows_one_frame(result):
         at = min(last_valid_frame(result) if frame is None else frame, len(times) - 1)
-        charts = compared(model[at], true[at], frames.axes, "state")
+        canvas = canvas_of(frames.space, frames.axes) if frames.space else on_a_grid(frames.axes)
+        charts = compared(model[at], true[at], canvas, "state")
         return [replace(chart, title=f"{chart.title}, t = {times[at]:g}") for chart in charts]
     # The truth sets the scale, so that a model that blows up does not wash both out.
-    limit, extent = largest(true), (*edges(frames.axes[0]), *edges(times.tolist()))
-    own = min(largest(model - true), 2 * limit)
+    (low, high), across = colour_range(true), edges(frames.axes[0])
+    label, own = "x", min(largest(model - true), high - low)
+    if frames.space and frames.space.kind == "numbers":
+        label, across = "number", (-0.5, true.shape[1] - 0.5)
+    extent = (*across, *edges(times.tolist()))
     return [
-        Picture(title, "x", "time", values, extent, (-end, end), caption)
-        for title, values, end, caption in (
-            ("Model's run", model, limit, "The model, fed its own outputs."),
-            ("True run", true, limit, "The truth from the same state, in the same colours."),
-            ("Difference", model - true, own, "Model minus true, on a scale of its own."),
+        Picture(title, label, "time", values, extent, limits, caption)
+        for title, values, limits, caption in (
+            ("Model's run", model, (low, high), "The model, fed its own outputs."),
+            ("True run", true, (low, high), "The truth from the same state, in the same colours."),
+            ("Difference", model - true, (-own, own), "Model minus true, on a scale of its own."),
         )
     ]
+
+
+def channels_of(result: StudyResult) -> int | None:
+    """How many fields the frames hold. A few numbers are drawn as one."""
+    if not (result.fields and (space := result.fields.space)):
+        return result.fixed.get("channels")
+    return None if space.kind == "numbers" else space.channels
+
+
+def shows_one_frame(result: StudyResult) -> bool:
+    assert (frames := result.fields)
+    return is_pictured(frames.space) if frames.space else len(frames.axes) > 1
 
 
 def last_valid_frame(result: StudyResult) -> int:
@@ -44,7 +62,7 @@ def spectra(result: StudyResult) -> Curves:
     k, energy = result.spectra.k, result.spectra.energy
     return Curves(
         "Time-averaged spectra",
-        "mode k",
+        mode_name(result.fixed.get("basis")),
         "energy",
         [Series("true", k, energy.true, TRUE), Series("model", k, energy.model, MODEL, "dashed")],
         "Where the energy sits; these can agree long after the two runs have parted.",

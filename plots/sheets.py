@@ -11,7 +11,7 @@ from ..diagnostics.report import Report
 from ..diagnostics.studies.request import StudyResult
 from . import audit_charts
 from .assessment_charts import assessment_sheet
-from .charts import NEUTRAL, Curves, Series, Sheet, colour, in_rows, numbers
+from .charts import NEUTRAL, Curves, Series, Sheet, colour, drawable, in_rows, numbers
 from .study_charts import study_sheet
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def overlaid(
     by_title: dict[str, dict[str, Curves]] = {}
     for name, result in results.items():
         if isinstance(result, Report):
-            charts = audit_charts.spectra(result, log_gains=log_gains)
+            charts = drawable(audit_charts.spectra(result, log_gains=log_gains))
         else:
             charts = [c for row in sheet_of(result, log_gains=log_gains).charts for c in row]
         for chart in charts:
@@ -63,6 +63,8 @@ def _merged(charts: dict[str, Curves]) -> Curves:
         for position, series in enumerate(own):
             label = f"{name} {series.name.removeprefix('model').strip()}".strip()
             style = ("solid", "dashed", "dotted")[position % 3] if len(own) > 1 else series.style
+            if series.style == "bar":  # bars would hide each other
+                series, style = replace(series, x=np.round(series.x)), "marked"
             merged.append(
                 replace(series, name=label, legend=None, colour=colour(index), style=style)
             )

@@ -4,10 +4,13 @@ import io
 import textwrap
 from typing import Any, Literal
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.tri import Triangulation
 
 from .charts import NEUTRAL, Curves, Heatmap, Picture, Sheet, Style, log_ticks, numbers
 
@@ -18,8 +21,9 @@ _LOOKS: dict[Style, dict[str, Any]] = {
     "dotted": {"linestyle": ":"},
     "points": {"linestyle": "", "marker": "o", "markersize": 3},
     "marked": {"marker": "o", "markersize": 3},
-    "bar": {"linewidth": 36, "solid_capstyle": "butt"},
+    "bar": {"solid_capstyle": "butt"},
 }
+_BAR_POINTS = 36
 
 
 def draw(sheet: Sheet) -> Figure:
@@ -58,6 +62,13 @@ def _picture(figure: Figure, axes: Axes, chart: Heatmap | Picture) -> None:
     if isinstance(chart, Heatmap):
         axes.set(xticks=chart.ticks, yticks=chart.ticks, aspect="equal")
         return
+    axes.set_facecolor(chart.background or "white")
+    if (points := chart.points) and points.triangles is not None:
+        blank = np.isnan(points.values)[points.triangles].any(axis=1)
+        mesh = Triangulation(points.x, points.y, points.triangles, blank)
+        axes.triplot(mesh, color="#333333", alpha=0.3, linewidth=0.3)
+    if chart.is_to_scale:
+        axes.set(xlim=(left, right), ylim=(first, last), aspect="equal")
     for axis, centres in zip((axes.xaxis, axes.yaxis), chart.centres(), strict=True):
         axis.set_major_locator(
             MaxNLocator(6, integer=bool((centres % 1 == 0).all()), min_n_ticks=1)
@@ -65,17 +76,28 @@ def _picture(figure: Figure, axes: Axes, chart: Heatmap | Picture) -> None:
 
 
 def _colour_bar(figure: Figure, axes: Axes, image: Any, ticks: dict[float, str]) -> None:
-    bar = figure.colorbar(image, ax=axes, shrink=0.9, format="%.3g")
+    bar = figure.colorbar(image, ax=axes, shrink=0.9, format=_digits(image))
     if ticks:
         bar.set_ticks([*ticks], labels=[*ticks.values()])
     bar.ax.tick_params(labelsize=8.5)
+
+
+def _digits(image: Any) -> str:
+    """Enough to tell the ticks apart on a field far from zero."""
+    low, high = image.get_clim()
+    return f"%.{3 + int(np.log10(max(1, max(-low, high) / ((high - low) or 1))))}g"
 
 
 def _curves(axes: Axes, chart: Curves) -> None:
     entries: dict[str, Any] = {}
     for series in chart.series:
         look: dict[str, Any] = {"color": series.colour, "linewidth": 1.4} | _LOOKS[series.style]
-        entries.setdefault(series.entry, axes.plot(*chart.points(series), **look)[0])
+        is_bar = series.style == "bar"
+        entries.setdefault(
+            series.entry, Line2D([], [], **look | {"linewidth": 5} if is_bar else look)
+        )
+        look |= {"linewidth": _BAR_POINTS * series.thickness} if is_bar else {}
+        axes.plot(*chart.points(series), **look)
         if series.spread is not None:
             axes.fill_between(*chart.envelope(series), color=series.colour, alpha=0.18, linewidth=0)
     if band := chart.band:
@@ -100,7 +122,7 @@ def _curves(axes: Axes, chart: Curves) -> None:
 
 
 def _set_ticks(axis: Axis, ticks: dict[float, str]) -> None:
-    axis.set_ticks(list(ticks), list(ticks.values()))
+    axis.set_ticks(list(ticks), list(map(_literal, ticks.values())))
     axis.set_minor_formatter(NullFormatter())
 
 

@@ -10,8 +10,23 @@ from ..diagnostics.studies.sweeps import CAPTIONS
 from ..diagnostics.table import Table
 from ..diagnostics.titles import unusual_settings
 from . import rollout_charts
-from .audit_charts import GAIN_DECADES, WAVES, bandwidth_band, titled
-from .charts import MODEL, NEUTRAL, Band, Chart, Curves, Series, Sheet, Style, colour, in_rows
+from .audit_charts import CHANNELS_SHOWN, titled
+from .charts import (
+    MODEL,
+    NEUTRAL,
+    Band,
+    Chart,
+    Curves,
+    Series,
+    Sheet,
+    Style,
+    colour,
+    defined,
+    drawable,
+    in_rows,
+)
+from .field_charts import channel_names
+from .spectrum_charts import GAIN_DECADES, WAVES, bandwidth_band, mode_name
 
 _MARKED_POINTS = 40
 
@@ -19,7 +34,7 @@ _MARKED_POINTS = 40
 def study_title(result: StudyResult) -> str:
     fixed = result.fixed
     title = f"{STUDIES[result.study].title}: {', '.join(result.models)}"
-    title += f" against {fixed['truth']}" if fixed.get("truth") else f" on {result.equation}"
+    title += _reference(result)
     title += f", {result.contexts} prompt{'s' * (result.contexts > 1)}"
     for name in ("eta", "base", "states"):
         if value := fixed.get(name):
@@ -29,14 +44,24 @@ def study_title(result: StudyResult) -> str:
     return ", ".join([title, *unusual_settings(fixed, usual)])
 
 
+def _reference(result: StudyResult) -> str:
+    if truth := result.fixed.get("truth"):
+        return f" against {truth}"
+    if any(map(result.fixed.get, ("data", "outputs"))):
+        return " against the data"
+    return f" on {result.equation}" if result.equation else ""
+
+
 def study_sheet(result: StudyResult, *, log_gains: bool = False) -> Sheet:
     title = study_title(result)
     if result.study == "gains":
         return Sheet(title, gain_rows(result, log=log_gains))
-    channels = range(min(result.fixed.get("channels") or 1, 4))
+    channels = range(min(rollout_charts.channels_of(result) or 1, CHANNELS_SHOWN))
     runs = [rollout_charts.runs(result, channel) for channel in channels if result.fields]
     if len(runs) > 1:
-        runs = [titled(charts, f"channel {channel}") for channel, charts in enumerate(runs)]
+        space = result.fields and result.fields.space
+        names = channel_names(space) if space else [f"channel {channel}" for channel in channels]
+        runs = [titled(charts, name) for charts, name in zip(runs, names, strict=False)]
     charts = curves(result)
     return Sheet(title, [*runs, *in_rows(charts, 4 if len(charts) == 4 else 3)])
 
@@ -67,7 +92,7 @@ def sweep(table: Table, x: str, y: str, x_label: str, by: str = "", **look: Any)
 
 def gain_rows(result: StudyResult, *, log: bool = False) -> list[list[Chart]]:
     """For each base: gains for cos and for sin inputs, then their accumulated errors."""
-    rows = []
+    rows, basis = [], result.fixed.get("basis")
     for base in result.distinct("base"):
         etas = {
             f"{result.parameter} = {eta:g}": result.where(base=base, eta=eta)
@@ -76,14 +101,15 @@ def gain_rows(result: StudyResult, *, log: bool = False) -> list[list[Chart]]:
         gains: list[Chart] = []
         errors: list[Chart] = []
         for wave in WAVES:
+            name = f"{wave} k" if basis in (None, "fourier", "sine", "cosine") else mode_name(basis)
             truths = [
                 replace(series, name=f"true, {series.name}", spread=None, legend="")
                 for series in _for_each(etas, f"true_{wave}", "dashed")
             ]
             key = Series("true", [], [], NEUTRAL, "dashed")
             chart = Curves(
-                f"Gain of {wave} k, {base}",
-                "input mode k",
+                f"Gain of {name}, {base}",
+                f"input {mode_name(basis)}",
                 "gain",
                 [*_for_each(etas, f"model_{wave}", "solid"), *truths, key],
                 "Solid is the model and dashed the truth, in one colour for each η.",
@@ -94,14 +120,14 @@ def gain_rows(result: StudyResult, *, log: bool = False) -> list[list[Chart]]:
             errors.append(
                 replace(
                     chart,
-                    title=f"Accumulated error of {wave} k, {base}",
-                    x_label="modes 1 to k",
+                    title=f"Accumulated error of {name}, {base}",
+                    x_label=mode_name(basis, accumulated=True),
                     y_label="relative error",
                     series=_for_each(etas, f"error_{wave}", "solid"),
                     caption="The error of all gains up to mode k.",
                 )
             )
-        rows.append(gains + errors)
+        rows.append(drawable(gains + errors))
     return rows
 
 
@@ -114,7 +140,7 @@ def _for_each(tables: dict[str, Table], column: str, style: Style) -> list[Serie
 
 def curves(result: StudyResult) -> list[Chart]:
     """The plots that the study's record names, and those that only it has."""
-    plots = STUDIES[result.study].plots
+    plots = [_with_threshold(result, plot) for plot in STUDIES[result.study].plots]
     drawn = [_drawn(result, plot) for plot in plots if set(plot.curves) <= set(result.columns)]
     if result.study == "preconditioners":
         one = result.where(preconditioner=result.distinct("preconditioner")[0])
@@ -123,6 +149,13 @@ def curves(result: StudyResult) -> list[Chart]:
     drawn += [_implied(result)] if result.study == "corruption" else []
     drawn += [rollout_charts.spectra(result)] if result.spectra else []
     return [*drawn]
+
+
+def _with_threshold(result: StudyResult, plot: Plot) -> Plot:
+    """The line of a rollout's error is where its `valid_steps` ends."""
+    if "anomaly_error" in plot.curves and "threshold" in result.settings:
+        return replace(plot, level=result.settings["threshold"])
+    return plot
 
 
 def _drawn(result: StudyResult, plot: Plot) -> Curves:
@@ -140,6 +173,7 @@ def _drawn(result: StudyResult, plot: Plot) -> Curves:
             measured(result, plot.x, column, name, colour(index), style)
             for index, (column, name) in enumerate(plot.curves.items())
         ]
+        series = defined(series)
     if plot.level is not None:
         ends = [x.min(), x.max()] if x.size else [0, 1]
         series.append(Series("level", ends, [plot.level] * 2, NEUTRAL, "dotted", legend=""))

@@ -35,7 +35,17 @@ def geometry_of(space: Space, basis: str) -> Tree:
         "axes": None if is_mesh else [axis.tolist() for axis in axes_of(space, basis)],
         "points": space.nodes if isinstance(space, Mesh) else None,
         "triangles": space.cells if isinstance(space, Mesh) and space.cells.shape[1] == 3 else None,
+        "cut": _cut(space) if isinstance(space, Mesh) and space.cells.shape[1] == 4 else None,
     }
+
+
+def _cut(mesh: Mesh) -> Tree:
+    """Through the centre of the cell that is nearest to half way up, so that it is never empty."""
+    heights = mesh.nodes[mesh.cells, 2]
+    centres = heights.mean(axis=1)
+    z = centres[np.abs(centres - (heights.min() + heights.max()) / 2).argmin()]
+    reaches = (heights.min(axis=1) <= z) & (z <= heights.max(axis=1))
+    return {"z": z, "tetrahedra": mesh.cells[reaches]}
 
 
 def shown_sections(first: Comparison, means: Tree) -> Tree:
