@@ -1,13 +1,14 @@
 """A typed formula in x to a base state. The text is parsed and walked, never executed."""
 
 import ast
-import re
 from collections.abc import Callable
+from typing import TypeGuard
 
 import numpy as np
 
 from ..errors import StateError
 from ..solvers.fourier import grid
+from .formula_text import FormulaText
 from .resampling import seam_notes
 from .state import BaseState
 
@@ -59,37 +60,20 @@ ALLOWED = (
     f"a formula may use numbers, x, y, z, {', '.join(CONSTANTS)}, + - * / % ^, < <= > >=, & | "
     f"and {', '.join(FUNCTIONS)}"
 )
-# Python's own ^ binds more loosely than +, so it is replaced before parsing.
-SPELLINGS = str.maketrans(
-    {
-        "^": "**",
-        "π": "pi",
-        "−": "-",
-        "×": "*",
-        "·": "*",
-        "²": "**2",
-        "³": "**3",
-        "≤": "<=",
-        "≥": ">=",
-    }
-)
-# A name and an equals sign in front, a library's prefix, and the dot of MATLAB's .* ./ and .^
-PASTED = re.compile(
-    r"^\w+ ?(\([xyzt0, ]+\))? ?=(?!=)|\b(np|numpy|jnp|math|torch)\.(?=[a-z])|\.(?=[*/^])"
-)
 _DECIMAL_COMMA = "a comma only separates a function's arguments; write a decimal point, as in 0.5"
+_TOO_DEEP = f"the formula nests more than {MAX_DEPTH} operations"
 _BRACKETS = "put each comparison beside & or | in brackets, as in (x > 0.2) & (x < 0.4)"
 
 
 def evaluate_formula(text: str, dimensions: int = 1) -> BaseState:
     """Sample text such as `0.5*sin(2*pi*x)`. Each of x, y and z runs over [0, 1)."""
-    tree = _parse(text)
+    formula, tree = _parse(text, 3)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     dimensions = max(dimensions, *(count for count, name in enumerate("xyz", 1) if name in used), 1)
     points = FORMULA_POINTS if dimensions == 1 else _FIELD_POINTS[dimensions]
     mesh = dict(zip("xyz", np.meshgrid(*[grid(points)] * dimensions, indexing="ij"), strict=False))
     with np.errstate(all="ignore"):
-        result = _evaluate(tree, mesh, depth=0)
+        result = _evaluate(formula, tree, mesh, depth=0)
     values = np.broadcast_to(result, mesh["x"].shape).astype(np.float64)
     if not np.isfinite(values).all():
         point = int(np.argmin(np.isfinite(values)))
@@ -105,44 +89,50 @@ def evaluate_formula(text: str, dimensions: int = 1) -> BaseState:
     return BaseState(values, (note, *seam_notes(values)))
 
 
-def _parse(text: str) -> ast.expr:
+def check_formula(text: str, dimensions: int | None) -> None:
+    """Refuse a mistake, or a coordinate that a state with so many axes lacks."""
+    _parse(text, dimensions or 3)
+
+
+def _parse(text: str, dimensions: int) -> tuple[FormulaText, ast.expr]:
     if len(text) > MAX_LENGTH:
         raise StateError(f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
-    source = PASTED.sub("", " ".join(text.split())).translate(SPELLINGS).strip()
-    if not source:
+    formula = FormulaText.of(text)
+    if not formula.source:
         raise StateError("the formula is empty; try 0.5*sin(2*pi*x)")
-    if "#" in source:
-        raise StateError(f"'#' is not allowed; {ALLOWED}")
+    formula.check([*"xyz"[:dimensions], *CONSTANTS], FUNCTIONS, ALLOWED)
     try:
-        tree = ast.parse(source, mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise StateError(
-            f"the formula cannot be parsed; close every bracket and write products out, "
-            f"as in 2*pi*x; {ALLOWED}"
-        ) from error
+        tree = ast.parse(formula.source, mode="eval").body
+    except SyntaxError as error:
+        cause = error.msg.partition(";")[0]
+        raise formula.mistake((error.offset or 1) - 1, f"it cannot be parsed ({cause})") from None
+    except (RecursionError, MemoryError):
+        raise StateError(_TOO_DEEP) from None
     for node in ast.walk(tree):
-        if isinstance(node, ast.Tuple) and re.search(r"\d,\d", source):
-            raise StateError(_DECIMAL_COMMA)
+        if isinstance(node, ast.Tuple):
+            raise formula.mistake(node.elts[0].end_col_offset or 0, _DECIMAL_COMMA)
         # & and | bind more tightly than <, so x > 0.2 & x < 0.4 is not what it seems.
         if _is_logic(node) and not all(
             isinstance(side, ast.Compare | ast.operator) or _is_logic(side)
             for side in ast.iter_child_nodes(node)
         ):
-            raise StateError(_BRACKETS)
-    return tree
+            raise formula.mistake(node.col_offset, _BRACKETS)
+    return formula, tree
 
 
-def _is_logic(node: ast.AST) -> bool:
+def _is_logic(node: ast.AST) -> TypeGuard[ast.BinOp]:
     return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
 
 
-def _evaluate(node: ast.expr, mesh: dict[str, np.ndarray], depth: int) -> np.ndarray:
+def _evaluate(
+    formula: FormulaText, node: ast.expr, mesh: dict[str, np.ndarray], depth: int
+) -> np.ndarray:
     """Every value is a float array, so no step costs more than one pass over the points."""
     if depth > MAX_DEPTH:
-        raise StateError(f"the formula nests more than {MAX_DEPTH} operations")
+        raise StateError(_TOO_DEEP)
 
     def apply(function: Function, *operands: ast.expr) -> np.ndarray:
-        result = function(*(_evaluate(operand, mesh, depth + 1) for operand in operands))
+        result = function(*(_evaluate(formula, operand, mesh, depth + 1) for operand in operands))
         return np.asarray(result, dtype=np.float64)
 
     match node:
@@ -157,7 +147,7 @@ def _evaluate(node: ast.expr, mesh: dict[str, np.ndarray], depth: int) -> np.nda
         case ast.BinOp(left, op, right) if type(op) in OPERATORS:
             return apply(OPERATORS[type(op)], left, right)
         case ast.Compare(first, ops, others) if all(type(op) in OPERATORS for op in ops):
-            sides = [_evaluate(side, mesh, depth + 1) for side in (first, *others)]
+            sides = [_evaluate(formula, side, mesh, depth + 1) for side in (first, *others)]
             holds = np.ones_like(mesh["x"])
             for comparison, lower, upper in zip(ops, sides, sides[1:], strict=False):
                 holds *= OPERATORS[type(comparison)](lower, upper)
@@ -166,17 +156,7 @@ def _evaluate(node: ast.expr, mesh: dict[str, np.ndarray], depth: int) -> np.nda
             function, count = FUNCTIONS[name]
             if len(arguments) != count:
                 hint = f"; {_DECIMAL_COMMA}" * (len(arguments) > count)
-                raise StateError(f"{name} takes {count} argument(s), not {len(arguments)}{hint}")
+                takes = f"{name} takes {count} argument{'s' * (count > 1)}, not {len(arguments)}"
+                raise formula.mistake(node.col_offset, takes + hint)
             return apply(function, *arguments)
-    raise StateError(f"{_describe(node)} is not allowed; {ALLOWED}")
-
-
-def _describe(node: ast.expr) -> str:
-    match node:
-        case ast.Name(id=name) | ast.Call(func=ast.Name(id=name), keywords=[]):
-            return repr(name[:40])
-        case ast.Constant(value=value):
-            return repr(value)[:40]
-        case ast.BinOp(op=op) | ast.UnaryOp(op=op) | ast.BoolOp(op=op):
-            return f"the operator {type(op).__name__}"
-    return f"Python's {type(node).__name__} syntax"
+    raise formula.mistake(node.col_offset, f"this is not allowed; {ALLOWED}")

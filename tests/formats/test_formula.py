@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tangentscope.errors import StateError
-from tangentscope.formats.formula import evaluate_formula
+from tangentscope.formats.formula import check_formula, evaluate_formula
 
 X = np.arange(2000) / 2000
 SINE = np.sin(2 * np.pi * X)
@@ -42,7 +42,7 @@ def test_a_jump_at_the_seam_is_noted(text):
         ("[x for x in x]", "not allowed"),
         ("1j*x", "not allowed"),
         ("x # + 1", "not allowed"),
-        ("x\0", "cannot be parsed"),
+        ("x\0", "not allowed"),
         ("sin(x, x)", "takes 1"),
         ("1/x", "inf at x = 0"),
         ("sqrt(x - 1)", "nan at x = 0"),
@@ -80,3 +80,37 @@ def test_formulas_as_people_type_them(typed, plain):
 def test_formulas_that_would_be_misread_name_the_cause(typed, cause):
     with pytest.raises(StateError, match=cause):
         evaluate_formula(typed)
+
+
+@pytest.mark.parametrize(
+    ("typed", "place", "mistake"),
+    [
+        ("x(1-x)", 2, "a * is missing; write products out, as in x*(…)"),
+        ("2pi*x", 2, "as in 2*pi"),
+        ("(x+1)(x-1)", 6, "a * is missing"),
+        ("1 + sin^2(x)", 5, "a power comes after the function's bracket, as in sin(x)^2"),
+        ("sin x", 1, "sin needs brackets"),
+        ("sinx", 1, "write sin(x)"),
+        ("2*pix", 3, "write pi*x"),
+        ("Sin(x)", 1, "write sin"),
+        ("exp(-(x-0.5)^2", 4, "this ( is never closed"),
+        ("sin(x))", 7, "this ) closes no bracket"),
+        ("x^", 2, "missing after ^"),
+        ("x * / 2", 5, "missing before /"),
+        ("u(x) = np.sin(π*x²) + t", 23, "'t' is not allowed"),
+        ("1 + max(x)", 5, "max takes 2 arguments, not 1"),
+        ("10,5*x", 3, "write a decimal point"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place_in_what_was_typed(typed, place, mistake):
+    with pytest.raises(StateError) as refusal:
+        evaluate_formula(typed)
+    assert str(refusal.value).startswith(f"at character {place} of the formula")
+    assert mistake in str(refusal.value)
+
+
+def test_a_coordinate_that_the_state_lacks_is_refused():
+    check_formula("y = x", 1)
+    check_formula("x*z", None)
+    with pytest.raises(StateError, match="character 3 .* the state has only x and y"):
+        check_formula("x*z", 2)
