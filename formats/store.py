@@ -52,23 +52,32 @@ def record(state: BaseState, name: str, *, stack: bool = False) -> StoredState:
 
 
 def save(state: BaseState, name: str, *, stack: bool = False) -> StoredState:
-    """A state that is already stored keeps its name and its date."""
+    """Values that are stored already keep their name and date, and take a new domain length."""
     stored = record(state, name, stack=stack)
     try:
         load(stored.id)
     except (NotFoundError, StateError):
         _write(stored, state.values)
+        return describe(stored.id)
     older = describe(stored.id)
-    return replace(stored, name=older.name, saved=older.saved)
+    if stored.length not in (None, older.length):
+        _amend(older := replace(older, length=stored.length, notes=stored.notes))
+    note = f"These values were stored already, as {older.name!r}, and keep that name."
+    return replace(older, notes=(*stored.notes, note))
 
 
 def rename(state_id: str, name: str) -> StoredState:
     if not _label(name).strip():
         raise StateError("a state's name cannot be empty")
-    times = _path(describe(state_id).id).stat()
-    _write(replace(describe(state_id), name=_label(name)), load(state_id))
-    os.utime(_path(state_id), ns=(times.st_atime_ns, times.st_mtime_ns))
+    _amend(replace(describe(state_id), name=_label(name)))
     return describe(state_id)
+
+
+def _amend(stored: StoredState) -> None:
+    """The file's time is the state's date, so it stays."""
+    times = _path(stored.id).stat()
+    _write(stored, load(stored.id))
+    os.utime(_path(stored.id), ns=(times.st_atime_ns, times.st_mtime_ns))
 
 
 def _label(name: str) -> str:

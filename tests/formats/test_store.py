@@ -37,3 +37,12 @@ def test_a_changed_file_is_refused(home, old, new, cause):
     path.write_text(path.read_text().replace(old, new, 1))
     with pytest.raises(StateError, match=cause):
         store.load(stored.id)
+
+
+def test_equal_values_keep_their_name_and_date_and_take_a_new_length():
+    first = store.save(BaseState(STATE.values, (), 2.0), "first")
+    again = store.save(BaseState(STATE.values, (), 5.0), "second")
+    assert "stored already, as 'first'" in again.notes[-1]
+    assert store.save(STATE, "third").length == 5
+    [kept] = store.listing()
+    assert (kept.name, kept.length, kept.saved) == ("first", 5, first.saved)
