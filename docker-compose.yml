@@ -7,6 +7,7 @@ x-tangentscope: &tangentscope
     TANGENTSCOPE_REDIS_URL: redis://redis:6379/0
     TANGENTSCOPE_TOKEN: ${TANGENTSCOPE_TOKEN:-}
     TANGENTSCOPE_ALLOWED_HOSTS: ${TANGENTSCOPE_ALLOWED_HOSTS:-localhost}
+    TANGENTSCOPE_ROOT_PATH: ${TANGENTSCOPE_ROOT_PATH:-}
     TANGENTSCOPE_THREADS: ${TANGENTSCOPE_THREADS:-1}
   depends_on:
     redis: { condition: service_healthy }

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..formats.state import MAX_BYTES
 from ..models.catalog import MAX_MODEL_BYTES
 from .failures import Failure
-from .origins import refusal
+from .origins import own_path, refusal
 from .settings import MAX_JSON_BYTES, Settings
 
 _OPEN_PATHS = ("/healthz", "/readyz")
@@ -40,7 +40,7 @@ class Guards:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         connection = HTTPConnection(scope)
-        limit, too_large = _body_limit(scope["path"])
+        limit, too_large = _body_limit(own_path(connection))
         reply = self._foreign(connection) or self._unauthorised(connection)
         declared = connection.headers.get("content-length", "")
         if not reply and declared.isdecimal() and int(declared) > limit:
@@ -61,7 +61,7 @@ class Guards:
         return await self._app(scope, receive_within_limit, send)
 
     def _foreign(self, connection: HTTPConnection) -> Response | None:
-        if connection.scope["path"] in _OPEN_PATHS:
+        if own_path(connection) in _OPEN_PATHS:
             return None
         if not (reason := refusal(connection, self._settings)):
             return None
@@ -70,20 +70,28 @@ class Guards:
         return error_reply(Failure(403, reason))
 
     def _unauthorised(self, connection: HTTPConnection) -> Response | None:
-        if not self._token or connection.scope["path"] in _OPEN_PATHS:
+        if not self._token or own_path(connection) in _OPEN_PATHS:
             return None
-        is_page = connection.scope["path"] in ("/", "/docs")
+        is_page = own_path(connection) in ("/", "/docs")
         given = connection.query_params.get("token", "")
         # A + that is typed into an address arrives as a space.
         if is_page and _same(given.replace(" ", "+"), self._token.replace(" ", "+")):
             # A cookie takes over, so that links copied from the page never hold the token.
             url = connection.url.remove_query_params("token")
             reply = RedirectResponse(f"{url.path}?{url.query}".rstrip("?"), 303)
-            secure = url.scheme == "https"
-            reply.set_cookie(_COOKIE, self._cookie, httponly=True, samesite="lax", secure=secure)
+            reply.set_cookie(
+                _COOKIE,
+                self._cookie,
+                path=connection.scope.get("root_path") or "/",
+                secure=url.scheme == "https",
+                httponly=True,
+                samesite="lax",
+            )
             return reply
         scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and _same(bearer, self._token):
+        # A header is read as Latin-1, which Python's requests sends; curl sends UTF-8.
+        spellings = self._token, self._token.encode().decode("latin-1")
+        if scheme.lower() == "bearer" and any(_same(bearer, each) for each in spellings):
             return None
         if _same(connection.cookies.get(_COOKIE, ""), self._cookie):
             return None

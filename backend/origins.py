@@ -11,6 +11,11 @@ _SETTING = "add the name to TANGENTSCOPE_ALLOWED_HOSTS"
 _WORKING_PATHS = ("/audit", "/jvp", "/jacobians", "/jobs", "/states", "/models")
 
 
+def own_path(connection: HTTPConnection) -> str:
+    """Without the prefix under which a proxy serves us."""
+    return str(connection.scope["path"]).removeprefix(connection.scope.get("root_path", ""))
+
+
 def refusal(connection: HTTPConnection, settings: Settings) -> str | None:
     """Why a request is refused, if it is."""
     allowed = {_name(host.strip()) for host in settings.allowed_hosts.split(",") if host.strip()}
@@ -41,10 +46,10 @@ def _is_own_page(connection: HTTPConnection, allowed: set[str]) -> bool:
 def _only_looks(connection: HTTPConnection) -> bool:
     if connection.scope.get("method") not in ("GET", "HEAD"):
         return False
-    if connection.scope["path"] == "/":  # a link opens the page, and a notebook may frame it
+    if own_path(connection) == "/":  # a link opens the page, and a notebook may frame it
         is_near = connection.headers.get("sec-fetch-site") == "same-site"
         return connection.headers.get("sec-fetch-dest") in ("document", "iframe")[: 1 + is_near]
-    return not connection.scope["path"].startswith(_WORKING_PATHS)
+    return not own_path(connection).startswith(_WORKING_PATHS)
 
 
 def _name(place: str) -> str:

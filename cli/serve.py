@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import re
 import signal
 import socket
 from contextlib import AsyncExitStack, nullcontext, suppress
@@ -37,6 +38,14 @@ def serve(
     host: str = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     redis: Redis = None,
+    root_path: Annotated[
+        str,
+        typer.Option(
+            metavar="/PREFIX",
+            envvar="TANGENTSCOPE_ROOT_PATH",
+            help="The path under which a proxy serves it, and which that proxy strips.",
+        ),
+    ] = "",
     dashboard: Annotated[bool, typer.Option(help="Serve the page as well as the API.")] = True,
     device: options.Device = None,
     threads: options.Threads = None,
@@ -46,6 +55,8 @@ def serve(
 ) -> None:
     """Serve the API and the dashboard; without --redis, also compute."""
     settings = _settings(redis_url=redis, device=device, threads=threads)
+    if not re.fullmatch(r"(/[\w.~@%+-]+)*/?", root_path, re.ASCII):
+        raise RequestError(f"--root-path is a path such as /tangentscope, got {root_path[:80]!r}")
     import_plugins(plugin or [])
     if (model or truth) and settings.redis_url:
         messages.print(
@@ -57,7 +68,7 @@ def serve(
         app = create_app(settings, model or [], plugin or [], truth or [])
         if not (settings.token or listener.getsockname()[0].startswith(("127.", "::1"))):
             messages.print("Anyone who reaches this port can use it; set TANGENTSCOPE_TOKEN.")
-        _run_until_signal(_serve(app, settings, listener, host, dashboard))
+        _run_until_signal(_serve(app, settings, listener, host, root_path.rstrip("/"), dashboard))
 
 
 def worker(
@@ -97,7 +108,12 @@ def worker(
 
 
 async def _serve(
-    app: "FastAPI", settings: "Settings", listener: socket.socket, host: str, dashboard: bool
+    app: "FastAPI",
+    settings: "Settings",
+    listener: socket.socket,
+    host: str,
+    root_path: str,
+    dashboard: bool,
 ) -> None:
     import uvicorn
 
@@ -124,7 +140,12 @@ async def _serve(
         await page.enter_async_context(app.router.lifespan_context(app))
         gc.freeze()
         config = uvicorn.Config(
-            app, lifespan="off", log_level="warning", timeout_graceful_shutdown=3, ws_max_size=2**25
+            app,
+            root_path=root_path,
+            lifespan="off",
+            log_level="warning",
+            timeout_graceful_shutdown=3,
+            ws_max_size=2**25,
         )
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
             host, f"[{host}]" if ":" in host else host

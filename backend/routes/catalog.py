@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Form, UploadFile
 
+from ...errors import RequestError, StorageError
 from ...models import catalog
 from ...models.card import ModelCard
 from .fields import TheService
@@ -38,9 +39,28 @@ async def upload_model(
     file: Annotated[UploadFile, File(description="Our safetensors, or the paper's Flax msgpack")],
     name: Annotated[str | None, Form(description="The file's name by default")] = None,
     equation: Annotated[str | None, Form(description="A Flax file does not name it")] = None,
+    flax_equation: Annotated[
+        str | None, Form(description="As `equation`, but ignored for a file that names its own")
+    ] = None,
     bandwidth: Annotated[int | None, Form(description="A Flax model's training modes")] = None,
 ) -> ModelInfo:
     """Add a checkpoint. It is read as weights and never as code, and replaces no other."""
+    content = await file.read()
+    if content[8:10] != b'{"':  # after its length, a safetensors file begins with JSON
+        equation = equation or flax_equation
     fields = {"file": file.filename or "", "name": name, "equation": equation}
-    name = await service.read_upload("model", fields | {"bandwidth": bandwidth}, await file.read())
+    name = await service.read_upload("model", fields | {"bandwidth": bandwidth}, content)
     return ModelInfo.of(catalog.card_of_file(catalog.find(str(name))))
+
+
+@routes.delete("/{name}", status_code=204)
+async def delete_model(name: str, service: TheService) -> None:
+    """Delete a checkpoint from the user's models folder."""
+    if name in (await service.records.offers()).models:
+        raise RequestError(f"{name} is code that a worker offers; start that without its --model")
+    if (path := catalog.find(name)).parent == catalog.BUNDLED:
+        raise RequestError(f"{name} is a bundled model, and only your own can be deleted")
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageError(path, str(error.strerror)) from error

@@ -1,6 +1,6 @@
 """/jobs: studies, which take too long for one request."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
 from ...diagnostics.studies.request import StudyRequest
 from ..failures import Failure
@@ -25,10 +25,12 @@ def router() -> APIRouter:
     return routes
 
 
-async def start_study(fields: Fields, service: TheService, response: Response) -> Job:
+async def start_study(
+    fields: Fields, service: TheService, request: Request, response: Response
+) -> Job:
     """Queue a study. Poll its id until `status` is `done`."""
     job = await service.start_study(fields)
-    response.headers["Location"] = f"/jobs/{job.id}"
+    response.headers["Location"] = f"{request.scope.get('root_path', '')}/jobs/{job.id}"
     return job
 
 
@@ -44,6 +46,7 @@ async def cancel_study(job_id: str, service: TheService) -> Job:
 async def study_as_csv(job_id: str, service: TheService) -> Response:
     job = await service.study(job_id)
     if job.result is None:
-        raise Failure(409, f"this job is {job.status}; only one that is done has a table")
+        why = f" ({job.detail})" if job.detail else ""
+        raise Failure(409, f"this job is {job.status}{why}; only one that is done has a table")
     headers = {"Content-Disposition": f'attachment; filename="{job.request["study"]}.csv"'}
     return Response(job.result.to_csv(), media_type="text/csv", headers=headers)

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Body, File, Form, Request, UploadFile
 
 from ...errors import RequestError
 from ...formats import store
+from ...formats.formula import check_formula
 from ..previews import StatePreview, preview
 from .fields import TheService, each_once
 
@@ -21,7 +22,9 @@ async def upload_state(
     service: TheService,
     file: Annotated[UploadFile | None, File()] = None,
     formula: Annotated[str | None, Form(description="In place of a file: 0.5*sin(2*pi*x)")] = None,
-    name: Annotated[str | None, Form(description="A label; the file's name by default")] = None,
+    name: Annotated[
+        str | None, Form(description="A label; by default the file's name and the part read")
+    ] = None,
     variable: Annotated[str | None, Form()] = None,
     sample: Annotated[int | None, Form()] = None,
     frame: Annotated[int | None, Form()] = None,
@@ -39,13 +42,13 @@ async def upload_state(
     """Read and store a state. For an ambiguous file, the 422 lists `choices` for an `option`."""
     if request.query_params:
         raise RequestError("/states takes its options as form fields, not in the query string")
-    for field in each_once((await request.form()).multi_items()).keys() - {
-        *_FIELDS,
-        *_LAYOUT_FIELDS,
-    }:
+    form = each_once((await request.form()).multi_items())
+    for field in form.keys() - {*_FIELDS, *_LAYOUT_FIELDS}:
         raise RequestError(
             f"unknown field {field[:80]!r}; the fields are {', '.join(_FIELDS + _LAYOUT_FIELDS)}"
         )
+    if file is None and "formula" in form:  # FastAPI takes an empty one for none
+        check_formula(formula or "", dimensions)
     if (file is None) == (formula is None):
         raise RequestError("send a multipart form with either `file` or `formula`")
     options: dict[str, Any] = {
@@ -57,10 +60,18 @@ async def upload_state(
     options |= {"stack": stack or None, "channels": channels, "regrid": regrid}
     if formula is not None and any(value is not None for value in options.values()):
         raise RequestError(f"{', '.join(options)} apply to a file, not to a formula")
-    label = name or (file.filename if file else formula) or "upload"
+    label = name or formula or _part_of(file and file.filename or "upload", options)
     options |= {"name": label, "formula": formula, "dimensions": dimensions, "store": keep}
     content = await file.read() if file else b""
     return StatePreview(**await service.read_upload("state", options, content))
+
+
+def _part_of(file: str, options: dict[str, Any]) -> str:
+    """A name that tells the states of one file apart."""
+    chosen = [
+        f"{name} {options[name]}" for name in ("sample", "frame") if options[name] is not None
+    ]
+    return ", ".join(filter(None, [file, options["variable"], *chosen]))
 
 
 @routes.get("")
