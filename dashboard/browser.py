@@ -65,7 +65,7 @@ class Form(JSComponent):
                 elif act:
                     act(message["value"])
             finally:
-                self.answered = message["number"]
+                self.answered = message.get("number", self.answered)
 
 
 class Window(JSComponent):
@@ -75,12 +75,14 @@ class Window(JSComponent):
     theme = param.String("default")
     # Whether the plots belong to other settings than the controls.
     stale = param.Boolean()
+    # The forms keep their messages until the server is ready for them.
+    listening = param.Boolean()
 
     _esm = "export const render = (parts) => renderWindow(parts)"
 
-    def __init__(self, on_back: Callable[[str], None]) -> None:
+    def __init__(self, on_back: Callable[[str], None], on_origin: Callable[[str], None]) -> None:
         super().__init__(margin=0)  # type: ignore[no-untyped-call]
-        self._on_back = on_back
+        self._acts = {"back": on_back, "origin": on_origin}
 
-    def _handle_msg(self, query: Any) -> None:
-        self._on_back(str(query))
+    def _handle_msg(self, message: Any) -> None:
+        self._acts[message["name"]](str(message["value"]))

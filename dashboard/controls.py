@@ -15,6 +15,7 @@ from ..solvers.fourier import highest_mode
 from ..solvers.registry import equations
 from . import parts
 from .fields import select, slider, switch, typed
+from .labels import as_text
 from .session import PROMPT_FIELDS, Session
 from .widgets import Control, html
 
@@ -26,9 +27,9 @@ _PAST_THE_ENDS = np.linspace(-0.25, 1.25, 151)
 _SIZES = range(2, 17, 2)
 
 
-def sidebar(session: Session, unused: frozenset[str]) -> list[Control]:
+def sidebar(session: Session, unused: frozenset[str], takes_prompt: bool) -> list[Control]:
     """`unused` names the fields that the open view has no use for."""
-    if session.card and not session.card.uses_prompt:
+    if not takes_prompt:
         unused |= PROMPT_FIELDS
     controls = [*_setup(session), *(() if "eta" in unused else _eta(session))]
     controls += [*_states(session), *_prompt(session), *_options(session)]
@@ -60,13 +61,14 @@ def _setup(session: Session) -> Iterator[Control]:
     yield select(session, "model", session.models())
     for name in ("horizon", "length"):
         if card and getattr(card, name) is None and (not equation or equation.horizon):
-            yield typed(session, name, look="half")
+            assumed = session.resolved and as_text(getattr(session.resolved, name))
+            yield typed(session, name, assumed or "", look="half")
 
 
 def _eta(session: Session) -> Iterator[Control]:
     if not session.equation:
         if any(card and card.takes_eta for card in (session.card, session.truth)):
-            yield replace(typed(session, "eta", label="Second argument η"), name="exact", more={})
+            yield replace(typed(session, "eta", label=session.labels["eta"]), name="exact")
         return
     parameter, eta = session.equation.parameter, session.value("eta")
     if parameter.is_vector:
@@ -77,7 +79,7 @@ def _eta(session: Session) -> Iterator[Control]:
         low, high = trained if trained and is_usable else parameter.trained
         digits = 3 if parameter.logarithmic else 6
         reach = (float(f"{at:.{digits}g}") for at in parameter.around(low, high, _PAST_THE_ENDS))
-        label = f"{parameter.meaning.capitalize()} {parameter.name}"
+        label = f"{parameter.meaning[:1].upper()}{parameter.meaning[1:]} {parameter.name}"
         control = slider(session, "eta", sorted({*reach, low, high}), label=label)
         yield replace(control, more=control.more | {"marked": trained and [low, high]})
         note = (
@@ -86,8 +88,7 @@ def _eta(session: Session) -> Iterator[Control]:
             else "No trained range is known."
         )
         yield _note("range", note)
-    control = typed(session, "eta", label=f"Exact {parameter.name}")
-    yield replace(control, name="exact", more={})
+    yield replace(typed(session, "eta", label=session.labels["eta"]), name="exact")
 
 
 def _components(session: Session, parameter: Parameter, z: list[float]) -> Iterator[Control]:
@@ -108,15 +109,20 @@ def _components(session: Session, parameter: Parameter, z: list[float]) -> Itera
 def _states(session: Session) -> Iterator[Control]:
     named = (*(session.equation.base_states if session.equation else ()), "random")
     bases = {name.replace("_", " "): name for name in named}
+    if session.implied.get("base", "") is None:  # a study goes through them all
+        bases = {"every named state": ""} | bases
     stacks = {"none: the base state alone": ""}
     count = session.value("states")
     for size in (*_RANDOM_STATES, *[count] * isinstance(count, int)):
         stacks[f"{size} random states"] = str(size)
-    for state in filter(session.fits, session.stored.values()):
-        (stacks if state.count else bases)[f"{state.name} · {state.id[:6]}"] = state.id
+    for state in session.stored.values():
+        if session.fits(state.shape):
+            (stacks if state.count else bases)[f"{state.name} · {state.id[:6]}"] = state.id
     if not count:
         yield select(session, "base", bases)
     yield select(session, "states", stacks)
+    if count:
+        yield typed(session, "shown", "the worst")
     if (channels := session.grid.channels or 1) > 1:
         shown = min(session.value("channel"), channels - 1)
         yield select(session, "channel", map(str, range(channels)), value=shown)

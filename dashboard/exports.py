@@ -18,18 +18,21 @@ from . import parts, snippets
 from .browser import Form
 from .session import Session
 from .views.view import Shown
-from .widgets import button
+from .widgets import button, html
 
 _FORMS = ("svg", "png", "csv", "json", "npz")
+_OF_A_STUDY = ("summary", "notes", "fields", "spectra")
 
 
 class Exports:
     def __init__(self, session: Session, guarded: bool) -> None:
         self._session, self._guarded, self.origin = session, guarded, ""
         self.buttons, self.calls = Form(margin=(8, 0)), Form()
+        self._offered: Shown | None = None
+        self._preparing: list[str] = []
 
     def offer(self, shown: Shown | None) -> None:
-        session, calls = self._session, shown.calls if shown else []
+        session, calls, self._offered = self._session, shown.calls if shown else [], shown
         scripts = {
             "curl": snippets.curl(calls, self.origin, guarded=self._guarded),
             "Python": snippets.python(calls, session.cards),
@@ -45,18 +48,32 @@ class Exports:
                 "plain",
                 name="theme",
             ),
+            html(parts.busy(f"Preparing the {self._preparing[0].upper()}…"), "floating")
+            if self._preparing
+            else None,
         )
         code = [parts.heading("The same numbers from a script"), *map(parts.code, scripts.values())]
         self.calls.write(*(code if shown else []))
 
     async def _download(self, form: str, shown: Shown | None, _: Any) -> None:
+        if form in self._preparing or not shown:
+            return
+        self._preparing.append(form)
+        self._offer_again()
         try:
-            content = await self._content(form, shown) if shown else b""
+            content = await self._content(form, shown)
+            with pn.io.hold():
+                self.buttons.download(f"tangentscope.{form}", content)
         except TangentscopeError as error:
             self._session.complain(str(error))
-            return
-        with pn.io.hold():
-            self.buttons.download(f"tangentscope.{form}", content)
+        finally:
+            self._preparing.remove(form)
+            self._offer_again()
+
+    def _offer_again(self) -> None:
+        if not self._session.closed:
+            with pn.io.hold():
+                self.offer(self._offered)
 
     async def _content(self, form: str, shown: Shown) -> bytes:
         if form in ("png", "svg"):
@@ -75,8 +92,8 @@ class Exports:
         ):
             tree = to_jsonable_python(reply)
             if isinstance(reply, StudyResult):
-                position, own = reply.study, {name: tree[name] for name in ("fields", "spectra")}
-                tree = _columns(reply.rows) | own
+                position, own = reply.study, {name: tree[name] for name in _OF_A_STUDY}
+                tree = _columns(reply.rows) | own | {"request": to_json(call.fields).decode()}
             else:
                 fields = {k: v for k, v in call.fields.items() if k != "direction"}
                 tree["request"] = to_json(tree.get("request", fields)).decode()
@@ -85,10 +102,13 @@ class Exports:
                     tree["jacobian"] = (await self._session.api.jacobians(fields)).to_dict()
                     tree["request"] = to_json(tree["jacobian"].pop("request")).decode()
             trees[position] = tree
-        named = trees if replies[1:] else tree
-        file = io.BytesIO()
-        np.savez_compressed(file, allow_pickle=False, **dict(_flattened(named)))
-        return file.getvalue()
+        return await asyncio.to_thread(_archive, trees if isinstance(shown.reply, list) else tree)
+
+
+def _archive(tree: dict[str, Any]) -> bytes:
+    file = io.BytesIO()
+    np.savez_compressed(file, allow_pickle=False, **dict(_flattened(tree)))
+    return file.getvalue()
 
 
 def _picture(shown: Shown, form: Any) -> bytes:

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
-from .labels import LABELS
+from .labels import LABELS, as_text
 from .selection import Selection
 from .session import Session
 from .widgets import Act, Control, options_with
@@ -27,10 +25,11 @@ def slider(session: Session, name: str, steps: Iterable[float], **given: Any) ->
     return _control("slider", session, name, {"steps": [*steps]}, value, **given)
 
 
-def typed(session: Session, name: str, **given: Any) -> Control:
+def typed(session: Session, name: str, placeholder: str = "", **given: Any) -> Control:
+    """`placeholder` says what an empty box stands for."""
     value = given.pop("value") if "value" in given else session.value(name)
-    text = "" if value is None else ", ".join(f"{each:.12g}" for each in np.ravel(value))
-    return _control("text", session, name, {}, text, **given)
+    text = "" if value is None else as_text(value)
+    return _control("text", session, name, {"placeholder": placeholder}, text, **given)
 
 
 def switch(session: Session, name: str) -> Control:
@@ -53,8 +52,8 @@ def _control(
 
     def change(chosen: Any) -> None:
         if not drawn or drawn.problem == session.selection.problem:
-            session.change(**{name: None if chosen == "" else chosen})
+            session.change(**{name: None if str(chosen).strip() == "" else chosen})
 
-    # A control that is `linked` has the name and the value of its part of the address.
-    more |= {"linked": act is None}
+    # `linked` names the part of the address that has this control's value.
+    more |= {"linked": None if act else name}
     return Control(kind, name, label or LABELS[name], value, act or change, look, more)

@@ -12,7 +12,7 @@ from bokeh.models.annotations.legends import ColorBar
 from bokeh.plotting import figure
 
 from ..plots.charts import NEUTRAL, Chart, Curves, Heatmap, Picture, log_ticks
-from ..plots.interactive import hover_tool, layers, line_look, palette
+from ..plots.interactive import hover_tool, layers, line_look, palette, tick_formatter
 
 _CURVES_HEIGHT, _LARGEST_MAP = 165, 270
 # Greys that suit both themes. page.css gives the titles and the axes their theme's own.
@@ -31,7 +31,7 @@ def shape_of(chart: Chart) -> Any:
         return chart.x_label, chart.y_label, chart.colour_map, chart.decades
     series = [(s.colour, s.style, s.spread is None) for s in chart.series]
     axes = chart.log_x, chart.log_y, chart.x_label, chart.y_label, tuple(chart.x_ticks)
-    return series, chart.band, axes
+    return series, chart.band is None, axes
 
 
 def build(chart: Chart) -> Any:
@@ -56,10 +56,11 @@ def build(chart: Chart) -> Any:
     )
     plot.toolbar.update(logo=None, autohide=True, active_drag=None)
     plot.title.text_font_size = "14px"
+    formatter = tick_formatter()
     for axis, grid in zip(plot.axis, plot.grid, strict=True):
         axis.update(axis_label_text_font_style="normal", axis_label_text_font_size="12px")
         axis.update(axis_line_color=_LINE, major_tick_line_color=_LINE, minor_tick_line_color=None)
-        axis.axis_label_standoff = 2
+        axis.update(axis_label_standoff=2, formatter=formatter)
         grid.update(grid_line_color="#88888833", visible=is_curves)
     if isinstance(chart, Curves):
         _add_curves(plot, chart)
@@ -79,9 +80,9 @@ def _add_curves(plot: Any, chart: Curves) -> None:
         else:
             glyph = models.Line(line_color=series.colour, **line_look(series))
         plot.add_glyph(source, glyph)
-    if band := chart.band:
+    if chart.band:
         look: dict[str, Any] = {"fill_color": NEUTRAL, "fill_alpha": 0.15, "line_alpha": 0}
-        plot.add_layout(BoxAnnotation(left=band.low, right=band.high, **look))
+        plot.add_layout(BoxAnnotation(**look))
 
 
 def _add_image(plot: Any, chart: Heatmap | Picture) -> None:
@@ -89,6 +90,7 @@ def _add_image(plot: Any, chart: Heatmap | Picture) -> None:
     plot.add_glyph(models.ColumnDataSource(), models.Image(color_mapper=mapper))
     bar = ColorBar(color_mapper=mapper, width=9, padding=4, background_fill_color=None)
     bar.update(major_label_text_color=_SOFT, major_tick_line_color=None)
+    bar.formatter = plot.xaxis[0].formatter
     plot.add_layout(bar, "right")
     plot.add_tools(hover_tool(chart))
     plot.update(min_border_right=72, max_width=_LARGEST_MAP + 120)
@@ -125,6 +127,8 @@ def _write_curves(plot: Any, chart: Curves) -> None:
             x, low, high = data["x"], data["y"], data["high"]
             data = {"x": np.r_[x, x[::-1]], "y": np.r_[low, high[::-1]]}
         _write_source(renderer, data)
+    if chart.band:
+        plot.center[-1].update(left=chart.band.low, right=chart.band.high)
     for span, axis, (start, end), logarithmic, ticks in (
         (plot.x_range, plot.xaxis[0], chart.x_limits(), chart.log_x, dict(chart.x_ticks)),
         (plot.y_range, plot.yaxis[0], chart.y_limits(), chart.log_y, {}),

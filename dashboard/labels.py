@@ -1,6 +1,8 @@
 """What each setting is called on the screen."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 LABELS = {
     "equation": "Equation",
@@ -8,6 +10,7 @@ LABELS = {
     "other": "Second model",
     "base": "Base state",
     "states": "Test set",
+    "shown": "State shown, from 0",
     "channel": "Channel",
     "basis": "Basis",
     "horizon": "Time of one step",
@@ -28,17 +31,59 @@ LABELS = {
     "steps": "Steps",
     "frame": "Frame",
     "study": "Study",
+    "values": "Values to sweep",
 }
-# A name counts where it heads a message, stands in backticks, or is no ordinary word.
-_NAME = re.compile(r"^(\w+)(?=:| (?:must|is|can)\b)|`(\w+)`|\b(corruption_kind|contexts)\b")
+# The options of reading a file. Two of them share their names with other settings.
+FILE_LABELS = {
+    "variable": "Variable",
+    "sample": "Sample, from 0",
+    "frame": "Frame, from 0",
+    "dimensions": "Axes in space",
+    "channels": "Channels",
+    "endpoint": "The last point repeats the first",
+    "regrid": "Resample to even points",
+    "stack": "Use every sample, as a test set",
+}
+# What the API calls a route or a function, and the page has a place for.
+_PLACES = {
+    "/states": "the tab “Your state”",
+    "/models": "the menu “Model”",
+    "`adjoint`": "the adjoint in “Rollout”",
+    "`lyapunov`": "the Lyapunov spectra in “Rollout”",
+    "`repair`": "`tangentscope repair`",
+    "`truth`": "solver",
+    " to true": " to yes",
+    " to false": " to no",
+}
+_PLACE = re.compile("|".join(rf"{re.escape(name)}(?![\w/])" for name in _PLACES))
+# A name counts where it heads a message, stands in backticks, is to be set or left out, or is no
+# ordinary word.
+_NAME = re.compile(
+    r"^(\w+)(?=:| (?:must|is|can)\b| = )|`(\w+)`|(?<=\bset )(\w+)(?= to\b)"
+    r"|(?<=\bleave )(\w+)(?= out\b)|\b(corruption_kind|contexts|(?:horizon|length)(?==))\b"
+)
 
 
-def in_screen_words(message: str, parameter: str | None) -> str:
-    """An error of the API, with the controls' labels in place of the fields' names."""
-    labels = LABELS | dict.fromkeys(["eta", parameter or "eta"], f"Exact {parameter or 'η'}")
+def fields_named(message: str) -> set[str]:
+    return {found[found.lastindex or 0] for found in _NAME.finditer(message)}
+
+
+def in_screen_words(message: str, labels: Mapping[str, str]) -> str:
+    """A text of the API, with the controls' labels in place of the fields' names."""
 
     def label(found: re.Match[str]) -> str:
-        name = found[1] or found[2] or found[3]
-        return f"“{labels[name]}”" if name in labels else found[0]
+        name = found[found.lastindex or 0]
+        return f"“{labels[name].partition(', ')[0]}”" if name in labels else found[0]
 
-    return _NAME.sub(label, message)
+    return _NAME.sub(label, _PLACE.sub(lambda found: _PLACES[found[0]], message))
+
+
+def as_text(value: Any) -> str:
+    """A setting as a person would type it."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(as_text, value))
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

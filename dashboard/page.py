@@ -2,13 +2,13 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
 import panel as pn
-from markupsafe import Markup
 
 from ..errors import TangentscopeError
 from . import parts
@@ -27,7 +27,7 @@ from .views.rollout import Rollout
 from .views.studies import Studies
 from .views.tour import Tour, lesson_note
 from .views.view import View
-from .widgets import Control
+from .widgets import Control, button, html
 
 VIEWS: dict[str, type[View]] = {
     "explore": Explore,
@@ -52,10 +52,11 @@ class Page:
         self._session = session = Session(api)
         self._views: dict[str, View] = {}
         self._changes, self._refreshing, self._unreachable = 0, False, False
-        self._failure, self._busy = "", False
+        self._failure, self._busy, self._missed_a_paint = "", False, False
         self._tabs, self._sidebar = Form(margin=0), Form(margin=0)
         self._messages = Form(parts.paragraph("Loading…"), margin=0)
-        self._exports, self._window = Exports(session, guarded), Window(session.open_link)
+        self._exports = Exports(session, guarded)
+        self._window = Window(session.open_link, self._served_at)
         self._stage = parts.column(self._window)
         self.layout = template(
             tabs=self._tabs,
@@ -64,6 +65,9 @@ class Page:
             messages=self._messages,
             stage=parts.column(self._stage, self._exports.calls),
         )
+        # After a restart Bokeh would join this page to another session's models; window.js reloads.
+        assert pn.state.curdoc
+        pn.state.curdoc.config.update(reconnect_session=False, notify_connection_status=False)
         # The audit and its plots are made while the browser is still reading its scripts.
         query = urlencode({name: values[-1] for name, values in pn.state.session_args.items()})
         pn.state.execute(partial(self._open, query))
@@ -79,14 +83,26 @@ class Page:
         self._session.open_link(query)
 
     async def _connected(self) -> None:
-        location = pn.state.location
-        assert location
-        self._exports.origin = f"{location.protocol}//{location.hostname}:{location.port}".rstrip(
-            ":"
-        )
-        with pn.io.hold():
-            self._exports.offer(self._view.shown)
+        self._session.connection.is_ready = True
+        self._paint(partial(self._window.param.update, listening=True))
+        if self._missed_a_paint:
+            self._changed()
         await self._watch_catalog()
+
+    def _served_at(self, origin: str) -> None:
+        self._exports.origin = origin
+        if self._changes:
+            self._paint(self._show_state)
+
+    def _paint(self, *draws: Callable[[], Any]) -> None:
+        """A change that is made while the browser takes over the document would be lost."""
+        connection = self._session.connection
+        if connection.is_loading:
+            self._missed_a_paint = True
+        elif not connection.is_closed:
+            with pn.io.hold():
+                for draw in draws:
+                    draw()
 
     @property
     def _view(self) -> View:
@@ -94,25 +110,26 @@ class Page:
         name = self._session.selection.look.view
         if name not in self._views:
             self._views[name] = VIEWS[name](self._session)
-            self._stage.append(self._views[name].layout)
         return self._views[name]
 
     def _changed(self) -> None:
         if self._session.closed:
             return
         self._changes += 1
-        with pn.io.hold():
-            self._show_selection()
+        self._paint(self._show_selection)
         pn.state.execute(self._refresh)
 
     def _show_selection(self) -> None:
         session, active = self._session, self._view
         look = session.selection.look
         self._window.param.update(query=session.selection.query(), theme=look.theme)
-        titles = {"options": [[view.title, name] for name, view in VIEWS.items()], "linked": True}
+        titles = {"options": [[view.title, name] for name, view in VIEWS.items()], "linked": "view"}
         self._tabs.write(Control("tabs", "view", "", look.view, self._open_view, more=titles))
-        self._sidebar.write(*sidebar(session, active.unused()))
+        session.implied = active.implied()
+        self._sidebar.write(*sidebar(session, active.unused(), active.takes_prompt()))
         active.show_controls()
+        if active.layout not in self._stage.objects:
+            self._stage.append(active.layout)
         for view in self._views.values():
             view.layout.visible = view is active
         self._show_state()
@@ -122,13 +139,17 @@ class Page:
 
     def _show_state(self) -> None:
         session, shown = self._session, self._view.shown
-        problems = [
-            session.in_screen_words(text) for text in (session.notice, self._failure) if text
-        ]
+        notice = session.in_screen_words(session.notice)
+        box = parts.box("info", notice, "note") if session.notice_is_news else parts.problem(notice)
+        dismiss = button("Dismiss", lambda _: session.complain(""), "plain")
+        to_the_list = button("Show the stored states", lambda _: self._open_view("state"))
+        is_lost = session.lost_state and session.selection.look.view != "state"
         self._messages.write(
-            *map(parts.problem, problems),
+            *([html(box, "most"), dismiss] if notice else []),
+            parts.problem(session.in_screen_words(self._failure)) if self._failure else None,
+            to_the_list if self._failure and is_lost else None,
             *lesson_note(session),
-            Markup('<span role="status" class="busy">Computing…</span>') * self._busy,
+            parts.busy("Computing…") if self._busy else None,
         )
         self._window.stale = bool(shown and (self._busy or self._failure))
         self._exports.offer(shown)
@@ -147,9 +168,7 @@ class Page:
             raise
         finally:
             self._refreshing, self._busy = False, False
-            if not self._session.closed:
-                with pn.io.hold():
-                    self._show_state()
+            self._paint(self._show_state)
 
     async def _update(self, view: View, selection: Selection) -> None:
         session, start = self._session, time.monotonic()
@@ -160,8 +179,7 @@ class Page:
                 fetching.cancel()
                 return
             self._busy = True
-            with pn.io.hold():
-                self._show_state()
+            self._paint(self._show_state)
         try:
             draw = await fetching
         except TangentscopeError as error:
@@ -170,10 +188,7 @@ class Page:
             self._failure = f"{str(error).rstrip('.')}.{kept}"
             return
         self._unreachable, self._failure = False, ""
-        if not session.closed:
-            with pn.io.hold():
-                draw()
-                self._show_state()
+        self._paint(draw, self._show_state)
 
     async def _watch_catalog(self) -> None:
         """Imported models appear without a reload, and a service that was down is asked again."""

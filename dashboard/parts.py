@@ -1,5 +1,6 @@
 """Small pieces that every view uses. All text that becomes HTML is escaped here."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,13 +12,27 @@ from markupsafe import Markup
 from ..diagnostics.sections import Finding
 from ..plots.charts import NEUTRAL, Curves
 
+# A message that begins otherwise may begin with the name of a file or a model, or with a formula.
+_PLAIN_START = re.compile(
+    r"^(an?|at|each|every|expected|give|no|only|the|these|this|unknown|uploads) (?!is |was )"
+)
+# A map is about 115 px narrower than its column.
+_NARROWEST_COLUMN = 290
+
+
+def _prose(text: str) -> Markup:
+    """What stands in backticks is set as code."""
+    pieces = re.split("`([^`]+)`", text)
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(each) if at % 2 else each for at, each in enumerate(pieces))
+
 
 def hint(text: str) -> Markup:
-    return Markup('<p class="hint">{}</p>').format(text)
+    return Markup('<p class="hint">{}</p>').format(_prose(text))
 
 
 def paragraph(text: str) -> Markup:
-    return Markup("<p>{}</p>").format(text)
+    return Markup("<p>{}</p>").format(_prose(text))
 
 
 def heading(text: str) -> Markup:
@@ -31,7 +46,7 @@ def code(text: str) -> Markup:
 def box(severity: str, text: str, tag: str = "", role: str = "status") -> Markup:
     """The tag says in a word what the colour says."""
     return Markup('<p class="box is-{}" role="{}"><span class="tag">{}</span> {}</p>').format(
-        severity, role, tag or severity, text
+        severity, role, tag or severity, _prose(text)
     )
 
 
@@ -41,7 +56,12 @@ def verdict(found: Finding, tag: str) -> Markup:
 
 
 def problem(text: str) -> Markup:
-    return box("error", text[:1].upper() + text[1:], "problem", "alert")
+    sentence = _PLAIN_START.sub(lambda start: start[0].capitalize(), text)
+    return box("error", sentence, "problem", "alert")
+
+
+def busy(text: str) -> Markup:
+    return Markup('<span role="status" class="busy">{}</span>').format(text)
 
 
 def progress(fraction: float) -> Markup:
@@ -54,10 +74,9 @@ def figures(values: Mapping[str, str]) -> Markup:
 
 
 def finding_list(found: Iterable[Finding]) -> Markup:
-    item = Markup('<li class="is-{0.severity}"><span class="tag">{0.severity}</span> {0.text}</li>')
-    return Markup('<ul class="findings">{}</ul>').format(
-        Markup().join(map(item.format, found)) or "Nothing."
-    )
+    item = Markup('<li class="is-{0}"><span class="tag">{0}</span> {1}</li>')
+    items = Markup().join(item.format(each.severity, _prose(each.text)) for each in found)
+    return Markup('<ul class="findings">{}</ul>').format(items or "Nothing.")
 
 
 def legend(chart: Curves) -> Markup:
@@ -86,7 +105,8 @@ def column(*children: Any, **look: Any) -> Any:
 
 def grid(*children: Any, columns: int) -> Any:
     """A narrow window has fewer columns."""
-    tracks = f"auto-fill, minmax(min(100%, max(230px, 100% / {columns} - 8px)), 1fr)"
+    least = f"max({_NARROWEST_COLUMN}px, 100% / {columns} - 8px)"
+    tracks = f"auto-fill, minmax(min(100%, {least}), 1fr)"
     styles = {"display": "grid", "grid-template-columns": f"repeat({tracks})", "gap": "4px 8px"}
     # Panel's hidden scroll button would take the first cell.
     return column(*children, styles=styles, stylesheets=[".scroll-button { display: none; }"])

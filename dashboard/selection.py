@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlencode
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ..diagnostics.problem.request import MAX_CONTEXTS, AuditRequest
-from ..diagnostics.studies.request import StudyName
+from ..diagnostics.studies.diversity import SLIGHT_NOISE
+from ..diagnostics.studies.request import MAX_POINTS, StudyName
 from ..errors import RequestError
 from .client import Fields
 
@@ -17,10 +18,14 @@ MAX_STEPS = 2000
 _NUMBER = r"-?\d{1,3}(\.\d{1,6})?"
 
 
+def _listed(value: Any) -> Any:
+    return value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
+
+
 class Look(BaseModel):
     """What the page shows, beyond the fields of the audit."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     view: Literal["explore", "rollout", "probe", "compare", "studies", "tour", "state", "model"] = (
         "explore"
@@ -39,6 +44,9 @@ class Look(BaseModel):
     frame: int | None = Field(None, ge=0)
     other: str | None = None
     study: StudyName = "eta"
+    values: Annotated[tuple[float, ...], BeforeValidator(_listed)] | None = Field(
+        None, min_length=1, max_length=MAX_POINTS
+    )
     prompts: int = Field(5, ge=1, le=MAX_CONTEXTS)
     job: str | None = Field(None, pattern=r"^[0-9a-f]{32}$")
     lesson: str | None = None
@@ -58,9 +66,13 @@ class Selection:
         request = AuditRequest.parse(fields.get("equation") or usual, fields)
         chosen = {k: v for k, v in values.items() if k in Look.model_fields and v is not None}
         try:
-            return cls(request.model_dump(exclude_defaults=True), Look(**chosen))
+            look = Look(**chosen)
         except ValidationError as error:
             raise RequestError.of(error) from None
+        fields = request.model_dump(exclude_defaults=True)
+        if look.study == "diversity":  # it has other defaults, so here an audit's are a choice
+            fields |= request.model_dump(include=request.model_fields_set & SLIGHT_NOISE.keys())
+        return cls(fields, look)
 
     @property
     def problem(self) -> tuple[str | None, str | None]:

@@ -1,32 +1,37 @@
 """One browser tab: what it has chosen, and what there is to choose from."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
-import panel as pn
 from pydantic import ValidationError
 
 from ..core.grid import Grid
 from ..diagnostics.problem.defaults import defaults
 from ..diagnostics.problem.modes import MODE_FIELDS
-from ..diagnostics.problem.request import AuditRequest
+from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.report import Report
+from ..diagnostics.sections import Finding
 from ..errors import RequestError, TangentscopeError
-from ..formats.store import StoredState
+from ..formats.store import StoredState, is_id
 from ..models.architectures import Options
 from ..models.card import ModelCard
 from ..solvers.equation import Equation
 from ..solvers.fourier import highest_mode
 from ..solvers.registry import get_equation
 from .client import Api, Fields
-from .labels import in_screen_words
+from .connection import Connection
+from .labels import LABELS, in_screen_words
 from .selection import Look, Selection
 
-_OF_THE_EQUATION = ("model", "eta", "other", "bandwidth", "n", "horizon", "length", "shown_demos")
+_OF_THE_EQUATION = ("model", "eta", "other", "bandwidth", "n", "horizon", "length")
+_OF_A_RESULT = ("shown_demos", "values")
 _OF_THE_GRID = ("modes", "max_mode", "basis", "channels", "channel", "probe", "steps", "frame")
+# These decide what the other fields mean.
+_DECIDING = ("equation", "truth", "model", "study")
 PROMPT_FIELDS = frozenset(
     {"corruption", "corruption_kind", "demos", "contexts", "bandwidth", "seed"}
 )
@@ -35,15 +40,17 @@ PROMPT_FIELDS = frozenset(
 class Session:
     def __init__(self, api: Api) -> None:
         self.api, self.selection = api, Selection.of({})
-        # What went wrong with the user's last action.
-        self.notice = ""
+        # What went wrong with the user's last action, or what else there is to say of it.
+        self.notice, self.notice_is_news = "", False
+        # What the open view runs with, where nothing is chosen, in place of an audit's defaults.
+        self.implied: Fields = {}
         self.cards: dict[str, ModelCard] = {}
         self.truths: dict[str, ModelCard] = {}
         self.stored: dict[str, StoredState] = {}
         self.announce: Callable[[], None] = lambda: None
         self._reports: list[tuple[Fields, Report]] = []
-        self._document = pn.state.curdoc
-        self._grid: tuple[Any, Grid] | None = None
+        self.connection = Connection()
+        self._resolution: tuple[Any, ResolvedRequest | None] = None, None
 
     async def read_catalog(self) -> bool:
         """Whether the models, the users' solvers or the stored states have changed."""
@@ -70,9 +77,7 @@ class Session:
 
     @property
     def closed(self) -> bool:
-        """The tab has gone, and Bokeh has emptied its figures."""
-        context = self._document.session_context if self._document else None
-        return context is None or context.destroyed
+        return self.connection.is_closed
 
     @property
     def equation(self) -> Equation[Any] | None:
@@ -90,19 +95,34 @@ class Session:
         return self.truths.get(self.selection.fields.get("truth", ""))
 
     @property
+    def resolved(self) -> ResolvedRequest | None:
+        """The audit with the default numbers of modes; None while the choices do not fit."""
+        asked = fields, card, truth = self.selection.fields, self.card, self.truth
+        if self._resolution[0] != asked:
+            sized = {name: value for name, value in fields.items() if name not in MODE_FIELDS}
+            resolved = None
+            with suppress(TangentscopeError):
+                resolved = AuditRequest.parse(None, sized).resolve(card, truth) if card else None
+            self._resolution = asked, resolved
+        return self._resolution[1]
+
+    @property
     def grid(self) -> Grid:
         """That of the audit, or the nearest guess while the choices do not fit together."""
-        fields, card = self.selection.fields, self.card
-        if not self._grid or self._grid[0] != (fields, card):
-            usual = (self.equation or Equation).default_grid
-            grid = Grid((card and card.n) or usual.shape, channels=card.channels if card else None)
-            with suppress(TangentscopeError):
-                sized = {name: value for name, value in fields.items() if name not in MODE_FIELDS}
-                grid = (
-                    AuditRequest.parse(None, sized).resolve(card, self.truth).grid if card else grid
-                )
-            self._grid = (fields, card), grid
-        return self._grid[1]
+        if resolved := self.resolved:
+            return resolved.grid
+        card, usual = self.card, (self.equation or Equation).default_grid
+        return Grid((card and card.n) or usual.shape, channels=card.channels if card else None)
+
+    @property
+    def chosen_state(self) -> str | None:
+        """The id of the stored state or test set that is audited, if one is."""
+        source = str(self.selection.fields.get("states") or self.selection.fields.get("base"))
+        return source if is_id(source) else None
+
+    @property
+    def lost_state(self) -> bool:
+        return self.chosen_state not in (None, *self.stored)
 
     @property
     def options(self) -> type[Options]:
@@ -112,16 +132,40 @@ class Session:
     def option_schemas(self) -> dict[str, Any]:
         return _schemas(self.options)
 
+    @property
+    def labels(self) -> dict[str, str]:
+        name = self.equation.parameter.name if self.equation else None
+        label = f"Exact {name}" if name else "Second argument η"
+        return LABELS | dict.fromkeys(["eta", name or "eta"], label)
+
     def in_screen_words(self, message: str) -> str:
-        return in_screen_words(message, self.equation.parameter.name if self.equation else None)
+        return self.named(in_screen_words(message, self.labels))
+
+    def named(self, text: str) -> str:
+        """With the names of stored states in place of their ids."""
+
+        def name(found: re.Match[str]) -> str:
+            return f"“{self.stored[found[0]].name}”" if found[0] in self.stored else found[0]
+
+        return re.sub(r"\b[0-9a-f]{24}\b", name, text)
+
+    def title(self, report: Report) -> str:
+        stack = report.request.states
+        return self.named(report.title() + f", test set {stack}" * isinstance(stack, str))
+
+    def findings(self, report: Report) -> list[Finding]:
+        return [
+            each.model_copy(update={"text": self.in_screen_words(each.text)})
+            for each in report.findings
+        ]
 
     def models(self) -> list[str]:
         own = self.selection.fields.get("equation")
         return [card.name for card in self.cards.values() if card.equation in (None, own)]
 
-    def fits(self, stored: StoredState) -> bool:
+    def fits(self, shape: Sequence[int]) -> bool:
         """A user's solver may be for any grid."""
-        return not self.equation or len(stored.shape) == len(self.equation.default_grid.state_shape)
+        return not self.equation or len(shape) == len(self.equation.default_grid.state_shape)
 
     def value(self, name: str) -> Any:
         """What a control shows: the choice, or else the default."""
@@ -129,7 +173,10 @@ class Session:
         if name in Look.model_fields or name in fields:
             return fields[name] if name in fields else getattr(self.selection.look, name)
         values = dict(AuditRequest(model=fields.get("equation"))) | dict(self.options())
-        return (values | defaults(self.equation, self.card, self.grid))[name]
+        usual = defaults(self.equation, self.card, self.grid)
+        if resolved := self.resolved:
+            usual = {field: getattr(resolved, field) for field in usual}
+        return (values | usual | self.implied)[name]
 
     def change(self, **changes: Any) -> None:
         """Another equation or model also drops the choices that cannot hold for it."""
@@ -140,6 +187,8 @@ class Session:
             values |= dict.fromkeys(("base", "states", "shown"))
         if "equation" in changes:
             values.pop("lesson", None)
+        if "study" in changes:
+            values.pop("values", None)
         try:
             self.selection = Selection.of(values | changes)
         except RequestError as error:
@@ -150,7 +199,11 @@ class Session:
         self.complain("")
 
     def complain(self, notice: str) -> None:
-        self.notice = notice
+        self.notice, self.notice_is_news = notice, False
+        self.announce()
+
+    def tell(self, news: str) -> None:
+        self.notice, self.notice_is_news = news, True
         self.announce()
 
     def open_link(self, query: str) -> None:
@@ -160,8 +213,7 @@ class Session:
         """Start anew from these values. One that cannot be used is named, and the rest are kept."""
         kept: dict[str, Any] = {}
         self.selection, left_out = Selection.of({}), []
-        # The equation and the model decide what the other fields mean.
-        for name in sorted(values, key=lambda name: name not in ("equation", "truth", "model")):
+        for name in sorted(values, key=lambda name: name not in _DECIDING):
             before = self.selection
             try:
                 self.selection = Selection.of(kept | {name: values[name]})
@@ -175,7 +227,7 @@ class Session:
     def _for_another(self, values: dict[str, Any], name: str | None) -> dict[str, Any]:
         axes = len(get_equation(name).default_grid.state_shape) if name else None
         same_axes = self.equation and axes == len(self.grid.state_shape)
-        dropped = ("truth", *_OF_THE_EQUATION, *(() if same_axes else _OF_THE_GRID))
+        dropped = ("truth", *_OF_THE_EQUATION, *_OF_A_RESULT, *(() if same_axes else _OF_THE_GRID))
         values = {field: value for field, value in values.items() if field not in dropped}
         for field in ("base", "states"):
             source = values.get(field)
@@ -194,12 +246,13 @@ class Session:
         if not (card := self.card):
             return
         limits = {"demos": card.max_demos}
-        limits |= dict.fromkeys(MODE_FIELDS, highest_mode(min(self.grid.shape)))
+        limits |= dict.fromkeys(MODE_FIELDS, highest := highest_mode(min(self.grid.shape)))
+        if wave := re.fullmatch(r"(cos|sin) (\d+)", values.get("probe", "")):
+            values["probe"] = f"{wave[1]} {min(int(wave[2]), highest)}"
         values |= {name: min(values[name], limits[name]) for name in limits.keys() & values}
         values |= dict.fromkeys(self._foreign_fields())
         if not card.uses_prompt:
             values |= dict.fromkeys(PROMPT_FIELDS)
-            values |= {"study": None} if values.get("study") in ("demos", "corruption") else {}
         self.selection = Selection.of(values)
 
     def _check_options(self) -> None:

@@ -8,17 +8,28 @@ from ..models.card import ModelCard
 from .client import path_of
 from .views.view import Call
 
+# It starts a job, waits for it and prints its table. A reply begins with the id and the status.
+_STUDY = """study() {{
+  id=$(curl -sS {post} "$1" | cut -d'"' -f4)
+  while curl -sS {jobs}/"$id"{token} | cut -d'"' -f8 | grep -qE 'queued|running'; do sleep 1; done
+  curl -sS {jobs}/"$id"/csv{token}
+}}"""
+
 
 def curl(calls: Sequence[Call], origin: str, *, guarded: bool) -> str:
     token = ' -H "Authorization: Bearer $TANGENTSCOPE_TOKEN"' if guarded else ""
-    lines = []
+    lines: list[str] = []
     for call in calls:
         fields = {k: v for k, v in call.fields.items() if k != "equation" or call.route == "jobs"}
         url, body = (
             shlex.quote(origin + path_of(call.route, call.fields)),
             shlex.quote(json.dumps(fields)),
         )
-        lines.append(f"curl {url}{token} -H 'Content-Type: application/json' -d {body}")
+        post = f"{url}{token} -H 'Content-Type: application/json' -d"
+        if call.route == "jobs":
+            lines = [*(lines or [_STUDY.format(post=post, jobs=url, token=token)]), f"study {body}"]
+        else:
+            lines.append(f"curl {post} {body}")
     return "\n".join(lines)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from bokeh import palettes
-from bokeh.models import CustomJSHover, HoverTool
+from bokeh.models import CustomJSHover, CustomJSTickFormatter, HoverTool
 
 from .charts import Curves, Heatmap, Picture, Series
 
@@ -19,6 +19,17 @@ const wave = (at) => {
 const shown = Number.isFinite(value) ? Number(value.toPrecision(2)) : "undefined";
 return `${wave(special_vars.x)} → ${wave(special_vars.y)}: ${shown}`;
 """
+# Bokeh's own would write 0.000e+0 and 2.000e-3.
+_TICK = """
+const top = Math.max(...ticks.map(Math.abs)), value = Number(tick.toPrecision(12));
+if (Math.abs(value) < 1e-9 * top) return "0";
+const text = top < 1e-3 || top >= 1e5 ? value.toExponential().replace("e+", "e") : `${value}`;
+return text.replace(/^-/, "−");
+"""
+
+
+def tick_formatter() -> CustomJSTickFormatter:
+    return CustomJSTickFormatter(code=_TICK)
 
 
 def layers(chart: Curves) -> list[tuple[str, Series, dict[str, Any]]]:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..diagnostics.studies.registry import STUDIES
 from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.studies.study import Plot
@@ -36,10 +38,11 @@ def study_title(result: StudyResult) -> str:
     title = f"{STUDIES[result.study].title}: {', '.join(result.models)}"
     title += _reference(result)
     title += f", {result.contexts} prompt{'s' * (result.contexts > 1)}"
-    for name in ("eta", "base", "states"):
+    if fixed.get("eta") is not None:
+        title += ", η = " + ", ".join(f"{value:g}" for value in np.ravel(fixed["eta"]))
+    for name in ("base", "states"):
         if value := fixed.get(name):
-            is_array = name in ("base", "states") and not isinstance(value, str | int)
-            title += f", {name} {'given' if is_array else value}"
+            title += f", {name} {value if isinstance(value, str | int) else 'given'}"
     usual = {"bandwidth": result.bandwidth} if result.bandwidth else {}
     return ", ".join([title, *unusual_settings(fixed, usual)])
 
@@ -178,7 +181,8 @@ def _drawn(result: StudyResult, plot: Plot) -> Curves:
         ends = [x.min(), x.max()] if x.size else [0, 1]
         series.append(Series("level", ends, [plot.level] * 2, NEUTRAL, "dotted", legend=""))
     if plot.mark and (count := int(result.summary[plot.mark] or 0)):
-        band = Band(plot.mark.replace("_", " "), 0, x[count - 1])
+        name = f"{plot.mark.replace('_', ' ')}: {count:,}"
+        band = Band(name + f", until t = {x[count - 1]:g}" * (plot.x == "time"), 0, x[count - 1])
     return replace(
         chart,
         title=plot.title or chart.title,

@@ -16,6 +16,18 @@ function labelled(input, update, ...after) {
   }];
 }
 
+// The arrow keys move the focus among the buttons of a tab bar or a table.
+function withArrows(element, back, forth) {
+  element.onkeydown = (event) => {
+    const buttons = [...element.querySelectorAll("button")], at = buttons.indexOf(event.target);
+    const to = {[back]: at - 1, [forth]: at + 1, Home: 0, End: buttons.length - 1}[event.key];
+    if (to === undefined || event.altKey) return;
+    event.preventDefault();
+    buttons[to]?.focus();
+  };
+  return element;
+}
+
 function drawing(points) {
   return `<svg viewBox="0 -1.2 1 2.4" preserveAspectRatio="none" width="100%" height="100%">
     <path d="M0 0H1" stroke="#8886" vector-effect="non-scaling-stroke"/><polyline points="${points}"/></svg>`;
@@ -50,6 +62,7 @@ const MAKERS = {
       onkeydown: (event) => { if (event.key === "Enter") commit(); },
     });
     return labelled(input, (item, idle) => {
+      input.placeholder = item.placeholder ?? "";
       if (idle && !editing && input.value !== item.value) input.value = item.value;
     });
   },
@@ -112,13 +125,37 @@ const MAKERS = {
   },
 
   tabs(send) {
-    const element = make("div", {role: "tablist"});
+    const element = withArrows(make("div", {role: "tablist"}), "ArrowLeft", "ArrowRight");
     return [element, (item, idle) => {
       if (!element.children.length) {
         element.append(...item.options.map(([textContent, value]) =>
           make("button", {role: "tab", textContent, value, onclick: () => send(value)})));
       }
       if (idle) for (const tab of element.children) tab.ariaSelected = tab.value === item.value;
+    }];
+  },
+
+  // Each of `rows` is its value and then its cells. Tab stops at one row, and a click sends its value.
+  table(send) {
+    const head = make("tr"), body = make("tbody"), table = make("table", {}, make("thead", {}, head), body);
+    let shown;
+    const row = ([value, name, ...cells]) => make(
+      "tr", {onclick: () => send(value)},
+      make("th", {scope: "row"}, make("button", {className: "plain", value}, name)),
+      ...cells.map((cell) => make("td", {}, cell)));
+    return [withArrows(make("div", {}, table), "ArrowUp", "ArrowDown"), (item) => {
+      const content = JSON.stringify([item.columns, item.rows]);
+      if (content !== shown) {
+        head.replaceChildren(...item.columns.map((name) => make("th", {scope: "col"}, name)));
+        body.replaceChildren(...item.rows.map(row));
+        table.parentElement.scrollTop = 0;
+      }
+      [shown, table.ariaLabel] = [content, item.label];
+      const chosen = item.rows.findIndex(([value]) => value === item.value);
+      body.querySelectorAll("button").forEach((button, place) => {
+        button.ariaCurrent = place === chosen;
+        button.tabIndex = place === Math.max(chosen, 0) ? 0 : -1;
+      });
     }];
   },
 

@@ -1,30 +1,38 @@
 // A form shows the server's list of controls, and sends what the user does with them.
 let sheet;
 
+// Of all forms, one message is under way at a time, so that Run cannot overtake a typed setting.
+// A newer value replaces one that still waits. Until the server has answered a control's last
+// value, it may not write an older one back.
+const outbox = new Map();
+let sent = 0, underWay = null;
+
+async function pump() {
+  await listening;
+  if (underWay || !outbox.size) return;
+  [underWay] = outbox.values();
+  outbox.delete(underWay.key);
+  underWay.model.send_msg({name: underWay.name, value: underWay.value, number: ++sent});
+}
+
 function renderForm({model, el, view}) {
   if (!sheet) (sheet = new CSSStyleSheet()).replaceSync(document.getElementById("look").textContent);
   view.shadow_el.adoptedStyleSheets = [sheet];
   el.className = "form";
-  const controls = new Map(), queue = new Map();
-  let sent = 0, underWay = null;
+  const controls = new Map(), keyOf = (name) => `${view.model.id} ${name}`;
+  const isIdle = (name) => underWay?.key !== keyOf(name) && !outbox.has(keyOf(name));
 
-  // One message is under way at a time, and a newer value replaces one that still waits.
-  // Until the server has answered a control's last value, it may not write an older one back.
-  function pump() {
-    if (underWay || !queue.size) return;
-    [underWay] = queue.values();
-    queue.delete(underWay.name);
-    model.send_msg({name: underWay.name, value: underWay.value, number: ++sent});
-  }
   const sender = (name) => (value) => new Promise((done) => {
-    if (model.items.find((item) => item.name === name)?.linked) unconfirmed.set(name, value);
-    queue.set(name, {name, value, done});
+    const {linked, kind} = model.items.find((item) => item.name === name) ?? {};
+    if (linked) unconfirmed.set(linked, value);
+    playing = kind === "player" ? playing || "started" : null;
+    outbox.set(keyOf(name), {key: keyOf(name), model, name, value, linked, done});
     pump();
   });
 
   function update() {
-    if (underWay && model.answered >= sent) {
-      if (!queue.has(underWay.name)) unconfirmed.delete(underWay.name);
+    if (underWay && model.answered === sent) {
+      if (!outbox.has(underWay.key)) unconfirmed.delete(underWay.linked);
       underWay.done();
       underWay = null;
       pump();
@@ -37,7 +45,7 @@ function renderForm({model, el, view}) {
       if (!controls.has(keys[place])) controls.set(keys[place], MAKERS[item.kind](sender(item.name)));
       const [element, show] = controls.get(keys[place]), classes = `${item.kind} ${item.look}`;
       if (element.className !== classes) element.className = classes;
-      show(item, underWay?.name !== item.name && !queue.has(item.name));
+      show(item, isIdle(item.name));
       if (el.children[place] !== element) el.insertBefore(element, el.children[place] ?? null);
     });
   }
@@ -52,8 +60,8 @@ function renderForm({model, el, view}) {
     make("a", {href: URL.createObjectURL(new Blob([bytes])), download: name}).click();
   });
   if (model.watches_screen) {
-    const tell = (entries) => sender("on_screen")(entries.at(-1).isIntersecting);
-    new IntersectionObserver(tell).observe(view.parent.el);
+    const tell = (entries) => model.send_msg({name: "on_screen", value: entries.at(-1).isIntersecting});
+    listening.then(() => new IntersectionObserver(tell).observe(view.parent.el));
   }
   update();
 }

@@ -1,23 +1,37 @@
 // What belongs to the whole tab: its address and history, its theme, and its connection.
 // The settings that the server has not confirmed. They are put in the address if it is lost.
 const unconfirmed = new Map();
+// A player's steps are one entry in the history: "started" until that is made, then "remembered".
+let playing = null;
+let hasConnected = false, serverListens;
+const listening = new Promise((done) => (serverListens = done));
 
 function renderWindow({model, view}) {
   let timer, pressed = false, first = true;
 
-  // A change enters the history once it has settled, so that one drag is one step back.
+  // A change enters the history once it has settled and the server has caught up, so that one
+  // drag is one step back.
   function remember() {
     clearTimeout(timer);
-    if (pressed) timer = setTimeout(remember, 200);
+    if (pressed || underWay) timer = setTimeout(remember, 200);
     else if (model.query && model.query !== location.search) {
-      history[first ? "replaceState" : "pushState"](null, "", model.query);
+      history[first || playing === "remembered" ? "replaceState" : "pushState"](null, "", model.query);
+      playing &&= "remembered";
     }
     first &&= !model.query;
   }
   model.on("query", () => { clearTimeout(timer); timer = setTimeout(remember, first ? 0 : 400); });
   addEventListener("pointerdown", (event) => (pressed = event.composedPath()[0].type === "range"), true);
   for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (pressed = false), true);
-  addEventListener("popstate", () => { clearTimeout(timer); model.send_msg(location.search); });
+  addEventListener("popstate", () => {
+    clearTimeout(timer);
+    playing = null;
+    listening.then(() => model.send_msg({name: "back", value: location.search}));
+  });
+  hasConnected = true;
+  model.on("listening", serverListens);
+  if (model.listening) serverListens();
+  listening.then(() => model.send_msg({name: "origin", value: new URL(".", location).href.slice(0, -1)}));
 
   function show() {
     const {dataset} = document.documentElement, repaint = dataset.theme !== model.theme;
@@ -42,6 +56,8 @@ function renderWindow({model, view}) {
   });
 }
 
+// Bokeh only logs it if the websocket does not open, or finds another session than the page's.
+addEventListener("unhandledrejection", () => (document.getElementById("unconnected").hidden = hasConnected));
 // A page that the browser kept in memory has lost its session on the server.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 addEventListener("DOMContentLoaded", () => {

@@ -7,7 +7,8 @@ from functools import partial
 from ...diagnostics.report import Report
 from ...diagnostics.studies.models import same_prompts
 from ...diagnostics.wording import headline
-from ...errors import RequestError
+from ...errors import RequestError, TangentscopeError
+from ...models.card import ModelCard
 from ...plots import audit_charts, map_charts
 from ...plots.charts import Sheet
 from .. import parts
@@ -39,6 +40,11 @@ def pair(session: Session) -> list[str]:
     return [first, other if other and other != first else (twins or others)[0]]
 
 
+def pair_of_cards(session: Session) -> list[ModelCard]:
+    names = pair(session) if session.models()[1:] else session.models()
+    return [session.cards[name] for name in names if name in session.cards]
+
+
 def other_model(session: Session) -> Control | None:
     if others := [name for name in session.models() if name != session.value("model")]:
         return select(session, "other", others, value=pair(session)[1], look="medium")
@@ -60,14 +66,28 @@ class Compare(View):
             *(plots.layout for plots in (self._maps, self._spectra, self._errors, self._curves)),
         )
 
+    def implied(self) -> Fields:
+        try:
+            shared = self._shared(self.session.selection)
+        except TangentscopeError:  # `fetch` says why
+            return {}
+        return {name: value for name, value in shared.items() if value is not None}
+
+    def takes_prompt(self) -> bool:
+        return any(card.uses_prompt for card in pair_of_cards(self.session))
+
+    def _shared(self, selection: Selection) -> Fields:
+        cards = self.session.cards
+        known = [cards[name] for name in pair(self.session) if name in cards]
+        return same_prompts(known, selection.fields) if known else {}
+
     def show_controls(self) -> None:
         self._other.write(other_model(self.session))
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
-        names, cards = pair(self.session), self.session.cards
-        shared = same_prompts([cards[name] for name in names if name in cards], selection.fields)
-        chosen = {k: v for k, v in (selection.fields | shared).items() if v is not None}
-        requests = [chosen | {"model": name} for name in names]
+        chosen = selection.fields | self._shared(selection)
+        chosen = {name: value for name, value in chosen.items() if value is not None}
+        requests = [chosen | {"model": name} for name in pair(self.session)]
         reports = await asyncio.gather(*map(self.session.audit, requests))
         if reports[0].shown_state != reports[1].shown_state:  # each chose its own worst
             requests[1]["shown"] = reports[0].shown_state
@@ -80,9 +100,12 @@ class Compare(View):
             metrics = headline(report)
             figures = parts.figures({name: metrics[name] for name in _METRICS})
             verdicts.append(
-                html(parts.verdict(report.findings[0], report.model.name) + figures, "half")
+                html(
+                    parts.verdict(self.session.findings(report)[0], report.model.name) + figures,
+                    "half",
+                )
             )
-        title = f"{first_report.title()}, against {reports[1].model.name}"
+        title = f"{self.session.title(first_report)}, against {reports[1].model.name}"
         note = " Both get the same demos." * all(report.prompt is not None for report in reports)
         if len({report.request.grid for report in reports}) > 1:
             note += " Each is audited on its own grid."

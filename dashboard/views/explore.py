@@ -15,7 +15,8 @@ from ..live import Group, PlotGrid
 from ..selection import Selection
 from ..session import Session
 from ..widgets import Control, button, html
-from .probe import probe_at
+from .probe import click_hint, probe_at
+from .state_table import StateTable
 from .view import Call, Shown, View
 
 
@@ -25,10 +26,11 @@ class Explore(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._verdict, self._findings, self._figures = Form(), Form(), Form()
+        self._states, self._about_maps = StateTable(session), Form(margin=(0, 8))
         # As a group, the curves are drawn once the browser has shown the maps.
         self._maps, self._spectra = PlotGrid(3, self._tapped), Group("", 2)
         # Their room is kept from the start, so that what follows is not taken to be on the screen.
-        self._maps.layout.min_height, self._spectra.layout.min_height = 350, 275
+        self._maps.layout.min_height, self._spectra.layout.min_height = 280, 275
         self._groups = {
             "budget": Group("Does it identify the equation, and then solve it?", 2),
             "prediction": Group("What does the model see, and what does it predict?", 2),
@@ -39,7 +41,9 @@ class Explore(View):
         }
         self.layout = parts.column(
             self._verdict,
+            self._states.form,
             self._maps.layout,
+            self._about_maps,
             self._spectra.layout,
             self._findings,
             *(group.layout for group in self._groups.values()),
@@ -50,15 +54,19 @@ class Explore(View):
         return partial(self._draw, await self.session.audit(selection.fields), selection)
 
     def _draw(self, report: Report, selection: Selection) -> None:
-        look, (verdict, *others) = selection.look, report.findings
+        session, look = self.session, selection.look
+        title, (verdict, *others) = session.title(report), session.findings(report)
         figures = headline(report)
         figures["Warnings below"] = str(sum(each.severity != "info" for each in others))
         to_rollout = button(
             "Does it hold for many steps?", lambda _: self.session.change(view="rollout")
         )
         self._verdict.write(
-            *(parts.box("warning", text, "assumed") for text in report.assumptions),
-            parts.verdict(verdict, "verdict") + parts.hint(f"{report.title()}."),
+            *(
+                parts.box("warning", session.in_screen_words(text), "assumed")
+                for text in report.assumptions
+            ),
+            parts.verdict(verdict, "verdict") + parts.hint(f"{title}."),
             html(parts.figures(figures), "grow"),
             to_rollout if report.request.horizon > 0 else None,
         )
@@ -73,7 +81,9 @@ class Explore(View):
             "modes": [audit_charts.accumulated_error(report), audit_charts.block_error(report)],
             "worst": audit_charts.worst_cases(report, look.channel),
         }
+        self._states.show(report, selection)
         self._maps.show(waves or maps)
+        self._about_maps.write(click_hint(report))
         self._spectra.show(spectra)
         self._findings.write(
             parts.heading("What else did the audit find?") + parts.finding_list(others)
@@ -84,7 +94,7 @@ class Explore(View):
         self._figures.write(
             parts.heading("Further figures"), parts.figures(further_figures(report))
         )
-        sheet = Sheet(report.title(), [*filter(None, [waves or maps, spectra, *grouped.values()])])
+        sheet = Sheet(title, [*filter(None, [waves or maps, spectra, *grouped.values()])])
         self.shown = Shown(sheet, [Call("audit", selection.fields)], report)
 
     def _player(self, report: Report, drawn: Selection) -> list[Control]:

@@ -1,17 +1,20 @@
-"""Your model: upload a checkpoint, and see why a file in the models folder is not offered."""
+"""Your model: upload or delete a checkpoint, and see why a file is not offered as a model."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import panel as pn
 
+from ...models.card import ModelCard
 from ...models.catalog import MAX_MODEL_BYTES
 from .. import parts
 from ..browser import Form
 from ..client import ApiError
+from ..lists import Deleting
 from ..selection import Selection
 from ..session import Session
-from ..widgets import Control, Upload
+from ..widgets import Control, Upload, button, html
 from .view import ALL_BUT_THE_SETUP, View
 
 _FORMATS = (
@@ -28,8 +31,9 @@ class OwnModel(View):
         super().__init__(session)
         self._name, self._reading = "", False
         self._upload = Upload(MAX_MODEL_BYTES, self._uploaded)
-        self._controls, self._ignored = Form(), Form()
-        self.layout = parts.column(self._controls, self._ignored)
+        self._controls, self._list, self._ignored = Form(), Form(), Form()
+        self._deleting = Deleting(self.show_controls)
+        self.layout = parts.column(self._controls, self._list, self._ignored)
 
     def unused(self) -> frozenset[str]:
         return ALL_BUT_THE_SETUP
@@ -42,6 +46,35 @@ class OwnModel(View):
             self._upload.control("Checkpoint"),
             parts.box("info", "Reading…", "model") if self._reading else None,
         )
+        own = [card for card in self.session.cards.values() if card.source == "user"]
+        rows = [control for card in own for control in self._row(card)]
+        self._list.write(parts.heading("Your checkpoints") if rows else None, *rows)
+
+    def _row(self, card: ModelCard) -> list[Control]:
+        name = card.name
+        return [
+            html(parts.paragraph(f"{name}, a model of {card.equation}"), "grow"),
+            button(
+                "Audit", lambda _: self._audit(card), name=f"audit {name}", spoken=f"Audit {name}"
+            ),
+            *self._deleting.controls(name, name, partial(self._delete, name)),
+            html(parts.hint("")),
+        ]
+
+    def _audit(self, card: ModelCard) -> None:
+        is_other = card.equation != self.session.value("equation")
+        equation = {"equation": card.equation} if is_other else {}
+        self.session.change(model=card.name, view="explore", **equation)
+
+    async def _delete(self, name: str, _: Any) -> None:
+        session = self.session
+        try:
+            await session.api.call("DELETE", f"/models/{name}")
+            await session.read_catalog()
+        except ApiError as error:
+            session.complain(str(error))
+            return
+        session.change(**{role: None for role in ("model", "other") if session.value(role) == name})
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         reasons = await self.session.api.call("GET", "/models/ignored")
@@ -63,9 +96,7 @@ class OwnModel(View):
 
     async def _send(self, file: str, content: bytes) -> None:
         session = self.session
-        data = {"name": self._name, "equation": session.value("equation")}
-        if file.endswith(".safetensors"):  # it names its own
-            del data["equation"]
+        data = {"name": self._name, "flax_equation": session.value("equation")}
         try:
             given = {name: value for name, value in data.items() if value}
             card = await session.api.call(
@@ -74,7 +105,8 @@ class OwnModel(View):
             await session.read_catalog()
         except ApiError as error:
             self._reading = False
-            session.complain(f"{file} was not added: {error}")
+            cause = str(error)
+            session.complain(cause if file in cause else f"{file} was not added: {cause}")
             return
         self._name, self._reading = "", False
-        session.change(equation=card["equation"], model=card["name"], view="explore")
+        self._audit(ModelCard(**card))

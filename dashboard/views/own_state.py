@@ -1,50 +1,44 @@
 """Your state: upload, draw or type a state, see what was read, and store it if it is right."""
 
 import json
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import panel as pn
+from markupsafe import Markup
 
 from ...core.arrays import State
-from ...formats import store
+from ...core.grid import as_product
 from ...formats.state import MAX_BYTES
 from ...plots.charts import TRUE, Chart, Curves, Series
 from ...plots.field_charts import one_channel, pictures
 from ...solvers import fourier
+from ...solvers.registry import equations
 from .. import parts
 from ..browser import Form
 from ..client import ApiError
+from ..labels import FILE_LABELS, as_text, in_screen_words
 from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
-from ..widgets import Control, Upload, button, options_with, pad
-from .stored_states import StoredStates
+from ..widgets import Control, Upload, button, pad
+from .draft import Draft
+from .stored_states import StoredStates, size_of
 from .view import ALL_BUT_THE_SETUP, View
 
-_CHOICES_SHOWN = 200
-_ENDPOINTS = {"work it out": "", "repeats the first": "true", "is its own point": "false"}
 _SOURCES = "CSV, text, Excel, NumPy, MATLAB, HDF5, NetCDF, PyTorch or JSON, on any grid and domain."
 _TOO_LARGE = (
     f"uploads stop at {MAX_BYTES // 2**20} MiB. Save the states that you need, or use "
     "`tangentscope audit --base FILE`, which slices larger files."
 )
-
-
-@dataclass
-class Draft:
-    """What is being tried. Nothing of it is stored until the user says so."""
-
-    name: str
-    file: bytes | None = None
-    options: dict[str, str] = field(default_factory=dict)
-    # The choices for each option that the reader has asked about.
-    asked: dict[str, list[str]] = field(default_factory=dict)
-    has_options: bool = False
-    preview: dict[str, Any] | None = None
-    problem: str = ""
+_GONE = (
+    "this link's state has been deleted, or was stored on another server. Choose one below, or "
+    "upload it again."
+)
+# It is for a script; the page says what can be done here.
+_ADVICE_ON_LENGTH = re.compile(r" ?[A-Z][^.]*\bgive length=\S+")
+_AXES = {1: "one axis", 2: "two axes", 3: "three axes"}
 
 
 class OwnState(View):
@@ -64,133 +58,176 @@ class OwnState(View):
         return ALL_BUT_THE_SETUP - {"base", "states", "channel"}
 
     def show_controls(self) -> None:
-        on_a_line = len(self.session.grid.state_shape) == 1
+        session, draft = self.session, self._draft
+        if draft:
+            draft.follow(self._layout(draft))
         self._sources.write(
             self._upload.control("Upload a file"),
             parts.hint(_SOURCES),
-            *(self._file_options(self._draft) if self._draft and self._draft.has_options else ()),
+            *(draft.controls(session.announce) if draft else ()),
             Control("text", "formula", "Formula", self._formula, self._typed, "grow"),
             button("Use the formula", lambda _: self._typed(self._formula)),
-            pad("Draw a state", self._drawn) if on_a_line else None,
+            pad("Draw a state", self._drawn) if len(session.grid.state_shape) == 1 else None,
         )
 
-    def _file_options(self, draft: Draft) -> list[Control]:
-        def control(kind: str, name: str, label: str, options: Any = ()) -> Control:
-            value = draft.options.get(name, "")
-            more = {"options": options_with(value, options)} if options else {}
-            return Control(kind, name, label, value, partial(self._reread, name), "half", more)
-
-        menus = {
-            name: {"choose one": ""} | {choice: choice for choice in choices}
-            for name, choices in draft.asked.items()
-        }
-        controls = [control("select", name, name.capitalize(), menus[name]) for name in menus]
-        notes = " ".join(draft.preview["notes"]) if draft.preview else ""
-        for name in ("sample", "frame"):
-            if name not in menus and (name in draft.options or f"{name} 0" in notes):
-                controls.append(control("text", name, f"{name.capitalize()}, from 0"))
-        if draft.preview or "endpoint" in draft.options:
-            controls.append(control("select", "endpoint", "The last point", _ENDPOINTS))
-        if "stack" in draft.options or "sample" in draft.options or "Took" in notes:
-            controls.append(control("switch", "stack", "Use every sample, as a test set"))
-        return controls
+    def _layout(self, draft: Draft) -> dict[str, str]:
+        """What the equation and the model say of a state."""
+        session, grid = self.session, self.session.grid
+        layout = {"dimensions": str(grid.dimensions)}
+        if draft.file is None:  # for a user's solver, a formula's coordinates may decide
+            return layout if session.equation or grid.dimensions > 1 else {}
+        layout |= {"channels": str(grid.channels)} if grid.channels else {}
+        return layout | ({"regrid": "false"} if session.truth else {})
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
+        session, draft = self.session, self._draft
         await self._stored.fetch()
-        chosen = str(selection.fields.get("states") or selection.fields.get("base"))
-        if self._draft or not store.is_id(chosen):
-            return partial(self._draw, self._draft and self._draft.preview)
-        return partial(self._draw, await self.session.api.call("GET", f"/states/{chosen}"))
+        if draft:
+            if not draft.is_read and draft.problem != _TOO_LARGE:
+                await draft.read(session.api)
+            return self._draw_draft
+        if not (chosen := session.chosen_state):
+            waiting = parts.paragraph("What is read appears here, before anything is stored.")
+            return partial(self._draw, None, waiting)
+        try:
+            state = await session.api.call("GET", f"/states/{chosen}")
+        except ApiError as error:
+            problem = _GONE if error.status == 404 else str(error)
+            return partial(self._draw, None, parts.problem(problem))
+        audit = button("Audit it", lambda _: session.change(view="explore"), "main")
+        return partial(self._draw, state, self._heading(state["name"], state), audit)
 
-    def _draw(self, state: Any) -> None:
-        draft = self._draft
+    def _draw_draft(self) -> None:
+        if not (draft := self._draft):
+            return
+        self.show_controls()
+        session, state = self.session, draft.preview
+        if draft.problem == _TOO_LARGE or (draft.is_read and not state):
+            problem = in_screen_words(draft.problem, FILE_LABELS)
+            problem = (
+                f"{draft.source} was not read: {problem}"
+                if "formula" not in draft.fixed
+                else problem
+            )
+            above = parts.problem(problem) + self._read_for()
+            self._draw(None, above, button("Dismiss", self._discard, name="discard"))
+        elif not (draft.is_read and state):
+            self._draw(None, parts.paragraph("Reading…"))
+        else:
+            known = session.stored.get(state["id"])
+            name = draft.typed_name or (known.name if known else state["name"])
+            actions = [
+                Control("text", "name", "Name", name, self._rename, "grow"),
+                button("Store and audit it", self._store, "main"),
+            ]
+            above = self._heading(name, state) + self._stored_already(state)
+            if not session.fits(state["shape"]):
+                above, actions = above + self._read_for(), self._other_equations(state)
+            self._draw(state, above, *actions, button("Discard", self._discard, name="discard"))
+
+    def _heading(self, name: str, state: dict[str, Any]) -> Markup:
+        return parts.heading(f"{name}: {size_of(state['shape'], state['count'])}")
+
+    def _read_for(self) -> Markup:
+        if not (equation := self.session.equation):
+            return Markup()
+        axes = _AXES[equation.default_grid.dimensions]
+        return parts.hint(
+            f"A state of {equation.title or equation.name} has {axes} in space. "
+            "For another kind, choose another “Equation”."
+        )
+
+    def _other_equations(self, state: dict[str, Any]) -> list[Control]:
+        def switch(name: str, _: Any) -> None:
+            self.session.change(equation=name)
+
+        return [
+            button(f"Read it for {each.title or each.name}", partial(switch, each.name), "main")
+            for each in equations()
+            if len(each.default_grid.state_shape) == len(state["shape"])
+        ]
+
+    def _stored_already(self, state: dict[str, Any]) -> Markup:
+        if not (known := self.session.stored.get(state["id"])):
+            return Markup()
+        text = f"These values are stored already, as “{known.name}”. Storing them keeps one copy"
+        if state["length"] not in (None, known.length):
+            text += f", with this file's domain length of {as_text(state['length'])}"
+        return parts.box("info", f"{text}.", "note")
+
+    def _draw(self, state: Any, above: Markup, *actions: Control) -> None:
+        session, card = self.session, self.session.card
         self._stored.show()
         self._preview.show(self._charts(state) if state else [])
-        if not state:
-            waiting = (
-                "Reading…" if draft else "What is read appears here, before anything is stored."
-            )
-            problem = draft and draft.problem and f"{draft.name} was not read: {draft.problem}"
-            self._above.write(parts.problem(problem) if problem else parts.paragraph(waiting))
-            self._below.write()
-            return
-        size = " × ".join(f"{n:,}" for n in state["shape"])
-        count = f"{state['count']:,} states of " if state["count"] else ""
-        title = draft.name if draft else state["name"]
-        self._above.write(parts.heading(f"{title}: {count}{size} points"))
-        actions = [button("Audit it", lambda _: self.session.change(view="explore"), "main")]
-        if draft:
-            name = Control("text", "name", "Name", draft.name, self._rename, "grow")
-            actions = [name, button("Store and audit it", self._store, "main")]
-        card = self.session.card
-        if state["length"] and card and card.length is None and not self.session.value("length"):
-            offer = partial(self.session.change, length=state["length"])
-            actions.append(button("Use the file's domain length", lambda _: offer()))
-        self._below.write(*map(parts.hint, state["notes"]), *actions)
+        self._above.write(above)
+        notes = [_ADVICE_ON_LENGTH.sub("", note) for note in state["notes"]] if state else []
+        if card and (length := state and state["length"]):
+            used = session.grid.length
+            if as_product(length) != as_product(used):
+                notes.append(
+                    f"The file's domain has the length {as_product(length)}, and the audit "
+                    f"stretches the state over one of {as_product(used)}."
+                )
+                if card.length is None:
+                    use = partial(session.change, length=length)
+                    actions = (*actions, button("Use the file's domain length", lambda _: use()))
+        hints = (parts.hint(in_screen_words(note, FILE_LABELS)) for note in notes if note)
+        self._below.write(*hints, *actions)
 
     def _charts(self, state: dict[str, Any]) -> list[Chart]:
-        look, title = self.session.selection.look, "What was read"
-        values = one_channel(state["values"], self.session.grid.channels, look.channel)
+        look, channels = self.session.selection.look, self.session.grid.channels
+        title, caption = "What was read", "The first state of the test set." * bool(state["count"])
+        has_channels = len(state["shape"]) > 1 and state["shape"][0] == channels
+        values = one_channel(state["values"], channels if has_channels else None, look.channel)
         axes = [fourier.grid(n) for n in values.shape[-3:]]
         if values.ndim > 1:
-            return pictures({title: (values[0] if values.ndim > 3 else values, "")}, axes)
+            return pictures({title: (values[0] if values.ndim > 3 else values, caption)}, axes)
         series = [Series("resampled", axes[0], values)]
         if points := state["file_points"]:
             series.append(Series("the file's own points", points[0], points[1], TRUE, "points"))
-        return [Curves(title, "x, as a share of the domain", "u", series)]
+        return [Curves(title, "x, as a share of the domain", "u", series, caption)]
 
     def _uploaded(self, name: str, content: bytes | None) -> None:
-        problem = _TOO_LARGE if content is None else ""
-        self._try(Draft(name, content, has_options=not problem, problem=problem))
+        self._try(Draft(name, content, problem=_TOO_LARGE if content is None else ""))
 
     def _typed(self, formula: str) -> None:
         self._formula = formula
-        self._try(Draft(formula, options={"formula": formula}))
+        self._try(Draft(formula, fixed={"formula": formula}))
 
     def _drawn(self, values: State) -> None:
         content = json.dumps(values.round(3).tolist()).encode()
         self._try(Draft("drawing", content, {"endpoint": "false"}))
 
-    def _reread(self, option: str, value: Any) -> None:
-        if old := self._draft:
-            options = {k: str(v) for k, v in (old.options | {option: value}).items() if v}
-            if options.get("stack"):
-                options.pop("sample", None)
-            self._try(Draft(old.name, old.file, options, old.asked, True))
+    def _discard(self, _: Any) -> None:
+        self._try(None)
+
+    def _try(self, draft: Draft | None) -> None:
+        self._draft = draft
+        self.session.complain("")
 
     def _rename(self, name: str) -> None:
-        if self._draft and name.strip():
-            self._draft.name = name
-
-    def _try(self, draft: Draft) -> None:
-        self._draft = draft
-        self.session.announce()
-        if not draft.problem:
-            pn.state.execute(partial(self._send, draft, keep=False))
-
-    async def _send(self, draft: Draft, *, keep: bool) -> None:
-        grid, files = self.session.grid, None
-        data = {"name": draft.name, "store": str(keep), "dimensions": str(grid.dimensions)}
-        if draft.file is not None:
-            files = {"file": ("upload", draft.file)}
-            data |= {"channels": str(grid.channels)} if grid.channels else {}
-            data |= {"regrid": "false"} if self.session.truth else {}
-        try:
-            draft.preview = await self.session.api.call(
-                "POST", "/states", data=data | draft.options, files=files
-            )
-        except ApiError as error:
-            draft.preview, draft.problem = None, str(error)
-            if choices := error.reply.get("choices"):
-                draft.asked = draft.asked | {error.reply["option"]: choices[:_CHOICES_SHOWN]}
-        self.session.announce()
+        if self._draft:
+            self._draft.typed_name = name.strip()
+            self._draw_draft()
 
     async def _store(self, _: Any) -> None:
-        if not (draft := self._draft):
+        session, draft = self.session, self._draft
+        if not (draft and draft.preview):
             return
-        await self._send(draft, keep=True)
-        if state := draft.preview:
-            self._draft = None
-            await self.session.read_catalog()
-            chosen = {"states" if state["count"] else "base": state["id"]}
-            self.session.change(view="explore", **chosen)
+        if not draft.is_read:
+            session.tell("Nothing was stored, since the preview has just changed. Check it first.")
+            return
+        known, name = session.stored.get(draft.preview["id"]), draft.typed_name
+        try:
+            state = await draft.send(session.api, draft.form | {"name": name})
+            if known and name:
+                await session.api.call("PATCH", f"/states/{known.id}", json={"name": name})
+            await session.read_catalog()
+        except ApiError as error:
+            session.complain(f"{draft.source} was not stored: {error}")
+            return
+        self._draft = None
+        session.change(view="explore", **{"states" if state["count"] else "base": state["id"]})
+        if known:
+            length = f", with the domain length {as_text(state['length'])}" * bool(state["length"])
+            session.tell(f"These values were stored already. Their one copy is {known.id}{length}.")

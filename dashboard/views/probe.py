@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from markupsafe import Markup
 
 from ...core.arrays import State
 from ...core.basis import Basis
 from ...diagnostics.report import Report
 from ...diagnostics.sections import Response
-from ...diagnostics.wording import percent
 from ...errors import RequestError
 from ...plots import audit_charts, map_charts
 from ...plots.charts import Chart, Curves, Heatmap, Sheet, wave
@@ -23,6 +23,7 @@ from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
 from ..widgets import pad
+from .probe_words import outside_the_maps, response_sentences
 from .view import Call, Shown, View
 
 
@@ -47,7 +48,9 @@ class Probe(View):
             options = {
                 _label(report, i): f"column {i + 1}" for i in range(len(report.columns.wave))
             }
-            self._controls.write(select(session, "probe", options, value=options[name]))
+            self._controls.write(
+                select(session, "probe", options, value=options[name]), click_hint(report)
+            )
             return
         options = {"drawn": probe} if "," in probe else {}
         options |= {
@@ -66,9 +69,15 @@ class Probe(View):
         fields = selection.fields | {"direction": values.tolist()}
         if report.per_state:
             fields["shown"] = report.shown_state
-        return partial(self._draw, report, await self.session.api.jvp(fields), name, fields)
+        response = await self.session.api.jvp(fields)
+        text = response_sentences(report, response, name)
+        if map_charts.has_plain_waves(report):
+            text += await outside_the_maps(self.session.api, report, response, fields)
+        return partial(self._draw, report, response, name, fields, text)
 
-    def _draw(self, report: Report, response: Response, name: str, fields: Fields) -> None:
+    def _draw(
+        self, report: Report, response: Response, name: str, fields: Fields, text: str
+    ) -> None:
         look, self._report = self.session.selection.look, report
         caption = "What is added to the base state."
         charts = audit_charts.response(report, response, "Perturbation", caption, look.channel)
@@ -82,17 +91,15 @@ class Probe(View):
             )
             charts = [replace(both, series=both.series[:1]), effect]
         self._show_choices(report, name)
-        text = f"The model's response to {name} is {percent(response.error)} off the true one."
-        if response.error is None:
-            text = f"The true response to {name} is zero, so there is no relative error."
-        self._result.write(parts.box("info", text, "probe") + parts.hint(f"{report.title()}."))
+        title = self.session.title(report)
+        self._result.write(parts.box("info", text, "probe") + parts.hint(f"{title}."))
         self._cause.show(charts[:1] if on_a_line else [])
         self._response.show(charts[1:] if on_a_line else [])
         self._pictures.show([] if on_a_line else charts)
         maps = audit_charts.in_space(report, look.channel)[1]
         maps = maps or map_charts.maps(report, magnify=look.magnify, linear=look.linear)[0]
         self._maps.show(maps)
-        self.shown = Shown(Sheet(report.title(), [charts, maps]), [Call("jvp", fields)], response)
+        self.shown = Shown(Sheet(title, [charts, maps]), [Call("jvp", fields)], response)
 
     def _tapped(self, chart: Chart, x: float, y: float) -> None:
         if probe := probe_at(self._report, chart, x, y, self.session.selection.look.channel):
@@ -100,6 +107,13 @@ class Probe(View):
 
     def _drawn(self, values: State) -> None:
         self.session.change(probe=",".join(f"{value:.3f}" for value in values))
+
+
+def click_hint(report: Report) -> Markup | None:
+    if report.request.basis == "pod":
+        return None
+    where = "a wave in the plane of k" if len(report.axes) > 1 else "a column of a map"
+    return parts.hint(f"Click {where} to see both responses to it.")
 
 
 def probe_at(report: Report | None, chart: Chart, x: float, y: float, channel: int) -> str | None:
@@ -139,9 +153,8 @@ def direction(probe: str, report: Report) -> tuple[str, State]:
             np.array(probe.split(","), dtype=float), n
         )
     name, mode = (wave(int(probe.split()[1]) - 1) if probe.startswith("column") else probe).split()
-    if int(mode) > fourier.highest_mode(n):
-        raise RequestError(f"{n} points hold modes up to {fourier.highest_mode(n)}, not {mode}")
-    return f"{name} {mode}", getattr(np, name)(2 * np.pi * int(mode) * fourier.grid(n))
+    k = min(int(mode), fourier.highest_mode(n))
+    return f"{name} {k}", getattr(np, name)(2 * np.pi * k * fourier.grid(n))
 
 
 def _label(report: Report, index: int) -> str:

@@ -1,20 +1,24 @@
 """Rollout: the model and the truth over many steps, drawn as the jobs get on."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import panel as pn
+from markupsafe import Markup
 
 from ...diagnostics.studies.request import StudyResult
 from ...plots import rollout_charts
-from ...plots.charts import Sheet, in_rows
+from ...plots.audit_charts import titled
+from ...plots.charts import Chart, Sheet, in_rows
 from ...plots.study_charts import curves, study_title
 from .. import parts
 from ..browser import Form
 from ..client import Fields
 from ..fields import slider, typed
+from ..labels import counted
 from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
@@ -23,6 +27,7 @@ from .jobs import Job, cancel, is_going, refresh
 from .view import MAP_LOOKS, Call, Shown, View
 
 _POLL_SECONDS = 0.4
+_NAMES = {"rollout": "rollout", "adjoint": "adjoint", "lyapunov": "Lyapunov run"}
 
 
 def requests_for(selection: Selection, dimensions: int) -> list[Fields]:
@@ -35,7 +40,30 @@ def requests_for(selection: Selection, dimensions: int) -> list[Fields]:
         if dimensions == 1
         else {"steps": steps, "exponents": 4},
     }
-    return [selection.fields | {"study": name} | fields for name, fields in own.items()]
+    shared = {name: value for name, value in selection.fields.items() if name != "modes"}
+    return [shared | {"study": name} | fields for name, fields in own.items()]
+
+
+def result_of(job: Job) -> StudyResult | None:
+    """One that is unfinished says so in its first note and its summary, and so in every export."""
+    if job["result"] or not job["partial"]:
+        return job["result"] and StudyResult(**job["result"])
+    result = StudyResult(**job["partial"])
+    first, *others = result.notes or [""]
+    so_far = re.sub(r"\ball (?=\d)", "the first ", first)
+    notes = [f"Partial result, {_how_far(job, result)}. {so_far}".strip(), *others]
+    return result.model_copy(update={"notes": notes, "summary": result.summary | {"partial": 1}})
+
+
+def _status(job: Job) -> str:
+    return "stopped" if job["status"] == "cancelled" else str(job["status"])
+
+
+def _how_far(job: Job, result: StudyResult) -> str:
+    state = "still running" if is_going(job) else _status(job)
+    if result.study == "rollout":
+        return f"{state} at step {len(result.rows):,} of {job['request']['steps']:,}"
+    return f"{state} at about {job['progress']:.0%} of the {_NAMES[result.study]}"
 
 
 class Rollout(View):
@@ -51,30 +79,45 @@ class Rollout(View):
         self.layout = parts.column(self._verdict, self._controls, self._frame, *plots, self._notes)
 
     def unused(self) -> frozenset[str]:
-        return MAP_LOOKS | {"log_gains"}
+        return MAP_LOOKS | {"log_gains", "modes"}
+
+    def implied(self) -> Fields:
+        return {"shown": 0}
 
     def show_controls(self) -> None:
         session, jobs = self.session, self._jobs
         steps = requests_for(session.selection, session.grid.dimensions)[0]["steps"]
-        states = ", ".join(f"{job['request']['study']} {job['status']}" for job in jobs)
+        states = "; ".join(
+            f"{_NAMES[job['request']['study']]} of {counted(job['request']['steps'], 'step')}: "
+            + _status(job)
+            for job in jobs
+        )
         done = sum(job["progress"] for job in jobs) / max(len(jobs), 1)
+        action = button("Stop", self._stop, name="run")
+        if not any(map(is_going, jobs)):
+            is_complete = all(job["status"] == "done" for job in jobs)
+            action = button("Run again", self._run_again, name="run", disabled=is_complete)
+        details = dict.fromkeys(job["detail"] for job in jobs if job["detail"])
         self._controls.write(
             typed(session, "steps", value=steps, look="narrow"),
-            button("Stop", self._stop, disabled=not any(map(is_going, jobs))),
-            html(
-                parts.progress(done) + parts.hint(f"{states.capitalize() or 'Starting'}."), "grow"
-            ),
-            *(parts.problem(text) for text in {job["detail"] for job in jobs} if text),
+            action,
+            html(parts.progress(done) + parts.hint(states and f"The {states}."), "grow"),
+            *(parts.problem(session.in_screen_words(text)) for text in details),
         )
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         requests = requests_for(selection, self.session.grid.dimensions)
         if requests != self._requests:
+            self._requests = []  # the old jobs stop, even if the new ones are refused
             await self._stop()
             jobs = [await self.session.api.call("POST", "/jobs", json=each) for each in requests]
             self._requests, self._jobs = requests, jobs
             pn.state.execute(self._follow)
         return partial(self._draw, selection)
+
+    def _run_again(self, _: Any) -> None:
+        self._requests = []
+        self.session.announce()
 
     async def _stop(self, _: Any = None) -> None:
         for job in self._jobs:
@@ -95,13 +138,12 @@ class Rollout(View):
             self.session.announce()
 
     def _draw(self, selection: Selection) -> None:
-        look, jobs = selection.look, self._jobs
-        results = [
-            StudyResult(**found) for job in jobs if (found := job["result"] or job["partial"])
-        ]
+        session, look = self.session, selection.look
+        found = [(job, result) for job in self._jobs if (result := result_of(job))]
+        results = [result for _, result in found]
         self.show_controls()
         if not (results and (frames := (rollout := results[0]).fields)):
-            text = "Running…" if any(map(is_going, jobs)) else "No result."
+            text = "Running…" if any(map(is_going, self._jobs)) else "No result."
             self._verdict.write(parts.box("info verdict", text, "rollout"))
             self._notes.write()
             self._frame.write()
@@ -109,26 +151,39 @@ class Rollout(View):
             self._curves.show([])
             self.shown = None
             return
-        verdict, *notes = (note for result in results for note in result.notes)
-        lasted = (
-            rollout.summary["valid_steps"] == len(rollout.rows)
-            and not rollout.summary["blew_up_at"]
-        )
-        severity = "info" if lasted else "warning"
-        title = study_title(rollout)
-        self._verdict.write(
-            parts.box(f"{severity} verdict", verdict, "rollout") + parts.hint(f"{title}.")
-        )
+        title = session.named(study_title(rollout))
+        if rollout.fixed.get("states"):
+            title += f" (pictures show state {rollout.fixed.get('shown') or 0})"
+        if unfinished := [_how_far(job, result) for job, result in found if not job["result"]]:
+            title += f" (partial: {'; '.join(unfinished)})"
+        _, *notes = (session.in_screen_words(note) for each in results for note in each.notes)
+        self._verdict.write(_verdict(rollout) + parts.hint(f"{title}."))
         self._notes.write(*map(parts.paragraph, dict.fromkeys(notes)))
         last = len(frames.step) - 1
         frame = min(
             rollout_charts.last_valid_frame(rollout) if look.frame is None else look.frame, last
         )
-        position = slider(self.session, "frame", range(last + 1), value=frame, drawn=selection)
+        position = slider(session, "frame", range(last + 1), value=frame, drawn=selection)
         self._frame.write(position if len(frames.axes) > 1 else None)
-        runs = rollout_charts.runs(rollout, look.channel, frame)
-        charts = [chart for result in results for chart in curves(result)]
+        runs = _marked(rollout, rollout_charts.runs(rollout, look.channel, frame))
+        charts = [chart for result in results for chart in _marked(result, curves(result))]
         self._runs.show(runs)
         self._curves.show(charts)
-        sheet = Sheet(title, [runs, *in_rows(charts)])
-        self.shown = Shown(sheet, [Call("jobs", fields) for fields in self._requests], results)
+        calls = [Call("jobs", job["request"]) for job, _ in found]
+        self.shown = Shown(Sheet(title, [runs, *in_rows(charts)]), calls, results)
+
+
+def _marked(result: StudyResult, charts: list[Chart]) -> list[Chart]:
+    return titled(charts, "partial") if result.summary.get("partial") else charts
+
+
+def _verdict(rollout: StudyResult) -> Markup:
+    """It gives the time too, since the plots are over time."""
+    summary, text = rollout.summary, rollout.notes[0]
+    valid, horizon = summary["valid_steps"] or 0, rollout.fixed["horizon"]
+    if valid:
+        text += f" That is until t = {valid * horizon:g}, since a step takes {horizon:g}."
+    if summary.get("partial"):
+        return parts.box("warning verdict", text, "partial")
+    lasted = valid == len(rollout.rows) and not summary["blew_up_at"]
+    return parts.box(f"{'info' if lasted else 'warning'} verdict", text, "rollout")

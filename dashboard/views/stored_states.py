@@ -1,6 +1,6 @@
 """The list of stored states, each with a thumbnail, a name that can be changed, and a date."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,10 +11,12 @@ from ...formats.store import StoredState
 from .. import parts
 from ..browser import Form
 from ..client import ApiError
+from ..labels import as_text, counted
+from ..lists import Deleting, Pager
 from ..session import Session
 from ..widgets import Control, button, html
 
-_MOST_LISTED = 50
+_ROWS_ON_A_PAGE = 20
 _THUMBNAIL_POINTS = 32
 
 
@@ -22,13 +24,13 @@ class StoredStates:
     def __init__(self, session: Session) -> None:
         self._session, self.form = session, Form()
         self._thumbnails: dict[str, list[list[float]]] = {}
-        # The state whose deletion waits for a second click.
-        self._doomed = ""
+        self._pager = Pager(_ROWS_ON_A_PAGE, lambda: session.announce())
+        self._deleting = Deleting(self.show)
 
     @property
-    def _listed(self) -> list[StoredState]:
+    def _listed(self) -> Sequence[StoredState]:
         states = self._session.stored.values()
-        return sorted(states, key=lambda state: str(state.saved), reverse=True)[:_MOST_LISTED]
+        return self._pager.page(sorted(states, key=lambda state: str(state.saved), reverse=True))
 
     async def fetch(self) -> None:
         for state in self._listed:
@@ -39,30 +41,28 @@ class StoredStates:
 
     def show(self) -> None:
         rows = [control for state in self._listed for control in self._row(state)]
-        self.form.write(parts.heading("Stored states, the newest first") if rows else None, *rows)
+        pages = self._pager.controls(len(self._session.stored))
+        self.form.write(
+            parts.heading("Stored states, the newest first"),
+            *([*pages, html(parts.hint(""))] if pages else []),
+            *(rows or [html(parts.hint("There are none yet."))]),
+        )
 
     def _row(self, state: StoredState) -> Iterator[Control]:
-        def action(label: str, act: Any) -> Control:
-            return button(label, act, name=f"{label} {state.id}", spoken=f"{label} {state.name}")
-
         if rows := self._thumbnails.get(state.id):
             yield Control("thumbnail", f"picture {state.id}", state.name, rows, None, "")
-        size = f"{state.count} × " * bool(state.count) + " × ".join(map(str, state.shape))
-        label = f"Name ({size} points, stored {str(state.saved)[:16].replace('T', ' ')} UTC)"
+        about = size_of(state.shape, state.count)
+        about += f", domain length {as_text(state.length)}" if state.length else ""
+        label = f"Name ({about}, stored {str(state.saved)[:16].replace('T', ' ')} UTC)"
         yield Control("text", state.id, label, state.name, partial(self._rename, state), "grow")
-        if self._session.fits(state):
+        if self._session.fits(state.shape):
             use = partial(self._session.change, **{"states" if state.count else "base": state.id})
-            yield action("Audit", lambda _: use(view="explore"))
-        if state.id == self._doomed:
-            yield action("Delete for good", partial(self._delete, state))
-            yield action("Keep", lambda _: self._doom(""))
-        else:
-            yield action("Delete", lambda _: self._doom(state.id))
+            spoken = f"Audit {state.name}"
+            yield button(
+                "Audit", lambda _: use(view="explore"), name=f"audit {state.id}", spoken=spoken
+            )
+        yield from self._deleting.controls(state.id, state.name, partial(self._delete, state))
         yield html(parts.hint(""))
-
-    def _doom(self, state_id: str) -> None:
-        self._doomed = state_id
-        self.show()
 
     async def _rename(self, state: StoredState, name: str) -> None:
         await self._edit("PATCH", state, json={"name": name})
@@ -79,6 +79,11 @@ class StoredStates:
             self._session.announce()
         except ApiError as error:
             self._session.complain(str(error))
+
+
+def size_of(shape: Sequence[int], count: int | None) -> str:
+    points = f"{' × '.join(f'{n:,}' for n in shape)} points"
+    return f"a test set, {counted(count, 'state')} of {points}" if count else points
 
 
 def _thumbnail(values: np.ndarray) -> list[list[float]]:

@@ -1,14 +1,17 @@
 """Studies: sweeps that run as jobs, with a list of those that this tab has started or opened."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import panel as pn
+from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
-from ...diagnostics.studies.registry import STUDIES, SWEEPS
+from ...diagnostics.studies.registry import STUDIES
 from ...diagnostics.studies.request import StudyResult
 from ...errors import TangentscopeError
 from ...plots.study_charts import study_sheet
@@ -16,27 +19,17 @@ from .. import parts
 from ..browser import Form
 from ..client import Fields
 from ..fields import select, typed
+from ..labels import as_text
 from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
 from ..widgets import Control, button, html
-from .compare import other_model, pair
+from .compare import other_model, pair_of_cards
 from .jobs import Job, cancel, is_going, refresh
+from .study_choice import StudyChoice
 from .view import MAP_LOOKS, Call, Shown, View
 
 _POLL_SECONDS = 0.25
-# The fields that each study sets by itself.
-_SWEPT = {
-    "eta": {"eta"},
-    "gains": {"eta"},
-    "models": {"eta"},
-    "parameter_sensitivity": {"eta"},
-    "corruption": {"corruption"},
-    "demos": {"demos"},
-    "preconditioners": {"preconditioner"},
-    "diversity": {"eta", "bandwidth"},
-}
-_OF_THE_PROMPT = ("corruption", "demos")
 
 
 class Studies(View):
@@ -47,60 +40,80 @@ class Studies(View):
         self._controls, self._list, self._heading = Form(), Form(), Form()
         self._plots = PlotGrid()
         self._jobs: dict[str, Job] = {}
+        self._last_choice: StudyChoice | None = None
         self._starting = asyncio.Lock()
         self.layout = parts.column(self._controls, self._heading, self._plots.layout, self._list)
 
+    @property
+    def _choice(self) -> StudyChoice:
+        if not (self._last_choice and self._last_choice.is_current):
+            self._last_choice = StudyChoice(self.session)
+        return self._last_choice
+
     def unused(self) -> frozenset[str]:
-        study, equation = self.session.selection.look.study, self.session.equation
-        unused = {"contexts", *MAP_LOOKS, "modes" if study == "gains" else "log_gains"}
-        unused |= _SWEPT.get(study, set())
-        if equation and equation.parameter.is_vector and study != "diversity":
-            unused.discard("eta")  # the sweep follows its direction
-        return frozenset(unused)
+        study = self._choice.study
+        unused = {"contexts", "shown", *MAP_LOOKS, "modes" if study == "gains" else "log_gains"}
+        return frozenset(unused | self._choice.swept(study))
+
+    def implied(self) -> Fields:
+        return self._choice.implied()
+
+    def takes_prompt(self) -> bool:
+        if self._choice.study == "models":
+            return any(card.uses_prompt for card in pair_of_cards(self.session))
+        return super().takes_prompt()
 
     def show_controls(self) -> None:
-        session, look, card = self.session, self.session.selection.look, self.session.card
-        prompted = not card or card.uses_prompt
-        offered = [
-            name
-            for name, study in SWEEPS.items()
-            if (card and card.has_decoder) or not study.needs_decoder
-            if prompted or name not in _OF_THE_PROMPT
-        ]
-        self._controls.write(
-            select(
-                session, "study", {STUDIES[name].title: name for name in offered}, look="medium"
-            ),
-            other_model(session) if look.study == "models" else None,
-            typed(session, "prompts", look="medium") if prompted else None,
-            button("Run", self._start, "main"),
-        )
+        choice = self._choice
+        self._controls.write(*self._chooser(choice), self._not_offered(choice))
         rows = [each for job in reversed(self._jobs.values()) for each in self._row(job)]
         self._list.write(parts.heading("Your studies") if rows else None, *rows)
+
+    def _chooser(self, choice: StudyChoice) -> list[Control | Markup | None]:
+        session, study, plan = self.session, choice.study, choice.plan
+        if not study:
+            return [parts.box("info", "No study can run with this model and this solver.", "note")]
+        titles = {STUDIES[name].title: name for name in choice.offered}
+        sweeps = "values" in STUDIES[study].takes
+        usual = "the one η" if study == "parameter_sensitivity" else "the usual ones"
+        problem = session.in_screen_words(plan) if isinstance(plan, str) else ""
+        return [
+            select(session, "study", titles, value=study, look="medium"),
+            other_model(session) if study == "models" else None,
+            typed(session, "values", usual, look="medium") if sweeps else None,
+            typed(session, "prompts", look="medium") if self.takes_prompt() else None,
+            button("Run", self._start, "main"),
+            parts.problem(problem) if problem else None,
+        ]
+
+    def _not_offered(self, choice: StudyChoice) -> Markup:
+        """Those of another architecture go without saying."""
+        titles = defaultdict(list)
+        for name, why in choice.refused.items():
+            if not STUDIES[name].needs_decoder:
+                titles[self.session.in_screen_words(why)].append(f"“{STUDIES[name].title}”")
+        return Markup().join(
+            parts.hint(f"Not offered, {', '.join(names)}: {why}.") for why, names in titles.items()
+        )
 
     def _row(self, job: Job) -> list[Control]:
         request = dict(job["request"])
         title = STUDIES[request.pop("study")].title
-        about = ", ".join(f"{name} {value}" for name, value in request.items())
-        text = parts.paragraph(f"{title}: {job['status']}") + parts.hint(about)
+        labels = self.session.labels | {"eta": "η", "contexts": "Prompts", "models": "Models"}
+        about = " · ".join(
+            f"{labels.get(name, name.replace('_', ' ').capitalize())}: {as_text(value)}"
+            for name, value in request.items()
+        )
+        text = parts.paragraph(f"{title}: {job['status']}") + parts.hint(self.session.named(about))
         label, act = ("Cancel", self._cancel) if is_going(job) else ("Show", self._open)
         return [
             html(text, "most"),
             button(label, partial(act, job), name=job["id"], spoken=f"{label} {title}"),
         ]
 
-    def _request(self) -> Fields:
-        session, look = self.session, self.session.selection.look
-        unused = self.unused()
-        request = {k: v for k, v in session.selection.fields.items() if k not in unused}
-        if look.study == "models":
-            request = request | {"models": pair(session)}
-            request.pop("model", None)
-        return request | {"study": look.study, "contexts": look.prompts}
-
     def _is_as_chosen(self, job: Job) -> bool:
         try:
-            return bool(to_jsonable_python(self._request()) == job["request"])
+            return bool(to_jsonable_python(self._choice.request()) == job["request"])
         except TangentscopeError:
             return False
 
@@ -111,11 +124,13 @@ class Studies(View):
         return self._draw
 
     async def _start(self, _: Any) -> None:
+        if isinstance(self._choice.plan, str):  # the problem stands beside the button
+            return
         async with self._starting:
             same = (job for job in self._jobs.values() if is_going(job) and self._is_as_chosen(job))
             try:
                 job = next(same, None) or await self.session.api.call(
-                    "POST", "/jobs", json=self._request()
+                    "POST", "/jobs", json=self._choice.request()
                 )
             except TangentscopeError as error:
                 self.session.complain(str(error))
@@ -157,7 +172,9 @@ class Studies(View):
             return
         text = f"{job['status'].capitalize()}: {job['steps_done']} of {job['steps']} steps."
         above: list[Any] = [parts.progress(job["progress"]) + parts.hint(text)]
-        above += [parts.problem(job["detail"])] if job["detail"] else []
+        above += (
+            [parts.problem(self.session.in_screen_words(job["detail"]))] if job["detail"] else []
+        )
         if not self._is_as_chosen(job):
             note = "This study was run with other settings than those that are chosen now."
             above += [html(parts.box("warning", note, "note"), "most")]
@@ -165,7 +182,9 @@ class Studies(View):
         if job["result"]:
             result = StudyResult.model_validate(job["result"])
             sheet = study_sheet(result, log_gains=look.log_gains)
+            sheet = replace(sheet, title=self.session.named(sheet.title))
             above.append(parts.heading(sheet.title))
+            above += [parts.paragraph(self.session.in_screen_words(note)) for note in result.notes]
             charts = [chart for row in sheet.charts for chart in row]
             self.shown = Shown(sheet, [Call("jobs", job["request"])], result)
         self._heading.write(*above)

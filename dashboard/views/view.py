@@ -11,7 +11,7 @@ from ..session import PROMPT_FIELDS, Session
 
 MAP_LOOKS = frozenset({"magnify", "linear"})
 ALL_BUT_THE_SETUP = (
-    PROMPT_FIELDS | MAP_LOOKS | {"eta", "base", "states", "channel", "modes", "log_gains"}
+    PROMPT_FIELDS | MAP_LOOKS | {"eta", "base", "states", "shown", "channel", "modes", "log_gains"}
 )
 
 
@@ -43,6 +43,13 @@ class View:
     def unused(self) -> frozenset[str]:
         """The sidebar's controls that change nothing in this view."""
         return frozenset()
+
+    def implied(self) -> Fields:
+        """The values that it runs with where none is chosen, if they are not an audit's own."""
+        return {}
+
+    def takes_prompt(self) -> bool:
+        return not self.session.card or self.session.card.uses_prompt
 
     def show_controls(self) -> None:
         """Called at once on a change, also when the numbers then fail to come."""

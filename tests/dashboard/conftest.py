@@ -15,7 +15,10 @@ _FIGURE = """(title) => [...Bokeh.index.all_views()].find(
 
 
 class Tab:
-    """A browser tab that records console errors and requests to other hosts."""
+    """A browser tab, used with a person's keys and clicks. Scripts only read from it.
+
+    It records console errors, and requests to other addresses than its own.
+    """
 
     def __init__(self, context, url):
         self.page, self.url, self.faults = context.new_page(), url, []
@@ -24,7 +27,7 @@ class Tab:
         page.on("console", lambda m: m.type == "error" and self.faults.append(m.text))
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         outside = re.compile(rf"^(?!{re.escape(url)}/|blob:|data:)")
-        page.route(outside, lambda route: (self.faults.append(route.request.url), route.abort()))
+        page.on("request", lambda asked: outside.match(asked.url) and self.faults.append(asked.url))
 
     def open(self, query=""):
         self.page.goto(f"{self.url}/?{query}")
@@ -41,23 +44,69 @@ class Tab:
         self.page.get_by_role(role, name=name, exact=True).first.click()
 
     def choose(self, label, option):
-        self.page.get_by_role("combobox", name=label, exact=True).select_option(label=option)
+        menu = self.page.get_by_role("combobox", name=label, exact=True)
+        options = menu.locator("option")
+        expect(options.filter(has_text=option).first).to_be_attached()
+        names = options.all_text_contents()
+        wanted = (
+            names.index(option) if option in names else [option in n for n in names].index(True)
+        )
+        moves = wanted - menu.evaluate("menu => menu.selectedIndex")
+        menu.click()
+        self.keys(*["ArrowDown"] * moves, *["ArrowUp"] * -moves, "Enter")
+
+    def keys(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def control(self, role, name):
+        return self.page.get_by_role(role, name=name).first
+
+    def tab_to(self, role, name, key="Tab"):
+        """Press Tab until that control has the focus."""
+        control = self.control(role, name)
+        expect(control).to_be_enabled()
+        handle = control.element_handle()
+        for _ in range(80):
+            if handle.evaluate("element => element.matches(':focus-visible')"):
+                return
+            self.keys(key)
+        raise AssertionError(f"{key} never reached the {role} {name}")
+
+    def reads(self, label, value):
+        expect(self.control("slider", label)).to_have_attribute("aria-valuetext", value)
+
+    def copied(self, name):
+        self.press(name)
+        return self.page.evaluate("navigator.clipboard.readText()")
 
     def lacks(self, text):
         expect(self.page.get_by_text(text).filter(visible=True)).to_have_count(0)
 
     def scroll_to(self, text):
-        self.page.get_by_text(text).filter(visible=True).first.evaluate("el => el.scrollIntoView()")
+        """With the wheel, until the text is near the top or the page ends."""
+        target, main = (
+            self.page.get_by_text(text).filter(visible=True).first,
+            self.page.locator("main"),
+        )
+        distance = target.bounding_box()["y"] - 100
+        self.page.mouse.move(main.bounding_box()["x"] + 5, 300)
+        self.page.mouse.wheel(0, distance)
 
     def upload(self, name, content):
         file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}
-        self.page.locator("input[type=file]").filter(visible=True).set_input_files(file)
+        self.pick(file)
+
+    def pick(self, file):
+        with self.page.expect_file_chooser() as chooser:
+            self.page.locator("input[type=file]").filter(visible=True).click()
+        chooser.value.set_files(file)
 
     def type(self, label, text):
         self.page.get_by_role("textbox", name=label).first.click()
         self.page.keyboard.press("ControlOrMeta+a")
         self.page.keyboard.type(text)
-        self.page.keyboard.press("Enter")
+        self.keys(*["Delete"] * (not text), "Enter")
 
     def figure(self, title, expression="view.model.id"):
         view = f"window.Bokeh && ({_FIGURE})(title)"
@@ -105,42 +154,54 @@ class Tab:
         return download.value.path().read_bytes()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def lab(needs_chromium):
     with Lab() as lab:
         yield lab
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def server(lab):
-    server = lab.serve(*puppet.OPTION, *own_code.OPTIONS)
-    yield server
-    # Bokeh logs tracebacks of its own when a tab closes with messages under way.
-    assert not re.search(r'File ".*\b(dashboard|plots)/', server.output), server.output
+    return lab.serve(*puppet.OPTION, *puppet.PLAIN_SOLVER, *own_code.OPTIONS)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module")  # while it lives, no other test could run an event loop
 def browser(needs_chromium):
     with sync_playwright() as playwright:
         yield launch_chromium(playwright)
 
 
-@pytest.fixture
-def new_tab(browser, server):
-    tabs = []
+def new_window(browser, **device):
+    usual = {"viewport": {"width": 1440, "height": 900}}
+    return browser.new_context(permissions=["clipboard-read", "clipboard-write"], **usual | device)
 
-    def new_tab(query="", url=server.url, *, opened=True, **device):
-        usual = {"viewport": {"width": 1440, "height": 900}}
-        context = browser.new_context(
-            permissions=["clipboard-read", "clipboard-write"], **usual | device
-        )
-        tabs.append(Tab(context, url))
+
+@pytest.fixture(scope="module")
+def window(browser):
+    """Its tabs share the cache of the page's scripts."""
+    return new_window(browser)
+
+
+@pytest.fixture
+def new_tab(browser, window, server):
+    tabs, logged = [], len(server.output)
+
+    def new_tab(query="", url=server.url, *, opened=True, cold=False, **device):
+        tabs.append(Tab(new_window(browser, **device) if cold or device else window, url))
         return tabs[-1].open(query) if opened else tabs[-1]
 
     yield new_tab
     for tab in tabs:
-        tab.page.context.close()
+        (tab.page if tab.page.context is window else tab.page.context).close()
     assert [fault for tab in tabs for fault in tab.faults] == []
+    # Bokeh logs tracebacks of its own when a tab closes with messages under way.
+    assert not re.search(r'File ".*\b(dashboard|plots)/', server.output[logged:]), server.output
+
+
+@pytest.fixture
+def no_stored_states(server, lab):
+    for file in lab.folder.glob("states/*"):
+        file.unlink()
 
 
 @pytest.fixture

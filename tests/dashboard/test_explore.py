@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 from processes import until
 from puppet import Gate
 
-from tangentscope import get_equation
 from tangentscope.dashboard.fields import slider
 from tangentscope.dashboard.session import Session
 from tangentscope.solvers import fourier
@@ -47,9 +46,8 @@ def test_dragging_the_slider_redraws_in_place_and_ends_on_the_last_value(new_tab
     tab.shows("A_ICON", start["map"]["model"])
     expect(slider).to_have_attribute("aria-valuetext", "0.02")
 
-    tab.page.get_by_role("slider", name="Demos").focus()
-    for _ in range(15):
-        tab.page.keyboard.press("ArrowRight")
+    tab.tab_to("slider", "Demos")
+    tab.keys(*["ArrowRight"] * 15)
     tab.sees("base smooth, demos 20.")
     slider.press("End")
     tab.sees("is outside the trained range")
@@ -62,14 +60,15 @@ def test_the_first_screen_holds_square_maps_with_a_true_hover(new_tab, audit):
         assert tab.figure(title, "view.el.getBoundingClientRect().bottom") <= 900
     assert not tab.page.evaluate("Bokeh.documents[0].get_model_by_name('Block error')")
     assert (np.abs(tab.data("A_true", "image[0]")) > 0.1).mean() > 0.15
-    for width in (1440, 1100):
+    for width in (1024, 1440):
         tab.page.set_viewport_size({"width": width, "height": 900})
         for title in MAPS:
             sides = "[view.frame.bbox.width, view.frame.bbox.height]"
             until(lambda: np.ptp(tab.figure(title, sides)) <= 1)  # noqa: B023
             edge = "view.el.getBoundingClientRect()"
             until(lambda: tab.figure(title, f"{edge}.right") <= width)  # noqa: B023
-            assert tab.figure(title, f"{edge}.bottom") <= 900
+            assert tab.figure(title, "view.frame.bbox.width") > 220
+        assert tab.figure("A_true", f"{edge}.bottom") <= 900
     expect(tab.page.get_by_text("The learned operator")).to_be_in_viewport()
 
     # The input sin 2 and the output cos 3 are column 3 and row 4; sin 3 is row 5.
@@ -115,6 +114,8 @@ def test_errors_are_words_and_the_last_good_plots_stay(new_tab, audit):
     expect(tab.page.get_by_role("alert")).to_have_count(0)
     tab.type("Prompts", "0")
     tab.sees("“Prompts”: Input should be")
+    tab.press("Dismiss")
+    expect(tab.page.get_by_role("alert")).to_have_count(0)
 
 
 def test_a_slow_model_shows_that_it_is_working(new_tab, lab):
@@ -123,7 +124,14 @@ def test_a_slow_model_shows_that_it_is_working(new_tab, lab):
     tab.sees("Computing…")
     gate.open()
     tab.sees("The learned operator matches")
+    gate.close()
+    with tab.page.expect_download():
+        tab.press("NPZ")
+        tab.sees("Preparing the NPZ…")
+        gate.open()
+    tab.lacks("Preparing")
     tab.sees("finite differences")
+    tab.sees("if it is not, give “Time of one step”")
     for name in ("Demos", "Corruption level"):  # it takes no prompt
         expect(tab.page.get_by_label(name, exact=True)).to_have_count(0)
     tab.press("Studies", "tab")
@@ -147,15 +155,11 @@ def test_exports_hold_what_is_shown(new_tab, audit, capsys):
     for side in ("model", "true"):
         assert np.allclose(basis.T @ arrays[f"jacobian_{side}"] @ basis, arrays[f"map_{side}"])
 
-    def copied(name):
-        tab.press(name)
-        return tab.page.evaluate("navigator.clipboard.readText()")
-
     fetched = subprocess.run(
-        copied("Copy curl") + " --noproxy '*'", shell=True, capture_output=True
+        tab.copied("Copy curl") + " --noproxy '*'", shell=True, capture_output=True
     )
     assert json.loads(fetched.stdout) == report
-    exec(copied("Copy Python"))
+    exec(tab.copied("Copy Python"))
     assert report["findings"][0]["text"] in capsys.readouterr().out
 
 
@@ -180,14 +184,16 @@ def test_variable_coefficients(new_tab, audit):
     tab.sees("Done: 11 of 11")
 
 
-def test_a_visit_to_elliptic_changes_nothing(new_tab):
-    tab = new_tab("seed=2")
-    tab.choose("Equation", get_equation("elliptic").title)
+def test_playing_the_demos_is_one_step_back_and_ends_with_the_equation(new_tab):
+    tab = new_tab("equation=elliptic&seed=2")
+    tab.scroll_to("Does it identify")
+    before = tab.page.evaluate("history.length")
     tab.press("Play")
-    tab.has_in_url("shown_demos")
+    tab.has_in_url("shown_demos=3")
+    assert tab.page.evaluate("history.length") == before + 1
     tab.choose("Equation", "Burgers")
     tab.has_in_url(r"\?equation=burgers&seed=2$")
-    tab.page.wait_for_timeout(1500)
+    tab.page.wait_for_timeout(1200)
     assert tab.page.url.endswith("?equation=burgers&seed=2")
 
 

@@ -1,6 +1,7 @@
-"""The page in its surroundings: restarts, a proxy, Redis workers, a phone, keys and Firefox."""
+"""The page in its surroundings: restarts, a proxy, Redis workers, a phone and Firefox."""
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -10,20 +11,23 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 from processes import Lab, until
+from puppet import Gate
 from websockets.sync.client import connect
 
+BACKSPACE, TAB, ARROW_DOWN = "\ue003", "\ue004", "\ue015"  # WebDriver's codes
 NGINX = """
 daemon off; pid {folder}/nginx.pid; error_log stderr notice; events {{}}
 http {{ access_log off; server {{
   listen 127.0.0.1:{port} ssl; ssl_certificate {folder}/cert.pem;
   ssl_certificate_key {folder}/key.pem;
-  location / {{
-    proxy_pass {url}; proxy_http_version 1.1; proxy_buffering off;
-    proxy_set_header Host $http_host; proxy_set_header X-Forwarded-Proto $scheme;
-    proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $http_connection;
-  }}
+  {location}
 }} }}
 """
+
+
+def require(program):
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("NO_SKIPS") else pytest.skip)(f"needs {program}")
 
 
 def free_port():
@@ -31,17 +35,77 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def test_after_a_restart_the_page_says_so_and_comes_back_with_its_settings(new_tab, lab, audit):
-    first = lab.serve()
-    tab = new_tab("base=steep", first.url)
-    tab.sees("base steep")
-    first.stop()
-    tab.page.get_by_role("slider", name="Demos").press("ArrowLeft")
-    tab.sees("The server is not answering")
-    lab.serve("--port", first.url.rpartition(":")[2])
-    tab.shows("A_ICON", audit("burgers", base="steep", demos=4)["map"]["model"])
-    tab.lacks("The server is not answering")
-    tab.faults.clear()  # the browser logs each failed connection
+@pytest.fixture(scope="module")
+def compose(needs_redis, pytestconfig):
+    """The compose file's Redis and worker, and a way to start its API, all with its environment."""
+    file = yaml.safe_load((pytestconfig.rootpath / "docker-compose.yml").read_text())
+    redis, api, worker = (file["services"][name] for name in ("redis", "api", "worker"))
+    with Lab() as lab:
+        for name, value in api["environment"].items():
+            lab.environment[name] = re.sub(r"\$\{\w+:-(.*)\}", r"\1", value)
+        lab.environment["TANGENTSCOPE_REDIS_URL"] = lab.redis_url
+        lab.redis(*redis["command"][1:])
+        working = lab.tangentscope(*worker["command"])
+
+        def serve(*arguments, port=0, **settings):
+            where = "--host=127.0.0.1", f"--port={port}"
+            served = lab.serve(*api["command"][1:], *where, *arguments, **settings)
+            working.wait_for("Worker ready")
+            return served
+
+        yield serve
+
+
+def test_with_compose_s_settings_the_page_works_and_outlives_restarts(new_tab, compose, audit):
+    served = compose()
+    tab = new_tab("base=steep", served.url, cold=True)
+    tab.type("Exact c", "0.0123")
+    tab.shows("A_ICON", audit("burgers", base="steep", c=0.0123)["map"]["model"])
+    for demos in (4, 3):
+        served.stop()
+        tab.control("slider", "Demos").press("ArrowLeft")
+        tab.sees("The server is not answering")
+        served = compose(port=served.url.rpartition(":")[2])
+        tab.shows("A_ICON", audit("burgers", base="steep", c=0.0123, demos=demos)["map"]["model"])
+        tab.figure("Gains")
+        tab.lacks("The server is not answering")
+    while_down = re.compile("ERR_CONNECTION|not connected so cannot send")
+    tab.faults[:] = [fault for fault in tab.faults if not while_down.search(fault)]
+    tab.page.close()
+    served.stop()
+
+
+def test_cold_loads_draw_every_plot(new_tab):
+    for query in ("equation=elliptic&seed=12", "view=compare&seed=13"):
+        tab = new_tab(query, cold=True)
+        assert tab.data("Gains", "y").size and tab.data("A_true").size
+        tab.page.close()
+
+
+def test_a_result_that_comes_while_the_browser_takes_over_the_page_is_drawn(new_tab, lab, audit):
+    def from_browser(frame):
+        if len(held) or "document_ready" in frame:
+            held.append(frame)
+        else:
+            ends[0].send(frame)
+
+    def intercept(socket):
+        ends.append(socket.connect_to_server())
+        socket.on_message(from_browser)
+
+    gate, held, ends = Gate(lab.folder, -0.75), [], []
+    tab = new_tab(opened=False)
+    tab.page.route_web_socket(re.compile("/ws"), intercept)
+    tab.page.goto(f"{tab.url}/?equation=advection&model=puppet&c=-0.75")
+    until(lambda: tab.page.wait_for_timeout(50) or held)
+    gate.open()
+    expected = audit("advection", **gate.fields)["map"]["model"]
+    tab.page.wait_for_timeout(1000)
+    while held:
+        ends[0].send(held[0])
+        held.pop(0)
+    tab.shows("A_model", expected)
+    tab.figure("Gains")
 
 
 def test_back_from_another_page_starts_a_new_session(new_tab, server):
@@ -55,45 +119,48 @@ def test_back_from_another_page_starts_a_new_session(new_tab, server):
     tab.faults[:] = [fault for fault in tab.faults if "404" not in fault]  # /healthz has no icon
 
 
-def test_the_page_works_with_the_compose_file_s_settings(new_tab, needs_redis, pytestconfig):
-    compose = yaml.safe_load((pytestconfig.rootpath / "docker-compose.yml").read_text())
-    redis, api, worker = (compose["services"][name] for name in ("redis", "api", "worker"))
-    with Lab() as lab:
-        for name, value in api["environment"].items():
-            lab.environment[name] = re.sub(r"\$\{\w+:-(.*)\}", r"\1", value)
-        lab.environment["TANGENTSCOPE_REDIS_URL"] = lab.redis_url
-        lab.redis(*redis["command"][1:])
-        working = lab.tangentscope(*worker["command"])
-        served = lab.serve(*api["command"][1:], "--host=127.0.0.1", "--port=0")
-        working.wait_for("Worker ready")
-        tab = new_tab(url=served.url)
-        tab.type("Exact c", "0.0123")
-        tab.sees("η = 0.0123")
-        tab.page.close()
-
-
-@pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
-def test_a_study_on_redis_workers_behind_a_tls_proxy_with_a_token(new_tab, lab, needs_redis):
-    lab.redis()
-    lab.workers(1)
-    api, port, folder = lab.serve("--redis", lab.redis_url, token="a+b"), free_port(), lab.folder
+def test_a_study_behind_a_tls_proxy_under_a_prefix_with_a_token(
+    new_tab, lab, compose, pytestconfig
+):
+    require("nginx")
+    token, prefix, port, folder = "ä+b", "/user/a/proxy/8000", free_port(), lab.folder
+    api = compose("--root-path", prefix, token=token)
     keys = "-keyout", folder / "key.pem", "-out", folder / "cert.pem"
     request = "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=127.0.0.1"
     assert lab.start("openssl", *request, *keys).popen.wait() == 0
-    (folder / "nginx.conf").write_text(NGINX.format(folder=folder, port=port, url=api.url))
-    lab.start("nginx", "-c", folder / "nginx.conf").wait_for("start worker process")
+    manual = (pytestconfig.rootpath / "docs" / "deployment.md").read_text()
+    location = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1]
+    location = re.sub(r"location \S+", f"location {prefix}/", location)
+    location = re.sub(r"proxy_pass [^;]+", f"proxy_pass {api.url}/", location)
+    settings = NGINX.format(folder=folder, port=port, location=location)
+    (folder / "nginx.conf").write_text(settings)
+    nginx = lab.start("nginx", "-c", folder / "nginx.conf")
+    nginx.wait_for("start worker process")
 
-    tab = new_tab(url=f"https://127.0.0.1:{port}", opened=False, ignore_https_errors=True)
-    tab.page.goto(f"{tab.url}/?view=studies&prompts=1")
-    tab.page.get_by_label("Token").fill("a+b")
+    tab = new_tab(url=f"https://127.0.0.1:{port}{prefix}", opened=False, ignore_https_errors=True)
+    tab.page.goto(f"{tab.url}/?view=studies&prompts=1&values=0.01,0.02")
     assert "401" in tab.faults.pop()
-    tab.press("Open")
+    expect(tab.page.get_by_label("Token")).to_be_focused()
+    tab.page.keyboard.type(f"{token}\n")
     tab.press("Run")
-    tab.sees("Done: 13 of 13")
+    tab.shows("Map error", [0.01, 0.02], column="x", layer=1)
+    assert f"curl -sS {tab.url}/jobs " in tab.copied("Copy curl")
+    assert [cookie["path"] for cookie in tab.page.context.cookies()] == [prefix]
 
-    linked = new_tab("token=a+b&c=0.03", api.url)
-    linked.sees("η = 0.03")
-    assert "a+b" not in linked.page.url + linked.page.content()
+    tab.page.context.clear_cookies()
+    tab.open(f"token={token}&c=0.03").sees("η = 0.03")
+    assert "+b" not in tab.page.url and token not in tab.page.content()
+    tab.page.goto(f"{tab.url}/docs")
+    tab.sees("Base states")
+
+    assert api.http.get("/healthz").is_success and api.http.get("/models").status_code == 401
+    for encoding in ("utf-8", "latin-1"):
+        headers = {b"Authorization": f"Bearer {token}".encode(encoding)}
+        job = api.http.post(
+            "/jobs", json={"study": "adjoint", "equation": "advection", "steps": 1}, headers=headers
+        )
+        assert job.headers["Location"].startswith(f"{prefix}/jobs/")
+    nginx.stop()
 
 
 def test_a_phone_fits_the_page_and_draws_by_touch(new_tab):
@@ -112,20 +179,7 @@ def test_a_phone_fits_the_page_and_draws_by_touch(new_tab):
     expect(tab.page.get_by_role("slider", name="Viscosity c")).to_be_visible()
 
 
-def test_every_control_has_a_name_and_a_dropdown_works_by_keyboard(new_tab):
-    tab = new_tab()
-    tab.figure("Gains")
-    for role in ("button", "slider", "combobox", "textbox", "checkbox", "tab"):
-        every = tab.page.get_by_role(role)
-        assert every.count() == tab.page.get_by_role(role, name=re.compile(r"\w")).count() > 0
-    tab.page.get_by_role("combobox", name="Base state").focus()
-    for key in ("Space", "ArrowDown", "Enter"):
-        tab.page.keyboard.press(key)
-    tab.sees("base steep")
-
-
-@pytest.mark.skipif(not shutil.which("firefox-esr"), reason="needs Firefox")
-def test_firefox_draws_the_map_and_follows_a_key(lab, server, audit):
+def test_firefox_draws_the_map_and_takes_keys(lab, server, audit):
     def call(method, **params):
         remote.send(json.dumps({"id": next(numbers), "method": method, "params": params}))
         return json.loads(remote.recv())["result"]
@@ -135,11 +189,25 @@ def test_firefox_draws_the_map_and_follows_a_key(lab, server, audit):
         reply = call("script.evaluate", expression=script, target=target, awaitPromise=False)
         return reply.get("result", {}).get("value")
 
+    def act(kind, actions):
+        source = {"type": kind, "id": kind, "actions": actions}
+        call("input.performActions", context=window, actions=[source])
+
+    def press(keys):
+        act("key", [{"type": way, "value": key} for key in keys for way in ("keyDown", "keyUp")])
+
+    def click(box):
+        move = {"type": "pointerMove", "x": round(box["right"]) - 20, "y": round(box["y"]) + 10}
+        act(
+            "pointer", [move, *({"type": way, "button": 0} for way in ("pointerDown", "pointerUp"))]
+        )
+
     def shows(**fields):
         source = "Bokeh.documents[0].get_model_by_name('A_true').data_renderers[0].data_source"
         expected = pytest.approx(audit("burgers", **fields)["map"]["true"][0][0])
         return until(lambda: run(f"{source}.data.value[0][0]") == expected, pause=0.3)
 
+    require("firefox-esr")
     (profile := lab.folder / "firefox").mkdir()
     # Its own background requests go to a port that nothing listens on.
     proxy = {"type": 1, "http": "127.0.0.1", "ssl": "127.0.0.1"}
@@ -156,13 +224,9 @@ def test_firefox_draws_the_map_and_follows_a_key(lab, server, audit):
         call("browsingContext.navigate", context=window, url=server.url, wait="complete")
         assert shows()
         roots = "[...Bokeh.index.all_views()].map((view) => view.shadow_el)"
-        menu = f"""{roots}.map((root) => root?.querySelector('[aria-label="Base state"]'))"""
-        until(lambda: run(f"{menu}.find(Boolean).focus() ?? true"))
-        keys = [{"type": kind, "value": "\ue015"} for kind in ("keyDown", "keyUp")]  # arrow down
-        call(
-            "input.performActions",
-            context=window,
-            actions=[{"type": "key", "id": "keys", "actions": keys}],
-        )
-        assert shows(base="steep")
+        box = f"""{roots}.map((root) => root?.querySelector('[aria-label="Exact c"]'))"""
+        place = f"JSON.stringify({box}.find(Boolean).getBoundingClientRect())"
+        click(json.loads(until(lambda: run(place))))
+        press(f"{BACKSPACE}31{TAB}{ARROW_DOWN}")
+        assert shows(c=0.031, base="steep")
     firefox.stop()

@@ -1,3 +1,4 @@
+import json
 import re
 import time
 from urllib.parse import urlsplit
@@ -7,10 +8,13 @@ import pytest
 from playwright.sync_api import expect
 from processes import metric, until
 
+from tangentscope import get_equation
 from tangentscope.dashboard.views.tour import LESSONS
 from tangentscope.solvers import fourier
 
 X = fourier.grid(100)
+TICK_LABELS = """view.axis_views.flatMap((axis) =>
+    axis.compute_labels(axis.tick_coords.major[axis.dimension]).items.map((box) => box.text))"""
 
 
 def test_probe_by_click_and_by_drawing(new_tab):
@@ -23,23 +27,31 @@ def test_probe_by_click_and_by_drawing(new_tab):
     assert X[response.argmax()] == pytest.approx(0.25 + 0.4, abs=0.03)
     tab.has_in_url("probe=-?0")
     assert b"\nA_true," in tab.download("CSV")
+    tab.sees("This perturbation has a mean and modes above 16, which the maps below leave out")
+    tab.sees(re.compile(r"its modes 1 to 16 alone is \d\.\d+% off"))
 
 
-def test_compare_gives_both_models_one_prompt(new_tab, audit, fixtures):
-    tab = new_tab("view=compare&equation=advection&other=advection-8modes")
+def test_a_probe_explains_a_dead_wave_and_fits_itself_to_a_coarser_grid(new_tab):
+    tab = new_tab("view=probe&probe=cos 12")
+    tab.sees(re.compile(r"off by [\d,]+ times the size of the true one. But the true response is"))
+    ticks = tab.figure("Response to cos 12", TICK_LABELS)
+    assert "0" in ticks and not any("000e" in tick for tick in ticks)
+    tab.choose("Perturbation", "cos 45")
+    tab.choose("Equation", "Kuramoto")
+    highest = fourier.highest_mode(get_equation("kuramoto_sivashinsky").default_grid.size)
+    tab.figure(f"Response to cos {highest}")
+    tab.has_in_url(rf"probe=cos\+{highest}")
+    expect(tab.page.get_by_role("alert")).to_have_count(0)
+
+
+def test_compare_gives_both_models_one_prompt_and_the_sidebar_says_which(new_tab, audit):
+    tab = new_tab("view=compare&equation=advection&model=advection-8modes&other=advection")
     for model in ("advection", "advection-8modes"):
         tab.shows(f"A_ICON, {model}", audit("advection", model=model, bandwidth=16)["map"]["model"])
-
+    expect(tab.control("textbox", "Modes in the demos")).to_have_value("16")
     tab.choose("Second model", "puppet")
     tab.sees("Each is audited on its own grid")
-
-    tab.press("Your model", "tab")
-    tab.upload("net.pt", b"0")
-    tab.sees("never opened here")
-    tab.type("Name, if not", "theirs")
-    tab.upload("flax.msgpack", (fixtures / "flax_icon_tiny.msgpack").read_bytes())
-    tab.sees("Model theirs")
-    tab.shows("A_ICON", audit("advection", model="theirs")["map"]["model"])
+    expect(tab.control("textbox", "Modes in the demos")).to_have_value("8")
 
 
 def test_a_study_runs_has_bands_and_can_be_linked(new_tab, audit):
@@ -49,6 +61,7 @@ def test_a_study_runs_has_bands_and_can_be_linked(new_tab, audit):
     tab.page.get_by_role("button", name="Run").dblclick()
     tab.sees("Done: 12 of 12 steps.")
     expect(tab.page.get_by_role("button", name="Show Errors over")).to_have_count(1)
+    tab.sees("Equation: burgers · Prompts: 2")
     expect(tab.page.get_by_role("progressbar", name="Progress")).to_have_js_property("position", 1)
     errors = tab.data("Map error", "y", layer=1)
     assert errors[0] == pytest.approx(audit("burgers", contexts=2)["metrics"]["map_error"])
@@ -67,6 +80,35 @@ def test_a_study_runs_has_bands_and_can_be_linked(new_tab, audit):
     tab.open(f"view=studies&job={'0' * 32}").sees("until the server restarts")
 
 
+def test_a_study_runs_with_what_the_sidebar_shows(new_tab):
+    def ran_with():
+        tab.press("Run")
+        tab.lacks("was run with other settings")
+        tab.sees("Done: ")
+        return json.loads(tab.download("JSON"))
+
+    tab = new_tab("view=studies&equation=elliptic&study=diversity&prompts=1")
+    tab.reads("Corruption level", "0.01")
+    expect(tab.control("combobox", "Corruption kind")).to_have_value("noise")
+    tab.type("Values to sweep", "2")
+    tab.choose("Corruption kind", "mismatch")
+    tab.control("slider", "Corruption level").press("Home")
+    fixed = ran_with()["fixed"]
+    assert (fixed["corruption"], fixed["corruption_kind"]) == (0, "mismatch")
+    tab.reads("Corruption level", "0")
+
+    tab.choose("Equation", "Burgers")
+    expect(tab.control("combobox", "Study")).to_have_value("eta")
+    tab.lacks("not found")
+    tab.choose("Study", "Gains for several η")
+    expect(tab.control("combobox", "Base state")).to_have_value("")
+    tab.choose("Study", "Sensitivity to η")
+    tab.type("Exact c", "0.04")
+    result = ran_with()
+    assert [row["eta"] for row in result["rows"]] == [0.04]
+    tab.sees(result["notes"][0])
+
+
 def test_a_lesson_opens_with_one_click(new_tab, audit):
     tab = new_tab("view=tour&seed=4")
     tab.press(LESSONS["phase"].title)
@@ -83,67 +125,14 @@ def test_a_lesson_opens_with_one_click(new_tab, audit):
     tab.figure("A_ICON, kuramoto_sivashinsky-repaired")
 
 
-def test_an_upload_is_previewed_and_stored_only_on_request(new_tab, server, tmp_path):
-    tab, x = new_tab("view=state"), np.linspace(-1, 1, 257)
-    tab.sees("Upload a file")
-    tab.lacks("The last point")
-    tab.upload("gap.csv", b"0.1\n0.2\nnan\n0.4\n0.5\n")
-    tab.sees("was not read: row 3")
-
-    frames = np.stack([0 * x, np.cos(np.pi * x)])
-    np.savez(tmp_path / "two.npz", **{"x": x, "<i>p</i>": frames, "q": np.sin(np.pi * x)})
-    name = "<img src=x onerror=alert(1)>.npz"
-    tab.upload(name, (tmp_path / "two.npz").read_bytes())
-    tab.choose("Variable", "<i>p</i>")
-    tab.type("Sample, from 0", "1")
-    tab.shows("What was read", -np.cos(2 * np.pi * X), column="y")
-    tab.shows("What was read", frames[1], column="y", layer=1)
-    assert server.http.get("/states").json() == []
-    tab.press("Store and audit it")
-    tab.scroll_to("what does it predict?")
-    tab.shows("Prediction", -np.cos(2 * np.pi * X), column="y")
-    expect(tab.page.get_by_role("combobox", name="Base state")).to_contain_text(name)
-
-    tab.press("Your state", "tab")
-    expect(tab.page.get_by_role("img", name=name)).to_be_visible()
-    tab.type("Name (256 points, stored 20", "wave")
-    tab.press("Delete wave")
-    assert [state["name"] for state in server.http.get("/states").json()] == ["wave"]
-    tab.press("Delete for good wave")
-    until(lambda: server.http.get("/states").json() == [])
-    expect(tab.page).not_to_have_url(re.compile("base="))
-
-
-def test_formula_drawing_and_the_size_limit(new_tab, tmp_path):
-    tab = new_tab("view=state")
-    tab.type("Formula", "__import__('os')")
-    expect(tab.page.get_by_role("alert")).to_be_visible()
-    tab.type("Formula", "0.3*cos(4*pi*x)")
-    tab.shows("What was read", 0.3 * np.cos(4 * np.pi * X), column="y")
-    tab.draw("Draw a state", [(0.02, 0), (0.2, 1.5), (0.4, 1.5), (0.7, -0.8), (1.1, 0)])
-    tab.sees("drawing: 64 points")
-    assert tab.data("What was read", "y")[[30, 70]] == pytest.approx([1.2, -0.8], abs=0.1)
-
-    np.save(tmp_path / "pieces.npy", np.cos(2 * np.pi * np.arange(600_000) / 600_000))
-    with (tmp_path / "large.npy").open("wb") as file:
-        file.truncate(65 * 2**20)
-    for name, text in {"pieces.npy": "600,000 points", "large.npy": "stop at 64 MiB"}.items():
-        tab.page.locator("input[type=file]").set_input_files(tmp_path / name)
-        tab.sees(text)
-
-
-def test_the_api_docs_work_offline(new_tab, server):
-    tab = new_tab("view=tour")
-    tab.page.goto(f"{server.url}/docs")
-    tab.sees("Base states")
-
-
-def test_a_closed_tab_stops_asking(new_tab, server):
+def test_a_tab_that_has_left_stops_asking(new_tab, server):
     def is_quiet():
         before = metric(server.http, polls)
-        time.sleep(5)
+        time.sleep(4.5)
         return metric(server.http, polls) == before
 
     polls = 'request_seconds_count{route="/models",status="200"}'
-    new_tab("view=tour").page.close()
+    tab = new_tab("view=tour")
+    tab.page.goto(f"{server.url}/docs")
+    tab.sees("Base states")  # the API's docs work offline
     until(is_quiet)

@@ -11,6 +11,8 @@ import tangentscope
 from tangentscope.solvers import fourier
 
 OPTION = ("--model", "puppet=puppet:make")
+# A solver and a model of one argument, which no η can move.
+PLAIN_SOLVER = ("--truth", "plain=puppet:solver", "--model", "damped=puppet:damped")
 RAISES, EATS_MEMORY, HANGS, CRASHES, KILLS_WORKER = 1.1, 1.2, 1.3, 1.4, 1.5
 RUINS_GPU = 1.6
 # A speed below zero holds its job until the gate is opened.
@@ -27,6 +29,9 @@ class Gate:
 
     def open(self):
         self._open.touch()
+
+    def close(self):
+        self._open.unlink()
 
     def pass_through(self):
         if not self._open.exists():
@@ -57,3 +62,12 @@ def advect(u, speed):
 
 def make():
     return tangentscope.FixedOperator(advect, equation="advection", arrays="numpy", n=32)
+
+
+def solver(u):
+    return u.roll(1)
+
+
+def damped():
+    """It is the more wrong, the larger the state."""
+    return tangentscope.FixedOperator(lambda u: solver(u - 0.01 * u**3), n=32)

@@ -1,0 +1,107 @@
+"""A state that is being tried: how it is read, and what came of that."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from ..client import Api, ApiError
+from ..labels import FILE_LABELS, fields_named
+from ..widgets import Control, options_with
+
+_CHOICES_SHOWN = 200
+_YES_OR_NO = {"work it out": "", "yes": "true", "no": "false"}
+_MENUS = {"endpoint": _YES_OR_NO, "regrid": _YES_OR_NO, "dimensions": {n: n for n in "123"}}
+
+
+@dataclass
+class Draft:
+    """Nothing of it is stored until the user says so."""
+
+    # The file's name, or the formula.
+    source: str
+    file: bytes | None = None
+    # Form fields: those of its kind, those that the sidebar implies, and the user's.
+    fixed: dict[str, str] = field(default_factory=dict)
+    layout: dict[str, str] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)
+    # The choices for each option that the reader has asked about.
+    asked: dict[str, list[str]] = field(default_factory=dict)
+    typed_name: str = ""
+    preview: dict[str, Any] | None = None
+    problem: str = ""
+    # The form that gave the preview or the problem. It alone is ever stored.
+    read_with: dict[str, str] | None = None
+
+    @property
+    def form(self) -> dict[str, str]:
+        return self.layout | self.fixed | self.options
+
+    @property
+    def is_read(self) -> bool:
+        return self.read_with == self.form
+
+    def follow(self, layout: dict[str, str]) -> None:
+        """With other axes in space, a sample or a frame would mean something else."""
+        if layout != self.layout:
+            self.layout, self.options, self.asked = layout, {}, {}
+
+    def choose(self, option: str, value: Any) -> None:
+        options = self.options | {option: str(value or "").strip()}
+        if option in ("stack", "sample") and value:
+            options.pop("sample" if option == "stack" else "stack", None)
+        self.options = {name: text for name, text in options.items() if text}
+
+    async def read(self, api: Api) -> None:
+        form = wanted = self.form
+        preview, failure = await self._preview(api, form)
+        if preview and preview["count"] == 1 and "frame" in form:
+            # The frames of a single run are its samples, and one of them was picked before.
+            whole = {name: text for name, text in form.items() if name != "frame"}
+            if every_frame := (await self._preview(api, whole))[0]:
+                form, preview = whole, every_frame
+        if wanted != self.form:  # the page asks again
+            return
+        self.read_with, self.preview, self.problem = form, preview, str(failure or "")
+        self.options = {name: text for name, text in self.options.items() if name in form}
+        if failure and (choices := failure.reply.get("choices")):
+            self.asked[failure.reply["option"]] = choices[:_CHOICES_SHOWN]
+
+    async def _preview(self, api: Api, form: dict[str, str]) -> tuple[Any, ApiError | None]:
+        try:
+            return await self.send(api, form | {"store": "false"}), None
+        except ApiError as error:
+            return None, error
+
+    async def send(self, api: Api, form: dict[str, str]) -> Any:
+        files = None if self.file is None else {"file": (self.source, self.file)}
+        return await api.call("POST", "/states", data=form, files=files)
+
+    def controls(self, changed: Callable[[], None]) -> Iterator[Control]:
+        """Every option that is set, or that the reader's notes or its complaint speak of."""
+
+        def choose(option: str, value: Any) -> None:
+            self.choose(option, value)
+            changed()
+
+        if self.fixed or self.file is None:
+            return
+        said = " ".join(self.preview["notes"] if self.preview else [self.problem])
+        shown = {*self.options, *self.asked, *fields_named(said)}
+        shown |= {*re.findall(r"\b(sample|frame) \d", said), *["endpoint"] * bool(self.preview)}
+        if shown & {"sample", "frame"}:
+            shown.add("stack")
+        for name, label in FILE_LABELS.items():
+            if name not in shown:
+                continue
+            value, act = self.form.get(name, ""), partial(choose, name)
+            menu = _MENUS.get(name) or {choice: choice for choice in self.asked.get(name, ())}
+            if name == "stack":
+                yield Control("switch", name, label, bool(value), act)
+            elif menu and name != "frame":
+                unset = {} if name in _MENUS else {"choose one": ""}
+                more = {"options": options_with(value, unset | menu)}
+                yield Control("select", name, label, value, act, "half", more)
+            else:
+                yield Control("text", name, label, value, act, "half")
