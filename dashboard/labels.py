@@ -36,6 +36,7 @@ LABELS = {
 # The options of reading a file. Two of them share their names with other settings.
 FILE_LABELS = {
     "variable": "Variable",
+    "layout": "Order of the axes",
     "sample": "Sample, from 0",
     "frame": "Frame, from 0",
     "dimensions": "Axes in space",

@@ -24,7 +24,7 @@ class Draft:
     file: bytes | None = None
     # Form fields: those of its kind, those that the sidebar implies, and the user's.
     fixed: dict[str, str] = field(default_factory=dict)
-    layout: dict[str, str] = field(default_factory=dict)
+    implied: dict[str, str] = field(default_factory=dict)
     options: dict[str, str] = field(default_factory=dict)
     # The choices for each option that the reader has asked about.
     asked: dict[str, list[str]] = field(default_factory=dict)
@@ -36,16 +36,16 @@ class Draft:
 
     @property
     def form(self) -> dict[str, str]:
-        return self.layout | self.fixed | self.options
+        return self.implied | self.fixed | self.options
 
     @property
     def is_read(self) -> bool:
         return self.read_with == self.form
 
-    def follow(self, layout: dict[str, str]) -> None:
+    def follow(self, implied: dict[str, str]) -> None:
         """With other axes in space, a sample or a frame would mean something else."""
-        if layout != self.layout:
-            self.layout, self.options, self.asked = layout, {}, {}
+        if implied != self.implied:
+            self.implied, self.options, self.asked = implied, {}, {}
 
     def choose(self, option: str, value: Any) -> None:
         options = self.options | {option: str(value or "").strip()}

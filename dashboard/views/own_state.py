@@ -60,7 +60,7 @@ class OwnState(View):
     def show_controls(self) -> None:
         session, draft = self.session, self._draft
         if draft:
-            draft.follow(self._layout(draft))
+            draft.follow(self._implied_options(draft))
         self._sources.write(
             self._upload.control("Upload a file"),
             parts.hint(_SOURCES),
@@ -70,14 +70,14 @@ class OwnState(View):
             pad("Draw a state", self._drawn) if len(session.grid.state_shape) == 1 else None,
         )
 
-    def _layout(self, draft: Draft) -> dict[str, str]:
+    def _implied_options(self, draft: Draft) -> dict[str, str]:
         """What the equation and the model say of a state."""
         session, grid = self.session, self.session.grid
-        layout = {"dimensions": str(grid.dimensions)}
+        implied = {"dimensions": str(grid.dimensions)}
         if draft.file is None:  # for a user's solver, a formula's coordinates may decide
-            return layout if session.equation or grid.dimensions > 1 else {}
-        layout |= {"channels": str(grid.channels)} if grid.channels else {}
-        return layout | ({"regrid": "false"} if session.truth else {})
+            return implied if session.equation or grid.dimensions > 1 else {}
+        implied |= {"channels": str(grid.channels)} if grid.channels else {}
+        return implied | ({"regrid": "false"} if session.truth else {})
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         session, draft = self.session, self._draft

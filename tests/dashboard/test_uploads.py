@@ -137,6 +137,11 @@ def test_every_sample_can_be_used_whatever_was_picked_before(new_tab):
     every.check()
     tab.sees("arrays.npz: a test set, 6 states of 64 points")
 
+    square = {"x": x, "t": x, "usol": np.sin(2 * np.pi * (x[:, None] - x))}
+    tab.upload("square.mat", saved(scipy.io.savemat, square))
+    tab.choose("Order of the axes", "x time")
+    tab.shows("What was read", np.sin(2 * np.pi * X), column="y")
+
 
 def test_all_stored_states_can_be_reached_also_from_a_dead_link(new_tab, server):
     def table(length):
