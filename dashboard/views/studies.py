@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from ...diagnostics.studies.registry import STUDIES
 from ...diagnostics.studies.request import StudyResult
-from ...errors import TangentscopeError
+from ...errors import RequestError, TangentscopeError
 from ...plots.study_charts import study_sheet
 from .. import parts
 from ..browser import Form
@@ -120,7 +120,10 @@ class Studies(View):
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         if (job_id := selection.look.job) and job_id not in self._jobs:
             self._draw()  # another job's result must not stand beside this one's error
-            self._add(await self.session.api.call("GET", f"/jobs/{job_id}"))
+            job = await self.session.api.call("GET", f"/jobs/{job_id}")
+            if job["request"]["study"] not in STUDIES:
+                raise RequestError(f"this job is no study; read it with `GET /jobs/{job_id}`")
+            self._add(job)
         return self._draw
 
     async def _start(self, _: Any) -> None:

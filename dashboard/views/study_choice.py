@@ -101,7 +101,7 @@ class StudyChoice:
 
     def _plan(self, request: Fields) -> Plan | str:
         try:
-            return Plan(StudyRequest.parse(request), self._card, self._session.truth)
+            return Plan(StudyRequest.parse(request), SWEEPS, self._card, self._session.truth)
         except TangentscopeError as error:
             return str(error)
 
