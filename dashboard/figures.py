@@ -50,7 +50,8 @@ def build(chart: Chart) -> Any:
         sizing_mode="stretch_width",
         height=None,
         frame_height=_CURVES_HEIGHT if is_curves else _LARGEST_MAP,
-        background_fill_color=None,
+        # With no fill at all, Bokeh strokes the last paint's ticks along with the outline.
+        background_fill_color="#00000000",
         border_fill_color=None,
         outline_line_color=_LINE,
     )

@@ -109,7 +109,8 @@ class OwnState(View):
                 if "formula" not in draft.fixed
                 else problem
             )
-            above = parts.problem(problem) + self._read_for()
+            is_about_axes = re.search(r"coordinate|\bax[ei]s\b|dimension", draft.problem)
+            above = parts.problem(problem) + (self._read_for() if is_about_axes else "")
             self._draw(None, above, button("Dismiss", self._discard, name="discard"))
         elif not (draft.is_read and state):
             self._draw(None, parts.paragraph("Reading…"))
