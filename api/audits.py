@@ -10,7 +10,6 @@ from ..core.basis import BasisName
 from ..core.space import Space
 from ..diagnostics.audit import derivatives, evaluation
 from ..diagnostics.audit import run as auditing
-from ..diagnostics.problem.request import check_direction
 from ..diagnostics.report import Report
 from ..diagnostics.sections import Response
 from ..diagnostics.table import Table
@@ -146,7 +145,8 @@ def jvp(
 
     Args:
         equation: As for `audit`.
-        direction: The perturbation, in the shape of a state.
+        direction: The perturbation, in the shape of a state, or {name: perturbation} for one of
+            `inputs`.
         model: As for `audit`.
         truth: As for `audit`.
         base: The state that is perturbed.
@@ -167,7 +167,7 @@ def jvp(
         setup.model.card.n or "n" in given
     ):
         return jvp(**given, n=usual)
-    return derivatives.jvp(setup, check_direction(direction, setup.grid))
+    return derivatives.jvp(setup, direction)
 
 
 def evaluate(

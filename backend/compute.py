@@ -65,7 +65,7 @@ class Computer:
         if work.kind == "jacobians":
             content = np.array(derivatives.jacobians(setup), dtype="<f8").tobytes()
         elif work.kind == "jvp":
-            content = derivatives.jvp(setup, np.array(work.direction)).model_dump_json().encode()
+            content = derivatives.jvp(setup, work.direction).model_dump_json().encode()
         else:
             content = audit.audit(setup).model_dump_json().encode()
         return {"hashes": _hashes(setup), "seconds": time.perf_counter() - start}, content

@@ -41,7 +41,7 @@ class Work(BaseModel):
     model: str
     payload: str
     truth: str | None = None
-    direction: list[Any] | None = None
+    direction: Any = None
 
     @classmethod
     def of(

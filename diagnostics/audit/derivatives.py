@@ -1,12 +1,16 @@
 """The two derivatives at one state, whole or along one direction, in the user's units."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
-from ...core.arrays import Matrix, State
+from ...core.arrays import Matrix
 from ...core.operator import Tangent, check_dense
 from ...core.stepping import Pick, chained
 from ...errors import RequestError
 from ..problem.prompting import prompt_of
+from ..problem.request import check_direction
 from ..problem.setup import Setup
 from ..sections import Response, plain
 from .comparison import TrueSide
@@ -36,7 +40,16 @@ def jacobians(setup: Setup) -> tuple[Matrix, Matrix]:
     return after * model * before, after * true * before
 
 
-def jvp(setup: Setup, direction: State) -> Response:
+def jvp(setup: Setup, given: Any) -> Response:
+    """`given` changes the state or a map's main input, or is {name: change} for a named input."""
+    if isinstance(given, Mapping) and given.keys() != {"real", "imag"}:
+        if len(given) != 1 or (name := next(iter(given))) not in setup.inputs.differentiated:
+            names = ", ".join(setup.inputs.differentiated) or "there are none"
+            raise RequestError(
+                f"a named direction changes one of the inputs that can vary: {names}"
+            )
+        setup, given = setup.varying(name), given[name]
+    direction = check_direction(given, setup.grid)
     with setup.running():
         setup = setup.scoring_every_channel()
         spaces = setup.domain, setup.codomain

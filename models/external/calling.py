@@ -4,6 +4,7 @@
 """
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -98,11 +99,13 @@ class Call:
         if self.batching == "loop":
             rows = ({name: stack[i] for name, stack in held.items()} for i in range(len(queries)))
             return self.library.stack([*map(self.one, queries, rows)])
-        if self.batching == "vmap":
+        if self.batching in ("vmap", "functional_vmap"):
             vmap = torch.vmap if self.arrays == "torch" else sys.modules["jax"].vmap
-            return vmap(self.one)(queries, dict(held))
-        if self.batching == "functional_vmap":  # for a model that fills a spectrum by slices
-            return torch.vmap(torch.func.functionalize(self.one))(queries, dict(held))
+            # The functional kind is for a model that fills a spectrum by slices.
+            one = self.one if self.batching == "vmap" else torch.func.functionalize(self.one)
+            with warnings.catch_warnings():  # the user did not ask for vmap, and cannot act on this
+                warnings.filterwarnings("ignore", "There is a performance drop")
+                return vmap(one)(queries, dict(held))
         index = (slice(None), None) if self.batching == "with_channel" else ()
         outputs = self.raw(self._guarded(queries), held, index)
         if len(outputs) != len(queries):

@@ -190,3 +190,23 @@ def test_bad_inputs_name_their_cause(fields, cause):
 def test_a_model_whose_output_differs_from_the_truth_s_in_shape_is_refused():
     with pytest.raises(ModelError, match=r"shape \(8,\), got \(16,\) from the model"):
         ts.audit(model=torch.sin, truth=lambda a: a[::2], inputs=A)
+
+
+def test_a_direction_may_name_its_input():
+    fields = {"model": lambda a, s: 1.1 * a * s**2, "truth": lambda a, s: a * s**2}
+    fields["inputs"] = {"a": A, "s": NUS}
+    found = ts.jvp(direction={"s": 1.0}, **fields)
+    assert (found.true, found.error) == (pytest.approx(2 * NUS[0] * A[0]), pytest.approx(0.1))
+    assert ts.jvp(direction=F[0], **fields).true == pytest.approx(NUS[0] ** 2 * F[0])
+    with pytest.raises(RequestError, match="that can vary: a, s"):
+        ts.jvp(direction={"b": 1.0}, **fields)
+
+
+def test_batching_a_function_that_fills_by_slices_gives_no_warning(recwarn):
+    def low_pass(a):
+        kept = torch.zeros(N // 2 + 1, dtype=torch.complex128)
+        kept[:4] = torch.fft.rfft(a)[:4]
+        return torch.fft.irfft(kept)
+
+    report = ts.audit(model=lambda a: 1.1 * low_pass(a), truth=low_pass, inputs=A)
+    assert (report.metrics.tangent_error, recwarn.list) == (pytest.approx(0.1), [])
