@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ...core.arrays import Eta, State
 from ...core.device import choose_device
 from ...core.grid import Grid, Numbers
-from ...core.operator import Operator
+from ...core.operator import STATE, Operator
 from ...core.space import Space
 from ...errors import ModelError, RequestError
 from ...solvers.equation import Equation
@@ -102,11 +102,14 @@ class ExternalModel(Model):
         equation = get_equation(card.equation or "burgers")
         grid = Grid(card.n or equation.default_grid.shape, channels=card.channels)
         output = self._trial(grid, equation.parameter.default)
-        # With no output, it never shares results with another worker.
-        behaviour = worker if output is None else output
-        found: dict[str, Any] = {"sha256": weights_digest([card.sha256, behaviour])}
+        found: dict[str, Any] = {}
         if card.n is None and output is not None and grid == Equation.default_grid:
             found["n"] = None if self.runs_on(Grid(64), equation.parameter.default) else grid.size
+        if output is None or not np.isfinite(output).any():
+            output = self._trial_by_name(grid) if self.space or card.n else None
+        # With no output that tells its weights, it never shares results with another worker.
+        is_telling = output is not None and np.isfinite(output).any()
+        found["sha256"] = weights_digest([card.sha256, output if is_telling else worker])
         self.card = card.model_copy(update=found)
 
     def _trial(self, grid: Grid, eta: Eta | None) -> State | None:
@@ -116,6 +119,23 @@ class ExternalModel(Model):
         query = rng.standard_normal((1, *frames, *grid.state_shape)) / 100
         try:
             return np.asarray(self.operator(grid, Prompt.of(*demos), Options(), eta)(query)[0])
+        except ModelError:
+            return None
+
+    def _trial_by_name(self, grid: Grid) -> State | None:
+        """With an output of any shape. Every argument is positive, as a coefficient must be."""
+        card, rng = self.card, np.random.default_rng(0)
+        if card.uses_prompt:
+            return None
+        spaces = self.space if isinstance(self.space, Mapping) else {}
+        usual = self.space.with_channels(card.channels) if isinstance(self.space, Space) else grid
+        first, *others = card.arguments or [STATE]
+        domain = spaces.get(first, usual)
+        signature = Signature(domain, None, first if spaces else STATE, card.framing)
+        told = {k: 1 + rng.random((1, *spaces.get(k, usual).given_shape)) for k in others}
+        try:
+            operator = self.mapping(signature, NO_PROMPT, Options(), None).told(told)
+            return np.asarray(operator(1 + rng.random((1, *signature.input_shape)))[0])
         except ModelError:
             return None
 
