@@ -37,13 +37,15 @@ def audit(
     device: options.Device = None,
     plugin: options.Plugins = None,
 ) -> None:
-    """Audit one step of a model."""
-    limits = gates(fail_over, [name for name in METRIC_NAMES if name not in _MORE_IS_BETTER])
-    limits += gates(fail_under, _MORE_IS_BETTER, "--fail-under")
+    """Audit one step of a model, or with --inputs a map that is not a step in time."""
     given = {"eta": eta, "base": base, "states": states, "model": model, "truth": truth}
     fields = arguments_of(
         equation, context.args, **given, endpoint=endpoint, device=device, plugin=plugin
     )
+    named = fields["inputs"] if isinstance(fields.get("inputs"), dict) else {}
+    errors = [name for name in METRIC_NAMES if name not in _MORE_IS_BETTER]
+    limits = gates(fail_over, [*errors, *(f"tangent_error_{name}" for name in named)])
+    limits += gates(fail_under, _MORE_IS_BETTER, "--fail-under")
 
     from ..api import audits
 
@@ -56,7 +58,7 @@ def audit(
         print(report.model_dump_json())
     else:
         summarise(report)
-    enforce(limits, lambda gate: report.metrics.flat()[gate.name])
+    enforce(limits, lambda gate: report.scalars().get(gate.name))
 
 
 def summarise(report: Report) -> None:

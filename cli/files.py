@@ -1,4 +1,4 @@
-"""Files of states, runs and meshes that are named on the command line."""
+"""Files of states and runs that are named on the command line."""
 
 from pathlib import Path
 from typing import Any
@@ -36,10 +36,6 @@ def read_files(fields: dict[str, Any]) -> None:
     equation = fields["equation"] and get_equation(fields["equation"])
     given = {name: fields.pop(name) for name in READING_OPTIONS if name in fields}
     names = ("random", *(equation.base_states if equation else ()))
-    if isinstance(fields.get("space"), str):
-        from ..formats.meshes import read_mesh
-
-        fields["space"] = _with_notes(fields["space"], read_mesh(fields["space"]))
     files = [
         field
         for field in ("data", "base", "states")

@@ -12,6 +12,8 @@ from ..diagnostics.studies.request import StudyRequest
 from ..models.architectures import ARCHITECTURES
 from ..solvers.registry import equations
 from .files import READING_OPTIONS
+from .inputs import INPUT_OPTIONS
+from .spaces import SPACE_OPTIONS
 
 # The command's arguments, a field that only an array can fill, and those that an audit fills.
 _NO_OPTIONS = {"equation", "study", "models", "prompt", "notes", "assumed"}
@@ -35,9 +37,12 @@ def _sections(command: str) -> dict[str, Mapping[str, str]]:
     names_of_eta: dict[str, list[str]] = {}
     for equation in equations():
         names_of_eta.setdefault(equation.parameter.name, []).append(equation.name)
+    own = INPUT_OPTIONS | SPACE_OPTIONS
+    audited = {name: text for name, text in _described([AuditRequest]).items() if name not in own}
     return {
         "The study": study,
-        "What is audited (write a list with commas, as in --n 64,32)": _described([AuditRequest]),
+        "What is audited (write a list with commas, as in --n 64,32)": audited,
+        "Maps, named inputs and geometry": own,
         "Other names of --eta": {name: ", ".join(of) for name, of in names_of_eta.items()},
         "Options of some models": _described(each.options for each in ARCHITECTURES.values()),
         "Reading a file of states or runs": READING_OPTIONS,

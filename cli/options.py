@@ -49,6 +49,9 @@ Plugins = Annotated[
     ),
 ]
 
+# These are collected in a list, with one entry for each named input.
+_REPEATABLE = ("inputs", "space")
+
 # Markup is off because users' names and paths are printed.
 out = Console(markup=False, highlight=False, emoji=False)
 
@@ -74,9 +77,9 @@ def further_fields(arguments: list[str]) -> dict[str, Any]:
             raise RequestError(
                 f"unexpected argument {argument!r}; options are written --name VALUE"
             )
-        if name in fields:
+        if name in fields and name not in _REPEATABLE:
             raise RequestError(f"{flag} is given twice")
-        fields[name] = value if equals else next(remaining, None)
-        if fields[name] is None:
+        if (text := value if equals else next(remaining, None)) is None:
             raise RequestError(f"{flag} is not a known switch, and has no value; see --help")
+        fields[name] = [*fields.get(name, ()), text] if name in _REPEATABLE else text
     return fields

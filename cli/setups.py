@@ -5,6 +5,8 @@ from typing import Any
 from ..plugins import import_target
 from . import options
 from .files import read_files
+from .inputs import read_inputs
+from .spaces import read_spaces
 
 
 def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[str, Any]:
@@ -27,5 +29,9 @@ def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[s
         fields["objective"] = import_target(fields["objective"])
     for field in fields.keys() & {"values", "bases", "bandwidths"}:
         fields[field] = fields[field].split(",")
+    read_spaces(fields)
+    read_inputs(fields)
+    # The spaces of named inputs say nothing about the states.
+    of_inputs = {"space": fields.pop("space")} if isinstance(fields.get("space"), dict) else {}
     read_files(fields)
-    return fields
+    return fields | of_inputs

@@ -78,7 +78,7 @@ def _runs(value: Any) -> Any:
     return value if isinstance(value, str | UserRuns) else UserRuns(value)
 
 
-def _space(value: Any) -> Space:
+def as_space(value: Any) -> Space:
     if isinstance(value, Space):
         return value
     if not (isinstance(value, Mapping) and isinstance(value.get("kind"), str)):
@@ -98,8 +98,8 @@ def _space(value: Any) -> Space:
 
 def _spaces(value: Any) -> Any:
     if isinstance(value, Mapping) and value and not isinstance(value.get("kind"), str):
-        return {name: _space(each) for name, each in value.items()}
-    return _space(value)
+        return {name: as_space(each) for name, each in value.items()}
+    return as_space(value)
 
 
 def space_to_json(space: Space, *, whole: bool) -> dict[str, Any]:
@@ -132,7 +132,7 @@ Demos = Annotated[Any, *_field(_prompt, "array")]
 NamedInputs = Annotated[Any, *_field(_inputs, "string", "array", "object")]
 Outputs = Annotated[Any, *_field(_array, "string", "array")]
 Data = Annotated[Any, *_field(_runs, "string", "array")]
-OneSpace = Annotated[Any, *_field(_space, "object")]
+OneSpace = Annotated[Any, *_field(as_space, "object")]
 Spaces = Annotated[Any, *_field(_spaces, "object")]
 
 ARRAY_FIELDS = ("base", "states", "prompt", "inputs", "outputs", "data", "space", "output_space")
