@@ -13,6 +13,7 @@ NAMES = (
     "fairness",
     "scaling",
     "sizes",
+    "meshes",
 )
 NAMES += ("load", "page", "reader", "tangent_loss", "verdict", "repairs", "gpu")
 
