@@ -1,5 +1,6 @@
 """What a user's callable holds: its modules, arrays, constants and code."""
 
+import dis
 import functools
 import hashlib
 import inspect
@@ -56,7 +57,7 @@ def _children(item: Any) -> Iterable[Any]:
     if str(getattr(item, "__module__", "")).startswith(_LIBRARIES):
         return ()
     if isinstance(item, types.FunctionType):
-        named = [item.__globals__.get(name) for name in item.__code__.co_names]
+        named = [item.__globals__.get(name) for name in global_names(item.__code__)]
         return item.__code__, *(item.__closure__ or ()), item.__defaults__, *named
     if isinstance(item, types.CellType):
         try:
@@ -64,6 +65,14 @@ def _children(item: Any) -> Iterable[Any]:
         except ValueError:
             return ()
     return *getattr(item, "__dict__", {}).values(), type(item).__call__
+
+
+@functools.lru_cache(maxsize=1024)
+def global_names(code: types.CodeType) -> tuple[str, ...]:
+    """`co_names` also lists attributes, and `self.net` is not the global `net`."""
+    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
+    inner = (global_names(each) for each in code.co_consts if isinstance(each, types.CodeType))
+    return tuple(dict.fromkeys([*names, *(name for each in inner for name in each)]))
 
 
 def _is_jax_array(item: Any) -> bool:
