@@ -16,6 +16,7 @@ _NAMES = {
         "compare_models compare_preconditioners errors_over_corruption errors_over_demos "
         "errors_over_eta gains_over_eta task_diversity"
     ),
+    "api.tangent_loss": "TangentLoss",
     "api.training": "train",
     "core.basis": "Basis",
     "core.grid": "Grid Numbers",
@@ -37,7 +38,6 @@ _NAMES = {
     "models.external.wrappers": "ContextModel FixedOperator",
     "models.loading": "load_model",
     "models.state_dicts": "load_weights",
-    "models.training.tangent_loss": "TangentLoss",
     "solvers.equation": "Equation Parameter Symmetry",
     "solvers.fourier": "random_states",
     "solvers.registry": "get_equation register_equation",
@@ -68,6 +68,7 @@ if TYPE_CHECKING:
     from .api.sweeps import errors_over_eta as errors_over_eta
     from .api.sweeps import gains_over_eta as gains_over_eta
     from .api.sweeps import task_diversity as task_diversity
+    from .api.tangent_loss import TangentLoss as TangentLoss
     from .api.training import train as train
     from .core.basis import Basis as Basis
     from .core.grid import Grid as Grid
@@ -99,7 +100,6 @@ if TYPE_CHECKING:
     from .models.external.wrappers import FixedOperator as FixedOperator
     from .models.loading import load_model as load_model
     from .models.state_dicts import load_weights as load_weights
-    from .models.training.tangent_loss import TangentLoss as TangentLoss
     from .solvers.equation import Equation as Equation
     from .solvers.equation import Parameter as Parameter
     from .solvers.equation import Symmetry as Symmetry

@@ -1,31 +1,31 @@
 """What a repair returns."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..diagnostics.report import Report
-from ..diagnostics.sections import printable
+from ..diagnostics.sections import Number, printable
 from ..diagnostics.wording import percent
 from ..models.checkpoint import save_checkpoint, save_weights
 from ..models.header import Header
-from ..models.training.batching import modules_of
+from ..models.training.copying import modules_of
 
 # Changes smaller than this are called no change.
 _NOTICEABLE = 1.1
+_ERRORS = ("tangent_error", "map_error", "anomaly_error")
 
 
-@dataclass(frozen=True, repr=False)
 class Repair:
     """What `repair` returns. Printing it says what changed.
 
     Attributes:
         model: The repaired copy, of the same kind as the model that was given.
         before: An audit of the given model, on states that the repair did not train on.
-        after: The same audit of the copy.
+        after: The same audit of the copy. With `weight=0` and a black box, each of the two is made
+            when it is first read, since only they need the solver's tangents.
         record: How it was made.
 
     Example:
@@ -33,36 +33,64 @@ class Repair:
         >>> compare({"before": better.before, "after": better.after})
     """
 
-    model: Any
-    before: Report
-    after: Report
-    record: dict[str, Any]
-    _header: Header | None = field(default=None)
+    def __init__(
+        self,
+        model: Any,
+        before: Report | Callable[[], Report],
+        after: Report | Callable[[], Report],
+        record: dict[str, Any],
+        header: Header | None = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        self.model, self.record, self._header = model, record, header
+        self._audits = before, after
+        self._name = name or self.before.model.name
+
+    @cached_property
+    def before(self) -> Report:
+        return _made(self._audits[0])
+
+    @cached_property
+    def after(self) -> Report:
+        return _made(self._audits[1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A solver may not be picklable."""
+        return {**vars(self), "_audits": (self.before, self.after)}
 
     @property
     def notes(self) -> list[str]:
-        """What changed, and in plain words whether it helped."""
-        old, new = self.before.scalars(), self.after.scalars()
-        errors = [
-            name
-            for name in ("tangent_error", "map_error", "prediction_error")
-            if name in old.keys() & new
-        ]
+        """What changed, and in plain words whether it helped. The worst channel decides."""
+        taught = self.record.get("recipe", self.record)["tangent_weight"]
+        advice = "Try a longer run." if taught else "With `weight` 0, it was taught no tangents."
+        is_audited = isinstance(self._audits[0], Report) or {"before", "after"} <= vars(self).keys()
+        if is_audited:
+            old, new = self.before.scalars(), self.after.scalars()
+            channels = [_anomaly_errors(report) for report in (self.before, self.after)]
+        else:
+            channels = [self.record["anomaly_errors"][side] for side in ("before", "after")]
+            old, new = (_worst(each) for each in channels)
+        errors = [name for name in _ERRORS if name in old.keys() & new]
         notes = [
             f"{name.replace('_', ' ').capitalize()}: {percent(old[name])} → {percent(new[name])}."
             for name in errors
         ]
-        taught = self.record.get("recipe", self.record)["tangent_weight"]
-        advice = "Try a longer run." if taught else "With `weight` 0, it was taught no tangents."
+        of_tangents = [name for name in errors if name != "anomaly_error"]
         if not self.record["kept_step"]:
             notes.append(f"The model got no better, so its weights are unchanged. {advice}")
-        elif not any(
-            new[name] * _NOTICEABLE < old[name] for name in errors if name != "prediction_error"
-        ):
+        elif is_audited and not any(new[name] * _NOTICEABLE < old[name] for name in of_tangents):
             notes.append(f"On these states the operator got no better. {advice}")
-        if new.get("prediction_error", 0) > _NOTICEABLE * old.get("prediction_error", np.inf):
+        elif "tangent_error" in errors and _is_worse(old["tangent_error"], new["tangent_error"]):
+            notes.append(f"Its tangent error got worse. {advice}")
+        if where := _worse_predictions(*channels):
             remedy = "Try a longer run, or a smaller `weight`." if taught else "Try a lower `rate`."
-            notes.append(f"Its predictions got worse. {remedy}")
+            notes.append(f"{where}. {remedy}")
+        if not is_audited:
+            notes.append(
+                "No tangents were taught or measured. Reading `before` or `after` audits them, "
+                "which calls your solver many times."
+            )
         return [*notes, *self.record.get("caveats", ())]
 
     def save(self, path: str | os.PathLike[str], *, half: bool = False) -> None:
@@ -73,8 +101,34 @@ class Repair:
             save_weights(Path(path), modules_of(self.model), self.record)
 
     def __repr__(self) -> str:
-        return "\n".join(
-            [f"Repair of {self.before.model.name}", *(f"  {note}" for note in self.notes)]
-        )
+        return "\n".join([f"Repair of {self._name}", *(f"  {note}" for note in self.notes)])
 
     __str__ = printable
+
+
+def _made(report: Report | Callable[[], Report]) -> Report:
+    return report if isinstance(report, Report) else report()
+
+
+def _anomaly_errors(report: Report) -> Sequence[Number]:
+    return report.by_channel.anomaly_error if report.by_channel else [report.metrics.anomaly_error]
+
+
+def _worst(errors: Sequence[Number]) -> dict[str, float]:
+    defined = [each for each in errors if each is not None]
+    return {"anomaly_error": max(defined)} if defined else {}
+
+
+def _is_worse(old: float, new: float) -> bool:
+    return new > _NOTICEABLE * old
+
+
+def _worse_predictions(old: Sequence[Number], new: Sequence[Number]) -> str:
+    """A gain in one channel must not hide a loss in another."""
+    worse = [
+        f"channel {channel} ({percent(before)} → {percent(after)})"
+        for channel, (before, after) in enumerate(zip(old, new, strict=True))
+        if before is not None and after is not None and _is_worse(before, after)
+    ]
+    where = f" in {', '.join(worse)}" if len(old) > 1 else ""
+    return f"Its predictions got worse{where}" if worse else ""

@@ -1,6 +1,7 @@
 """Repair: train a copy of a model on the truth's tangents, and audit it again."""
 
 import os
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -13,12 +14,16 @@ from ..models.external.inspection import weights_digest
 from ..models.loading import model_of
 from ..models.networks.model import NetworkModel
 from ..models.networks.network import Network
-from ..models.training.fine_tuning import Budget, OnProgress
-from ..models.training.repairing import Levers, repair_network
+from ..models.training.fine_tuning import RepairSettings
+from ..models.training.loop import OnProgress
+from ..models.training.repairing import repair_network
 from ..progress import progress
 from .audits import audit
 from .repair_modules import AUDITED_STATES, repair_module
 from .repair_result import Repair
+
+# An overrun of more than this share of the minutes is reported.
+_LATE = 0.1
 
 
 def repair(
@@ -50,10 +55,11 @@ def repair(
         states: The training states. Some are held out to choose the weights, and others for the
             two audits. A checkpoint of ours draws its own over its whole range of η, and these
             are then only audited.
-        minutes: The training time. The default is 2, unless `steps` is given.
+        minutes: The time for the whole call, with its audits. The default is 2, unless `steps` is
+            given.
         steps: The number of steps.
-        weight: The factor on the tangent term. By default it is half the RMS of the states, and
-            0 trains on outputs alone.
+        weight: The factor on the tangent term. By default it is half the standard deviation of
+            the states, or 0.5 with channels or named inputs. 0 trains on outputs alone.
         rate: The peak learning rate. By default it follows the length of the run.
         seed: Of the batches and the directions.
         white_share: The share of the directions that cover every mode. The others lie in the
@@ -65,7 +71,7 @@ def repair(
         compiled: For our checkpoints: use `torch.compile`, which pays after a few minutes.
         device: `auto`, `cpu` or `cuda`. Your own module trains where it is.
         on_progress: Called with the percent done and 100, in place of the progress bar.
-        **fields: Any other argument of `audit`, such as `horizon`, `length` and `channels`.
+        **fields: Any other argument of `audit`, such as `inputs`, `space` and `channels`.
 
     Returns:
         A `Repair`, with the copy as `model` and the audits `before` and `after`.
@@ -81,8 +87,10 @@ def repair(
         raise RequestError(f"weight must be 0 or more, got {weight}")
     if not 0 <= white_share <= 1:
         raise RequestError(f"white_share must be from 0 to 1, got {white_share}")
-    budget = Budget(steps, minutes if minutes or steps else 2.0)
-    levers = Levers(weight, rate, varied_states, constrained, compiled, seed, white_share)
+    minutes = minutes if minutes or steps else 2.0
+    settings = RepairSettings(
+        steps, minutes, weight, rate, varied_states, constrained, compiled, seed, white_share
+    )
     given = fields | {"equation": equation, "truth": truth, "states": states, "device": device}
     is_ours = isinstance(model, str | os.PathLike | Network | NetworkModel)
     with (
@@ -91,11 +99,17 @@ def repair(
         torch.enable_grad(),
     ):
         run = _repair_checkpoint if is_ours else repair_module
-        return run(model, given, budget, levers, lambda done: update(int(100 * done), 100))
+        result = run(model, given, settings, lambda done: update(int(100 * done), 100))
+    if minutes and settings.seconds_left < -_LATE * 60 * minutes:
+        result.record.setdefault("caveats", []).append(
+            f"It took {60 * minutes - settings.seconds_left:.0f} s, which is more than `minutes`: "
+            "the audits and the first step of training cannot be cut short."
+        )
+    return result
 
 
 def _repair_checkpoint(
-    model: Any, given: dict[str, Any], budget: Budget, levers: Levers, on_progress: OnProgress
+    model: Any, given: dict[str, Any], settings: RepairSettings, on_progress: OnProgress
 ) -> Repair:
     if given["truth"] is not None or not isinstance(
         own := model_of(model, given["device"]), NetworkModel
@@ -105,10 +119,14 @@ def _repair_checkpoint(
         )
     given["equation"] = given["equation"] or own.card.equation
     if given["states"] is None and "base" not in given:
-        given["states"] = AUDITED_STATES if own.network.n <= 512 else 2
+        most = AUDITED_STATES if own.network.n <= 512 else 2
+        one: dict[str, Any] = given | {"model": own, "states": 1}
+        given["states"] = settings.states_to_audit(most, lambda: audit(**one))
+    start = time.perf_counter()
     before = audit(model=own, **given)
+    audit_seconds = time.perf_counter() - start
     network, header = repair_network(
-        own.network, own.card, budget, levers, given["device"], on_progress
+        own.network, own.card, settings, audit_seconds, given["device"], on_progress
     )
     digest = weights_digest([network])
     network.origin = (

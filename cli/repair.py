@@ -32,7 +32,7 @@ def repair(
         Path | None,
         typer.Option(help="The before-and-after report; beside the checkpoint by default."),
     ] = None,
-    minutes: Annotated[float | None, typer.Option(help="The training time; 2 by default.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="For the whole run; 2 by default.")] = None,
     steps: int | None = None,
     weight: Annotated[
         float | None, typer.Option(help="On the tangents; 0 trains on outputs.")

@@ -5,16 +5,25 @@ import functools
 import types
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from ...errors import ModelError
-from ..external.inspection import reachable, tensors_of
+from ..external.inspection import global_names, reachable, tensors_of
 from ..external.wrappers import ContextModel
-from .batching import modules_of
 
 _REMEDY = (
     "repair takes a torch module, or a function that calls one, such as `lambda u: net(u[None])`"
 )
+
+
+def modules_of(model: Any) -> list[nn.Module]:
+    """The outermost modules that a callable holds."""
+    if isinstance(model, nn.Module):
+        return [model]
+    found = [item for item in reachable(model) if isinstance(item, nn.Module)]
+    inner = {part for module in found for part in module.modules() if part is not module}
+    return [module for module in found if module not in inner]
 
 
 def trainable_copy(model: Any) -> tuple[Any, list[nn.Module]]:
@@ -23,16 +32,19 @@ def trainable_copy(model: Any) -> tuple[Any, list[nn.Module]]:
     if not any(weights.numel() for m in modules_of(function) for weights in m.parameters()):
         raise ModelError(f"this model has no torch weights to train; {_REMEDY}")
     try:
-        copied = _copied(function, {})
+        with torch.no_grad():  # or TorchScript's copy would pass its gradients on to the original
+            copied = _copied(function, {})
     except Exception as error:
         raise ModelError(f"this model cannot be copied ({error!s:.200}); {_REMEDY}") from error
     own, new = ({id(t) for t in _weights(each)} for each in (function, copied))
     if own & new:
         raise ModelError(f"this function's weights cannot be copied apart from it; {_REMEDY}")
     modules = modules_of(copied)
-    if not any(weights.requires_grad for module in modules for weights in module.parameters()):
-        for module in modules:  # a model that is frozen as a whole was frozen for inference
-            module.requires_grad_(True)
+    trained = [each.requires_grad for m in modules_of(function) for each in m.parameters()]
+    weights = (each for module in modules for each in module.parameters())
+    for each, is_trained in zip(weights, trained, strict=True):
+        # A model that is frozen as a whole was frozen for inference.
+        each.requires_grad_(is_trained or not any(trained))
     if isinstance(model, ContextModel):
         wrapper = copy.copy(model)
         wrapper.function = copied
@@ -58,7 +70,8 @@ def _copied(item: Any, memo: dict[int, Any]) -> Any:
     names = dict(item.__globals__)
     cells = tuple(types.CellType() for _ in item.__closure__ or ())
     memo[id(item)] = new = types.FunctionType(item.__code__, names, item.__name__, None, cells)
-    names |= {name: _copied(names[name], memo) for name in item.__code__.co_names if name in names}
+    used = global_names(item.__code__)
+    names |= {name: _copied(names[name], memo) for name in used if name in names}
     for cell, old in zip(cells, item.__closure__ or (), strict=True):
         cell.cell_contents = _copied(old.cell_contents, memo)
     new.__defaults__ = item.__defaults__ and tuple(

@@ -1,38 +1,59 @@
-"""Fine-tuning on outputs and tangents, which ends on the best weights that it met."""
+"""The settings of a repair, and the optimiser for a user's own modules."""
 
 import math
 import time
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
 from ...errors import ModelError
-from ...interrupts import stop_requests
+from .loop import Duration, TrainingLoop
 
 # The tangent term's weight, for states of size 1.
 WEIGHT = 0.5
-_CHECKS = 8
 _WARM_UP = 0.05
 # A tensor moves by this share of its own RMS in a step, in a run of `_LONG_RUN` steps or more.
 _RELATIVE_RATE, _LONG_RUN = 0.1, 2000
-
-OnProgress: TypeAlias = Callable[[float], None]
+# The share of a repair's minutes that is kept against a slow moment, and that its audits may take.
+_MARGIN, _AUDITING = 0.03, 1 / 3
 
 
 @dataclass(frozen=True)
-class Budget:
-    """Ends at whichever comes first."""
+class RepairSettings:
+    """The arguments of `repair`. Its minutes count from when this was made."""
 
-    steps: int | None
-    minutes: float | None
+    steps: int | None = None
+    minutes: float | None = None
+    weight: float | None = None
+    rate: float | None = None
+    varied_states: bool = False
+    constrained: bool = False
+    compiled: bool = False
+    seed: int = 0
+    white_share: float = 0.5
+    _start: float = field(default_factory=time.perf_counter)
 
-    def done(self, step: int, seconds: float) -> float:
-        by_time = seconds / (60 * self.minutes) if self.minutes else 0.0
-        return min(1.0, max(step / self.steps if self.steps else 0.0, by_time))
+    @property
+    def seconds_left(self) -> float:
+        return 60 * (self.minutes or math.inf) - (time.perf_counter() - self._start)
+
+    def states_to_audit(self, most: int, audit_of_one: Callable[[], object]) -> int:
+        """As many as can be audited twice in a third of the time."""
+        if not self.minutes or most == 1:
+            return most
+        start = time.perf_counter()
+        audit_of_one()
+        each = time.perf_counter() - start
+        return max(1, min(most, int(_AUDITING * 60 * self.minutes / (2 * each))))
+
+    def training(self, seconds_after: float) -> Duration:
+        """What is left for it, if some work has to follow. One step is always taken."""
+        if not self.minutes:
+            return Duration(self.steps, None)
+        seconds = self.seconds_left - seconds_after - _MARGIN * 60 * self.minutes
+        return Duration(self.steps, max(seconds, 1e-3) / 60)
 
 
 def rate_share(steps: float) -> float:
@@ -40,67 +61,38 @@ def rate_share(steps: float) -> float:
     return min(1.0, math.sqrt(steps / _LONG_RUN))
 
 
-def descend(
-    modules: Sequence[nn.Module], loss: Callable[[], Tensor], budget: Budget, rate: float | None
-) -> Iterator[float]:
-    """Yield the share of the budget that is used. Without a `rate`, each tensor has its own."""
-    weights = [each for module in modules for each in module.parameters() if each.requires_grad]
-    sizes = [float(each.detach().abs().square().mean().sqrt()) for each in weights]
-    floor = 0.3 * sorted(sizes)[len(sizes) // 2] or 1e-2  # a tensor of zeros must move too
-    ceiling = 3 * floor / 0.3  # and a norm's gains of 1 must not outrun the rest
-    groups = [
-        {"params": [each], "peak": rate or _RELATIVE_RATE * min(max(size, floor), ceiling)}
-        for each, size in zip(weights, sizes, strict=True)
-    ]
-    optimizer = torch.optim.Adam(groups, betas=(0.9, 0.99))
-    start, step, done = time.perf_counter(), 0, 0.0
-    while done < 1:
-        optimizer.zero_grad()
-        if not (value := loss()).requires_grad:
+class FineTuner(TrainingLoop):
+    """Adam on a user's modules. Without a `rate`, each tensor has its own."""
+
+    def __init__(
+        self,
+        modules: Sequence[nn.Module],
+        loss: Callable[[], Tensor],
+        duration: Duration,
+        rate: float | None,
+    ) -> None:
+        weights = [each for m in modules for each in m.parameters() if each.requires_grad]
+        sizes = [float(each.detach().abs().square().mean().sqrt()) for each in weights]
+        floor = 0.3 * sorted(sizes)[len(sizes) // 2] or 1e-2  # a tensor of zeros must move too
+        ceiling = 3 * floor / 0.3  # and a norm's gains of 1 must not outrun the rest
+        groups = [
+            {"params": [each], "peak": rate or _RELATIVE_RATE * min(max(size, floor), ceiling)}
+            for each, size in zip(weights, sizes, strict=True)
+        ]
+        super().__init__(weights, [torch.optim.Adam(groups, betas=(0.9, 0.99))], duration)
+        self._loss, self._rate = loss, rate
+
+    def _gradient(self) -> float:
+        self.optimizers[0].zero_grad()
+        if not (value := self._loss()).requires_grad:
             raise ModelError(
                 "no gradient reaches this model's weights; remove its no_grad or detach"
             )
-        if not value.isfinite():
-            return
         torch.autograd.backward(value)
-        before, step = done, step + 1
-        done = budget.done(step, time.perf_counter() - start)
-        share = min(1.0, done / _WARM_UP, (1 - before) / 0.8) * (
-            1 if rate else rate_share(step / done)
-        )
-        for group in optimizer.param_groups:
+        return value.item()
+
+    def _set_rates(self, done_after: float) -> None:
+        share = min(1.0, done_after / _WARM_UP, (1 - self.done) / 0.8)
+        share *= 1 if self._rate else rate_share((self.step + 1) / done_after)
+        for group in self.optimizers[0].param_groups:
             group["lr"] = share * group["peak"]
-        optimizer.step()
-        yield done
-
-
-def keep_best(
-    modules: Sequence[nn.Module],
-    run: Iterator[float],
-    score: Callable[[], float],
-    on_progress: OnProgress,
-) -> tuple[int, int]:
-    """Leave the modules at the lowest score met, which may be their first one.
-
-    Returns the steps taken, and the step whose weights were kept.
-    """
-
-    trained = [each for module in modules for each in module.parameters()]
-
-    def weights() -> list[Tensor]:
-        return [each.detach().clone() for each in trained]
-
-    best, checks, step = (score(), 0, weights()), 0, 0
-    with stop_requests() as stop:
-        for step, done in enumerate(run, 1):
-            on_progress(done)
-            if (stopped := stop.is_set()) or int(done * _CHECKS) > checks:
-                checks = int(done * _CHECKS)
-                best = (now, step, weights()) if (now := score()) < best[0] else best
-            if stopped:
-                warnings.warn(f"stopped at step {step}, with the best weights so far", stacklevel=1)
-                break
-    with torch.no_grad():
-        for each, kept in zip(trained, best[2], strict=True):
-            each.copy_(kept)
-    return step, best[1]

@@ -1,8 +1,6 @@
 """Fine-tuning one of our own in-context models, over its whole range of η."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,8 @@ from ..header import Header
 from ..networks.network import Network
 from ..task import TrainedTask
 from .data import Pool
-from .fine_tuning import WEIGHT, Budget, OnProgress, keep_best, rate_share
+from .fine_tuning import WEIGHT, RepairSettings, rate_share
+from .loop import OnProgress
 from .recipe import PRESETS, Recipe
 from .trainer import Trainer
 
@@ -29,26 +28,18 @@ _VALIDATION_BATCHES = 6
 _SEED_OFFSET = 1000
 
 
-@dataclass(frozen=True)
-class Levers:
-    weight: float | None = None
-    rate: float | None = None
-    varied_states: bool = False
-    constrained: bool = False
-    compiled: bool = False
-    seed: int = 0
-    white_share: float = 0.5
-
-
 def repair_network(
     network: Network,
     card: ModelCard,
-    budget: Budget,
-    levers: Levers,
+    settings: RepairSettings,
+    seconds_after: float,
     device: str,
     on_progress: OnProgress,
 ) -> tuple[Network, Header]:
-    """A fine-tuned copy, and the header that records how it was made."""
+    """A fine-tuned copy, and the header that records how it was made.
+
+    `seconds_after` of the minutes are left for the audit that follows.
+    """
     if card.equation is None:
         raise RequestError(
             "a Flax file does not name its task; import it with `tangentscope models import`"
@@ -58,15 +49,15 @@ def repair_network(
     recipe = own.model_copy(
         update={
             "config": network.config.model_dump(),
-            "seed": _SEED_OFFSET + levers.seed,
-            "steps": budget.steps or 10**9,
-            "minutes": budget.minutes,
+            "seed": _SEED_OFFSET + settings.seed,
+            "steps": settings.steps or 10**9,
+            "minutes": settings.minutes,
             "weight_decay": 0.0,
             "decay": "linear",
             "corruption": 0.0,
-            "tangent_weight": 1.0,
-            "white_share": levers.white_share,
-            "varied_pairs": 6 if levers.varied_states else 0,
+            "tangent_weight": float(settings.weight != 0),
+            "white_share": settings.white_share,
+            "varied_pairs": 6 if settings.varied_states else 0,
         }
     )
     # Pairs that nothing is trained on. They also show how large states are, and what they cost.
@@ -78,23 +69,26 @@ def repair_network(
     )
     each = (time.perf_counter() - start) / _OPERATORS[0]
     weight = (
-        WEIGHT * float(held_out.pairs[:, :, 1].std()) if levers.weight is None else levers.weight
+        WEIGHT * float(held_out.pairs[:, :, 1].std())
+        if settings.weight is None
+        else settings.weight
     )
-    if levers.constrained:
+    if settings.constrained:
         recipe.config.update(_constraints(card, task, held_out))
 
     def trainer(**changes: Any) -> Trainer:
         chosen = recipe.model_copy(update={"tangent_weight": weight} | changes)
         return Trainer(
-            task, chosen, None, choose_device(device), compiled=levers.compiled, start=network
+            task, chosen, None, choose_device(device), compiled=settings.compiled, start=network
         )
 
-    seconds = trainer().seconds_per_step() if budget.minutes else 1.0
-    steps = min(recipe.steps, 60 * (budget.minutes or np.inf) / seconds)
+    seconds = trainer().seconds_per_step() if settings.minutes else 1.0
+    left = 60 * (settings.training(seconds_after).minutes or np.inf) / (1 + _SOLVING)
+    steps = max(1, min(recipe.steps, left / seconds))
     # A run of given steps must not depend on the clock.
-    operators = _SOLVING * steps * seconds / each if budget.minutes else steps / 2
+    operators = _SOLVING * steps * seconds / each if settings.minutes else steps / 2
     run = trainer(
-        rate=levers.rate or _RATES[recipe.optimizer] * rate_share(steps),
+        rate=settings.rate or _RATES[recipe.optimizer] * rate_share(steps),
         warmup=max(1, round(min(steps / 20, 100))),
         operators=int(np.clip(operators, *_OPERATORS)),
     )
@@ -102,16 +96,16 @@ def repair_network(
 
     def score() -> float:
         with torch.no_grad():
+            if not weight:
+                return float(np.mean([float(run.network.loss(batch)) for batch in batches]))
             errors = np.array(
                 [[float(part) for part in run.network.errors(batch)] for batch in batches]
             )
         return float(errors.mean(axis=0) @ [1, weight])
 
-    def shares() -> Iterator[float]:
-        for _ in run.run():
-            yield run.done
-
-    _, kept = keep_best([run.network], shares(), score, on_progress)
+    run.prepare()
+    run.duration = settings.training(seconds_after)
+    kept = run.run_keeping_the_best(score, on_progress)
     run.history = {
         "kept_step": kept,
         "repaired": {"name": card.name, "sha256": card.sha256, "training": card.training},

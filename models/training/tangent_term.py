@@ -14,7 +14,7 @@ def mean_rms(errors: Tensor, leading: int = 1) -> Tensor:
 
 
 def tangent_term(
-    moved: Tensor, output: Tensor, step: Tensor | float, response: Tensor, leading: int = 1
+    moved: Tensor, output: Tensor | float, step: Tensor | float, response: Tensor, leading: int = 1
 ) -> Tensor:
     """The RMS of (J_model − J_true) d, from the outputs at a state and `step` along d from it.
 

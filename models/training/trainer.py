@@ -1,9 +1,10 @@
-"""The training loop, and the file that lets it resume."""
+"""Training one of our networks, and the file that lets it resume."""
 
 import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Generator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +13,20 @@ from torch import Tensor
 
 from ...core.device import bf16_is_faster
 from ...errors import CheckpointError, ModelError
-from ...interrupts import stop_requests
 from ..architectures import get_architecture
 from ..checkpoint import build_network, load_tensors, save_checkpoint, save_tensors
 from ..header import Header
 from ..networks.network import Batch, Network
 from ..task import TrainedTask
 from .data import Pool
+from .loop import Duration, TrainingLoop
 from .optimizers import build_optimizers, learning_rate
 from .recipe import Recipe
 
 _SECONDS_BETWEEN_SAVES = 30
 
 
-class Trainer:
+class Trainer(TrainingLoop):
     """Trains into `path`. Until it ends, `path` plus `.resume` holds the run's state.
 
     With no path, nothing is written.
@@ -44,7 +45,6 @@ class Trainer:
         """`start` is a trained network, whose weights are copied to begin with."""
         self.task, self.recipe, self.path, self.device = task, recipe, path, device
         self.resume_path = path and path.with_name(path.name + ".resume")
-        self.step, self.seconds, self.loss = 0, 0.0, 0.0
         self._together = recipe.batch
         self._pool: Pool | None = None
         self._header = Header(architecture=recipe.architecture, config=recipe.config, task=task)
@@ -60,7 +60,9 @@ class Trainer:
             )
         # How the network that it starts from was made.
         self.history: dict[str, Any] = {}
-        self.optimizers = build_optimizers(self.network, recipe)
+        optimizers = build_optimizers(self.network, recipe)
+        duration = Duration(recipe.steps, recipe.minutes)
+        super().__init__([*self.network.parameters()], optimizers, duration)
         single = next(self.network.parameters()).dtype == torch.float32
         # A difference of two nearby outputs is lost in bf16. A repair's control has none, but it
         # must differ from the repair in its loss alone.
@@ -69,12 +71,6 @@ class Trainer:
         self._compiled = torch.compile(self._loss, dynamic=False) if compiled else None
         if self.resume_path and self.resume_path.exists():
             self._resume(self.resume_path)
-
-    @property
-    def done(self) -> float:
-        """The share of the run that is over: of its steps or of its minutes, whichever is more."""
-        by_time = self.seconds / (60 * self.recipe.minutes) if self.recipe.minutes else 0.0
-        return min(1.0, max(self.step / self.recipe.steps, by_time))
 
     def seconds_per_step(self) -> float:
         """Timed on made-up data, with no effect on the run."""
@@ -97,38 +93,31 @@ class Trainer:
 
     def run(self, *, half: bool = False) -> Generator[int, None, None]:
         """Yield after each step. However the run is stopped, its state is saved."""
-        pool = self.prepare()
+        self.prepare()
         saved_at = self.seconds
-        with stop_requests() as stop:
-            while self.done < 1:
-                self._advance(pool.batch(self.step))
-                if self.seconds - saved_at > _SECONDS_BETWEEN_SAVES:
+        with closing(self.steps()) as steps:
+            try:
+                for step in steps:
+                    if self.seconds - saved_at > _SECONDS_BETWEEN_SAVES:
+                        self._save_state()
+                        saved_at = self.seconds
+                    yield step
+            except (GeneratorExit, KeyboardInterrupt):
+                if not self.is_within_a_step:  # half a step would not resume to the same weights
                     self._save_state()
-                    saved_at = self.seconds
-                try:
-                    yield self.step
-                    if stop.is_set():
-                        raise KeyboardInterrupt
-                except (GeneratorExit, KeyboardInterrupt):
-                    self._save_state()
-                    raise
+                raise
         if self.path and self.resume_path:
             save_checkpoint(self.path, self.describe(), self.network, half=half)
             self.resume_path.unlink(missing_ok=True)
 
-    def _advance(self, batch: Batch) -> None:
-        start = time.perf_counter()
-        loss = self._backward(batch).item()
-        if not loss < float("inf"):
-            raise ModelError(f"the loss is {loss} at step {self.step}; lower the learning rate")
+    def _gradient(self) -> float:
+        loss = self._backward(self.prepare().batch(self.step)).item()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
-        rate = learning_rate(self.recipe, self.step, self.done)
+        return loss
+
+    def _set_rates(self, done_after: float) -> None:
         for optimizer in self.optimizers:
-            optimizer.param_groups[0]["lr"] = rate
-            optimizer.step()
-        self.step += 1
-        self.loss += (loss - self.loss) / min(self.step, 50)
-        self.seconds += time.perf_counter() - start
+            optimizer.param_groups[0]["lr"] = learning_rate(self.recipe, self.step, self.done)
 
     def on_device(self, batch: Batch) -> Batch:
         return Batch._make(None if part is None else part.to(self.device) for part in batch)

@@ -1,6 +1,7 @@
 """The tangent loss against closed forms, and repair on models as users have them."""
 
 import copy
+import time
 
 import numpy as np
 import pytest
@@ -128,3 +129,70 @@ def test_a_model_that_cannot_be_trained_is_told_so(model, cause):
     own = {} if model == "elliptic" else {"truth": torch.sin, "states": STATES}
     with pytest.raises(ModelError, match=cause):
         ts.repair(model, steps=2, **own)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_a_scripted_module_and_one_whose_attribute_is_named_like_a_global_are_repaired():
+    for model in (torch.jit.script(nn.Linear(N, N)), Holder(net)):
+        before = copy.deepcopy(model.state_dict())
+        result = ts.repair(model, truth=multiplier(HEAT), states=STATES[:10], steps=30)
+        assert result.after.metrics.map_error < result.before.metrics.map_error
+        torch.testing.assert_close(model.state_dict(), before)
+        assert all(each.grad is None for each in model.parameters())
+
+
+net = nn.Linear(N, N)
+
+
+class Holder(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.net = inner
+
+    def forward(self, u):
+        return self.net(u)
+
+
+def test_an_autocast_inside_forward_is_turned_off_and_a_cast_is_refused():
+    inner = nn.Sequential(nn.Linear(N, N), nn.Tanh(), nn.Linear(N, N))
+    loss, forward = TangentLoss(truth=copy.deepcopy(inner).double()), inner.forward
+    inner.forward = lambda u: torch.autocast("cpu", torch.bfloat16)(forward)(u).float()
+    assert loss(inner, STATES[:8]) < 1e-3
+    with pytest.raises(ModelError, match="bfloat16"):
+        loss(lambda u: forward(u.float()).bfloat16().float(), STATES[:8])
+
+
+def test_a_control_asks_a_black_box_for_no_tangents_until_its_audits_are_read():
+    calls, heat = [], multiplier(HEAT, "numpy")
+
+    def solver(u):
+        calls.append(1)
+        return heat(np.asarray(u))
+
+    model = nn.Linear(N, N)
+    control = ts.repair(model, truth=solver, states=STATES[:20], steps=40, weight=0)
+    assert "No tangents were taught or measured" in str(control)
+    assert len(calls) < 100
+    audited = STATES[control.record["audited"]]
+    expected = ts.audit(model=FixedOperator(model), truth=solver, states=audited).scalars()
+    nn.init.zeros_(model.weight)
+    assert control.before.scalars() == pytest.approx(expected)
+    measured = control.record["anomaly_errors"]["after"]
+    assert measured == pytest.approx([control.after.metrics.anomaly_error], rel=0.05)
+    assert "Tangent error" in str(control)
+
+
+def test_minutes_bound_the_audits_as_well_as_the_training(monkeypatch):
+    clock, heat = [start := time.perf_counter()], multiplier(HEAT, "numpy")
+    monkeypatch.setattr(
+        "time.perf_counter", lambda: clock.__setitem__(0, clock[0] + 0.01) or clock[0]
+    )
+
+    def slow_solver(u):
+        clock[0] += 0.1
+        return heat(np.asarray(u))
+
+    states = ts.random_states(0, 160, N, bandwidth=2)
+    result = ts.repair(fitted_on_outputs(), truth=slow_solver, states=states, minutes=3)
+    assert 120 < clock[0] - start < 180
+    assert len(result.record["audited"]) < 16 and result.record["steps_done"] > 3

@@ -1,0 +1,125 @@
+"""The one training loop, for our networks and for users' modules."""
+
+import math
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+from ...errors import ModelError
+from ...interrupts import stop_requests
+
+_CHECKS = 8
+_AVERAGED_STEPS = 50
+
+OnProgress: TypeAlias = Callable[[float], None]
+
+
+class DivergedError(ModelError):
+    """The loss is no longer finite."""
+
+
+@dataclass(frozen=True)
+class Duration:
+    """A run ends at whichever comes first."""
+
+    steps: int | None
+    minutes: float | None
+
+    def share(self, step: int, seconds: float) -> float:
+        by_time = seconds / (60 * self.minutes) if self.minutes else 0.0
+        return min(1.0, max(step / self.steps if self.steps else 0.0, by_time))
+
+
+class TrainingLoop(ABC):
+    """A subclass gives the gradient and the learning rates."""
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        optimizers: Sequence[torch.optim.Optimizer],
+        duration: Duration,
+    ) -> None:
+        self.weights, self.optimizers, self.duration = weights, optimizers, duration
+        self.step, self.seconds, self.loss = 0, 0.0, 0.0
+        self.is_within_a_step = False
+
+    @abstractmethod
+    def _gradient(self) -> float:
+        """Leave this step's gradient in the weights, and return its loss."""
+
+    @abstractmethod
+    def _set_rates(self, done_after: float) -> None:
+        """`done_after` is the share of the run that this step will complete."""
+
+    @property
+    def done(self) -> float:
+        """The share of the run that is over: of its steps or of its minutes, whichever is more."""
+        return self.duration.share(self.step, self.seconds)
+
+    def steps(self) -> Generator[int, None, None]:
+        """Yield after each step. Ctrl-C is held back until then."""
+        with stop_requests() as stop:
+            while self.done < 1:
+                self.is_within_a_step = True
+                self._advance()
+                self.is_within_a_step = False
+                yield self.step
+                if stop.is_set():
+                    raise KeyboardInterrupt
+
+    def _advance(self) -> None:
+        start = time.perf_counter()
+        if not math.isfinite(loss := self._gradient()):
+            raise DivergedError(f"the loss is {loss} at step {self.step}; lower the learning rate")
+        seconds = self.seconds + time.perf_counter() - start
+        self._set_rates(self.duration.share(self.step + 1, seconds))
+        for optimizer in self.optimizers:
+            optimizer.step()
+        self.step += 1
+        self.loss += (loss - self.loss) / min(self.step, _AVERAGED_STEPS)
+        self.seconds += time.perf_counter() - start
+
+    def run_keeping_the_best(self, score: Callable[[], float], on_progress: OnProgress) -> int:
+        """End on the weights with the lowest score, which may be the first, and return their step.
+
+        The scoring counts towards the run's minutes.
+        """
+        start, lowest, kept_step, checks = time.perf_counter(), score(), 0, 0
+        kept, scoring = self._copied_weights(), time.perf_counter() - start
+
+        def check() -> None:
+            nonlocal lowest, kept_step, kept
+            if (now := score()) < lowest:
+                lowest, kept_step, kept = now, self.step, self._copied_weights()
+
+        try:
+            for _ in self.steps():
+                # Time is set aside for the last score, and for a step that would end too late.
+                spent = time.perf_counter() - start
+                self.seconds = spent + scoring + spent / self.step
+                on_progress(done := self.done)
+                if int(done * _CHECKS) > checks:
+                    checks = int(done * _CHECKS)
+                    check()
+        except DivergedError:
+            pass
+        except KeyboardInterrupt:
+            check()
+            warnings.warn(
+                f"stopped at step {self.step}, with the best weights so far", stacklevel=1
+            )
+        self.seconds = time.perf_counter() - start
+        with torch.no_grad():
+            for each, best in zip(self.weights, kept, strict=True):
+                each.copy_(best)
+                each.grad = None
+        return kept_step
+
+    def _copied_weights(self) -> list[Tensor]:
+        return [each.detach().clone() for each in self.weights]
