@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import StateError
 from .coordinates import Coordinates
 from .layouts import which_layout
-from .looks import label_end, moves_gently, smoothest_axis, starts_with_positions
+from .looks import is_steadier, label_end, moves_gently, smoothest_axis, starts_with_positions
 from .names import names_channel, names_sample, names_time, names_wavenumber, space_rank
 from .options import Options
 from .state import MIN_POINTS
@@ -50,10 +50,11 @@ def axes_of(state: Variable, found: Coordinates, options: Options) -> Axes:
         raise which_layout(state, replace(options, dimensions=None), doubt)
     if len(others) == 2 and (timed := [a for a in others if state.role(a) == "time"]):
         others, frame = [axis for axis in others if axis != timed[-1]], timed[-1]
-    # An axis such as a pressure level is no time, and its entries are no runs.
-    doubted = others[len(others) == 2 and options.kind != "runs" :]
-    if (len(others) == 2 or options.kind == "runs") and any(map(state.is_foreign, doubted)):
-        raise which_layout(state, options, "the names do not say what each axis holds")
+    # An axis such as a pressure level is no time.
+    if len(others) == 2 and state.is_foreign(others[1]):
+        raise which_layout(state, options, "the names do not say which axis is time")
+    if options.kind == "runs" and not _are_plainly_runs(state, space, frame, others, found):
+        raise which_layout(state, options, "nothing says for sure which axes hold runs and time")
     if frame is not None or len(others) != 1:
         sample, second = [*others, None, None][:2]
         return Axes(space, sample, second if frame is None else frame, channel, frame is not None)
@@ -136,6 +137,21 @@ def _usual_runs(state: Variable, found: Coordinates, options: Options) -> int:
     if not is_cube or (time is None and (may_be_one_run or state.shape[1] in space)):
         raise which_layout(state, options, "nothing says which axes are time and space")
     return len(space)
+
+
+def _are_plainly_runs(
+    state: Variable, space: list[int], frame: int | None, others: list[int], found: Coordinates
+) -> bool:
+    """An axis that no name marks as samples must be the first, or it could hold channels."""
+    unnamed = [axis for axis in others if not state.role(axis)]
+    if any(map(state.is_foreign, unnamed)):
+        return False
+    if frame is None:
+        return len(unnamed) < 2 or not is_steadier(state, unnamed[0], unnamed[1])
+    is_pdebench = found.time is not None and found.time.name == "t-coordinate"
+    has_twin = state.shape[frame] in (state.shape[axis] for axis in space)
+    is_settled = state.role(frame) or is_pdebench or not has_twin or len(state.long_axes) == 2
+    return bool(is_settled) and all(axis < min(frame, *space) for axis in unnamed)
 
 
 def _readings(state: Variable, axis: int) -> list[str]:

@@ -51,7 +51,6 @@ def which_layout(
                 and (held == options.channels if options.channels else is_few)
                 and (lone in at or len(rest) <= bool(options.channels) or any(names))
                 and ("time" in at or not needs_time)
-                and (at.get("sample", 0) <= at.get("time", 9) or any(names))
             ):
                 choices.append(" ".join(words))
     choices.sort(key=_pairs_out_of_order)

@@ -51,6 +51,17 @@ def moves_gently(state: Variable, axis: int) -> bool:
     return _jumpiness(state, axis) < 0.7
 
 
+def is_steadier(state: Variable, axis: int, other: int) -> bool:
+    """Whether the values change clearly less in the first step along `axis` than along `other`."""
+    index = [slice(2) if each in (axis, other) else slice(32) for each in range(len(state.shape))]
+    try:
+        corner = np.moveaxis(state.block(tuple(index)), (axis, other), (0, 1))
+    except StateError:
+        return False
+    own, rival = (np.nansum(np.abs(each - corner[0, 0])) for each in (corner[1, 0], corner[0, 1]))
+    return bool(own < _CLEARLY_SMOOTHER * rival)
+
+
 def _jumpiness(state: Variable, axis: int) -> float:
     """The mean squared step over the variance, which is 2 between independent samples."""
     lines = _probes(state, axis, _GLANCE)

@@ -125,6 +125,18 @@ def test_one_run_of_oblong_fields_is_not_taken_for_runs_on_a_line(write):
     assert "time x y" in choices(read_runs, write.npy(run))
 
 
+def test_the_channels_of_one_run_are_not_taken_for_runs_or_frames(write):
+    t, x = np.arange(6) / 50, np.arange(16) / 16
+    run = np.sin(2 * np.pi * (x - t[:, None, None]) + [[0], [2]])
+    for data in (write.npy(run), write.npz(u=run, t=t, x=x)):
+        assert {"time channel x", "time sample x"} <= {*choices(read_runs, data)}
+
+
+def test_time_is_not_told_from_space_by_a_size_that_they_share(write):
+    data = write.mat(u=np.random.default_rng(0).random((3, 6, 6, 6)), t=np.arange(6.0))
+    assert "sample x y time" in choices(read_runs, data, dimensions=2)
+
+
 def test_the_chunks_of_a_test_set_are_read_about_once(tmp_path, monkeypatch):
     def counted(dataset, index):
         rows.append(np.arange(5000)[index[0]].size)
