@@ -14,6 +14,7 @@ NAMES = (
     "scaling",
     "sizes",
     "meshes",
+    "loops",
 )
 NAMES += ("load", "page", "reader", "tangent_loss", "verdict", "repairs", "gpu")
 

@@ -1,5 +1,6 @@
 """Where to compute, and in which precision."""
 
+import re
 import time
 import warnings
 from collections.abc import Iterable, Iterator
@@ -14,20 +15,30 @@ from torch import Tensor
 from ..errors import RequestError
 
 
-def choose_device(name: str = "auto") -> torch.device:
-    if name not in ("auto", "cpu", "cuda"):
-        raise RequestError(f"unknown device {name!r}; choose from auto, cpu, cuda")
-    if name == "cpu":
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    if name == "auto":
+        if torch.cuda.is_available() and (problem := _cuda_problem()):
+            warnings.warn(f"{problem}; computing on the CPU", stacklevel=2)
+        return torch.device("cuda" if torch.cuda.is_available() and not problem else "cpu")
+    if not re.fullmatch(r"(cpu|cuda|mps)(:\d{1,2})?", str(name)):
+        raise RequestError(f"unknown device {name!r:.40}; choose from auto, cpu, cuda, cuda:1, mps")
+    device, problem = torch.device(name), ""
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        problem = "torch finds no MPS device here"
+    elif device.type == "cuda" and not torch.cuda.is_available():
         problem = "torch finds no CUDA device here"
-    elif not (problem := _cuda_problem()):
-        return torch.device("cuda")
-    elif name == "auto":
-        warnings.warn(f"{problem}; computing on the CPU", stacklevel=2)
-    if name == "cuda":
+    elif device.type == "cuda" and device.index and device.index >= torch.cuda.device_count():
+        problem = f"torch finds only {torch.cuda.device_count()} CUDA devices here"
+    elif device.type == "cuda":
+        problem = _cuda_problem()
+    if problem:
         raise RequestError(f"{problem}; use the device cpu or auto")
-    return torch.device("cpu")
+    return device
+
+
+def is_on(present: torch.device, wanted: torch.device) -> bool:
+    """A device without a number stands for any of its kind."""
+    return present.type == wanted.type and wanted.index in (None, present.index or 0)
 
 
 @cache

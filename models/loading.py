@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ..core.arrays import State
-from ..core.device import choose_device
+from ..core.device import choose_device, is_on
 from ..core.space import Space
 from ..errors import CheckpointError, RequestError
 from ..solvers.registry import get_equation
@@ -102,9 +102,8 @@ def model_of(model: Any, device: str = "auto") -> Model:
         card, digest_when_loaded = model.origin
         if (digest := weights_digest([model])) != digest_when_loaded:
             card = card.model_copy(update={"sha256": digest, "source": "code"})
-        if (
-            device != "auto"
-            and (to := choose_device(device)).type != next(model.parameters()).device.type
+        if device != "auto" and not is_on(
+            next(model.parameters()).device, to := choose_device(device)
         ):
             model = copy.deepcopy(model).to(to)
         return NetworkModel(model, card)

@@ -68,7 +68,7 @@ class Galerkin:
             for n, length in zip(grid.shape, grid.length, strict=True)
         ]
         self._like = like
-        self.batch = max(1, _BATCH_VALUES[like.device.type] // (x.points * y.points))
+        self.batch = max(1, _BATCH_VALUES.get(like.device.type, 2**20) // (x.points * y.points))
         squares = x.q[:, None] ** 2 + y.q**2
         self._inverse = self._field(1 / np.where(squares > 0, squares, np.inf))
         self._shear = self._field(x.q[:, None] ** 2 - y.q**2)

@@ -12,7 +12,7 @@ from ...core.operator import Derivation, Inputs, Tangent, rows_of
 from ...core.scaling import ScaledTangent
 from ...errors import ModelError, NotFiniteError
 from ..signature import Signature
-from .autodiff import Linearizer, find_linearizer
+from .autodiff import Linearizer, TorchLinearizer, find_linearizer
 from .calling import Call
 from .eval_mode import EvalMode
 from .trials import compiled, with_batching
@@ -23,7 +23,9 @@ _WORST_DIFFERENCES = 0.05
 _NEARBY_TRIALS = 3
 # Looking for a way to batch costs a few calls, which only this many states repay.
 _WORTH_BATCHING = 8
-_BATCH_VALUES = 2**16
+# Values in the states of one call, and of one that keeps its graph.
+_BATCH_VALUES, _GRAPH_VALUES = 2**16, 2**12
+_FIRST_CHECKS, _CHECK_EVERY = 2, 16
 
 
 class Adapter:
@@ -36,6 +38,8 @@ class Adapter:
         self._call: Call | None = None
         self.repeat_error, self._states_met, self._tried_batches = 0.0, 0, False
         self._linearizer: Linearizer | None = None
+        self._confirmed: list[Derivation] = []
+        self._asked, self._failed = 0, False
         # The first state's steadiest step, over that state's size, and its uncertainty.
         self._steadiest: tuple[float, float] | None = None
 
@@ -80,8 +84,7 @@ class Adapter:
             def of_rows(rows: Array) -> States:
                 return call.values(states[rows], rows_of(inputs, rows))
 
-            size = max(1, _BATCH_VALUES // states[0].size)
-            batches = np.split(np.arange(len(states)), range(size, len(states), size))
+            batches = _batches(states, _BATCH_VALUES)
             outputs = np.concatenate([in_batches_that_fit(of_rows, rows) for rows in batches])
         return self._with_masked_values(outputs, states)
 
@@ -97,29 +100,79 @@ class Adapter:
 
     def linearize(self, state: State, inputs: Inputs) -> Tangent:
         with self.mode():
-            output, call = self.values(state[None], inputs)[0], self.call(state, inputs)
-            if not (np.abs(call.signature.output_space.filled(output)) < 1e100).all():
-                raise NotFiniteError(f"the {call.role} returned NaN or infinity")
-            if self._steadiest is None:
-                self._linearizer = find_linearizer(call, self.mode, state, inputs)
-            around = _Neighbourhood(self, state, inputs, output)
-            differences = self._differences(around)
-            made = Derivation(
-                "finite_differences",
-                call.precision,
-                repeat_error=self.repeat_error,
-                check_uncertainty=differences.uncertainty,
-                nondeterministic=self.is_random,
-            )
-            if self._linearizer:
+            self._asked += 1
+            if self._is_trusted and self._asked % _CHECK_EVERY and self._linearizer:
                 tangent = self._linearizer(state, inputs)
-                error = around.disagreement(differences, tangent)
-                made = replace(made, check_error=error)
-                if _agree(error, differences) or (error < np.inf and self._right_nearby(around)):
-                    tangent.derivation = replace(made, method=tangent.derivation.method)
-                    tangent.output = output
-                    return tangent
-                made = replace(made, gradient_mismatch=True)
+                tangent.output = self._with_masked_values(
+                    self._finite(tangent.output)[None], state[None]
+                )[0]
+                tangent.derivation = self._confirmed[-1]
+                return tangent
+            return self._checked(state, inputs)
+
+    @property
+    def _is_trusted(self) -> bool:
+        """A derivative that passed its first checks is checked again only now and then."""
+        return len(self._confirmed) >= _FIRST_CHECKS and not self._failed
+
+    def _finite(self, output: Array) -> Array:
+        if not (np.abs(self.signature.output_space.filled(output)) < 1e100).all():
+            assert self._call
+            raise NotFiniteError(f"the {self._call.role} returned NaN or infinity")
+        return output
+
+    def push_together(
+        self, states: States, directions: Array, inputs: Inputs
+    ) -> tuple[States, Array] | None:
+        """All the states in one pass, or None if each has to be linearised by itself."""
+        if (
+            len(states) < 2
+            or not self._is_trusted
+            or not isinstance(self._linearizer, TorchLinearizer)
+        ):
+            return None
+        with self.mode():
+            call, linearizer = self.call(states[0], inputs, batched=True), self._linearizer
+            if not call.batches_with_gradients or not linearizer.passes.pushed_together:
+                return None
+
+            def of_rows(rows: Array) -> Array:
+                tangent = linearizer.of_batch(call, states[rows], rows_of(inputs, rows))
+                responses = tangent.apply(directions[rows].swapaxes(0, 1)).swapaxes(0, 1)
+                return np.concatenate([tangent.output[:, None], responses], axis=1)
+
+            both = np.concatenate(
+                [in_batches_that_fit(of_rows, rows) for rows in _batches(states, _GRAPH_VALUES)]
+            )
+        return self._with_masked_values(self._finite(both[:, 0]), states), both[:, 1:]
+
+    def _checked(self, state: State, inputs: Inputs) -> Tangent:
+        output, call = self._finite(self.values(state[None], inputs)[0]), self.call(state, inputs)
+        if self._steadiest is None:
+            self._linearizer = find_linearizer(call, self.mode, state, inputs)
+        around = _Neighbourhood(self, state, inputs, output)
+        differences = self._differences(around)
+        made = Derivation(
+            "finite_differences",
+            call.precision,
+            repeat_error=self.repeat_error,
+            check_uncertainty=differences.uncertainty,
+            nondeterministic=self.is_random,
+        )
+        if self._linearizer:
+            tangent = self._linearizer(state, inputs)
+            error = around.disagreement(differences, tangent)
+            made = replace(made, check_error=error)
+            if _agree(error, differences) or (error < np.inf and self._right_nearby(around)):
+                tangent.derivation = replace(made, method=tangent.derivation.method)
+                tangent.output = output
+                self._confirmed = [*self._confirmed[1 - _FIRST_CHECKS :], tangent.derivation]
+                return tangent
+            if (call := self.call(state, inputs)).batching in ("own_axis", "with_channel"):
+                # The function may mix the states of a batch here, though it did not in the trial.
+                self._call = replace(call, batching="loop")
+                return self._checked(state, inputs)
+            made, self._failed = replace(made, gradient_mismatch=True), True
         if not differences.uncertainty <= _WORST_DIFFERENCES:
             raise ModelError(
                 f"autograd gives no right Jacobian for this {call.role}, and finite differences do "
@@ -195,6 +248,11 @@ class _Neighbourhood:
         inverse = np.divide(1, self._unit, out=np.zeros(self._unit.shape), where=self._unit > 0)
         differenced = DifferencedTangent(self, self.origin, self._output, step, made)
         return ScaledTangent(differenced, inverse, self._output_unit)
+
+
+def _batches(states: States, values: int) -> list[Array]:
+    size = max(1, values // states[0].size)
+    return np.split(np.arange(len(states)), range(size, len(states), size))
 
 
 def _agree(error: float, differences: Differences) -> bool:

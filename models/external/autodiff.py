@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...core.arrays import State, States
+from ...core.arrays import Matrix, State, States, flat
 from ...core.operator import MAX_DENSE, Derivation, Inputs, Tangent
 from ..autograd import Passes, TorchTangent
 from .calling import Call, Held, seed_of
@@ -30,16 +32,28 @@ def find_linearizer(call: Call, mode: EvalMode, state: State, inputs: Inputs) ->
     return None
 
 
+@dataclass(frozen=True)
+class TorchLinearizer:
+    call: Call
+    mode: EvalMode
+    passes: Passes
+
+    def __call__(self, state: State, inputs: Inputs) -> Tangent:
+        query = self.call.native(state).requires_grad_()
+        with self.call.seeded(seed_of(inputs)):
+            output = self.call.one(query.clone(), self.call.held(inputs))
+        return TorchTangent(output, query, self.passes, self.mode)
+
+    def of_batch(self, call: Call, states: States, inputs: Inputs) -> Tangent:
+        """The derivative of a whole stack, which keeps its states apart."""
+        queries = call.native(states).requires_grad_()
+        outputs = call.batch(queries.clone(), call.held(inputs, None, len(states)))
+        together = max(1, self.passes.pushed_together // len(states))
+        return TorchTangent(outputs, queries, Passes(together, together), self.mode)
+
+
 def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
-    def linearizer(passes: Passes) -> Linearizer:
-        def linearize(state: State, inputs: Inputs) -> Tangent:
-            query = call.native(state).requires_grad_()
-            with call.seeded(seed_of(inputs)):
-                output = call.one(query.clone(), call.held(inputs))
-            return TorchTangent(output, query, passes, mode)
-
-        return linearize
-
+    linearizer = partial(TorchLinearizer, call, mode)
     rng, shapes = np.random.default_rng(0), (state.shape, call.signature.output_shape)
     directions, weights = (rng.standard_normal((2, *shape)) for shape in shapes)
     largest = max(directions[0].size, weights[0].size)
@@ -64,7 +78,7 @@ def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linea
     return linearizer(Passes(pulls, 0)) if largest <= MAX_DENSE else None
 
 
-def _by_jax(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer:
+def _by_jax(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
     jax = sys.modules["jax"]
 
     def of_the_query(held: Held) -> Callable[[Any], Any]:
@@ -77,13 +91,24 @@ def _by_jax(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Lineari
     def pull(query: Any, held: Held, directions: Any) -> Any:
         return jax.vmap(jax.vjp(of_the_query(held), query)[1])(directions)[0]
 
-    passes = [jax.jit(each) if call.compiled else each for each in (push, pull)]
+    def push_by_pulls(query: Any, held: Held, directions: Any) -> Any:
+        """For a `custom_vjp`, which has no forward mode. A pull is linear, so its own pull is J."""
+        output, pulled = jax.vjp(of_the_query(held), query)
+        pushed = jax.vjp(lambda weights: pulled(weights)[0], 0 * output)[1]
+        return jax.vmap(pushed)(directions)[0]
 
-    def linearize(state: State, inputs: Inputs) -> Tangent:
-        return _JaxTangent(call, mode, state, inputs, *passes)
+    def linearizer(*own: Any) -> Linearizer:
+        passes = [jax.jit(each) if each and call.compiled else each for each in (*own, pull)]
+        return lambda state, inputs: _JaxTangent(call, mode, state, inputs, *passes)
 
-    linearize(state, inputs).apply(np.ones((1, *state.shape)))
-    return linearize
+    for way in (push, push_by_pulls):
+        with suppress(Exception):
+            (found := linearizer(way))(state, inputs).apply(np.ones((1, *state.shape)))
+            return found
+    has_pulls = (
+        state.size <= MAX_DENSE and (found := linearizer(None))(state, inputs).has_reverse_mode
+    )
+    return found if has_pulls else None
 
 
 class _JaxTangent(Tangent):
@@ -97,7 +122,16 @@ class _JaxTangent(Tangent):
         self._arguments = call.native(state), call.held(inputs)
 
     def apply(self, directions: States) -> States:
+        if self._push is None:  # as in a checkpointed loop, which can only be run backwards once
+            self.dense()
+            return self.push(directions)
         return self._in_passes(self._push, directions)
+
+    def matrix(self) -> Matrix:
+        if self._push:
+            return super().matrix()
+        weights = np.eye(self.output.size).reshape(-1, *self.output.shape)
+        return flat(self._in_passes(self._pull, weights))
 
     def apply_transpose(self, directions: States) -> States | None:
         try:

@@ -53,6 +53,11 @@ class Call:
     def library(self) -> Any:
         return {"torch": torch, "numpy": np}.get(self.arrays) or sys.modules["jax"].numpy
 
+    @property
+    def batches_with_gradients(self) -> bool:
+        """Autograd cannot go back through the copies that `functional_vmap` makes."""
+        return self.batching not in ("loop", "functional_vmap")
+
     def native(self, values: Any) -> Native:
         """A fresh copy in the function's own kind of array, since it may write into it.
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ...core.arrays import Eta, State
-from ...core.device import choose_device
+from ...core.device import choose_device, is_on
 from ...core.grid import Grid, Numbers
 from ...core.operator import STATE, Operator
 from ...core.space import Space
@@ -148,7 +148,7 @@ class ExternalModel(Model):
 
     def _move_to(self, device: torch.device, present: torch.device) -> None:
         """The user's own model stays where it is."""
-        if present.type == device.type:
+        if is_on(present, device):
             self._device = present
         elif isinstance(module := self.wrapper.function, nn.Module):
             self.wrapper = copy.copy(self.wrapper)
@@ -156,6 +156,6 @@ class ExternalModel(Model):
             self._inspect(self.wrapper.function)
         else:
             raise RequestError(
-                f"the {self._role}'s weights are on {present.type}, inside a function that cannot "
-                f"be copied to {device.type}; move them yourself, or leave device out"
+                f"the {self._role}'s weights are on {present}, inside a function that cannot "
+                f"be copied to {device}; move them yourself, or leave device out"
             )

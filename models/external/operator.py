@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...core.arrays import State, States
+from ...core.arrays import Array, State, States
 from ...core.operator import Inputs, Operator, Tangent, rows_of
 from .adapter import Adapter
 
@@ -24,6 +24,10 @@ class ExternalOperator(Operator):
 
     def linearize(self, state: State) -> Tangent:
         return self.adapter.linearize(state, self.inputs)
+
+    def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
+        together = self.adapter.push_together(states, directions, self.inputs)
+        return together or super().push_forward(states, directions)
 
     def linearize_each(self, states: States) -> Iterator[Tangent]:
         for row, state in enumerate(states):

@@ -114,7 +114,7 @@ def with_batching(call: Call, state: State, inputs: Inputs) -> Call:
     elif call.added_axes:
         ways = ("own_axis", "with_channel", *ways)
     elif isinstance(call.wrapper.function, torch.nn.Module):
-        ways = (*ways, "own_axis", "with_channel")
+        ways = ("vmap", "own_axis", "with_channel", "functional_vmap")
     if not ways or not (codomain := call.signature.codomain):
         return call
     # The trial states differ in size and in shape, so a model that mixes them gives itself away.

@@ -33,7 +33,7 @@ class CompactOperator(Operator):
         super().__init__(grid)
         self._network, self._bias = network, -math.log(len(demo_u))
         self._memory = network.remember(demo_u[None], demo_v[None])
-        self._together = max(1, _PASS_TOKENS[demo_u.device.type] // len(network.windows))
+        self._together = max(1, _PASS_TOKENS.get(demo_u.device.type, 2**13) // len(network.windows))
         self._at_zero = zero = 0 * demo_u[0]
         if network.config.keeps_zero:
             self._at_zero = network.free_answer(self._memory, zero[None, None], self._bias)[0, 0]

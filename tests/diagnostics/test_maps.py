@@ -136,10 +136,11 @@ def test_a_wrong_frame_in_the_middle_of_a_bundle_is_seen():
 @pytest.mark.parametrize("kind", [torch, np])
 def test_a_complex_field_is_two_channels(kind):
     def schrodinger(rate):
-        return lambda psi: psi * kind.exp(1j * rate * abs(psi) ** 2)
+        arrays = "torch" if kind is torch else "numpy"
+        return FixedOperator(lambda psi: psi * kind.exp(1j * rate * abs(psi) ** 2), arrays=arrays)
 
     states = U + 1j * U[::-1]
-    fields = {"model": FixedOperator(schrodinger(0.11)), "truth": schrodinger(0.1)}
+    fields = {"model": schrodinger(0.11), "truth": schrodinger(0.1)}
     report = ts.audit(states=states, **fields)
 
     def as_pair(rate):
