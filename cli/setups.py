@@ -25,7 +25,7 @@ def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[s
         spec = fields["truth"]
         named = spec if "=" in spec else f"{spec.rpartition(':')[2] or spec}={spec}"
         [fields["truth"]] = truths_from_specs([named]).values()
-    if "objective" in fields:
+    if fields.get("objective") not in (None, "norm", "misfit"):
         fields["objective"] = import_target(fields["objective"])
     for field in fields.keys() & {"values", "bases", "bandwidths"}:
         fields[field] = fields[field].split(",")

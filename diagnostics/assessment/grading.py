@@ -50,8 +50,10 @@ def card_of(found: Measurements) -> Assessment:
         if each.code.removeprefix("truth_") in _DOUBTS
     ]
     count, noun = len(setup.from_the_start().sample), "run" if setup.is_stepper else "input"
+    truth = setup.request.reference
+    truth = f"the {truth} solver" if truth == setup.request.equation else truth
     return Assessment(
-        title=f"Model {card.name} against {setup.request.reference}, on {plural(count, noun)}",
+        title=f"Model {card.name} against {truth}, on {plural(count, noun)}",
         uses=uses,
         notes=[*dict.fromkeys([*setup.assumptions, *found.notes, *doubts, *setup.sample.notes])],
         settings=found.settings,
@@ -117,11 +119,12 @@ class _Grader:
         }
         self.scores["one_step_error"] = errors[0] if len(errors) else None
         if valid == true.steps:
-            text = f"Within {percent(largest)} of the truth for all {plural(true.steps)}."
+            text = f"Its mean error stays under {percent(largest)} for all {plural(true.steps)}."
         else:
-            text = f"Within {100 * limit:g}% of the truth for {int(valid)} of {plural(true.steps)}."
+            span = f"{int(valid)} of {plural(true.steps)}"
+            text = f"Its mean error stays under {100 * limit:g}% for {span}."
         span = "all of them" if repeated == true.steps else plural(repeated)
-        text += f" Repeating the first state would be within {100 * limit:g}% for {span}."
+        text += f" Repeating the first state would stay under {100 * limit:g}% for {span}."
         if (idle := np.fmax.reduce(true.persistence, initial=0)) <= largest < _FAIR:
             text += f" That is only {percent(idle)} off, so the model does no better than nothing."
         grade = "poor" if run.summary["blew_up_at"] else _grade(largest)

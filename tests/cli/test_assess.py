@@ -22,7 +22,7 @@ def _runs(tmp_path):
 def test_a_card_from_a_file_with_gates_and_a_report(run, tmp_path):
     code, out, _ = run(f"{OWN} --fail-under valid_steps=17 --fail-under blew_up_at=9 --html a.html")
     assert (code, "for 17 of 20 steps" in out) == (0, True)
-    assert "Within 30% of the truth for 17" in (tmp_path / "a.html").read_text()
+    assert "stays under 30% for 17" in (tmp_path / "a.html").read_text()
     code, out, err = run(f"{OWN} --require forecast=fair --require stability=good --json")
     assert (code, "forecast is poor" in err, "stability is" in err) == (1, True, False)
     assert json.loads(out)["grades"]["stability"] == "good"
