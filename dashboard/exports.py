@@ -10,6 +10,7 @@ import numpy as np
 import panel as pn
 from pydantic_core import to_json, to_jsonable_python
 
+from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.problem.request import MAX_JACOBIAN_VALUES
 from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.table import Table
@@ -21,6 +22,7 @@ from .views.view import Shown
 from .widgets import button, html
 
 _FORMS = ("svg", "png", "csv", "json", "npz")
+_NOT_ARRAYS = ("audit", "rollout", "fixed")
 _OF_A_STUDY = ("summary", "notes", "fields", "spectra")
 
 
@@ -94,6 +96,10 @@ class Exports:
             if isinstance(reply, StudyResult):
                 position, own = reply.study, {name: tree[name] for name in _OF_A_STUDY}
                 tree = _columns(reply.rows) | own | {"request": to_json(call.fields).decode()}
+            elif isinstance(reply, Assessment):
+                tree = {k: v for k, v in tree.items() if k not in _NOT_ARRAYS} | {
+                    "request": to_json(call.fields).decode()
+                }
             else:
                 fields = {k: v for k, v in call.fields.items() if k != "direction"}
                 tree["request"] = to_json(tree.get("request", fields)).decode()

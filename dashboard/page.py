@@ -18,6 +18,7 @@ from .controls import sidebar
 from .exports import Exports
 from .selection import Selection
 from .session import Session
+from .views.assess import Assess
 from .views.compare import Compare
 from .views.explore import Explore
 from .views.own_model import OwnModel
@@ -31,6 +32,7 @@ from .widgets import Control, button, html
 
 VIEWS: dict[str, type[View]] = {
     "explore": Explore,
+    "assess": Assess,
     "rollout": Rollout,
     "probe": Probe,
     "compare": Compare,

@@ -27,9 +27,9 @@ class Look(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    view: Literal["explore", "rollout", "probe", "compare", "studies", "tour", "state", "model"] = (
-        "explore"
-    )
+    view: Literal[
+        "explore", "assess", "rollout", "probe", "compare", "studies", "tour", "state", "model"
+    ] = "explore"
     theme: Literal["default", "dark"] = "default"
     log_gains: bool = False
     magnify: bool = True
@@ -41,6 +41,9 @@ class Look(BaseModel):
     )
     channel: int = Field(0, ge=0)
     steps: int | None = Field(None, ge=1, le=MAX_STEPS)
+    free_steps: int | None = Field(None, ge=1, le=10 * MAX_STEPS)
+    runs: str | None = Field(None, pattern=r"^[0-9a-f]{24}$")
+    use: str | None = None
     frame: int | None = Field(None, ge=0)
     other: str | None = None
     study: StudyName = "eta"

@@ -29,7 +29,17 @@ from .selection import Look, Selection
 
 _OF_THE_EQUATION = ("model", "eta", "other", "bandwidth", "n", "horizon", "length")
 _OF_A_RESULT = ("shown_demos", "values")
-_OF_THE_GRID = ("modes", "max_mode", "basis", "channels", "channel", "probe", "steps", "frame")
+_OF_THE_GRID = (
+    "modes",
+    "max_mode",
+    "basis",
+    "channels",
+    "channel",
+    "probe",
+    "steps",
+    "frame",
+    "runs",
+)
 # These decide what the other fields mean.
 _DECIDING = ("equation", "truth", "model", "study")
 PROMPT_FIELDS = frozenset(

@@ -45,5 +45,9 @@ def python(calls: Sequence[Call], cards: dict[str, ModelCard]) -> str:
         if name := fields.get("truth"):
             lines.append(f"# {name} is code: pass the solver itself in place of its name")
         function, then = ("study", ".to_csv()") if call.route == "jobs" else (call.route, "")
+        if first[:1] == ["assess"]:
+            model = fields.pop("model", first[-1])
+            named = (f"{name}={value!r}" for name, value in fields.items())
+            function, then, arguments = "assess", "", [*map(repr, [model, *first[1:]]), *named]
         lines.append(f"print(tangentscope.{function}({', '.join(arguments)}){then})")
     return "\n".join(lines)

@@ -23,10 +23,9 @@ from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
 from ..widgets import button, html
-from .jobs import Job, cancel, is_going, refresh
+from .jobs import Job, Jobs, is_going, status_of
 from .view import MAP_LOOKS, Call, Shown, View
 
-_POLL_SECONDS = 0.4
 _NAMES = {"rollout": "rollout", "adjoint": "adjoint", "lyapunov": "Lyapunov run"}
 
 
@@ -55,12 +54,8 @@ def result_of(job: Job) -> StudyResult | None:
     return result.model_copy(update={"notes": notes, "summary": result.summary | {"partial": 1}})
 
 
-def _status(job: Job) -> str:
-    return "stopped" if job["status"] == "cancelled" else str(job["status"])
-
-
 def _how_far(job: Job, result: StudyResult) -> str:
-    state = "still running" if is_going(job) else _status(job)
+    state = "still running" if is_going(job) else status_of(job)
     if result.study == "rollout":
         return f"{state} at step {len(result.rows):,} of {job['request']['steps']:,}"
     return f"{state} at about {job['progress']:.0%} of the {_NAMES[result.study]}"
@@ -73,8 +68,7 @@ class Rollout(View):
         super().__init__(session)
         self._verdict, self._controls, self._frame, self._notes = (Form() for _ in range(4))
         self._runs, self._curves = PlotGrid(), PlotGrid()
-        self._requests: list[Fields] = []
-        self._jobs: list[Job] = []
+        self._jobs = Jobs(session, "rollout")
         plots = self._runs.layout, self._curves.layout
         self.layout = parts.column(self._verdict, self._controls, self._frame, *plots, self._notes)
 
@@ -85,65 +79,34 @@ class Rollout(View):
         return {"shown": 0}
 
     def show_controls(self) -> None:
-        session, jobs = self.session, self._jobs
+        session, jobs = self.session, self._jobs.all
         steps = requests_for(session.selection, session.grid.dimensions)[0]["steps"]
         states = "; ".join(
             f"{_NAMES[job['request']['study']]} of {counted(job['request']['steps'], 'step')}: "
-            + _status(job)
+            + status_of(job)
             for job in jobs
         )
-        done = sum(job["progress"] for job in jobs) / max(len(jobs), 1)
-        action = button("Stop", self._stop, name="run")
-        if not any(map(is_going, jobs)):
-            is_complete = all(job["status"] == "done" for job in jobs)
-            action = button("Run again", self._run_again, name="run", disabled=is_complete)
-        details = dict.fromkeys(job["detail"] for job in jobs if job["detail"])
         self._controls.write(
             typed(session, "steps", value=steps, look="narrow"),
-            action,
-            html(parts.progress(done) + parts.hint(states and f"The {states}."), "grow"),
-            *(parts.problem(session.in_screen_words(text)) for text in details),
+            self._jobs.button(),
+            html(
+                parts.progress(self._jobs.progress) + parts.hint(states and f"The {states}."),
+                "grow",
+            ),
+            *self._jobs.problems(),
         )
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
-        requests = requests_for(selection, self.session.grid.dimensions)
-        if requests != self._requests:
-            self._requests = []  # the old jobs stop, even if the new ones are refused
-            await self._stop()
-            jobs = [await self.session.api.call("POST", "/jobs", json=each) for each in requests]
-            self._requests, self._jobs = requests, jobs
-            pn.state.execute(self._follow)
+        await self._jobs.start(requests_for(selection, self.session.grid.dimensions))
         return partial(self._draw, selection)
-
-    def _run_again(self, _: Any) -> None:
-        self._requests = []
-        self.session.announce()
-
-    async def _stop(self, _: Any = None) -> None:
-        for job in self._jobs:
-            await cancel(self.session.api, job)
-
-    async def _follow(self) -> None:
-        jobs = self._jobs
-        while going := [job for job in jobs if is_going(job)]:
-            await asyncio.sleep(_POLL_SECONDS)
-            if jobs is not self._jobs:
-                return
-            if self.session.closed or self.session.selection.look.view != "rollout":
-                self._requests = []  # nobody is looking; coming back starts them again
-                await self._stop()
-                return
-            for job in going:
-                await refresh(self.session.api, job)
-            self.session.announce()
 
     def _draw(self, selection: Selection) -> None:
         session, look = self.session, selection.look
-        found = [(job, result) for job in self._jobs if (result := result_of(job))]
+        found = [(job, result) for job in self._jobs.all if (result := result_of(job))]
         results = [result for _, result in found]
         self.show_controls()
         if not (results and (frames := (rollout := results[0]).fields)):
-            text = "Running…" if any(map(is_going, self._jobs)) else "No result."
+            text = "Running…" if any(map(is_going, self._jobs.all)) else "No result."
             self._verdict.write(parts.box("info verdict", text, "rollout"))
             self._notes.write()
             self._frame.write()

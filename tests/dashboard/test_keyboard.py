@@ -66,6 +66,10 @@ def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored
     push("Run")
     tab.shows("Map error", [0.01, 0.03], column="x", layer=1)
 
+    leave_for("Assess")
+    enter("Free steps", "12")
+    tab.has_in_url("free_steps=12")
+
     leave_for("Rollout")
     enter("Steps", "7")
     tab.sees("rollout of 7 steps: done")
