@@ -1,4 +1,4 @@
-"""Runs and audits of an FNO, beside the plain torch that a user would write for the same numbers."""
+"""Runs and audits of an FNO, beside the plain torch that a user would write instead."""
 
 import warnings
 

@@ -101,7 +101,7 @@ class Call:
 
     def batch(self, queries: Native, held: Held) -> Native:
         """The same for a stack of states. `held` has a row for each."""
-        if self.batching == "loop":
+        if self.batching == "loop" or (torch.is_grad_enabled() and not self.batches_with_gradients):
             rows = ({name: stack[i] for name, stack in held.items()} for i in range(len(queries)))
             return self.library.stack([*map(self.one, queries, rows)])
         if self.batching in ("vmap", "functional_vmap"):

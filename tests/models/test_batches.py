@@ -83,3 +83,9 @@ def test_a_device_may_be_an_object_or_have_a_number():
         ts.audit("burgers", device="cuda:63")
     with pytest.raises(ts.RequestError, match="unknown device 'gpu'"):
         ts.audit("burgers", device="gpu")
+
+
+def test_a_function_that_is_batched_by_copies_can_still_be_trained():
+    net = Sliced()
+    ts.TangentLoss(truth=torch.sin)(lambda u: net(u[None, None])[0, 0], U).backward()
+    assert net.gain.grad.abs() > 0
