@@ -73,7 +73,7 @@ class Assess(View):
         runs = {
             f"{state.name} ({state.id[:6]})": state.id
             for state in session.stored.values()
-            if state.holds_runs
+            if state.count and len(state.shape) > len(session.grid.state_shape)
         }
         state = "".join(f"The assessment is {status_of(job)}." for job in jobs.all)
         of_runs = [

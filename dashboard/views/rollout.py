@@ -1,12 +1,9 @@
 """Rollout: the model and the truth over many steps, drawn as the jobs get on."""
 
-import asyncio
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import panel as pn
 from markupsafe import Markup
 
 from ...diagnostics.studies.request import StudyResult
@@ -22,7 +19,7 @@ from ..labels import counted
 from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
-from ..widgets import button, html
+from ..widgets import html
 from .jobs import Job, Jobs, is_going, status_of
 from .view import MAP_LOOKS, Call, Shown, View
 

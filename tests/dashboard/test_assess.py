@@ -1,0 +1,30 @@
+"""The Assess tab, against a served solver and against uploaded runs."""
+
+import io
+import json
+
+import numpy as np
+import own_code
+import pytest
+from linear import zero_mean_states
+
+import tangentscope
+
+STATES = zero_mean_states(6, 8, 12, top=2).reshape(3, 2, 8, 12)
+
+
+def test_a_card_whose_grades_lead_to_their_plots(new_tab):
+    tab = new_tab("view=assess&truth=waves&model=lossy&steps=20")
+    tab.type("Free steps", "30")
+    own = tangentscope.assess(
+        own_code.make(), truth=own_code.solver, states=8, steps=20, free_steps=30
+    )
+    tab.sees(own.uses["stability"].text)
+    tab.sees("for 17 of 20 steps")
+    tab.shows("Forecast: poor", own.rollout.column("anomaly_error"), column="y")
+    tab.press("Plot the gradients")
+    tab.figure(f"Gradients: {own.grades['gradients']}")
+    assert json.loads(tab.download("JSON"))["grades"] == own.grades
+    arrays = np.load(io.BytesIO(tab.download("NPZ")))
+    assert arrays["scores_gradient_error"] == pytest.approx(own.scores.gradient_error)
+    assert "tangentscope.assess('lossy', " in tab.copied("Copy Python")
