@@ -12,6 +12,7 @@ from .sections import (
     Both,
     Budget,
     ByChannel,
+    Causes,
     ChannelBlocks,
     Curve,
     Decoder,
@@ -67,6 +68,7 @@ class Report(Drawn):
     channels: ChannelBlocks | None = None
     phase: Phase
     metrics: Metrics
+    causes: Causes | None = None
     by_channel: ByChannel | None = Field(None, description="`metrics` has the worst of these")
     by_input: dict[str, Metrics] | None = Field(
         None, description="For the derivative with respect to each named input"

@@ -166,6 +166,15 @@ class Uncertainty(Section):
     excess_growth_range: Curve = Field([], description="The lowest and highest that it can be")
 
 
+class Causes(Section):
+    """The parts of the tangent error, each on that error's own scale. They may overlap."""
+
+    gain: Number
+    phase: Number
+    coupling: Number
+    mean: Number = Field(description="Where the truth conserves the mean")
+
+
 class ByChannel(Section):
     """One entry for each channel of the output."""
 

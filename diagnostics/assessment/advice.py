@@ -4,15 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from ..audit.responses import GOOD
 from ..wording import percent
 from .measuring import Measurements
 
 Advice = tuple[str | None, str | None]
 
-_OF_THE_JACOBIAN = (
-    *("phase_mismatch", "gain_mismatch", "mean_not_conserved"),
-    *("spurious_coupling", "missing_coupling", "wrong_coupling"),
-)
+_CAUSES = {
+    "gain": "in how much it damps or amplifies each wave",
+    "phase": "in how far it moves each wave",
+    "coupling": "in how it mixes waves",
+    "mean": "because it does not conserve the mean",
+}
 _BANDS = {"error_low": "modes 0 to 4", "error_mid": "modes 5 to 12", "error_high": "modes above 12"}
 _MORE_TRAINING = "Train it for longer, or on more data."
 _UNROLLED = "Train it for longer, with a loss over several steps in a row."
@@ -57,6 +60,22 @@ class Adviser:
             return "Train it with noise added to its inputs, so that it learns to damp that noise."
         return f"better = {self._call('repair', 'train_u')}"
 
+    @property
+    def _jacobian(self) -> str | None:
+        """Its main fault, if it is as far off as the outputs of one step are."""
+        audit = self._found.audit
+        if not (audit and audit.causes and (error := audit.metrics.tangent_error)):
+            return None
+        if error < (audit.metrics.anomaly_error or 0) / 3:
+            return f"Its Jacobian is only {percent(error)} off, so that error is mostly an offset."
+        name, size = max(audit.causes, key=lambda cause: cause[1] or 0)
+        mostly = f", mostly {_CAUSES[name]}" if size > error / 2 else ""
+        return f"Its Jacobian is {percent(error)} off{mostly}."
+
+    @property
+    def _is_rough(self) -> bool:
+        return bool(self._found.audit and (self._found.audit.metrics.tangent_error or 0) >= GOOD)
+
     def _growing_waves(self) -> str | None:
         if not (found := self._found.growing) or found["factor"] <= 1:
             return None
@@ -98,11 +117,9 @@ class Adviser:
         found = self._found
         if "setup_mismatch" in self._findings:
             return self._findings["setup_mismatch"], None
-        jacobian = next(
-            (self._findings[code] for code in _OF_THE_JACOBIAN if code in self._findings), None
-        )
+        jacobian = self._jacobian
         if not found.rollout:
-            return jacobian and f"In its Jacobian: {jacobian}", _MORE_TRAINING
+            return jacobian, _MORE_TRAINING
         assert found.free
         errors, rows = found.errors, found.rollout.rows
         crossed = int(np.argmax(errors > min(0.3, 0.99 * np.nanmax(errors)))) if len(errors) else 0
@@ -121,7 +138,7 @@ class Adviser:
             return f"{text} {jacobian}" if jacobian else text, _MORE_TRAINING
         if found.growing and found.growing["is_beyond_data"] and band == _BANDS["error_high"]:
             return " ".join(filter(None, [text, self._growing_waves()])), self._stabilize
-        return (f"{text} {jacobian}", self._repair) if jacobian else (text, _UNROLLED)
+        return f"{text} {jacobian or ''}".strip(), self._repair if self._is_rough else _UNROLLED
 
     def statistics(self) -> Advice:
         true, free = self._found.true, self._found.free
@@ -155,8 +172,6 @@ class Adviser:
                 "out, where training on outputs teaches nothing."
             )
         else:
-            jacobian = (self._findings[code] for code in _OF_THE_JACOBIAN if code in self._findings)
-            text = " ".join(
-                ["Much of that error lies in the waves that the data has.", *list(jacobian)[:1]]
-            )
+            text = "Much of that error lies in the waves that the data has."
+            text += f" {self._jacobian}" * bool(self._jacobian)
         return text, self._repair

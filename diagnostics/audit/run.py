@@ -106,6 +106,7 @@ def audit(setup: Setup) -> Report:
             "model": dict(card),
             "assumptions": setup.assumptions,
             "metrics": main.metrics,
+            "causes": main.means["causes"] if request.has_solver else None,
             "by_input": by_input or None,
             "varied": setup.varied or None,
             "by_channel": main.means["by_channel"] if setup.codomain.channels else None,

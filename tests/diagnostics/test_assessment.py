@@ -67,6 +67,12 @@ def test_a_local_instability_is_placed_and_false_growth_that_stays_bounded_is_fa
     assert (card.grades["stability"], card.growing.place) == ("fair", [0.25])
 
 
+@pytest.mark.parametrize(("factor", "cause"), [(0.98, "damps"), (np.exp(0.02j * K), "moves")])
+def test_a_poor_forecast_is_traced_to_its_part_of_the_jacobian(factor, cause):
+    card = ts.assess(multiplier(factor * SHIFT), truth=TRUTH, states=U[:2], **SHORT)
+    assert (card.grades["forecast"], cause in card.uses["forecast"].cause) == ("poor", True)
+
+
 def test_a_mean_that_drifts_is_named():
     card = ts.assess(lambda u: TRUTH(u) + 0.03, data=RUNS)
     assert (card.means.conserved, card.grades["stability"]) == ([True], "poor")
