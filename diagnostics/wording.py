@@ -29,20 +29,18 @@ def _if_defined(value: float | None) -> str | None:
 def headline(report: Report) -> dict[str, str]:
     """The main metrics, with their spread over states and prompts where there is one."""
 
-    def shown(name: str, form: Callable[[Any], str], spread_form: Any = None) -> str:
+    def shown(name: str, form: Callable[[Any], str], *, is_mean: bool = True) -> str:
         if (value := getattr(report.metrics, name)) is None:
             return "undefined"
-        spread = report.spread and getattr(report.spread.metrics, name)
-        return form(value) + (f" ± {(spread_form or form)(spread)}" if spread is not None else "")
+        spread = getattr(report.spread.metrics, name) if report.spread and is_mean else None
+        return form(value) + (f" ± {form(spread)}" if spread is not None else "")
 
     figures = {
         "Tangent error": shown("tangent_error", percent),
         "Prediction error": shown("prediction_error", percent),
         "Map error": shown("map_error", percent),
-        "Trusted modes": shown("trusted_modes", "{:.3g}".format),
-        "Excess growth": shown(
-            "excess_growth", lambda v: f"{round(v, 3) + 0:+.1%}", "{:.1%}".format
-        ),
+        "Trusted modes": shown("trusted_modes", "{:.3g}".format, is_mean=False),
+        "Excess growth": shown("excess_growth", lambda v: f"{round(v, 3) + 0:+.1%}", is_mean=False),
         "Compounded error": shown("compounded_error", percent),
     }
     if not report.request.horizon:

@@ -65,14 +65,15 @@ class Comparison:
         self.true = true = truth.last
         if self._framing.predicts:
             self.model, true = chained(model, Pick(model.output, -1)), truth.frames
-        self._outputs = Sides(
-            *(s.output.reshape(-1, *self._space.state_shape) for s in (model, true))
-        )
         idle = history.to_truth if self.setup.is_stepper else None
         made = self.step.derivation, truth.steps[0].derivation
         self.responses = Responses(probes, model, true, idle, made)
         if self.responses.is_near_a_threshold:
             self.responses = Responses(probes.thorough, model, true, idle, made)
+        # Only now, since a network gives its output with its Jacobian at no further cost.
+        self._outputs = Sides(
+            *(s.output.reshape(-1, *self._space.state_shape) for s in (model, true))
+        )
         self.probes = probes = self.responses.probes
         self.sizes = self.responses.whole
         rows, columns = probes.output_mapped.indices, probes.mapped.indices

@@ -233,8 +233,11 @@ def finish(table: Table, readings: list[Reading], step: Step) -> Tree:
     limit, ended = step.settings.get("threshold", VALID_ERROR), shortest["ended"]
     valid = steps_before(judged > limit)
     notes = [f"The prediction stays within {100 * limit:g}% of the truth for {plural(valid)}."]
-    if valid == done and not ended["model"]:
-        notes = [f"The prediction is within {100 * limit:g}% of the truth for all {plural(done)}."]
+    within = f"The prediction is within {100 * limit:g}% of the truth"
+    if valid == done < step.settings["steps"] and not any(ended.values()):
+        notes = [f"{within} for the first {plural(done)}."]
+    elif valid == done and not ended["model"]:
+        notes = [f"{within} for all {plural(done)}."]
     if done and np.isnan(judged).all():
         notes = ["The truth stays at rest, so there is nothing to set the errors against."]
     notes += [f"The {side} {why}, so the table ends there." for side, why in ended.items() if why]
