@@ -57,7 +57,8 @@ def with_data(model: Any, given: Arguments) -> tuple[Any, dict[str, Any]]:
 def _known_from(runs: Runs, model: Any) -> dict[str, Any]:
     """The fields that a data set's file settles."""
     card, space = model_of(model).card if model is not None else None, runs.space
-    known: dict[str, Any] = {"channels": runs.channels, "notes": runs.notes}
+    notes = [note for note in runs.notes if "give length=" not in note]  # it is given here
+    known: dict[str, Any] = {"channels": runs.channels, "notes": notes}
     if not isinstance(space, Grid) or space.mask is not None:
         known["space"] = space
     elif not (card and card.length):

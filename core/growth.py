@@ -56,10 +56,11 @@ class Growth:
             best = estimate(best) or best
         return best
 
-    @property
-    def leading(self) -> tuple[float, Array]:
+    def leading(self, guess: Array) -> tuple[float, Array]:
         """Arnoldi's estimate of the largest eigenvalue's size, and of its complex vector."""
-        return self._ritz.size, self._ritz.vector
+        noise = 1e-3 * self._start / np.linalg.norm(self._start)
+        ritz = _restarted(self._push, guess.ravel() / (np.linalg.norm(guess) or 1) + noise)
+        return ritz.size, ritz.vector
 
     @property
     def residual(self) -> float:

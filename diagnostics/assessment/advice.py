@@ -83,6 +83,7 @@ class Adviser:
         waves = (
             f"modes {first} to {last}" if first < last else f"mode {first}" if first else "the mean"
         )
+        waves += " or finer" * (found["is_cut_short"] and last == len(found["k"]) - 1)
         text = f"At step {found['step']} its" if found["step"] else "Its"
         text += f" Jacobian multiplies a perturbation of {waves} by {found['factor']:.3g} a step"
         if not found["step"] and "false_growth" in self._findings and self._found.audit:
@@ -120,7 +121,7 @@ class Adviser:
         jacobian = self._jacobian
         if not found.rollout:
             return jacobian, _MORE_TRAINING
-        assert found.free
+        assert found.free and found.true
         errors, rows = found.errors, found.rollout.rows
         crossed = int(np.argmax(errors > min(0.3, 0.99 * np.nanmax(errors)))) if len(errors) else 0
         if not len(errors) or (found.free.blew_up_at or np.inf) <= 2 * crossed + 10:
@@ -128,7 +129,7 @@ class Adviser:
         row: dict[str, Any] = rows[crossed]
         band = _BANDS[max(_BANDS, key=lambda name: row[name] or 0)]
         text = f"One step is {percent(errors[0])} off. By step {row['step']}"
-        if (left := (row["absolute_error"] or 1) / errors[crossed]) < 0.3:
+        if (left := found.true.sizes[crossed + 1] / (found.true.sizes[0] or np.inf)) < 0.3 and left:
             text += f" the truth has decayed to {percent(left)} of its size, and"
         text += f" most of the error is in {band}."
         if (mean := self._lost_mean()) and row["mean_drift"] > 0.7 * (row["absolute_error"] or 0):

@@ -119,7 +119,7 @@ class _Grader:
         }
         self.scores["one_step_error"] = errors[0] if len(errors) else None
         if valid == true.steps:
-            text = f"Its mean error stays under {percent(largest)} for all {plural(true.steps)}."
+            text = f"Its mean error is at most {percent(largest)} for all {plural(true.steps)}."
         else:
             span = f"{int(valid)} of {plural(true.steps)}"
             text = f"Its mean error stays under {100 * limit:g}% for {span}."
@@ -127,6 +127,8 @@ class _Grader:
         text += f" Repeating the first state would stay under {100 * limit:g}% for {span}."
         if (idle := np.fmax.reduce(true.persistence, initial=0)) <= largest < _FAIR:
             text += f" That is only {percent(idle)} off, so the model does no better than nothing."
+        elif 0 < repeated >= valid < true.steps:
+            text += " So the model does no better than nothing."
         grade = "poor" if run.summary["blew_up_at"] else _grade(largest)
         return self._use(grade, text, self._adviser.forecast)
 

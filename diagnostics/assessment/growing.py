@@ -16,11 +16,14 @@ from .true_runs import UNSEEN
 _LOCAL = 0.05
 
 
-def growing(setup: Setup, model: Operator, case: int, step: int, window: State) -> Tree:
+def growing(
+    setup: Setup, model: Operator, case: int, step: int, window: State, suspect: State
+) -> Tree:
+    """`suspect` is a window that has grown. Among perturbations that grow alike, it decides."""
     framing, space, basis = setup.framing, setup.domain, setup.weighting.basis
     read = window[framing.read_index] if framing.has_window else window
     fed_back = chained(*framing.cycle(read, setup.model_step(model, [case], step).linearize(read)))
-    factor, vector = Growth(fed_back, dense=False).leading
+    factor, vector = Growth(fed_back, dense=False).leading(space.anomalies(suspect))
     parts = np.array([vector.real, vector.imag]).reshape(2, *fed_back.input_shape)
     parts = framing.present(parts, len(space.state_shape))
     parts /= np.linalg.norm(parts) or 1
@@ -34,6 +37,7 @@ def growing(setup: Setup, model: Operator, case: int, step: int, window: State) 
     return {
         "factor": factor ** (1 / framing.writes),
         "step": step,
+        "is_cut_short": len(basis) < space.size,
         "k": np.arange(len(share)),
         "share": share,
         "modes": (int(first), int(last)),

@@ -84,7 +84,7 @@ class Measurements:
         if free.blew_up_at:
             run, step, window = free.before_the_blow_up()
             with suppress(ModelError):
-                self.growing = growing(setup, model, run, step, window)
+                self.growing = growing(setup, model, run, step, window, free.side.states[run])
         if setup.inputs.change_in_time:
             self.notes.append("In the free run, an input that has ended stays as it last was.")
 
@@ -104,7 +104,7 @@ class Measurements:
                 int(np.argmax(excess)) if excess and None not in excess else report.shown_state or 0
             )
             window = setup.framing.first_window(setup.history(case).to_model).output
-            self.growing = growing(setup, model, case, 0, window)
+            self.growing = growing(setup, model, case, 0, window, window)
 
     def _gradients(self, model: Operator) -> Iterator[float]:
         setup = self.setup.from_the_start()

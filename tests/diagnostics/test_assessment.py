@@ -55,6 +55,16 @@ def test_a_blow_up_is_found_at_its_step_with_the_wave_that_grows(zero, unit):
     assert card.grades["statistics"] == "poor"
 
 
+def test_where_every_wave_grows_alike_the_one_that_grew_is_named():
+    card = ts.assess(lambda u: 1.1 * TRUTH(u), data=RUNS)
+    assert (card.growing.modes[1] <= 4, card.growing.is_beyond_data) == (True, False)
+
+
+def test_a_model_that_does_not_beat_repeating_the_first_state_is_told_so():
+    slow = runs_of(multiplier(np.exp(-0.02j * K), "numpy"), U, 20)
+    assert "no better than nothing" in ts.assess(torch.clone, data=slow).uses["forecast"].text
+
+
 def test_a_local_instability_is_placed_and_false_growth_that_stays_bounded_is_fair():
     spot = (torch.arange(64) == 16).double()
     states = zero_mean_states(3, 64)
