@@ -2,12 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 from scipy import fft
 
 from .arrays import Array, Matrix, States, flat
+from .resident import constant_like, fetched, is_resident, library_of
 
 BasisName: TypeAlias = Literal[
     "fourier", "sine", "cosine", "pod", "laplacian", "harmonic", "identity"
@@ -78,6 +80,20 @@ class Basis(ABC):
         chosen[np.arange(len(indices)), indices] = 1
         return self.states(chosen)
 
+    def shell_energies(self, states: States) -> Matrix:
+        """Each state's squared norm in each shell. Only these come back from a device."""
+        squares = self.coefficients(states) ** 2
+        if is_resident(squares):
+            sums = squares.new_zeros(len(squares), self.shells[-1] + 1)
+            return fetched(sums.index_add_(1, constant_like(self.shells, squares), squares))
+        sums = np.zeros((len(squares), self.shells[-1] + 1))
+        sums[:, self.shells[self._shell_starts]] = np.add.reduceat(squares, self._shell_starts, 1)
+        return sums
+
+    @cached_property
+    def _shell_starts(self) -> Array:
+        return np.flatnonzero(np.diff(self.shells, prepend=-1))
+
     def shell_means(self, values: Array) -> Array:
         """Each column's value replaced by the mean over its shell, in its channel."""
         group = self.shells * (self.channel.max() + 1) + self.channel
@@ -107,8 +123,13 @@ class FourierBasis(Basis):
         self._axes = tuple(range(-grid.dimensions, 0))
 
     def coefficients(self, states: States) -> Matrix:
-        spectrum = flat(fft.fftn(states, axes=self._axes, norm="ortho"))[:, self._index]
-        return np.asarray(np.where(self.is_sine, -spectrum.imag, spectrum.real) * self._scale)
+        library = library_of(states)
+        transform = library.fft.fftn if is_resident(states) else fft.fftn
+        index, is_sine, scale = (
+            constant_like(each, states) for each in (self._index, self.is_sine, self._scale)
+        )
+        spectrum = flat(transform(states, None, self._axes, "ortho"))[:, index]
+        return library.where(is_sine, -spectrum.imag, spectrum.real) * scale
 
     def states(self, coefficients: Matrix) -> States:
         spectrum = np.zeros(coefficients.shape, dtype=complex)
@@ -131,7 +152,15 @@ class WallBasis(Basis):
         self._axes = tuple(range(-grid.dimensions, 0))
 
     def coefficients(self, states: States) -> Matrix:
-        return flat(self._forward(states, axes=self._axes, norm="ortho"))[:, self._order]
+        if not is_resident(states):
+            return flat(self._forward(states, axes=self._axes, norm="ortho"))[:, self._order]
+        for axis, matrix in zip(self._axes, self._matrices, strict=True):  # torch has no DCT
+            states = (states.swapaxes(axis, -1) @ constant_like(matrix, states)).swapaxes(axis, -1)
+        return flat(states)[:, constant_like(self._order, states)]
+
+    @cached_property
+    def _matrices(self) -> list[Matrix]:
+        return [self._forward(np.eye(n), axes=-1, norm="ortho") for n in self.grid.shape]
 
     def states(self, coefficients: Matrix) -> States:
         spectrum = np.empty_like(coefficients)
@@ -149,7 +178,9 @@ class MatrixBasis(Basis):
         super().__init__(grid, rank[:, None] + first_rank, channel, np.zeros(len(rank), dtype=bool))
 
     def coefficients(self, states: States) -> Matrix:
-        by_channel = states.reshape(-1, self._vectors.shape[1]) @ self._vectors.T
+        by_channel = (
+            states.reshape(-1, self._vectors.shape[1]) @ constant_like(self._vectors, states).T
+        )
         return flat(by_channel.reshape(len(states), -1, len(self._vectors)).swapaxes(1, 2))
 
     def states(self, coefficients: Matrix) -> States:
@@ -168,7 +199,7 @@ class PodBasis(Basis):
         super().__init__(grid, rank[:, None] + 1, 0 * rank, np.zeros(len(rank), dtype=bool))
 
     def coefficients(self, states: States) -> Matrix:
-        return flat(states) @ self._vectors.T
+        return flat(states) @ constant_like(self._vectors, states).T
 
     def states(self, coefficients: Matrix) -> States:
         return (coefficients @ self._vectors).reshape(-1, *self.grid.state_shape)

@@ -14,6 +14,9 @@ from torch import Tensor
 
 from ..errors import RequestError
 
+# About what the second derivative of a wide FNO keeps for each value of its input.
+_BYTES_FOR_A_VALUE = 2**15
+
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     if name == "auto":
@@ -49,6 +52,13 @@ def _cuda_problem() -> str:
     except Exception as error:  # torch raises several kinds, by what is missing
         return f"this build of torch cannot run on the GPU ({str(error).splitlines()[0]})"
     return ""
+
+
+def values_in_a_pass(device: torch.device) -> int:
+    """How many values go through a derivative together. If they do not fit, the pass is halved."""
+    if device.type != "cuda":
+        return 4096 if device.type == "cpu" else 2**16  # a CPU is quickest within its cache
+    return max(2**14, torch.cuda.mem_get_info(device)[0] // _BYTES_FOR_A_VALUE)
 
 
 def bf16_is_faster(device: torch.device) -> bool:

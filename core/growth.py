@@ -9,6 +9,7 @@ from scipy import linalg
 
 from .arrays import Array
 from .operator import Tangent
+from .resident import fetched, library_of, like, placed
 
 _KRYLOV, _RESTARTS = 80, 3
 _TOLERANCE = 1e-3
@@ -59,7 +60,7 @@ class Growth:
     def leading(self, guess: Array) -> tuple[float, Array]:
         """Arnoldi's estimate of the largest eigenvalue's size, and of its complex vector."""
         noise = 1e-3 * self._start / np.linalg.norm(self._start)
-        ritz = _restarted(self._push, guess.ravel() / (np.linalg.norm(guess) or 1) + noise)
+        ritz = self._restarted(self._push, guess.ravel() / (np.linalg.norm(guess) or 1) + noise)
         return ritz.size, ritz.vector
 
     @property
@@ -73,7 +74,15 @@ class Growth:
 
     def _pull(self, vector: Array) -> Array:
         tangent = self._tangent.for_growth
-        return tangent.pull(vector.reshape(1, *tangent.output.shape)).ravel()
+        return like(tangent.pull(fetched(vector).reshape(1, *tangent.output.shape)).ravel(), vector)
+
+    def _restarted(self, apply: Callable[[Array], Array], start: Array) -> "_Ritz":
+        for _ in range(_RESTARTS):
+            ritz = _arnoldi(apply, placed(start, self._tangent.for_growth.device))
+            if ritz.residual <= _TOLERANCE * ritz.size:
+                break
+            start = ritz.real_vector
+        return ritz
 
     @cached_property
     def _start(self) -> Array:
@@ -81,7 +90,7 @@ class Growth:
 
     @cached_property
     def _ritz(self) -> "_Ritz":
-        return _restarted(self._push, self._start)
+        return self._restarted(self._push, self._start)
 
     def _by_its_condition(self, _: Radius) -> Radius:
         return self._bounded(self._ritz, np.inf)
@@ -94,7 +103,7 @@ class Growth:
         """
         overlap = ritz.overlap
         if self._tangent.for_growth.has_reverse_mode and ritz.residual <= _TOLERANCE * ritz.size:
-            left = _restarted(self._pull, ritz.real_vector)
+            left = self._restarted(self._pull, ritz.real_vector)
             agrees = abs(left.size - ritz.size) <= 3 * _TOLERANCE * ritz.size
             overlaps = abs(left.vector @ ritz.vector), abs(left.vector.conj() @ ritz.vector)
             overlap = max(overlaps) * agrees
@@ -109,9 +118,9 @@ class Growth:
         """No eigenvalue passes the largest singular value, whose vector is also a good start."""
         if not self._tangent.for_growth.has_reverse_mode:
             return None
-        squared = _restarted(lambda vector: self._pull(self._push(vector)), self._start)
+        squared = self._restarted(lambda vector: self._pull(self._push(vector)), self._start)
         norm = float(np.sqrt(squared.size + squared.residual))
-        again = self._bounded(_restarted(self._push, squared.real_vector), norm)
+        again = self._bounded(self._restarted(self._push, squared.real_vector), norm)
         if again.lowest > before.lowest:
             return again._replace(highest=min(norm, max(again.highest, before.highest)))
         return Radius(*(min(each, norm) for each in before))
@@ -143,31 +152,23 @@ class _Ritz(NamedTuple):
         return self.vector.real + self.vector.imag
 
 
-def _restarted(apply: Callable[[Array], Array], start: Array) -> _Ritz:
-    for _ in range(_RESTARTS):
-        ritz = _arnoldi(apply, start)
-        if ritz.residual <= _TOLERANCE * ritz.size:
-            break
-        start = ritz.real_vector
-    return ritz
-
-
 def _arnoldi(apply: Callable[[Array], Array], start: Array) -> _Ritz:
     """ARPACK gives nothing when it does not converge, as on a shift, whose eigenvalues all have
     one size. This gives what it has, with its residual.
     """
-    vectors = np.empty((_KRYLOV + 1, len(start)))
+    library = library_of(start)
+    vectors = library.empty((_KRYLOV + 1, len(start)), dtype=start.dtype, device=start.device)
     hessenberg = np.zeros((_KRYLOV + 1, _KRYLOV))
-    vectors[0] = start / np.linalg.norm(start)
+    vectors[0] = start / library.linalg.norm(start)
     for count in range(1, _KRYLOV + 1):
         known, column = vectors[:count], hessenberg[:, count - 1]
         new = apply(known[-1])
-        size = np.linalg.norm(new)
+        size = float(library.linalg.norm(new))
         for _ in range(2):  # twice, to stay orthogonal in floating point
             overlaps = known @ new
-            column[:count] += overlaps
+            column[:count] += fetched(overlaps)
             new = new - overlaps @ known
-        column[count] = np.linalg.norm(new)
+        column[count] = float(library.linalg.norm(new))
         exhausted = column[count] <= 1e-10 * size
         if exhausted or count % 10 == 0:
             values, left, right = linalg.eig(hessenberg[:count, :count], left=True)
@@ -176,6 +177,9 @@ def _arnoldi(apply: Callable[[Array], Array], start: Array) -> _Ritz:
             # An early small residual may belong to a crowd of modes that hides one above it.
             if exhausted or (count >= 20 and residual <= _TOLERANCE * value / 10):
                 break
-        vectors[count] = new / column[count]
-    vector = right[:, top].real @ known + 1j * (right[:, top].imag @ known)
+        vectors[count] = new / float(column[count])
+    real, imaginary = fetched(
+        like(np.array([right[:, top].real, right[:, top].imag]), known) @ known
+    )
+    vector = real + 1j * imaginary
     return _Ritz(value, residual, vector, float(abs(left[:, top].conj() @ right[:, top])))

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from .arrays import Array
+from .resident import library_of
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -34,4 +33,4 @@ def in_batches_that_fit(function: Callable[[Array], Array], rows: Array) -> Arra
             if size <= 1 or not is_out_of_memory(error):
                 raise
             size = (size + 1) // 2
-    return results[0] if len(results) == 1 else np.concatenate(results)
+    return results[0] if len(results) == 1 else library_of(results[0]).concatenate(results)

@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import RequestError
 from .arrays import Array, Matrix, State, States, flat
 from .memory import in_batches_that_fit
+from .resident import fetched, is_resident, like
 from .space import Space
 
 # The most numbers in a state whose Jacobian may be held as a matrix, which then takes 128 MiB.
@@ -80,6 +81,10 @@ class Tangent(ABC):
         >>> responses = tangent.push(directions)
     """
 
+    # Whether `apply` also takes and returns tensors, and on which device that is quickest.
+    takes_tensors: bool = False
+    device: Any = None
+
     def __init__(
         self,
         output: State,
@@ -115,7 +120,10 @@ class Tangent(ABC):
 
     def push(self, directions: States) -> States:
         """J d: how the output changes for each change d of the input."""
-        if self._dense is None and not self._repays_a_matrix(len(directions)):
+        is_applied = self._dense is None and not self._repays_a_matrix(len(directions))
+        if is_resident(directions) and not (is_applied and self.takes_tensors):
+            return like(self.push(fetched(directions)), directions)
+        if is_applied:
             return in_batches_that_fit(self.apply, directions)
         return (flat(directions) @ self.dense().T).reshape(-1, *self._output_shape)
 
@@ -227,6 +235,11 @@ class Operator(ABC):
     def is_random(self) -> bool:
         """Whether two equal calls were found to differ."""
         return False
+
+    @property
+    def device(self) -> Any:
+        """Where a run may keep its states. It also takes and returns tensors on that device."""
+        return None
 
     def told(self, inputs: Inputs) -> "Operator":
         """With its further inputs: one row for each state that it will get, or one for all."""

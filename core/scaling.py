@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .arrays import Array, Matrix, State, States
 from .operator import Inputs, Operator, Tangent
+from .resident import constant_like
 from .space import Space
 
 
@@ -16,9 +18,11 @@ class ScaledTangent(Tangent):
     def __init__(self, tangent: Tangent, before: Array, after: Array) -> None:
         super().__init__(tangent.output, tangent.derivation, tangent.input_shape)
         self._tangent, self._before, self._after = tangent, before, after
+        self.takes_tensors, self.device = True, tangent.device
 
     def apply(self, directions: States) -> States:
-        return self._tangent.push(directions * self._before) * self._after
+        before, after = (constant_like(each, directions) for each in (self._before, self._after))
+        return self._tangent.push(directions * before) * after
 
     def apply_transpose(self, directions: States) -> States | None:
         pulled = self._tangent.apply_transpose(directions * self._after)
@@ -43,6 +47,10 @@ class StandardOperator(Operator):
     @property
     def is_random(self) -> bool:
         return self._operator.is_random
+
+    @property
+    def device(self) -> Any:
+        return self._operator.device
 
     def told(self, inputs: Inputs) -> Operator:
         return StandardOperator(self._operator.told(inputs), self.domain, self.codomain)

@@ -14,6 +14,7 @@ from ..errors import RequestError
 from .arrays import Array, States, ratio
 from .basis import Basis, BasisName, MatrixBasis
 from .laplacian import Edges, lowest_eigenvectors
+from .resident import constant_like, fetched, library_of, like
 
 # Rounding leaves this share of a value that is exactly constant, in float64 and in float32.
 _ROUNDING, _SINGLE_ROUNDING = 1e-13, 5e-7
@@ -168,7 +169,9 @@ class Space(ABC):
 
     def filled(self, values: Array, masked: Any = 0.0) -> Array:
         """With `masked` at the points that do not count."""
-        return values if self.mask is None else np.where(self.mask, values, masked)
+        if self.mask is None:
+            return values
+        return library_of(values).where(constant_like(self.mask, values), values, masked)
 
     def by_channel(self, values: Array) -> Array:
         """Any stack of states, with the shape (…, channels, points)."""
@@ -234,25 +237,35 @@ class Space(ABC):
         return np.divide(1, factor, out=np.zeros(factor.shape), where=factor > 0)
 
     def standard(self, changes: Array) -> Array:
-        return self.filled(changes) * self.to_standard
+        return self.filled(changes) * constant_like(self.to_standard, changes)
 
     def physical(self, directions: Array) -> Array:
-        return directions * self.to_physical
+        return directions * constant_like(self.to_physical, directions)
 
     def anomalies(self, states: Array) -> Array:
         """The distance from the centre, in standard coordinates."""
-        return self.standard(states - self.per_channel(self.centre))
+        return self.standard(states - like(self.per_channel(self.centre), states))
 
-    # Measures, each of any stack
+    # Measures of any stack. It may be on a device, and only these numbers then come back.
 
     def means(self, states: Array) -> Array:
         """Each channel's weighted mean, in the user's units."""
-        return self.by_channel(self.filled(states) * self.weights).mean(axis=-1)
+        weighted = self.filled(states) * constant_like(self.weights, states)
+        return fetched(self.by_channel(weighted).mean(axis=-1))
 
     def channel_norms(self, directions: Array) -> Array:
         """The norm of each channel, of values in standard coordinates."""
-        fields = self.by_channel(directions)
-        return np.sqrt(np.einsum("...p,...p->...", fields, fields))
+        return np.sqrt(self.overlaps(directions, directions))
+
+    def overlaps(self, directions: Array, others: Array) -> Array:
+        """The inner product in each channel."""
+        fields = self.by_channel(directions), self.by_channel(others)
+        return fetched(library_of(directions).einsum("...p,...p->...", *fields))
+
+    def peaks(self, changes: Array) -> Array:
+        """Each channel's largest size at any point, in units of its scale."""
+        sizes = abs(self.by_channel(self.filled(changes)))
+        return fetched(library_of(sizes).amax(sizes, -1)) / self.scale
 
     def norms(self, directions: Array) -> Array:
         return np.sqrt((self.channel_norms(directions) ** 2).sum(axis=-1))

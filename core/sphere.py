@@ -9,6 +9,7 @@ from ..errors import RequestError
 from .arrays import Array, Matrix, States
 from .basis import Basis, BasisName
 from .laplacian import Edges
+from .resident import constant_like
 from .space import Space, as_numbers
 
 _LEAST_DEGREE = 31
@@ -144,8 +145,11 @@ class HarmonicBasis(Basis):
         super().__init__(sphere, np.c_[shell, orders[place]], channel, 0 * shell > 0, radii=shell)
 
     def coefficients(self, states: States) -> Matrix:
-        fields = states.reshape(len(states), -1, *self.grid.shape) @ self._around.T
-        return np.einsum("ncjm,mlj->ncml", fields, self._along, optimize=True)[:, *self._index]
+        around, along = (constant_like(each, states) for each in (self._around, self._along))
+        fields = states.reshape(len(states), -1, *self.grid.shape) @ around.T
+        by_order = fields.reshape(-1, *fields.shape[2:]).swapaxes(0, 2)
+        table = (along @ by_order).swapaxes(0, 2).swapaxes(1, 2)
+        return table.reshape(len(states), -1, *table.shape[1:])[:, *self._index]
 
     def states(self, coefficients: Matrix) -> States:
         table = np.zeros((len(coefficients), self.grid.channels or 1, *self._along.shape[:2]))

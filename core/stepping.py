@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arrays import Array, State, States
 from .operator import Inputs, Operator, Tangent
+from .resident import library_of, stacked
 
 
 class Chain(Tangent):
@@ -16,7 +17,8 @@ class Chain(Tangent):
 
     def __init__(self, steps: Sequence[Tangent]) -> None:
         super().__init__(steps[-1].output, steps[-1].derivation, steps[0].input_shape)
-        self._steps = steps
+        self._steps, self.takes_tensors = steps, True
+        self.device = next((step.device for step in steps if step.device), None)
 
     def apply(self, directions: States) -> States:
         for step in self._steps:
@@ -59,13 +61,13 @@ class Frames(Tangent):
 
     def __init__(self, state: State, steps: Sequence[Tangent]) -> None:
         super().__init__(np.array([state, *(step.output for step in steps)]), None, state.shape)
-        self._steps = steps
+        self._steps, self.takes_tensors = steps, True
 
     def apply(self, directions: States) -> States:
         frames = [directions]
         for step in self._steps:
             frames.append(step.push(frames[-1]))
-        return np.stack(frames, axis=1)
+        return stacked(frames, axis=1)
 
     def apply_transpose(self, directions: States) -> States:
         total = directions[:, -1]
@@ -134,9 +136,11 @@ class Framing:
         frames = start if self.history else chained(start, Frames(start.output, []))
         return chained(frames, Pick(frames.output, np.arange(self.window).clip(0, self.reads - 1)))
 
-    def present(self, values: Array, state_axes: int) -> Array:
+    def present(self, values: Any, state_axes: int) -> Array:
         """The frame of each window that the run has reached."""
-        return np.take(values, self.reads - 1, -state_axes - 1) if self.has_window else values
+        return (
+            values[..., self.reads - 1, *[slice(None)] * state_axes] if self.has_window else values
+        )
 
     def step(self, model: Operator, index: int) -> Operator:
         """The model's step number `index`, counted from 0, from window to window."""
@@ -155,7 +159,7 @@ class Framing:
 
     def slid(self, windows: Array, written: Array) -> Array:
         frames = written if self.predicts else written[:, None]
-        return np.concatenate([windows[:, 1 : self.reads], frames], axis=1)
+        return library_of(windows).concatenate([windows[:, 1 : self.reads], frames], axis=1)
 
 
 class History(NamedTuple):
@@ -183,6 +187,21 @@ class Sliding(Operator):
         super().__init__(model.domain)
         self._model, self._framing, self._calls = model, framing, calls
 
+    @property
+    def device(self) -> Any:
+        return self._model.device
+
+    def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
+        framing, (runs, count) = self._framing, directions.shape[:2]
+        if not self._calls:
+            return self(states), directions[:, :, _shifted(states.shape[1])]
+        read = framing.read_index
+        outputs, responses = self._model.push_forward(states[:, read], directions[:, :, read])
+        slid = framing.slid(
+            *(each.reshape(runs * count, *each.shape[2:]) for each in (directions, responses))
+        )
+        return framing.slid(states, outputs), slid.reshape(directions.shape)
+
     def told(self, inputs: Inputs) -> Operator:
         return Sliding(self._model.told(inputs), self._framing, calls=self._calls)
 
@@ -205,6 +224,7 @@ class SlidingTangent(Tangent):
     def __init__(self, window: State, model: Tangent, framing: Framing) -> None:
         super().__init__(framing.slid(window[None], model.output[None])[0], model.derivation)
         self._model, self._framing = model, framing
+        self.takes_tensors, self.device = True, model.device
 
     def apply(self, directions: States) -> States:
         framing = self._framing

@@ -15,6 +15,7 @@ from ..core.arrays import Matrix, States, flat
 from ..core.device import audit_mode, to_array
 from ..core.memory import in_batches_that_fit
 from ..core.operator import Derivation, Tangent
+from ..core.resident import is_resident, like, placed
 
 
 def dtype_name(dtype: Any) -> str:
@@ -40,13 +41,20 @@ class TorchTangent(Tangent):
         query: Tensor,
         passes: Passes,
         mode: Callable[[], AbstractContextManager[Any]] = audit_mode,
+        *,
+        keeps_output: bool = False,
     ) -> None:
         batched = passes.pulled_together > 1
         derivation = Derivation(
             "batched_reverse" if batched else "reverse_loop", dtype_name(query.dtype)
         )
-        super().__init__(to_array(output), derivation, tuple(query.shape))
+        super().__init__(
+            placed(output, output.device) if keeps_output else to_array(output),
+            derivation,
+            tuple(query.shape),
+        )
         self._result, self._query, self._passes, self._mode = output, query, passes, mode
+        self.takes_tensors, self.device = True, query.device
 
     def apply(self, directions: States) -> States:
         """Jᵀ w is linear in w, so its own backward pass applies J."""
@@ -74,13 +82,13 @@ class TorchTangent(Tangent):
         return pulled, weights
 
 
-def _backward(result: Tensor, source: Tensor, directions: States, together: int) -> States:
+def _backward(result: Tensor, source: Tensor, directions: Any, together: int) -> Any:
     def one(direction: Tensor) -> Tensor:
         return torch.autograd.grad(result, source, direction, retain_graph=True)[0]
 
-    rows = torch.tensor(directions).to(result)
+    rows = (directions if is_resident(directions) else torch.tensor(directions)).to(result)
     if together == 1 or len(rows) == 1:
-        return to_array(torch.stack([one(row) for row in rows]))
+        return like(torch.stack([one(row) for row in rows]), directions)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "There is a performance drop")
-        return to_array(torch.vmap(one, chunk_size=together)(rows))
+        return like(torch.vmap(one, chunk_size=together)(rows).detach(), directions)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array, State
 from ...core.operator import Operator
+from ...core.resident import fetched, like
 from ...core.trees import Tree
 from ...errors import ModelError, RequestError
 from ..problem.setup import Setup
@@ -24,6 +25,7 @@ class FreeRuns:
         self._cases = cases = np.arange(true.free_runs)
         self._frames = first_frames(setup, cases)
         self.side = model_side(setup, model, cases, self._frames)
+        self.side.stays_on_device = True
         self.statistics = Statistics(setup.domain, setup.weighting.basis, len(cases), steps)
         self.blew_up_at: int | None = None
         # Whether it left the bounds of true runs that were themselves still growing.
@@ -49,7 +51,8 @@ class FreeRuns:
             if sizes.max() > LIMIT * self._largest:
                 self.blew_up_at = side.steps
                 return
-            sane = sizes <= _SANE * self._largest
+            sane = np.flatnonzero(sizes <= _SANE * self._largest)
+            self._sane = like(self._sane, side.states)
             self._sane[sane], self._sane_steps[sane] = side.states[sane], side.steps
             self.statistics.add(side.steps, self._cases, states)
             if side.steps <= self._true.steps:
@@ -88,7 +91,7 @@ class FreeRuns:
     def before_the_blow_up(self) -> tuple[int, int, State]:
         """The worst run, its last sane step, and its window there."""
         run = int(self._sizes[-1].argmax()) if self._sizes else 0
-        return run, int(self._sane_steps[run]), self._sane[run]
+        return run, int(self._sane_steps[run]), fetched(self._sane[run])
 
     def mean_share(self) -> float:
         """How much of the worst run's last energy lies in its means."""

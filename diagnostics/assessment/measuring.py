@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...core.operator import Operator
+from ...core.resident import fetched
 from ...core.trees import Tree
 from ...errors import ModelError, NotFiniteError
 from ..audit.run import audit
@@ -84,7 +85,9 @@ class Measurements:
         if free.blew_up_at:
             run, step, window = free.before_the_blow_up()
             with suppress(ModelError):
-                self.growing = growing(setup, model, run, step, window, free.side.states[run])
+                self.growing = growing(
+                    setup, model, run, step, window, fetched(free.side.states[run])
+                )
         if setup.inputs.change_in_time:
             self.notes.append("In the free run, an input that has ended stays as it last was.")
 

@@ -57,9 +57,7 @@ class Statistics:
             return
         space, block = self._space, (step - 1) * self._blocks // self._steps
         anomalies = space.anomalies(states)
-        energy = self._basis.coefficients(anomalies) ** 2
-        spectrum = np.zeros((len(states), self._sums[2].shape[-1]))
-        np.add.at(spectrum.T, self._basis.shells, energy.T)
+        spectrum = self._basis.shell_energies(anomalies)
         means = (space.means(states) - space.centre) / space.scale
         squares = (space.channel_norms(anomalies) / space.typical_norm) ** 2
         found = means[:, space.scored], squares[:, space.scored], spectrum / space.typical_norm**2

@@ -8,6 +8,7 @@ import numpy as np
 from ...core.arrays import Array, State
 from ...core.growth import Growth, Radius
 from ...core.operator import Operator, Tangent
+from ...core.resident import largest, placed
 from ...core.stepping import Frames, History, Pick, chained
 from ...core.trees import Tree
 from ..problem.setup import Setup
@@ -142,11 +143,12 @@ class Comparison:
             written = each[None] if framing.predicts else each
             slid = framing.slid(np.zeros((1, *self._cycle[0].input_shape)), written)
             each = chained(*self._cycle[1:]).push(slid) if self._cycle[1:] else slid
-        total, fed_back = each, chained(*self._cycle)
+        fed_back = chained(*self._cycle)
+        total = each = placed(each, None if self.probes.dense else fed_back.device)
         with np.errstate(all="ignore"):
             for _ in range(max(1, round(COMPOUNDED_STEPS / framing.writes)) - 1):
-                size = np.abs(total).max() or 1.0  # a float32 model would overflow
-                total = np.clip(size * fed_back.push(total / size) + each, -1e150, 1e150)
+                size = largest(total) or 1.0  # a float32 model would overflow
+                total = (size * fed_back.push(total / size) + each).clip(-1e150, 1e150)
         present = framing.present(total, len(space.state_shape))[0]
         return np.asarray(space.channel_norms(present) / space.anomaly_norms(true[-1]))
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array, States
+from ...core.resident import placed
 from ...models.prompts import Stream
 from ..problem.setup import Setup
 from .spectral import Columns
@@ -16,7 +17,7 @@ DENSE, DENSE_FOR_ONE_LINE = 512, 1024
 RANDOM_DIRECTIONS, _MORE_DIRECTIONS = 16, 256
 # An estimate that decides nothing gives way to the exact sum, over up to this many more columns.
 _MORE_COLUMNS = 1024
-_BATCH_VALUES = 2**21
+_BATCH_VALUES, _VALUES_ON_A_DEVICE = 2**21, 2**27
 
 
 class Squares(NamedTuple):
@@ -66,14 +67,22 @@ class Probes:
         ends = np.cumsum([self.count, self.random, len(self._remainder), len(self._differences)])
         self._random, self._beyond, self.along_data = map(slice, ends[:-1], ends[1:])
         self._batch = max(1, _BATCH_VALUES // (size * setup.framing.window))
+        self._values, self._resident = ends[-1] * size, list[States]()
         self._kept = [*self._batches()] if ends[-1] <= self._batch else None
 
     @cached_property
     def thorough(self) -> "Probes":
         return Probes(self.setup, thorough=True)
 
-    def batches(self) -> Iterator[States]:
-        return iter(self._kept or self._batches())
+    def batches(self, device: Any = None) -> Iterator[States]:
+        """On that device, to which they are sent only once if they fit."""
+        if device is None or self.dense:
+            return iter(self._kept or self._batches())
+        batches = (placed(each, device) for each in self._kept or self._batches())
+        if self._values > (_BATCH_VALUES if device.type == "cpu" else _VALUES_ON_A_DEVICE):
+            return batches
+        self._resident = self._resident or [*batches]
+        return iter(self._resident)
 
     def _batches(self) -> Iterator[States]:
         rng, total = Stream.DIRECTIONS.seeded(0), self.count + self.random

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array, States, ratio
 from ...core.operator import Derivation, Tangent
+from ...core.resident import fetched
 from .probes import Probes, Squares
 
 GOOD, POOR = 0.05, 0.2
@@ -45,7 +46,9 @@ class Responses:
     ) -> None:
         self.probes, self._space, self._made = probes, probes.setup.codomain, made
         self._tangents = model, true, idle
-        sizes, model_rows, true_rows = zip(*map(self._respond, probes.batches()), strict=True)
+        sizes, model_rows, true_rows = zip(
+            *map(self._respond, probes.batches(model.device)), strict=True
+        )
         self.sizes = Sizes(*np.concatenate(sizes, axis=1))
         # The last frame's coefficients, from the constant to the end of the map, for each column.
         self.projected = Sides(np.concatenate(model_rows).T, np.concatenate(true_rows).T)
@@ -57,7 +60,9 @@ class Responses:
         change = true - idle.push(directions)[:, None] if idle else true
         sizes = np.array([*map(space.channel_norms, (model, true, model - true, change))])
         basis, last = self.probes.output_basis, self.probes.output_mapped.indices[-1] + 1
-        return sizes, *(basis.coefficients(side[:, -1])[:, :last] for side in (model, true))
+        return sizes, *(
+            fetched(basis.coefficients(side[:, -1])[:, :last]) for side in (model, true)
+        )
 
     @cached_property
     def whole(self) -> Sizes:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array, State
 from ...core.mesh import Mesh
+from ...core.resident import fetched
 from ...core.trees import Tree
 from ..audit.shown import geometry_of
 from ..problem.setup import Setup
@@ -30,7 +31,8 @@ class Film:
 
     def add(self, step: int, model: State, true: State) -> None:
         if step % self._stride == 0:
-            self._frames[step] = self._space.filled(np.array([model, true]), np.nan)[self._thin]
+            sides = (self._space.filled(side, np.nan)[self._thin] for side in (model, true))
+            self._frames[step] = np.array([*map(fetched, sides)])
         if len(self._frames) > min(max(2 * _KEPT_VALUES // self._frames[0].size, 8), _KEPT_FRAMES):
             self._stride *= 2
             self._frames = {s: f for s, f in self._frames.items() if s % self._stride == 0}

@@ -1,12 +1,14 @@
 """Errors along a run of many steps, and the step where trust ends."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from ...core.arrays import Array, norms
+from ...core.arrays import Array
 from ...core.operator import Operator
+from ...core.resident import like, stacked
 from ...core.trees import Tree, combine, mean
 from ...errors import RequestError
 from ...models.prompts import Stream
@@ -86,11 +88,14 @@ class _Batch:
         self, setup: Setup, model: Operator, cases: Array, settings: Settings, tallies: _Tallies
     ) -> None:
         self._setup, self._tallies, self._members = setup, tallies, settings.get("members", 1)
+        # For each of the model's runs, the true one that it goes with.
+        self._runs = np.arange(len(cases)).repeat(self._members)
         frames = first_frames(setup, cases)
         self.model, self.true = (
             model_side(setup, model, cases, frames, self._members),
             true_side(setup, cases, frames),
         )
+        self.model.stays_on_device = self.true.stays_on_device = True
         self._first, self._scored = self.true.states, 0
         self._waiting: dict[str, list[Array]] = defaultdict(list)
         if settings.get("tangents", setup.request.has_solver and self._members == 1):
@@ -111,20 +116,21 @@ class _Batch:
         self._waiting["model"].append(self.model.present(self.model.states))
         self._waiting["true"].append(self.true.states)
         self._waiting["tangent_error"].append(self._tangent_errors())
-        if len(self._waiting["model"]) * self.model.states.size >= _SCORED_VALUES:
+        if len(self._waiting["model"]) * math.prod(self.model.states.shape) >= _SCORED_VALUES:
             self.score()
         return True
 
     def score(self) -> None:
         if not self._waiting:
             return
-        model, true, tangent_errors = map(np.array, self._waiting.values())
+        model, true, tangent_errors = map(stacked, self._waiting.values())
+        true = like(true, model)
         space, members, tallies = self._setup.domain, self._members, self._tallies
-        repeated = np.repeat(true, members, axis=1), np.repeat(self._first, members, axis=0)
+        repeated = true[:, self._runs], self._first[self._runs]
         found = scores(space, self._setup.weighting.basis, model, *repeated)
         tallies.energy, tallies.frames = (
             tallies.energy + found.pop("energy"),
-            tallies.frames + model.size // space.size,
+            tallies.frames + math.prod(model.shape[:2]),
         )
         for name, values in found.pop("channels").items():
             found |= {
@@ -143,20 +149,25 @@ class _Batch:
         """Divide both sides' directions by the size of the true ones, which is returned."""
         if self.true.directions is None:
             return np.array(np.nan)
-        sizes = norms(self.true.directions)
-        for side, repeats in ((self.model, self._members), (self.true, 1)):
+        sizes = self._sizes(self.true.directions)
+        divisors = np.where(sizes > 0, sizes, 1)
+        for side, own in ((self.model, divisors[self._runs]), (self.true, divisors)):
             if side.directions is not None:
-                side.directions = (
-                    side.directions.T / np.where(sizes > 0, sizes, 1).repeat(repeats)
-                ).T
+                shape = (-1, *[1] * (side.directions.ndim - 1))
+                side.directions = side.directions / like(own.reshape(shape), side.directions)
         return sizes
+
+    def _sizes(self, directions: Array) -> Array:
+        """Of each run's directions together."""
+        return np.linalg.norm(self._setup.domain.norms(directions), axis=1)
 
     def _tangent_errors(self) -> Array:
         model, true = self.model, self.true
         if model.directions is None or true.directions is None:
             return np.full(len(model.states), np.nan)
-        errors = norms(model.present(model.directions) - true.directions.repeat(self._members, 0))
-        return np.where(self._shrunk.repeat(self._members) > DECAYED, errors, np.nan)
+        own = model.present(model.directions)
+        errors = self._sizes(own - like(true.directions, own)[self._runs])
+        return np.where(self._shrunk[self._runs] > DECAYED, errors, np.nan)
 
 
 def _measure(setup: Setup, step: Step) -> Progress:

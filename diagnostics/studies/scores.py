@@ -4,13 +4,15 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.basis import Basis
+from ...core.resident import fetched
 from ...core.space import Space
 from ...core.trees import Tree
 
 # A truth that has decayed to this share of its first size is near the rounding of float32.
 DECAYED = 1e-6
 # The last shell of the low and of the middle band, as PDEBench has them.
-BANDS = {"error_low": 4, "error_mid": 12, "error_high": np.inf}
+_BAND_ENDS = (4, 12)
+BANDS = ("error_low", "error_mid", "error_high")
 
 
 def scores(space: Space, basis: Basis, model: Array, true: Array, first: Array) -> Tree:
@@ -32,25 +34,19 @@ def scores(space: Space, basis: Basis, model: Array, true: Array, first: Array) 
     whole = np.where(whole > _total(floor), whole, np.nan)
     plain = space.plain_norms(true)
     plain = np.where(plain > DECAYED * space.plain_norms(first), plain, np.nan)
-    overlaps = np.einsum("...p,...p->...", space.by_channel(own), space.by_channel(exact))[
-        ..., scored
-    ]
-    largest = np.abs(space.by_channel(space.filled(model - true))).max(axis=-1) / space.scale
-    error_columns, true_columns = (
-        basis.coefficients(each.reshape(-1, *space.state_shape)) for each in (errors, exact)
+    overlaps = space.overlaps(own, exact)[..., scored]
+    error_shells, *spectra = (
+        basis.shell_energies(each.reshape(-1, *space.state_shape)) for each in (errors, own, exact)
     )
-    inner = [
-        (error_columns[:, basis.shells <= top] ** 2).sum(axis=1).reshape(leading)
-        for top in BANDS.values()
-    ]
-    bands = np.diff([0 * inner[0], *inner[:-1], _total(apart) ** 2], axis=0).clip(0)
+    inner = [error_shells[:, : top + 1].sum(axis=1).reshape(leading) for top in _BAND_ENDS]
+    bands = np.diff([0 * inner[0], *inner, _total(apart) ** 2], axis=0).clip(0)
     return {
         "prediction_error": space.plain_norms(model - true) / plain,
         "energy_ratio": (_total(own_sizes) / whole) ** 2,
         "absolute_error": _total(apart) / np.where(at_rest.all(axis=1), np.nan, _total(start)),
         "correlation": np.fmin.reduce(overlaps / (alive * np.maximum(own_sizes, 1e-300)), axis=-1),
         **dict(zip(BANDS, np.sqrt(bands) / whole, strict=True)),
-        "max_error": largest[..., scored].max(axis=-1),
+        "max_error": space.peaks(model - true)[..., scored].max(axis=-1),
         "mean_drift": (np.abs(space.means(model - true)) / space.scale)[..., scored].max(axis=-1),
         "channels": {
             "anomaly_error": apart / alive,
@@ -59,14 +55,13 @@ def scores(space: Space, basis: Basis, model: Array, true: Array, first: Array) 
                 at_rest & (sizes <= floor), np.nan, apart / np.maximum(sizes, floor)
             ),
         },
-        "energy": np.array(
-            [_by_shell(basis, each) for each in (error_columns + true_columns, true_columns)]
-        ),
+        "energy": np.sum(spectra, axis=1),
     }
 
 
 def ensemble_scores(space: Space, members: Array, true: Array) -> Tree:
     """`members` has the shape (steps, runs, members, *state). Each score is the worst channel's."""
+    members, true = fetched(members), fetched(true)
     count, sizes = members.shape[2], space.anomaly_norms(true)
     errors = space.filled(members - true[:, :, None])
     mean = errors.mean(axis=2)
@@ -84,7 +79,3 @@ def ensemble_scores(space: Space, members: Array, true: Array) -> Tree:
 
 def _total(by_channel: Array) -> Array:
     return np.asarray(np.sqrt((by_channel**2).sum(axis=-1)))
-
-
-def _by_shell(basis: Basis, coefficients: Array) -> Array:
-    return np.bincount(basis.shells, (coefficients**2).sum(axis=0))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array, States
 from ...core.operator import NOISE, Inputs, Operator, Tangent
+from ...core.resident import largest, like, placed
 from ...core.space import Space
 from ...core.stepping import Framing, History
 from ...errors import ModelError, NotFiniteError, RequestError, SolverError
@@ -88,6 +89,8 @@ class Side:
     def __post_init__(self) -> None:
         self.directions: Array | None = None
         self.steps = 0
+        # Whether the states and directions may be tensors, on the operator's device.
+        self.stays_on_device = False
         # Why the run could not take its next step.
         self.ended: str | None = None
 
@@ -99,25 +102,28 @@ class Side:
         try:
             states, self.directions = self._stepped(self.operator_at(self.steps))
         except NotFiniteError:
-            states = np.full_like(self.states, np.nan)
+            states = self.states * np.nan
         except SolverError as error:
             if not self.steps:
                 raise
             self.ended = f"could not be solved at step {self.steps + 1} ({error})"
             return False
-        if not np.abs(self.space.filled(self.present(states))).max() < _BLOWN_UP:
+        if not largest(self.space.filled(self.present(states))) < _BLOWN_UP:
             self.ended = f"gave NaN or infinity at step {self.steps + 1}"
             return False
         self.states, self.steps = states, self.steps + 1
         return True
 
     def _stepped(self, operator: Operator) -> tuple[States, Array | None]:
+        self.states = placed(self.states, operator.device if self.stays_on_device else None)
         if self.directions is not None:
             try:
-                states, directions = operator.push_forward(self.states, self.directions)
-                return states, directions if np.isfinite(directions).all() else None
+                states, directions = operator.push_forward(
+                    self.states, like(self.directions, self.states)
+                )
+                return states, directions if largest(directions) < np.inf else None
             except ModelError:
-                if not self.steps and np.isfinite(self.space.filled(operator(self.states))).all():
+                if not self.steps and largest(self.space.filled(operator(self.states))) < np.inf:
                     raise  # only a state that has left the model's range is excused
         return operator(self.states), None
 

@@ -1,14 +1,19 @@
 """A user's function, called in the best way found, with the fastest derivative that is right."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array, State, States, relative_distance
+from ...core.device import values_in_a_pass
 from ...core.differences import USUAL_SCALE, DifferencedTangent, Differences
 from ...core.memory import in_batches_that_fit
 from ...core.operator import Derivation, Inputs, Tangent, rows_of
+from ...core.resident import fetched, is_resident, largest, library_of
 from ...core.scaling import ScaledTangent
 from ...errors import ModelError, NotFiniteError
 from ..signature import Signature
@@ -23,8 +28,8 @@ _WORST_DIFFERENCES = 0.05
 _NEARBY_TRIALS = 3
 # Looking for a way to batch costs a few calls, which only this many states repay.
 _WORTH_BATCHING = 8
-# Values in the states of one call, and of one that keeps its graph.
-_BATCH_VALUES, _GRAPH_VALUES = 2**16, 2**12
+# A call that keeps no graph can take this many times the values of one that does.
+_CALLS_IN_A_PASS = 16
 _FIRST_CHECKS, _CHECK_EVERY = 2, 16
 
 
@@ -47,12 +52,26 @@ class Adapter:
     def is_random(self) -> bool:
         return self.repeat_error > _ROUNDING
 
+    @property
+    def device(self) -> Any:
+        """That of a torch function, once it has been called."""
+        call = self._call
+        return call.device if call and call.arrays == "torch" and call.keeps_kind else None
+
     def call(self, state: State, inputs: Inputs, *, batched: bool = False) -> Call:
         if self._call is None:
             self._call = self._first_call(state, inputs)
         if batched and not (self._tried_batches or self.is_random):
-            self._call, self._tried_batches = with_batching(self._call, state, inputs), True
+            self._call, self._tried_batches = (
+                with_batching(self._call, fetched(state), inputs),
+                True,
+            )
         return self._call
+
+    @cached_property
+    def _pass_values(self) -> int:
+        assert self._call
+        return values_in_a_pass(self._call.device)
 
     def _first_call(self, state: State, inputs: Inputs) -> Call:
         call = self._find_call(state, inputs)
@@ -82,10 +101,11 @@ class Adapter:
             call = self.call(states[0], inputs, batched=self._states_met >= _WORTH_BATCHING)
 
             def of_rows(rows: Array) -> States:
-                return call.values(states[rows], rows_of(inputs, rows))
+                return (call.tensors if is_resident(states) else call.values)(
+                    states[rows], rows_of(inputs, rows)
+                )
 
-            batches = _batches(states, _BATCH_VALUES)
-            outputs = np.concatenate([in_batches_that_fit(of_rows, rows) for rows in batches])
+            outputs = _in_batches(of_rows, states, _CALLS_IN_A_PASS * self._pass_values)
         return self._with_masked_values(outputs, states)
 
     def _with_masked_values(self, outputs: States, states: States) -> States:
@@ -116,7 +136,7 @@ class Adapter:
         return len(self._confirmed) >= _FIRST_CHECKS and not self._failed
 
     def _finite(self, output: Array) -> Array:
-        if not (np.abs(self.signature.output_space.filled(output)) < 1e100).all():
+        if not largest(self.signature.output_space.filled(output)) < 1e100:
             assert self._call
             raise NotFiniteError(f"the {self._call.role} returned NaN or infinity")
         return output
@@ -125,25 +145,23 @@ class Adapter:
         self, states: States, directions: Array, inputs: Inputs
     ) -> tuple[States, Array] | None:
         """All the states in one pass, or None if each has to be linearised by itself."""
-        if (
-            len(states) < 2
-            or not self._is_trusted
-            or not isinstance(self._linearizer, TorchLinearizer)
-        ):
+        if not self._is_trusted or not isinstance(self._linearizer, TorchLinearizer):
             return None
         with self.mode():
-            call, linearizer = self.call(states[0], inputs, batched=True), self._linearizer
-            if not call.batches_with_gradients or not linearizer.passes.pushed_together:
+            call, linearizer = (
+                self.call(states[0], inputs, batched=len(states) > 1),
+                self._linearizer,
+            )
+            if self.is_random or not linearizer.passes.pushed_together:
                 return None
 
             def of_rows(rows: Array) -> Array:
                 tangent = linearizer.of_batch(call, states[rows], rows_of(inputs, rows))
                 responses = tangent.apply(directions[rows].swapaxes(0, 1)).swapaxes(0, 1)
-                return np.concatenate([tangent.output[:, None], responses], axis=1)
+                return library_of(states).concatenate([tangent.output[:, None], responses], axis=1)
 
-            both = np.concatenate(
-                [in_batches_that_fit(of_rows, rows) for rows in _batches(states, _GRAPH_VALUES)]
-            )
+            together = self._pass_values if call.batches_with_gradients else 1
+            both = _in_batches(of_rows, states, together)
         return self._with_masked_values(self._finite(both[:, 0]), states), both[:, 1:]
 
     def _checked(self, state: State, inputs: Inputs) -> Tangent:
@@ -250,9 +268,10 @@ class _Neighbourhood:
         return ScaledTangent(differenced, inverse, self._output_unit)
 
 
-def _batches(states: States, values: int) -> list[Array]:
-    size = max(1, values // states[0].size)
-    return np.split(np.arange(len(states)), range(size, len(states), size))
+def _in_batches(of_rows: Callable[[Array], Array], states: States, values: int) -> Array:
+    size = max(1, values // math.prod(states.shape[1:]))
+    batches = np.split(np.arange(len(states)), range(size, len(states), size))
+    return library_of(states).concatenate([in_batches_that_fit(of_rows, rows) for rows in batches])
 
 
 def _agree(error: float, differences: Differences) -> bool:

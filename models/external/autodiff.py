@@ -10,15 +10,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...core.arrays import Matrix, State, States, flat
+from ...core.device import values_in_a_pass
 from ...core.operator import MAX_DENSE, Derivation, Inputs, Tangent
+from ...core.resident import is_resident
 from ..autograd import Passes, TorchTangent
 from .calling import Call, Held, seed_of
 from .eval_mode import EvalMode
 
 Linearizer: TypeAlias = Callable[[State, Inputs], Tangent]
 
-# Directions × values in one pass, which bounds its memory.
-_PASS_VALUES = {"cpu": 4096, "cuda": 2**16}
 _JAX_PASS_VALUES = 2**18
 
 
@@ -49,7 +49,13 @@ class TorchLinearizer:
         queries = call.native(states).requires_grad_()
         outputs = call.batch(queries.clone(), call.held(inputs, None, len(states)))
         together = max(1, self.passes.pushed_together // len(states))
-        return TorchTangent(outputs, queries, Passes(together, together), self.mode)
+        return TorchTangent(
+            outputs,
+            queries,
+            Passes(together, together),
+            self.mode,
+            keeps_output=is_resident(states),
+        )
 
 
 def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
@@ -57,7 +63,7 @@ def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linea
     rng, shapes = np.random.default_rng(0), (state.shape, call.signature.output_shape)
     directions, weights = (rng.standard_normal((2, *shape)) for shape in shapes)
     largest = max(directions[0].size, weights[0].size)
-    together = max(2, _PASS_VALUES.get(call.device.type, 4096) // largest)
+    together = max(2, values_in_a_pass(call.device) // largest)
 
     def pulled_by(pulls: int) -> States:
         return np.asarray(linearizer(Passes(pulls, 0))(state, inputs).apply_transpose(weights))

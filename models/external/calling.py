@@ -15,6 +15,7 @@ import torch
 
 from ...core.arrays import Eta, States
 from ...core.operator import NOISE, STATE, Inputs
+from ...core.resident import placed
 from ...errors import ModelError
 from ..signature import Signature
 from .wrappers import Arrays, ContextModel, FixedOperator
@@ -47,6 +48,8 @@ class Call:
     # How many axes of length 1 go before one state.
     added_axes: int = 0
     batching: Batching = "loop"
+    # Whether it answers in the kind of array that it is given.
+    keeps_kind: bool = False
     compiled: Callable[[Native, Held], Native] | None = None
 
     @property
@@ -159,6 +162,18 @@ class Call:
                 output = self.raw(self.native(state), self.held(inputs, row))
             outputs.append(self.checked(output))
         return np.array(outputs)
+
+    def tensors(self, states: Native, inputs: Inputs) -> Native:
+        """As `values`, without leaving the device."""
+        with self._guarding():
+            if self.batching != "loop":
+                outputs = self.batch(self.native(states), self.held(inputs, None, len(states)))
+                return placed(outputs, self.device)
+            each = []
+            for row, state in enumerate(states):
+                with self.seeded(seed_of(inputs, row)):
+                    each.append(self.one(self.native(state), self.held(inputs, row)))
+            return placed(torch.stack(each), self.device)
 
     @contextmanager
     def _guarding(self) -> Iterator[None]:

@@ -1,9 +1,11 @@
 """A user's function as an operator."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from ...core.arrays import Array, State, States
 from ...core.operator import Inputs, Operator, Tangent, rows_of
+from ...core.resident import fetched, like
 from .adapter import Adapter
 
 
@@ -16,6 +18,10 @@ class ExternalOperator(Operator):
     def is_random(self) -> bool:
         return self.adapter.is_random
 
+    @property
+    def device(self) -> Any:
+        return self.adapter.device
+
     def told(self, inputs: Inputs) -> "ExternalOperator":
         return ExternalOperator(self.adapter, inputs)
 
@@ -27,7 +33,10 @@ class ExternalOperator(Operator):
 
     def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
         together = self.adapter.push_together(states, directions, self.inputs)
-        return together or super().push_forward(states, directions)
+        if together:
+            return together
+        apart = super().push_forward(fetched(states), fetched(directions))
+        return like(apart[0], states), like(apart[1], states)
 
     def linearize_each(self, states: States) -> Iterator[Tangent]:
         for row, state in enumerate(states):

@@ -63,7 +63,9 @@ def _first_that_runs(
         used = {call.dtype, _REAL_PART.get(answered, answered)} & {*_PRECISIONS}
         found = replace(call, precision=min(used, key=_PRECISIONS.index)), output
         if _kind_of(output) == call.arrays:
-            return found
+            return replace(
+                found[0], keeps_kind=getattr(output, "device", None) == call.device
+            ), output
         if mixed is None or mixed[0].arrays == "torch" != call.arrays:
             mixed = found
     return mixed

@@ -1,0 +1,89 @@
+"""Work on a torch model stays on its device. The CPU stands in for one, and is watched like one."""
+
+import numpy as np
+import pytest
+import skfem
+import torch
+from linear import smooth_states
+from torch.overrides import TorchFunctionMode
+
+import tangentscope as ts
+from tangentscope import FixedOperator
+from tangentscope.core.basis import PodBasis
+
+
+class Watched(TorchFunctionMode):
+    """Counts the values that come back, and refuses what only works because it is the CPU."""
+
+    fetched = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name = getattr(function, "__name__", "")
+        assert name != "__array__", "NumPy was given a tensor"
+        if name not in ("tensor", "__getitem__", "__setitem__"):
+            assert not any(isinstance(each, np.ndarray) for each in args), f"{name} got an array"
+        self.fetched += args[0].numel() if name == "numpy" else 0
+        return function(*args, **(kwargs or {}))
+
+
+def flow(u):
+    return 0.8 * u.roll(1, -1) + 0.1 * u.tanh()
+
+
+STATES = smooth_states(4, 48, 48).reshape(2, 2, 48, 48)
+MASK = np.indices((48, 48)).sum(axis=0) > 9
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"model": FixedOperator(lambda u: 1.01 * flow(u))},
+        {
+            "model": FixedOperator(lambda frames: 1.01 * flow(frames[-1]), history=2),
+            "basis": "sine",
+        },
+        {"model": FixedOperator(lambda u: 1.01 * flow(u)), "space": ts.Grid((48, 48), mask=MASK)},
+    ],
+)
+def test_further_steps_and_directions_bring_back_only_reduced_results(fields):
+    fields = fields | {"truth": flow, "states": STATES, "channels": 2}
+
+    def fetched(work, **settings):
+        with Watched() as watched:
+            work(**fields, **settings)
+        return watched.fetched / STATES[0].size
+
+    # One run of two is filmed, on both sides; a step's states and directions would count 20.
+    assert (fetched(ts.rollout, steps=14) - fetched(ts.rollout, steps=4)) / 10 < 2.3
+    few, many = (fetched(ts.audit, modes=2, max_mode=top) for top in (2, 5))
+    assert many - few < 6
+
+
+def test_a_free_run_stays_on_the_device():
+    def fetched(steps):
+        with Watched() as watched:
+            ts.assess(flow, truth=flow, states=STATES[:, 0], steps=2, free_steps=steps)
+        return watched.fetched / STATES[0, 0].size
+
+    assert fetched(60) - fetched(10) < 3
+
+
+MESH = skfem.MeshTri().refined(3)
+
+
+@pytest.mark.parametrize(
+    "basis",
+    [
+        *(ts.Grid((6, 5), channels=2).basis(name) for name in ("fourier", "sine", "cosine")),
+        ts.Sphere(np.linspace(-80, 80, 9), np.arange(0, 360, 30), channels=2).basis(),
+        ts.Mesh(MESH.p.T, MESH.t.T).basis(),
+        PodBasis(ts.Grid(16), smooth_states(4, 16)),
+    ],
+)
+def test_a_basis_gives_a_tensor_what_it_gives_an_array(basis):
+    states = np.random.default_rng(0).standard_normal((3, *basis.grid.state_shape))
+    expected = [np.bincount(basis.shells, row**2) for row in basis.coefficients(states)]
+    with Watched():
+        found = basis.shell_energies(torch.tensor(states))
+    assert found == pytest.approx(np.array(expected))
+    assert basis.shell_energies(states) == pytest.approx(np.array(expected))
