@@ -13,6 +13,8 @@ from .resident import fetched, library_of, like, placed
 
 _KRYLOV, _RESTARTS = 80, 3
 _TOLERANCE = 1e-3
+# A radius under this decides nothing, so it is found only as exactly as one of this size.
+_HARMLESS = 0.5
 # Where the estimates decide nothing, every eigenvalue is computed for up to this many values.
 _DENSE_AS_A_LAST_RESORT = 1024
 
@@ -79,7 +81,7 @@ class Growth:
     def _restarted(self, apply: Callable[[Array], Array], start: Array) -> "_Ritz":
         for _ in range(_RESTARTS):
             ritz = _arnoldi(apply, placed(start, self._tangent.for_growth.device))
-            if ritz.residual <= _TOLERANCE * ritz.size:
+            if ritz.residual <= _TOLERANCE * max(ritz.size, _HARMLESS):
                 break
             start = ritz.real_vector
         return ritz
@@ -175,7 +177,7 @@ def _arnoldi(apply: Callable[[Array], Array], start: Array) -> _Ritz:
             top = np.abs(values).argmax()
             value, residual = float(abs(values[top])), float(column[count] * abs(right[-1, top]))
             # An early small residual may belong to a crowd of modes that hides one above it.
-            if exhausted or (count >= 20 and residual <= _TOLERANCE * value / 10):
+            if exhausted or (count >= 20 and residual <= _TOLERANCE * max(value, _HARMLESS) / 10):
                 break
         vectors[count] = new / float(column[count])
     real, imaginary = fetched(
