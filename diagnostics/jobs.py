@@ -23,5 +23,8 @@ def run_of(step: Step, setup: Setup) -> Run:
 
 def outcome(plan: Plan, readings: list[Reading]) -> StudyResult | Assessment:
     if plan.request.study == "assess":
-        return Assessment.model_validate(readings[0]["card"])
+        # In JSON, a large array or space of the request is only its hash.
+        card = readings[0]["card"]
+        audit = card["audit"] and card["audit"] | {"request": plan.steps[0].request}
+        return Assessment.model_validate(card | {"audit": audit})
     return plan.result(readings)
