@@ -38,6 +38,14 @@ class NotFoundError(RequestError):
     """No equation, model, state or job has that name."""
 
 
+class NotHeldError(RequestError):
+    """A reference does not hold the answer that is asked of it."""
+
+
+class SavedFileError(TangentscopeError, ValueError):
+    """A saved result or reference is cut, foreign, too large or of a newer format."""
+
+
 class CheckpointError(TangentscopeError, ValueError):
     """A checkpoint is cut, foreign or of a newer format."""
 

@@ -16,7 +16,7 @@ _TOLERANCE = 1e-3
 # A radius under this decides nothing, so it is found only as exactly as one of this size.
 _HARMLESS = 0.5
 # Where the estimates decide nothing, every eigenvalue is computed for up to this many values.
-_DENSE_AS_A_LAST_RESORT = 1024
+DENSE_AS_A_LAST_RESORT = 1024
 
 
 class Radius(NamedTuple):
@@ -40,10 +40,17 @@ class Growth:
     def __init__(self, tangent: Tangent, *, dense: bool) -> None:
         self._tangent, self._dense = tangent, dense
         self._size = tangent.output.size
+        self._stored = None if dense else tangent.stored_radii
+
+    def to_store(self, limit: float) -> Array:
+        """The first estimate, the one that is checked against `limit`, and the residual."""
+        return np.array([*self.first, *self.checked(limit), self.residual])
 
     @cached_property
     def first(self) -> Radius:
         """It can show that nothing grows. To show that something does, it has to be `checked`."""
+        if self._stored is not None:
+            return Radius(*self._stored[:3])
         if self._dense:
             value = self._tangent.largest_eigenvalue
             return Radius(value, 0.0 if self._tangent.derivation.uncertainty else value, value)
@@ -52,6 +59,8 @@ class Growth:
     def checked(self, limit: float) -> Radius:
         """An estimate that lies wholly on one side of `limit`, if one can be had."""
         best = self.first
+        if self._stored is not None:
+            return best if best.highest <= limit else Radius(*self._stored[3:6])
         estimates = [self._by_its_condition, self._by_its_norm, self._by_all_eigenvalues]
         for estimate in estimates[-1:] if self._dense else estimates:
             if best.highest <= limit or best.lowest > limit:
@@ -68,6 +77,8 @@ class Growth:
     @property
     def residual(self) -> float:
         """Of Arnoldi's eigenpair, or 0 where every eigenvalue was computed."""
+        if self._stored is not None:
+            return float(self._stored[6])
         return 0.0 if self._dense else self._ritz.residual
 
     def _push(self, vector: Array) -> Array:
@@ -129,7 +140,7 @@ class Growth:
 
     def _by_all_eigenvalues(self, _: Radius) -> Radius | None:
         tangent = self._tangent
-        if not (self._dense or self._size <= _DENSE_AS_A_LAST_RESORT):
+        if not (self._dense or self._size <= DENSE_AS_A_LAST_RESORT):
             return None
         if not (noise := tangent.derivation.uncertainty):
             return Radius.exact(tangent.largest_eigenvalue)

@@ -17,6 +17,10 @@ STEPS = 10
 _STATES, _DEAR_STATES, _CHEAP_VALUES = 8, 2, 256
 
 
+def states_for(size: int, *, has_reverse_mode: bool) -> int:
+    return _STATES if has_reverse_mode or size <= _CHEAP_VALUES else _DEAR_STATES
+
+
 class MisfitGradients:
     """Of ½‖u_s − y‖², where y is the true result from one state, at a first guess of that state."""
 

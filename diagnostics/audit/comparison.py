@@ -1,5 +1,6 @@
 """The model's tangent against the true one, at one state: the one path that every audit takes."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from ...core.operator import Operator, Tangent
 from ...core.resident import largest, placed
 from ...core.stepping import Frames, History, Pick, chained
 from ...core.trees import Tree
+from ...errors import NotHeldError
 from ..problem.setup import Setup
 from . import spectral
 from .probes import DENSE_FOR_ONE_LINE, Probes
@@ -70,7 +72,8 @@ class Comparison:
         made = self.step.derivation, truth.steps[0].derivation
         self.responses = Responses(probes, model, true, idle, made)
         if self.responses.is_near_a_threshold:
-            self.responses = Responses(probes.thorough, model, true, idle, made)
+            with suppress(NotHeldError):  # a reference leaves the estimate with its uncertainty
+                self.responses = Responses(probes.thorough, model, true, idle, made)
         # Only now, since a network gives its output with its Jacobian at no further cost.
         self._outputs = Sides(
             *(s.output.reshape(-1, *self._space.state_shape) for s in (model, true))

@@ -214,6 +214,10 @@ class Setup:
         spaces = self.domain, self.codomain
         return StandardOperator(self._true_operator(*spaces, eta), *spaces)
 
+    def unscaled_truth(self) -> Operator:
+        """For outputs alone, without the pass over the test set that fits the spaces."""
+        return self._true_operator(self.grid, self._output_points, self.request.eta)
+
     def _true_operator(self, domain: Space, codomain: Space, eta: Eta | None) -> Operator:
         if self.own_truth:
             return self._mapping(
@@ -267,7 +271,7 @@ class Setup:
             yield from self._kept_outputs
             return
         points, outputs = self._output_points, []
-        truth = self._true_operator(self.grid, points, self.request.eta)
+        truth = self.unscaled_truth()
         for cases in self.sample.batches():
             stack = self.true_step(cases, 0, truth)(self.sample.stack(cases))
             for case, output in zip(cases, stack, strict=True):
