@@ -99,6 +99,8 @@ class Adapter:
         with self.mode():
             self._states_met += len(states) * (len(states) > 1)
             call = self.call(states[0], inputs, batched=self._states_met >= _WORTH_BATCHING)
+            if call.is_dispatched:  # all at once, so that every worker has some
+                return self._with_masked_values(call.values(states, inputs), states)
 
             def of_rows(rows: Array) -> States:
                 return (call.tensors if is_resident(states) else call.values)(

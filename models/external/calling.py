@@ -5,6 +5,7 @@
 
 import sys
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -29,6 +30,26 @@ Batching: TypeAlias = Literal["own_axis", "with_channel", "vmap", "functional_vm
 CPU = torch.device("cpu")
 
 
+# Those of one call that go by position, and those that go by name.
+Arguments: TypeAlias = tuple[list[Any], dict[str, Any]]
+
+
+class Dispatch(ABC):
+    """Makes the calls of a function that takes NumPy arrays."""
+
+    @abstractmethod
+    def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
+        """Each call's index with its output or its exception, in the order in which they end."""
+
+    def outputs(self, function: Any, calls: Sequence[Arguments]) -> list[Any]:
+        """A failure is raised only when all the others have ended."""
+        outcomes = dict(self.outcomes(function, calls))
+        for outcome in (outputs := [outcomes[index] for index in range(len(calls))]):
+            if isinstance(outcome, BaseException):
+                raise outcome
+        return outputs
+
+
 @dataclass(frozen=True)
 class Call:
     """A user's callable as a function of the argument that varies, and of those that are held."""
@@ -51,6 +72,11 @@ class Call:
     # Whether it answers in the kind of array that it is given.
     keeps_kind: bool = False
     compiled: Callable[[Native, Held], Native] | None = None
+    dispatch: Dispatch | None = None
+
+    @property
+    def is_dispatched(self) -> bool:
+        return bool(self.dispatch) and self.arrays == "numpy"
 
     @property
     def library(self) -> Any:
@@ -90,13 +116,19 @@ class Call:
         """Whatever the function returns. `index` adds axes to each argument."""
         if self.compiled and index is None:
             return self.compiled(query, held)
+        first, named = self._arguments(query, held, index)
+        if self.dispatch and self.is_dispatched:
+            return self.dispatch.outputs(self.wrapper.function, [(first, named)])[0]
+        return self.wrapper(*first, **named)
+
+    def _arguments(self, query: Native, held: Held, index: tuple[Any, ...] | None) -> Arguments:
         index = (None,) * self.added_axes if index is None else index
         named = {**held, self.signature.varied: self.signature.domain.as_given(query)}
         named = {name: value[index] if index else value for name, value in named.items()}
         first = [named.pop(STATE)] if STATE in named else []
         if isinstance(self.wrapper, FixedOperator):
-            return self.wrapper(*first, *([] if self.eta is None else [self.eta]), **named)
-        return self.wrapper(*map(self.native, self.demos), *first, **named)
+            return [*first, *([] if self.eta is None else [self.eta])], named
+        return [*map(self.native, self.demos), *first], named
 
     def one(self, query: Native, held: Held) -> Native:
         """The output in the codomain's shape, with zeros at masked points."""
@@ -152,6 +184,12 @@ class Call:
 
     def values(self, states: States, inputs: Inputs, *, seeded: bool = True) -> States:
         """In NumPy."""
+        if self.dispatch and self.is_dispatched:
+            rows = ((self.native(u), self.held(inputs, row)) for row, u in enumerate(states))
+            calls = [self._arguments(*row, None) for row in rows]
+            with self._guarding():
+                returned = self.dispatch.outputs(self.wrapper.function, calls)
+            return np.array([*map(self.checked, returned)])
         if self.batching != "loop" and len(states) > 1:
             with self._guarding():
                 held = self.held(inputs, None, len(states))

@@ -24,7 +24,7 @@ from ..model import Model
 from ..prompts import NO_PROMPT, Prompt
 from ..signature import Signature
 from .adapter import Adapter
-from .calling import Call
+from .calling import Call, Dispatch
 from .eval_mode import EvalMode
 from .inspection import reachable, tensors_of, weights_digest
 from .operator import ExternalOperator
@@ -33,6 +33,8 @@ from .wrappers import ContextModel, FixedOperator, arguments_of
 
 
 class ExternalModel(Model):
+    dispatch: Dispatch | None = None
+
     def __init__(
         self,
         model: Callable[..., Any],
@@ -81,7 +83,7 @@ class ExternalModel(Model):
         sides = (signature.domain, prompt.u), (signature.codomain or signature.domain, prompt.v)
         demos = [space.as_given(side) for space, side in sides if len(side)]
         eta = eta if self.card.takes_eta else None
-        blank = Call(self.wrapper, self._role, signature, demos, eta)
+        blank = Call(self.wrapper, self._role, signature, demos, eta, dispatch=self.dispatch)
         finder = partial(find_call, blank, self._weights, self._device)
         return ExternalOperator(Adapter(signature, finder, self._eval_mode))
 

@@ -1,0 +1,115 @@
+"""Making a black box's calls at the same time, on any `concurrent.futures.Executor`."""
+
+import copy
+import numbers
+import os
+import weakref
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from typing import Any, TypeVar
+
+from ...errors import RequestError
+from ..model import Model
+from .calling import Arguments, Dispatch
+from .model import ExternalModel
+
+AnyModel = TypeVar("AnyModel", bound=Model | None)
+
+MAX_WORKERS = 1024
+_IDLE_SECONDS = 20
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class InTurn(Dispatch):
+    """In this process."""
+
+    def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
+        for index, (first, named) in enumerate(calls):
+            try:
+                outcome = function(*first, **named)
+            except Exception as error:
+                outcome = error
+            yield index, outcome
+
+
+class OnExecutor(Dispatch):
+    """Only the user's function and its arrays travel, so a worker needs no tangentscope."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
+        pending: dict[Any, int] = {}
+        try:
+            for index, (first, named) in enumerate(calls):
+                pending[self._executor.submit(function, *first, **named)] = index
+            for future in as_completed([*pending]):
+                yield pending.pop(future), future.exception() or future.result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+class OnWorkers(Dispatch):
+    """Processes of our own, which end when they are idle. loky can send them a lambda."""
+
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
+        self._start()
+
+    def _start(self) -> None:
+        import loky
+
+        threads = str(max(1, loky.cpu_count() // self._workers))
+        limits = {name: os.environ.get(name, threads) for name in _THREAD_LIMITS}
+        pool = loky.ProcessPoolExecutor(self._workers, timeout=_IDLE_SECONDS, env=limits)
+        self._pool, self._stop = OnExecutor(pool), weakref.finalize(self, pool.shutdown, False)
+
+    def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
+        """A solver that crashes takes the whole pool along, so the others' calls are made again."""
+        lost = set(range(len(calls)))
+        try:
+            for index, outcome in self._pool.outcomes(function, calls):
+                if len(calls) == 1 or not isinstance(outcome, BrokenExecutor):
+                    lost.remove(index)
+                    if isinstance(outcome, BrokenExecutor):
+                        self._restart()
+                    yield index, outcome
+        except BrokenExecutor:
+            if len(calls) == 1:
+                self._restart()
+                raise
+        if lost:
+            self._restart()
+        for index in sorted(lost):
+            yield from ((index, each) for _, each in self.outcomes(function, [calls[index]]))
+
+    def _restart(self) -> None:
+        self._stop()
+        self._start()
+
+
+def dispatch_for(workers: Any, executor: Any) -> Dispatch | None:
+    if workers is not None and executor is not None:
+        raise RequestError("give either `workers` or `executor`")
+    if executor is not None:
+        if not isinstance(executor, Executor):
+            remedy = "; for Dask, give `client.get_executor()`" * hasattr(executor, "get_executor")
+            raise RequestError(
+                f"executor must be a concurrent.futures.Executor, got {executor!r:.60}{remedy}"
+            )
+        return OnExecutor(executor)
+    if workers is None:
+        return None
+    is_count = isinstance(workers, numbers.Integral) and not isinstance(workers, bool)
+    if not (is_count and 1 <= workers <= MAX_WORKERS):
+        raise RequestError(f"workers must be from 1 to {MAX_WORKERS:,}, got {workers!r:.40}")
+    return OnWorkers(int(workers)) if workers > 1 else None
+
+
+def dispatched(truth: AnyModel, dispatch: Dispatch | None) -> AnyModel:
+    """Any other truth makes no calls that could be spread."""
+    if dispatch and isinstance(truth, ExternalModel):
+        truth = copy.copy(truth)
+        truth.dispatch = dispatch
+    return truth
