@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import filelock
 import platformdirs
@@ -19,13 +20,19 @@ def home() -> Path:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Write so that a reader, or a crash, finds the old file or the whole new one."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     with writing(path):
         file = partial.open("wb")
         try:
             with file:
-                file.write(content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)

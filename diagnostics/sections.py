@@ -1,8 +1,11 @@
 """The parts of a report, in JSON's own types."""
 
 import math
+import os
 import sys
+from collections.abc import Mapping
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -53,6 +56,17 @@ class Section(BaseModel):
 
 class Drawn(Section):
     """A result that has charts."""
+
+    def save(
+        self, path: str | os.PathLike[str], *, labels: Mapping[str, Any] | None = None
+    ) -> Path:
+        """Write one file, which `load` opens. `labels` are your own numbers or texts to list it by.
+
+        Example:
+            >>> result.save("runs/fno.tscope", labels={"epoch": 12})
+        """
+        saved = import_module(".saved", __package__)
+        return cast(Path, saved.save(self, Path(path).expanduser(), labels))
 
     def figure(self, *, log_gains: bool = False) -> "Figure":
         """Every chart of this result as one Matplotlib figure.

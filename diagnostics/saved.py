@@ -1,0 +1,131 @@
+"""Reports, studies and cards in `.tscope` files."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from ..core.space import Space
+from ..errors import RequestError, SavedFileError
+from ..formats import store, tscope
+from ..formats.tscope import Header, SavedFile
+from ..storage import replacing
+from .assessment.card import Assessment
+from .problem.fields import ARRAY_FIELDS, space_to_json
+from .problem.user_arrays import MAX_ECHOED, UserArray, UserRuns
+from .report import Report
+from .studies.request import StudyResult
+
+Result = Report | StudyResult | Assessment
+
+
+def save(result: Result, path: Path, labels: Mapping[str, Any] | None) -> Path:
+    body, report = result.to_dict(), result.audit if isinstance(result, Assessment) else result
+    if isinstance(report, Report):
+        request = (body if report is result else body["audit"])["request"]
+        request |= {
+            name: _packed(getattr(report.request, name), request[name]) for name in ARRAY_FIELDS
+        }
+    header = _header(result, labels or {})
+    with replacing(path) as file:
+        tscope.write(file, header, body)
+    return path
+
+
+def result_in(file: SavedFile) -> Result:
+    kinds: dict[str, type[Result]] = {
+        "report": Report,
+        "study": StudyResult,
+        "assessment": Assessment,
+    }
+    if (kind := file.header.kind) not in kinds:
+        raise SavedFileError(f"{file.name} holds a {kind}, which is no result")
+    with file.checking():
+        body = file.body()
+        if report := body if kind == "report" else body.get("audit"):
+            request = report["request"]
+            request |= {name: _unpacked(request[name], name) for name in ARRAY_FIELDS}
+        return kinds[kind].model_validate(body)
+
+
+def _header(result: Result, labels: Mapping[str, Any]) -> Header:
+    kind: tscope.Kind
+    summary: Mapping[str, Any]
+    if isinstance(result, Report):
+        kind, title, models = "report", result.title(), {result.model.name: result.model.sha256}
+        summary = {"verdict": result.findings[0].code, **result.scalars()}
+    elif isinstance(result, Assessment):
+        kind, title, models = "assessment", result.title, result.models
+        summary = {**result.grades, **result.scalars()}
+    else:
+        kind, title = "study", f"Study {result.study} of {', '.join(result.models)}"
+        models, summary = result.models, result.summary
+    plain = {
+        name: value.item() if hasattr(value, "item") else value for name, value in labels.items()
+    }
+    try:
+        if not all(math.isfinite(value) for value in plain.values() if isinstance(value, float)):
+            raise RequestError("a label's number must be finite")
+        return Header.now(kind, title, models=models, summary=summary, labels=plain)
+    except ValidationError:
+        raise RequestError("each label is a number or a text, under a name") from None
+
+
+def _packed(value: Any, as_json: Any) -> Any:
+    """A space is kept whole. Of a large or a stored array, only its name and its shape are."""
+    if isinstance(value, Space):
+        return space_to_json(value, whole=True)
+    if isinstance(value, dict):
+        return {name: _packed(each, as_json[name]) for name, each in value.items()}
+    if isinstance(value, tuple) and isinstance(value[0], str | UserArray):
+        return [*map(_packed, value, as_json)]
+    if isinstance(value, UserArray) and isinstance(as_json, str):
+        kind = "c" if value.is_complex else "i" if _is_discrete(value) else "f"
+        return {"<absent>": as_json, "shape": [*value.values.shape], "kind": kind}
+    if isinstance(value, str) and store.is_id(value):
+        stored = store.describe(value)
+        shape = [stored.count] * bool(stored.count) + [*stored.shape]
+        return {"<absent>": value, "shape": shape, "kind": "f"}
+    return as_json
+
+
+def _is_discrete(array: UserArray) -> bool:
+    return not isinstance(array, UserRuns) and array.is_discrete
+
+
+def _unpacked(value: Any, field: str) -> Any:
+    if field == "prompt" and value:
+        return [_unpacked(side, "") for side in value]
+    if isinstance(value, dict) and "<absent>" in value:
+        kind = _AbsentRuns if field == "data" else _AbsentArray
+        return kind(value["<absent>"], value["shape"], value["kind"])
+    if field == "inputs" and isinstance(value, dict) and value.keys() != {"real", "imag"}:
+        return {name: _unpacked(each, "") for name, each in value.items()}
+    return value
+
+
+class _AbsentArray(UserArray):
+    """Stands for an array that stayed on the machine where the result was made."""
+
+    def __init__(self, name: str, shape: list[int], kind: str) -> None:
+        blank = {"f": np.nan, "c": complex(np.nan), "i": 0}[kind]
+        self._name, self._kind, self.values = str(name), kind, np.broadcast_to(blank, shape)
+        vars(self)["digest"] = self._name.removeprefix("sha256:")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._name, self.values.shape, self._kind)
+
+    def to_json(self, *, whole: bool) -> Any:
+        return self._name
+
+    def check_finite(self, name: str, mask: Any = None) -> None:
+        raise RequestError(
+            f"a saved result holds no array of over {MAX_ECHOED:,} values; give {name} again"
+        )
+
+
+class _AbsentRuns(_AbsentArray, UserRuns):
+    pass

@@ -1,0 +1,158 @@
+"""The `.tscope` file: a zip of JSON and of NumPy arrays. Nothing in it is ever run."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO, Any, Literal, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from .. import __version__
+from ..errors import SavedFileError
+from ..solvers.equation import NUMERICS_VERSION
+
+FORMAT_VERSION = 1
+SUFFIX = ".tscope"
+MAX_HEADER_BYTES, MAX_BODY_BYTES = 2**20, 2**29
+_HEADER, _BODY = "tangentscope.json", "body.json"
+
+Kind: TypeAlias = Literal["report", "study", "assessment", "reference"]
+
+
+class Header(BaseModel):
+    """What a list of files shows. It is read without the rest."""
+
+    format: int = FORMAT_VERSION
+    kind: Kind
+    title: str
+    saved: str
+    versions: dict[str, str]
+    # The sha256 of each model, or of a reference's solver.
+    models: dict[str, str] = {}
+    summary: dict[str, int | float | str | None] = {}
+    labels: dict[str, int | float | str] = {}
+
+    @classmethod
+    def now(cls, kind: Kind, title: str, **others: Any) -> "Header":
+        versions = {"tangentscope": __version__, "numerics": str(NUMERICS_VERSION)}
+        versions |= {name: version(name) for name in ("numpy", "torch")}
+        saved = datetime.now(UTC).isoformat(timespec="seconds")
+        return cls(kind=kind, title=title, saved=saved, versions=versions, **others)
+
+
+def write(
+    file: IO[bytes],
+    header: Header,
+    body: Mapping[str, Any],
+    arrays: Iterable[tuple[str, bytes]] = (),
+) -> None:
+    """`arrays` are named, and each comes from `array_bytes`."""
+    texts = {_HEADER: header.model_dump_json(indent=1).encode(), _BODY: json.dumps(body).encode()}
+    for (name, text), limit in zip(texts.items(), (MAX_HEADER_BYTES, MAX_BODY_BYTES), strict=True):
+        if len(text) > limit:
+            raise SavedFileError(f"{name} would take {len(text):,} bytes; the limit is {limit:,}")
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, text in texts.items():
+            archive.writestr(name, text, zipfile.ZIP_DEFLATED)
+        for name, content in arrays:
+            archive.writestr(f"arrays/{name}.npy", content)
+
+
+def array_bytes(values: np.ndarray) -> bytes:
+    np.save(buffer := io.BytesIO(), np.array(values, order="C", copy=None), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def array_of(content: bytes) -> np.ndarray:
+    values: np.ndarray = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    return values
+
+
+class SavedFile:
+    """An open file, from a path or from its bytes. Each array is read when it is asked for."""
+
+    def __init__(self, source: Path | bytes, name: str | None = None) -> None:
+        self._source = source.absolute() if isinstance(source, Path) else source
+        self.name = name or (str(source) if isinstance(source, Path) else "this file")
+        try:
+            self._zip = zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source)
+        except OSError as error:
+            raise SavedFileError(f"cannot read {self.name}: {error.strerror}") from None
+        except (zipfile.BadZipFile, ValueError, NotImplementedError):
+            raise self._not_a_whole_zip() from None
+        if _HEADER not in self._zip.namelist():
+            raise self._foreign()
+        with self.checking():
+            fields = json.loads(self._read(_HEADER, MAX_HEADER_BYTES))
+            if fields["format"] > FORMAT_VERSION:
+                raise SavedFileError(
+                    f"{self.name} has format version {fields['format']}, and this tangentscope "
+                    f"reads up to {FORMAT_VERSION}; upgrade tangentscope"
+                )
+            self.header = Header.model_validate(fields)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SavedFile, (self._source, self.name)
+
+    def body(self) -> Any:
+        with self.checking():
+            return json.loads(self._read(_BODY, MAX_BODY_BYTES))
+
+    def array(self, name: str) -> np.ndarray:
+        with self.checking():
+            if (values := array_of(self.content(name))).dtype.kind not in "biufc":
+                raise ValueError("an array holds no numbers")
+            return values
+
+    def content(self, name: str) -> bytes:
+        with self.checking():
+            # Arrays are not compressed, so none is larger than it is in the file.
+            member = f"arrays/{name}.npy"
+            return self._read(member, self._zip.getinfo(member).compress_size)
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Whatever does not have the form that we write is damage."""
+        try:
+            yield
+        except SavedFileError:
+            raise
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            raise SavedFileError(f"{self.name} is damaged ({where:.80}: {first['msg']})") from None
+        except _DAMAGE as error:
+            raise SavedFileError(f"{self.name} is damaged ({error!s:.200})") from None
+
+    def _read(self, member: str, limit: int) -> bytes:
+        if (size := self._zip.getinfo(member).file_size) > limit:
+            raise SavedFileError(
+                f"{self.name} is too large: its {member} unpacks to {size:,} bytes, and the limit "
+                f"is {limit:,}"
+            )
+        with self._zip.open(member) as file:
+            return file.read(size + 1)
+
+    def _not_a_whole_zip(self) -> SavedFileError:
+        source = self._source
+        with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+            start = file.read(64)
+        if start and _HEADER.encode() not in start:
+            return self._foreign()
+        return SavedFileError(f"{self.name} is cut short; copy it again")
+
+    def _foreign(self) -> SavedFileError:
+        return SavedFileError(f"{self.name} is not a result or a reference that tangentscope saved")
+
+
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, OSError, EOFError, MemoryError, RuntimeError),
+    *(LookupError, TypeError, ValueError, AttributeError),
+)
