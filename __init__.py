@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 _NAMES = {
     "api.assessing": "assess",
     "api.audits": "audit evaluate jacobians jvp",
+    "api.references": "load reference",
     "api.repair_result": "Repair",
     "api.repairs": "repair",
     "api.results": "compare plot",
@@ -25,12 +26,13 @@ _NAMES = {
     "core.sphere": "Sphere",
     "core.operator": "MatrixTangent Operator Tangent",
     "diagnostics.assessment.card": "Assessment",
+    "diagnostics.reference.reference": "Reference",
     "diagnostics.report": "Report",
     "diagnostics.problem.request": "AuditRequest",
     "diagnostics.studies.request": "StudyResult",
     "errors": (
         "AmbiguousStateError CheckpointError ModelError NotFoundError RequestError SolverError "
-        "StateError TangentscopeError"
+        "NotHeldError SavedFileError StateError TangentscopeError"
     ),
     "formats.meshes": "read_mesh",
     "formats.reader": "read_state read_states",
@@ -52,6 +54,8 @@ if TYPE_CHECKING:
     from .api.audits import evaluate as evaluate
     from .api.audits import jacobians as jacobians
     from .api.audits import jvp as jvp
+    from .api.references import load as load
+    from .api.references import reference as reference
     from .api.repair_result import Repair as Repair
     from .api.repairs import repair as repair
     from .api.results import compare as compare
@@ -81,13 +85,16 @@ if TYPE_CHECKING:
     from .core.sphere import Sphere as Sphere
     from .diagnostics.assessment.card import Assessment as Assessment
     from .diagnostics.problem.request import AuditRequest as AuditRequest
+    from .diagnostics.reference.reference import Reference as Reference
     from .diagnostics.report import Report as Report
     from .diagnostics.studies.request import StudyResult as StudyResult
     from .errors import AmbiguousStateError as AmbiguousStateError
     from .errors import CheckpointError as CheckpointError
     from .errors import ModelError as ModelError
     from .errors import NotFoundError as NotFoundError
+    from .errors import NotHeldError as NotHeldError
     from .errors import RequestError as RequestError
+    from .errors import SavedFileError as SavedFileError
     from .errors import SolverError as SolverError
     from .errors import StateError as StateError
     from .errors import TangentscopeError as TangentscopeError

@@ -1,6 +1,7 @@
 """Audits of one step."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,8 @@ def audit(
     corruption: float | None = None,
     corruption_kind: CorruptionKind | None = None,
     device: str = "auto",
+    workers: int | None = None,
+    executor: Executor | None = None,
     **fields: Any,
 ) -> Report:
     """Compare a model's tangent operator with the true one.
@@ -60,7 +63,8 @@ def audit(
             you give `truth`.
         model: A `FixedOperator`, an in-context callable `(demo_u, demo_v, query)`, a model's
             name or a checkpoint's path. By default, the equation's bundled model.
-        truth: Your own solver: a callable of one state, in torch, JAX or NumPy.
+        truth: Your own solver: a callable of one state, in torch, JAX or NumPy. Or a
+            `reference`, which brings its own states.
         states: A test set: a stack of states, a count of random ones, or a stored stack's id.
         inputs: Without `states`, the inputs of a map that is not a step in time: one stack, or a
             dict of stacks that go by name. With `states`, what a step is told besides its state.
@@ -91,6 +95,8 @@ def audit(
         corruption: How far the prompt is corrupted, from 0 to 1.
         corruption_kind: `mismatch`, `mixed` or `noise`.
         device: `auto`, `cpu` or `cuda`.
+        workers: How many processes make the calls of a `truth` that takes NumPy arrays.
+        executor: Or any `concurrent.futures.Executor` to make them on.
         **fields: The parameter under its own name, and a model's own options.
 
     Returns:

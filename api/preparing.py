@@ -9,10 +9,14 @@ from typing import Any
 from ..core.grid import Grid
 from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.problem.setup import Setup
+from ..diagnostics.reference.recording import UsersTruth
+from ..diagnostics.reference.reference import Reference
 from ..errors import RequestError
 from ..formats import store
 from ..formats.runs import Runs, read_runs
 from ..formats.state import BaseState
+from ..formats.tscope import SUFFIX, SavedFile
+from ..models.external.dispatch import dispatch_for, dispatched
 from ..models.external.wrappers import ContextModel, FixedOperator, as_declared
 from ..models.loading import model_of, truth_of
 from ..models.model import Model
@@ -40,6 +44,10 @@ def setup_of(given: Arguments) -> Setup:
 def with_data(model: Any, given: Arguments) -> tuple[Any, dict[str, Any]]:
     """Beside `data` or `inputs`, a bare function is a model that takes no prompt."""
     given = {name: value for name, value in given.items() if value is not None}
+    if isinstance(truth := given.get("truth"), str | os.PathLike) and str(truth).endswith(SUFFIX):
+        given["truth"] = truth = Reference(SavedFile(Path(truth).expanduser()))
+    if isinstance(truth, Reference):
+        given = truth.completed(given)
     if given.keys() & {"data", "inputs", "outputs"}:
         is_named = isinstance(given.get("inputs"), Mapping) and "prompt" not in given
         model = bare_model_wrapped(model, is_named=is_named)
@@ -84,6 +92,7 @@ def bare_model_wrapped(model: Any, *, is_named: bool) -> Any:
 def request_fields(given: Arguments) -> tuple[dict[str, Any], Model | None]:
     """The fields as REST would have them, and the user's solver if there is one."""
     fields = {k: v for k, v in given.items() if k not in ("equation", "model", "device")}
+    dispatch = dispatch_for(fields.pop("workers", None), fields.pop("executor", None))
     for name in ("base", "states", "inputs", "outputs"):
         if isinstance(state := fields.get(name), BaseState):  # what the readers return
             fields |= {name: state.values, "notes": state.notes}
@@ -93,7 +102,7 @@ def request_fields(given: Arguments) -> tuple[dict[str, Any], Model | None]:
         }
     if (solver := fields.get("truth")) is None:
         return fields, None
-    truth = truth_of(solver)
+    truth = solver if isinstance(solver, UsersTruth) else dispatched(truth_of(solver), dispatch)
     return fields | {"truth": truth.card.name}, truth
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..core.arrays import Array, State
 from ..core.device import full_precision
-from ..core.operator import STATE, Inputs
+from ..core.operator import Inputs
 from ..diagnostics.problem.prompting import prompt_of
 from ..diagnostics.problem.setup import Setup
 from ..diagnostics.problem.sources import has_state
@@ -30,6 +30,7 @@ from ..models.training.true_tangents import TrueTangents
 from .audits import audit
 from .preparing import setup_of
 from .repair_result import Repair
+from .subsets import arguments_at, fields_at
 
 AUDITED_STATES = 16
 _DRAWN_STATES, _BATCH_VALUES, _PROMPTS = 1000, 2**14, 8
@@ -110,17 +111,10 @@ class _TrainingSet:
         self.whole = setup_of(given | {"model": self._declared(model)})
 
     def at(self, cases: Array) -> Inputs:
-        """Each argument of the model, as the user would give it."""
-        whole = self.whole
-        named = whole.inputs.at(cases, 0 * cases)
-        if not has_state(vars(whole.request)):
-            return named
-        return {STATE: whole.grid.as_given(whole.sample.stack(cases)), **named}
+        return arguments_at(self.whole, cases)
 
     def fields(self, cases: Array, model: Any = None) -> dict[str, Any]:
-        named = dict(self.at(cases))
-        main = {self._main: named.pop(STATE), "endpoint": False} if STATE in named else {}
-        fields = self._given | main | ({"inputs": named} if named else {})
+        fields = self._given | fields_at(self.whole, cases, self._main)
         return fields | {"model": self._declared(self._model if model is None else model)}
 
     def audit(self, cases: Array) -> Report:

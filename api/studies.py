@@ -6,6 +6,7 @@ from typing import Any, cast
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.jobs import outcome, plan_of, run_of
 from ..diagnostics.problem.setup import Setup
+from ..diagnostics.reference.reference import Reference
 from ..diagnostics.studies.request import StudyRequest, StudyResult
 from ..errors import RequestError
 from ..models.loading import named_apart, objective_of
@@ -76,6 +77,8 @@ def job(
     changes: dict[str, Any] = {"models": [*by_name]} if models else {}
     if equation and not first.card.n and (fixed.base is not None or fixed.states is not None):
         changes["n"] = on_its_grid(fixed, first, truth).n if not models else fixed.n
+    if isinstance(truth, Reference):
+        changes |= truth.settings_for(request, first.card)
     request = StudyRequest.parse(dict(request) | changes)
     plan = plan_of(
         request, lambda name: by_name.get(name or "", first).card, truth.card if truth else None

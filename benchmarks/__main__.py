@@ -15,6 +15,7 @@ NAMES = (
     "sizes",
     "meshes",
     "loops",
+    "black_box",
 )
 NAMES += ("load", "page", "reader", "tangent_loss", "verdict", "repairs", "gpu")
 

@@ -9,6 +9,8 @@ import pytest
 from scripts import python, script
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import tangentscope as ts
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 RELEASED = sorted(Path(__file__).parent.glob("fixtures/released-*"))
 
@@ -89,3 +91,18 @@ def test_the_repaired_fno_has_a_better_jacobian_than_the_plain_one(
     out = script(example, *small, cwd=tmp_path)
     whole = {row[0]: float(row[4]) for row in map(str.split, out.splitlines()[1:])}
     assert whole["repaired"] < whole["plain"]
+
+
+@versions_of("external_program.py")
+def test_an_external_program_is_solved_on_a_dask_cluster(example, tmp_path):
+    out = python(example, "--states", 1, "--steps", 2, "--no-gradients", cwd=tmp_path)
+    assert "Model heat against solver" in out
+
+    def in_numpy(u):
+        for _ in range(50):
+            left, right = np.roll(u, 1), np.roll(u, -1)
+            u = u + 1e-3 * (0.05 * 256 * (left - 2 * u + right) - 4 * (right**2 - left**2))
+        return u
+
+    report = ts.audit(model=ts.FixedOperator(in_numpy), truth=tmp_path / "burgers.tscope")
+    assert report.metrics.tangent_error < 1e-6

@@ -1,0 +1,291 @@
+"""Making a reference: every question is asked of a truth that keeps the solver's answers."""
+
+import io
+import json
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from ..core.arrays import Array, State
+from ..core.operator import rows_of
+from ..core.space import Space
+from ..core.stepping import Framing
+from ..diagnostics.problem.fields import space_to_json
+from ..diagnostics.reference import questions
+from ..diagnostics.reference.answers import Answers, as_point, name_of
+from ..diagnostics.reference.contents import Contents, Forecast, forecast
+from ..diagnostics.reference.journal import Journal, JournalledCalls
+from ..diagnostics.reference.questions import Task
+from ..diagnostics.reference.recording import Recording
+from ..diagnostics.reference.reference import Body, Reference
+from ..errors import ModelError, RequestError
+from ..formats.tscope import SavedFile, array_bytes
+from ..models.architectures import Options
+from ..models.external.calling import Dispatch
+from ..models.external.dispatch import InTurn, dispatched
+from ..models.external.wrappers import FixedOperator
+from ..models.loading import truth_of
+from ..models.prompts import NO_PROMPT
+from ..models.signature import Signature
+from ..storage import replacing
+from .preparing import setup_of
+from .studies import study
+from .subsets import arguments_at, fields_at
+
+_KEPT_FIELDS = ("eta", "horizon", "length", "channels", "basis", "modes", "max_mode")
+_OTHER_FIELDS = ("states", "inputs", "space", "output_space", "n", "endpoint", "base_seed")
+_STEPS, _ADJOINT_STEPS, _ADJOINTS_UP_TO = 50, 10, 1024
+# Two solves of one state may differ by this share of its output, as sums in another order do.
+_SAME_SOLVER = 1e-5
+
+
+class Maker:
+    def __init__(
+        self,
+        solver: Any,
+        given: Mapping[str, Any],
+        asked: Mapping[str, Any],
+        dispatch: Dispatch | None,
+    ) -> None:
+        self._given = given = {name: value for name, value in given.items() if value is not None}
+        for name in given.keys() - {*_KEPT_FIELDS, *_OTHER_FIELDS}:
+            fields = ", ".join([*_OTHER_FIELDS, *_KEPT_FIELDS])
+            raise RequestError(
+                f"a reference takes no {name!r:.40}; of an audit's, it takes {fields}"
+            )
+        if not given.keys() & {"states", "inputs"}:
+            raise RequestError("a reference needs `states`, or a steady map's `inputs`")
+        if isinstance(solver, Reference):
+            raise RequestError("a reference is made from a solver, and this is one already")
+        self._solver, self._dispatch = dispatched(truth_of(solver), dispatch), dispatch or InTurn()
+        self._main = "states" if "states" in given else "inputs"
+        self._contents = contents = _checked(asked, steps=_STEPS, adjoint_steps=0)
+        self._idle = FixedOperator(
+            partial(_idle, contents.framing),
+            takes_eta=False,
+            history=contents.history,
+            predicts=contents.predicts,
+        )
+        self._whole = whole = setup_of(given | {"model": self._idle, "truth": self._solver})
+        self._count = len(whole.sample)
+        for name in ("steps", "tangents", "adjoint_steps") * (not whole.is_stepper):
+            if asked[name]:
+                raise RequestError(f"a steady map makes no runs, so it takes no {name}")
+        self._first_case, self._first_output, self._is_black_box = self._trial()
+        is_cheap = (
+            whole.is_stepper and not self._is_black_box and whole.grid.size <= _ADJOINTS_UP_TO
+        )
+        steps = _STEPS if whole.is_stepper else 1
+        self._contents = _checked(asked, steps=steps, adjoint_steps=_ADJOINT_STEPS * is_cheap)
+        self._failures: dict[int, str] = {}
+
+    def _trial(self) -> tuple[int, State, bool]:
+        """The first state that the solver takes, its output, and whether it is a black box."""
+        whole, failure = self._whole, None
+        signature, eta = Signature(whole.grid, None, whole.varied), whole.request.eta
+        for case in range(self._count):
+            operator = self._solver.mapping(signature, NO_PROMPT, Options(), eta)
+            told = whole.inputs.at(np.array([case]), np.array([0]), without=whole.varied)
+            try:
+                output = operator.told(told)(whole.sample.stack([case]))[0]
+            except ModelError as error:
+                failure = failure or error
+                continue
+            if operator.is_random:
+                raise ModelError("the truth is random, and a reference holds one run of each state")
+            call = operator.adapter.call(whole.sample[case], rows_of(told, [0]))
+            return case, output, call.arrays == "numpy"
+        assert failure
+        raise failure
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        return forecast(self._whole, self._contents, self._first_output, self._is_black_box)
+
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        request = self._whole.request.model_dump(mode="json", include={*_KEPT_FIELDS})
+        fields = {name: request[name] for name in _KEPT_FIELDS if name in self._given}
+        for name in ("space", "output_space"):
+            space = getattr(self._whole.request, name) or getattr(self._solver, name)
+            if isinstance(space, Space):
+                fields[name] = space_to_json(space, whole=True)
+            elif space:
+                fields[name] = {key: space_to_json(each, whole=True) for key, each in space.items()}
+        return fields | {"endpoint": False}
+
+    @cached_property
+    def _problem(self) -> str:
+        """Not the solver's own hash, which a fix after a failure would change."""
+        parts = [json.dumps(self._fields.get(name)) for name in ("eta", "space", "channels")]
+        for cases in self._whole.sample.batches():
+            parts.append(name_of(as_point(arguments_at(self._whole, cases))))
+        return name_of(parts)
+
+    def finished(self, path: Path) -> Reference | None:
+        """The file itself, if it already holds what is asked for."""
+        if not (earlier := self._earlier(path)):
+            return None
+        body = earlier.body
+        is_same = (body.contents, body.fields) == (self._contents, self._fields)
+        return earlier if is_same and not (body.failures or body.gaps) else None
+
+    def _earlier(self, path: Path | None) -> Reference | None:
+        if not (path and path.exists()):
+            return None
+        earlier = Reference(SavedFile(path))
+        if earlier.body.problem != self._problem:
+            raise RequestError(f"{path} is a reference for other states; choose another path")
+        self._check_solver(earlier.answers, path)
+        return earlier
+
+    def _check_solver(self, answers: Answers, path: Path) -> None:
+        point = as_point(arguments_at(self._whole, np.array([self._first_case])))
+        if (stored := answers.values("output", name_of(point))) is None:
+            return
+        mask, now = self._whole.grid.mask, self._first_output
+        if now.size == stored.size:
+            counts = mask if mask is not None and stored.shape[-mask.ndim :] == mask.shape else True
+            old, new = (np.where(counts, each, 0) for each in (stored, now.reshape(stored.shape)))
+            if np.allclose(
+                old, new, _SAME_SOLVER, _SAME_SOLVER * np.abs(old).std(), equal_nan=True
+            ):
+                return
+        raise RequestError(
+            f"{path} was made by a solver that gives other outputs; choose another path, or "
+            "delete that file"
+        )
+
+    def make(self, path: Path | None, on_progress: Callable[[float], None]) -> Reference:
+        unfinished = path and path.with_name(f"{path.name}.partial")
+        journal, is_whole = Journal(unfinished, self._problem), False
+        try:
+            if unfinished:
+                self._check_solver(journal, unfinished)
+            if not journal.all and (earlier := self._earlier(path)):
+                names = earlier.body.array_names()
+                journal.take(earlier.body.answers, ((n, earlier.file.content(n)) for n in names))
+            solver = dispatched(self._solver, JournalledCalls(self._dispatch, journal))
+            with solver.running(), np.errstate(all="ignore"):
+                gaps = self._ask_all(Recording(solver, journal), journal, on_progress)
+            reference = self._written(journal, gaps, path)
+            is_whole = not self._failures
+        finally:
+            journal.close(delete=is_whole)
+        if (
+            lacks := [f"no. {case} is left out: {why}" for case, why in self._failures.items()]
+            + gaps
+        ):
+            retry = " The same call tries only these again." * bool(path)
+            warnings.warn(
+                f"the reference is not whole; {'; '.join(lacks[:5])}.{retry}", stacklevel=4
+            )
+        return reference
+
+    def _ask_all(
+        self, truth: Recording, journal: Journal, on_progress: Callable[[float], None]
+    ) -> list[str]:
+        """Directions depend on the whole test set, so it starts again when a state is left out."""
+        gaps: list[str] = []
+        self._failures, done, calls = {}, 0.0, self.forecast.calls_by_part
+        while True:
+            kept, failures, share = self._kept(), len(self._failures), 0.0
+            fields = self._given | fields_at(self._whole, kept, self._main)
+            fields |= {"model": self._idle, "truth": truth}
+            for part, listed in self._tasks(fields):
+                for task in (tasks := [*listed]):
+                    gaps += self._ask(task, journal, kept)
+                    share += calls.get(part, 0) / len(tasks) / self.forecast.calls
+                    on_progress(done := min(1.0, max(done, share + 1e-9)))
+                if len(self._failures) > failures:
+                    break
+            else:
+                return gaps
+
+    def _kept(self) -> Array:
+        if len(self._failures) == self._count:
+            raise ModelError(f"the solver failed for every state: {self._failures[0]}")
+        return np.array([case for case in range(self._count) if case not in self._failures])
+
+    def _tasks(self, fields: dict[str, Any]) -> Iterator[tuple[str, Iterable[Task]]]:
+        setup, contents = setup_of(fields), self._contents
+        yield "runs", questions.runs(setup, contents.frames)
+        yield "tangents", questions.tangents(setup)
+        yield "gradients", questions.gradients(setup) if contents.gradients else ()
+        studies: dict[str, Any] = {}
+        if contents.tangents:
+            studies["tangents along the runs"] = {"name": "rollout", "steps": contents.steps}
+        for objective in ("norm", "misfit") * bool(contents.adjoint_steps):
+            own = {"name": "adjoint", "steps": contents.adjoint_steps, "objective": objective}
+            studies[f"adjoints of the {objective}"] = own
+        yield "studies", [Task(k, partial(_study, fields | own)) for k, own in studies.items()]
+
+    def _ask(self, task: Task, journal: Journal, kept: Array) -> list[str]:
+        """Returns what is lacking, where no single state is to blame."""
+        journal.task = task.name
+        try:
+            failures = task.ask() or {}
+        except (ModelError, RequestError) as error:
+            if task.case is None:
+                return [f"it lacks the {task.name}: {error}"]
+            failures = {task.case: f"for its tangent, {error}"}
+        self._failures |= {int(kept[case]): why for case, why in failures.items()}
+        if not failures:
+            journal.forget_calls()
+        return []
+
+    def _written(self, journal: Journal, gaps: list[str], path: Path | None) -> Reference:
+        kept, arrays = self._kept(), dict[str, bytes]()
+
+        def named(values: Any) -> Any:
+            if isinstance(values, dict):
+                return {name: named(each) for name, each in values.items()}
+            if values is not None:
+                arrays[name_of(values)] = array_bytes(values)
+            return None if values is None else name_of(values)
+
+        own = fields_at(self._whole, kept, self._main)
+        declared = {
+            name: self._fields[name] for name in ("horizon", "length") if name in self._fields
+        }
+        body = Body(
+            card=self._solver.card.model_validate(dict(self._solver.card) | declared),
+            contents=self._contents,
+            problem=self._problem,
+            fields=self._fields,
+            states=named(own.get("states")),
+            inputs=named(own.get("inputs")),
+            is_stepper=self._whole.is_stepper,
+            kept=kept.tolist(),
+            failures=self._failures,
+            gaps=gaps,
+            answers=journal.all,
+        )
+        with replacing(path) if path else io.BytesIO() as file:
+            body.write(file, lambda name: arrays.get(name) or journal.content(name))
+            source = file.getvalue() if isinstance(file, io.BytesIO) else path
+        assert source
+        return Reference(SavedFile(source))
+
+
+def _checked(asked: Mapping[str, Any], **defaults: int) -> Contents:
+    unset = {name: value for name, value in defaults.items() if asked[name] is None}
+    try:
+        return Contents.model_validate({**asked, **unset})
+    except ValidationError as error:
+        raise RequestError.of(error) from None
+
+
+def _study(fields: dict[str, Any]) -> None:
+    study(**fields)
+
+
+def _idle(framing: Framing, state: Any = None, **_: Any) -> Any:
+    """A model that does nothing, beside which a study asks all its questions of the truth."""
+    state = state[-1] if framing.history else state
+    return state.expand(framing.predicts, *state.shape) if framing.predicts else state + 0

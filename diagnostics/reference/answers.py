@@ -1,0 +1,82 @@
+"""What a solver has answered, and how an answer is found again."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from ...core.arrays import Array
+from ...core.operator import Derivation
+
+# A state that was rounded to float32 is still the same state.
+_SINGLE_ROUNDING, _ROUNDING = 2e-7, 1e-12
+
+
+class Answer(BaseModel):
+    """One fact about the solver at one set of arguments. Arrays go by their names."""
+
+    kind: Literal["output", "tangent", "push", "pull", "jacobian", "radii"]
+    at: str
+    # The argument that a derivative is taken along.
+    varied: str = ""
+    values: str | None = None
+    # For a push or a pull, its directions. For an output that starts a run, its arguments.
+    given: str | None = None
+    # The name of each direction.
+    rows: list[str] = []
+    derivation: Derivation | None = None
+    has_reverse_mode: bool = False
+
+
+def name_of(values: Any) -> str:
+    values = np.array(values, order="C", copy=None)
+    digest = hashlib.sha256(f"{values.dtype.str}{values.shape}".encode())
+    digest.update(values.tobytes())
+    return digest.hexdigest()[:24]
+
+
+def as_point(arguments: Mapping[str, Any]) -> Array:
+    """All the arguments of one call, as one vector. Masked values may be NaN."""
+    parts = [np.ravel(arguments[name]) for name in sorted(arguments)]
+    real = [p.astype("<c16").view("<f8") if np.iscomplexobj(p) else p.astype("<f8") for p in parts]
+    return np.nan_to_num(np.concatenate(real), posinf=0, neginf=0) + 0.0
+
+
+class Answers:
+    def __init__(self, answers: Iterable[Answer], array: Callable[[str], np.ndarray]) -> None:
+        self.array, self.all = array, list[Answer]()
+        self._by_place: dict[tuple[str, str, str], list[Answer]] = defaultdict(list)
+        self._starts: tuple[list[str], list[Array]] | None = None
+        for answer in answers:
+            self.note(answer)
+
+    def note(self, answer: Answer) -> None:
+        self.all.append(answer)
+        self._by_place[answer.kind, answer.at, answer.varied].append(answer)
+
+    def of(self, kind: str, at: str, varied: str = "") -> list[Answer]:
+        return self._by_place.get((kind, at, varied), [])
+
+    def values(self, kind: str, at: str, varied: str = "") -> Array | None:
+        found = self.of(kind, at, varied)
+        return self.array(found[0].values or "") if found else None
+
+    def place_of(self, point: Array) -> str | None:
+        """A later state of a run comes from here, bit for bit. Only a first one may be rounded."""
+        if self.of("output", name := name_of(point)):
+            return name
+        if self._starts is None:
+            first = [each for each in self.all if each.kind == "output" and each.given]
+            points = [self.array(each.given or "") for each in first]
+            self._starts = [each.at for each in first], points
+        names, points = self._starts
+        if not points or points[0].shape != point.shape:
+            return None
+        sizes = np.maximum.reduce([np.abs(each) for each in points[:64]])
+        allowed = _SINGLE_ROUNDING * np.abs(point) + _ROUNDING * sizes + 1e-300
+        with np.errstate(over="ignore"):
+            apart = [(np.abs(each - point) / allowed).max() for each in points]
+        return names[int(np.argmin(apart))] if min(apart) <= 1 else None

@@ -1,0 +1,52 @@
+"""A black box's calls on other processes and threads give what they give in turn."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from linear import zero_mean_states
+
+import tangentscope as ts
+from tangentscope import FixedOperator
+
+U = zero_mean_states(3, 16, top=4)
+MODEL = FixedOperator(lambda u: 0.45 * (u + u.roll(1)))
+
+
+def test_workers_run_a_closure_elsewhere_and_outlive_a_crash(tmp_path):
+    here, fatal = os.getpid(), U[1]
+
+    def solver(u, crashes=False):
+        (tmp_path / str(os.getpid())).touch()
+        if crashes and (u == fatal).all() and os.getpid() != here:
+            os._exit(1)
+        return np.tanh(u + np.roll(u, 1)) / 2
+
+    fields = {"model": MODEL, "truth": FixedOperator(solver, arrays="numpy"), "states": U}
+    report = ts.audit(workers=2, **fields)
+    assert str(here) not in os.listdir(tmp_path) and os.listdir(tmp_path)
+    assert report.to_dict() == ts.audit(**fields).to_dict()
+    crashing = FixedOperator(lambda u: solver(u, crashes=True), arrays="numpy")
+    with pytest.warns(UserWarning, match="no. 1 is left out.*Terminated"):
+        reference = ts.reference(crashing, states=U, steps=2, gradients=False, workers=2)
+    assert reference.kept == [0, 2]
+
+
+def test_a_studys_calls_are_made_at_the_same_time():
+    """The last of the states that go together arrives while the first still waits."""
+    arrived, waited = threading.Event(), []
+
+    def solver(u):
+        if np.array_equal(u, U[2] / 2):
+            arrived.set()
+        elif np.array_equal(u, U[0] / 2):
+            waited.append(arrived.wait(20))
+        return u / 2
+
+    fields = {"model": MODEL, "truth": FixedOperator(solver, arrays="numpy"), "states": U}
+    with ThreadPoolExecutor(3) as executor:
+        run = ts.rollout(steps=2, tangents=False, executor=executor, **fields)
+    assert waited == [True]
+    assert run.rows == ts.rollout(steps=2, tangents=False, **fields).rows
