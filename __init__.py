@@ -12,6 +12,7 @@ _NAMES = {
     "api.repair_result": "Repair",
     "api.repairs": "repair",
     "api.results": "compare plot",
+    "api.stabilizing": "Stabilization stabilize",
     "api.studies": "adjoint lyapunov parameter_sensitivity rollout study",
     "api.sweeps": (
         "compare_models compare_preconditioners errors_over_corruption errors_over_demos "
@@ -60,6 +61,8 @@ if TYPE_CHECKING:
     from .api.repairs import repair as repair
     from .api.results import compare as compare
     from .api.results import plot as plot
+    from .api.stabilizing import Stabilization as Stabilization
+    from .api.stabilizing import stabilize as stabilize
     from .api.studies import adjoint as adjoint
     from .api.studies import lyapunov as lyapunov
     from .api.studies import parameter_sensitivity as parameter_sensitivity
