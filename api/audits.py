@@ -94,7 +94,7 @@ def audit(
         bandwidth: The last mode in the demos and in random states.
         corruption: How far the prompt is corrupted, from 0 to 1.
         corruption_kind: `mismatch`, `mixed` or `noise`.
-        device: `auto`, `cpu` or `cuda`.
+        device: `auto`, `cpu`, `cuda`, `cuda:1`, `mps` or a `torch.device`.
         workers: How many processes make the calls of a `truth` that takes NumPy arrays.
         executor: Or any `concurrent.futures.Executor` to make them on.
         **fields: The parameter under its own name, and a model's own options.
@@ -125,7 +125,7 @@ def jacobians(
         model: As for `audit`.
         truth: As for `audit`.
         base: The state at which both are taken.
-        device: `auto`, `cpu` or `cuda`.
+        device: `auto`, `cpu`, `cuda`, `cuda:1`, `mps` or a `torch.device`.
         **fields: Any other argument of `audit`.
 
     Returns:
@@ -156,7 +156,7 @@ def jvp(
         model: As for `audit`.
         truth: As for `audit`.
         base: The state that is perturbed.
-        device: `auto`, `cpu` or `cuda`.
+        device: `auto`, `cpu`, `cuda`, `cuda:1`, `mps` or a `torch.device`.
         **fields: Any other argument of `audit`.
 
     Returns:
@@ -195,7 +195,7 @@ def evaluate(
         prompts: How many prompts are drawn at each η.
         queries: How many states each prompt is asked about.
         seed: Which prompts and states are drawn.
-        device: `auto`, `cpu` or `cuda`.
+        device: `auto`, `cpu`, `cuda`, `cuda:1`, `mps` or a `torch.device`.
         on_progress: Called with the work done and the work in all.
         **fields: Any other argument of `audit`, such as `horizon` and `length`.
 

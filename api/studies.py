@@ -36,7 +36,7 @@ def study(
         model: As for `audit`.
         models: For the study `models`.
         objective: For the study `adjoint`.
-        device: `auto`, `cpu` or `cuda`.
+        device: `auto`, `cpu`, `cuda`, `cuda:1`, `mps` or a `torch.device`.
         on_progress: Called with the work done and the work in all.
         **fields: The study's own arguments, and any other of `audit`.
 

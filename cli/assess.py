@@ -24,6 +24,8 @@ def assess(
     truth: options.Truth = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole card.")] = False,
     html: options.Html = None,
+    save: options.Save = None,
+    workers: options.Workers = None,
     fail_over: FailOver = None,
     fail_under: FailUnder = None,
     require: Annotated[
@@ -45,7 +47,11 @@ def assess(
     from ..api import assessing
 
     with options.progress("assess") as update:
-        card = assessing.assess(fields.pop("model", None), on_progress=update, **fields)
+        card = assessing.assess(
+            fields.pop("model", None), workers=workers, on_progress=update, **fields
+        )
+    if save:
+        card.save(save)
     if html:
         from ..plots.documents import assessment_html
 

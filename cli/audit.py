@@ -32,6 +32,8 @@ def audit(
     endpoint: options.Endpoint = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole report.")] = False,
     html: options.Html = None,
+    save: options.Save = None,
+    workers: options.Workers = None,
     fail_over: FailOver = None,
     fail_under: FailUnder = None,
     device: options.Device = None,
@@ -49,7 +51,9 @@ def audit(
 
     from ..api import audits
 
-    report = audits.audit(**fields)
+    report = audits.audit(workers=workers, **fields)
+    if save:
+        report.save(save)
     if html:
         from ..plots.documents import audit_html
 

@@ -16,6 +16,7 @@ from .evaluate import evaluate
 from .help import CommandWithFields
 from .models import models
 from .options import messages
+from .reference import reference
 from .repair import repair
 from .reproduce import reproduce
 from .serve import serve, worker
@@ -30,6 +31,7 @@ for command in (serve, worker, train, evaluate, reproduce):
 _WITH_FIELDS: dict[str, Any] = {
     "assess": assess,
     "audit": audit,
+    "reference": reference,
     "repair": repair,
     "study": study,
 } | {name: command_for(name) for name in OWN_COMMANDS}

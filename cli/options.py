@@ -22,16 +22,20 @@ States = Annotated[
     str | None, typer.Option(help="A test set: a count of random states, a stack's id or a file.")
 ]
 Truth = Annotated[
-    str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own solver, as the truth.")
+    str | None,
+    typer.Option(metavar="MODULE:FUNCTION", help="Your own solver, or a reference's .tscope file."),
 ]
 Endpoint = Annotated[
     bool | None, typer.Option(help="Whether the file's last point repeats its first.")
 ]
+Workers = Annotated[int | None, typer.Option(min=1, help="Processes for a black box's calls.")]
+Save = Annotated[Path | None, typer.Option(help="Write the result here, as a .tscope file.")]
 Html = Annotated[Path | None, typer.Option(help="Write an offline report here.")]
 Device = Annotated[
     str | None,
     typer.Option(
-        envvar="TANGENTSCOPE_DEVICE", help="auto (a GPU if any; the default), cpu or cuda."
+        envvar="TANGENTSCOPE_DEVICE",
+        help="auto (a GPU if any; the default), cpu, cuda, cuda:1 or mps.",
     ),
 ]
 Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads; all cores by default.")]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..formats.tscope import SUFFIX
 from ..plugins import import_target
 from . import options
 from .files import read_files
@@ -19,7 +20,7 @@ def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[s
     fields |= {"equation": equation, "device": fields.get("device", "auto")}
     if "model" in fields:
         fields["model"] = options.model_of(fields["model"], fields["device"])
-    if "truth" in fields:
+    if "truth" in fields and not fields["truth"].endswith(SUFFIX):
         from ..models.offers import truths_from_specs
 
         spec = fields["truth"]

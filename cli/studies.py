@@ -44,6 +44,8 @@ def study(
     out_path: Out = None,
     as_json: Json = False,
     html: options.Html = None,
+    save: options.Save = None,
+    workers: options.Workers = None,
     fail_over: FailOver = None,
     fail_under: FailUnder = None,
     device: options.Device = None,
@@ -63,7 +65,9 @@ def study(
     from ..api import studies
 
     with options.progress(name) as update:
-        result = studies.study(name, on_progress=update, **fields)
+        result = studies.study(name, workers=workers, on_progress=update, **fields)
+    if save:
+        result.save(save)
     if html:
         from ..plots.documents import study_html
 

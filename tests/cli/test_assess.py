@@ -6,6 +6,8 @@ import pytest
 import torch
 from linear import runs_of, zero_mean_states
 
+import tangentscope
+
 OWN = "assess --model lossy=own_code:make --data runs.npy --free-steps 30"
 
 
@@ -28,3 +30,15 @@ def test_a_card_from_a_file_with_gates_and_a_report(run, tmp_path):
     assert json.loads(out)["grades"]["stability"] == "good"
     assert run(f"{OWN} --fail-over gradient_error=9")[0] == 1
     assert run(f"{OWN} --require speed=good")[0] == 2
+
+
+def test_a_reference_is_made_once_and_then_stands_in_for_the_solver(run, tmp_path):
+    np.save(tmp_path / "states.npy", zero_mean_states(3, 16))
+    making = "reference --truth own_code:halve --states states.npy --steps 4 --out r.tscope"
+    code, out, _ = run(f"{making} --dry-run")
+    assert (code, "calls" in out, (tmp_path / "r.tscope").exists()) == (0, True, False)
+    assert run(making)[0] == 0
+    assessing = "assess --model linear=own_code:trainable --steps 4 --free-steps 10"
+    assert run(f"{assessing} --truth r.tscope --save card.tscope")[0] == 0
+    live = json.loads(run(f"{assessing} --truth own_code:halve --states states.npy --json")[1])
+    assert dict(tangentscope.load(tmp_path / "card.tscope").scores) == pytest.approx(live["scores"])
