@@ -41,6 +41,7 @@ def audit(
     basis: BasisName | None = None,
     modes: int | None = None,
     max_mode: int | None = None,
+    varied: str | None = None,
     shown: int | None = None,
     endpoint: bool | None = None,
     prompt: tuple[Any, Any] | None = None,
@@ -84,6 +85,7 @@ def audit(
             own. A mesh, a mask and a sphere each have one that suits them.
         modes: The largest |k| in the projected map.
         max_mode: The last mode of the gain curves.
+        varied: Which of a map's named inputs the report is about. By default it is the worst.
         shown: Which of the states is plotted. By default it is the worst.
         endpoint: Whether the last point of your states repeats the first.
         prompt: Your own demos, `(demo_u, demo_v)`.
@@ -151,8 +153,8 @@ def jvp(
 
     Args:
         equation: As for `audit`.
-        direction: The perturbation, in the shape of a state, or {name: perturbation} for one of
-            `inputs`.
+        direction: The perturbation, in the shape of a state, or a column of the map such as
+            `"column 3"`. With `varied`, it is of that named input.
         model: As for `audit`.
         truth: As for `audit`.
         base: The state that is perturbed.

@@ -1,6 +1,7 @@
 """The worker's child process: the only place in the service that loads or runs a model."""
 
 import gc
+import io
 import json
 import time
 from contextlib import suppress
@@ -13,7 +14,7 @@ from ..core.device import choose_device
 from ..diagnostics.audit import derivatives
 from ..diagnostics.audit import run as audit
 from ..diagnostics.jobs import run_of
-from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
+from ..diagnostics.problem.request import AuditRequest, ResolvedRequest, check_jacobian_size
 from ..diagnostics.problem.setup import Setup
 from ..diagnostics.studies.request import Step
 from ..diagnostics.studies.run import Run
@@ -63,7 +64,7 @@ class Computer:
         setup = self.setup(ResolvedRequest.model_validate_json(work.payload))
         start = time.perf_counter()
         if work.kind == "jacobians":
-            content = np.array(derivatives.jacobians(setup), dtype="<f8").tobytes()
+            content = _jacobians(setup)
         elif work.kind == "jvp":
             content = derivatives.jvp(setup, work.direction).model_dump_json().encode()
         else:
@@ -80,6 +81,14 @@ class Computer:
             self._under_way, header["ticks"] = (identity, run), run.ticks
         reading = run.reading() if "ticks" not in header or run.is_worth_showing() else None
         return header, json.dumps(reading).encode()
+
+
+def _jacobians(setup: Setup) -> bytes:
+    """As a .npy file, since only here is a map's shape known."""
+    with setup.running():
+        check_jacobian_size(setup.as_asked().grid.size, setup.codomain.size)
+    np.save(file := io.BytesIO(), derivatives.jacobians(setup))
+    return file.getvalue()
 
 
 def _hashes(setup: Setup) -> list[str]:

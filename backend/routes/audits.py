@@ -1,6 +1,7 @@
 """/audit, /jvp and /jacobians."""
 
 import asyncio
+import io
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -13,8 +14,7 @@ from ...core.arrays import Array
 from ...core.operator import MatrixTangent
 from ...diagnostics import report, sections
 from ...diagnostics.audit.stability import response
-from ...diagnostics.problem.request import MAX_JACOBIAN_VALUES, ResolvedRequest, check_direction
-from ...errors import RequestError
+from ...diagnostics.problem.request import ResolvedRequest, check_direction, check_jacobian_size
 from ...solvers import fourier
 from .fields import (
     EquationName,
@@ -40,7 +40,10 @@ def router() -> APIRouter:
         "Your own values": {"base": [0, 0.5, 0.7, 0.5, 0, -0.5, -0.7, -0.5]},
     }
     body = body_docs(audit_properties(), examples)
-    direction = {"type": "array", "items": {}, "description": "In the shape of a state"}
+    direction = {
+        "anyOf": [{"type": "array", "items": {}}, {"type": "string"}, {"type": "number"}],
+        "description": "In the shape of a state, or a column of the map such as `column 3`",
+    }
     mode = {"direction": np.cos(6 * np.pi * fourier.grid(100)).round(4).tolist()}
     jvp_body = body_docs(
         audit_properties() | {"direction": direction}, {"cos 3": mode}, "direction"
@@ -80,13 +83,16 @@ async def jvp(
     """The model's and the true response to one perturbation."""
     given = fields.pop("direction", None)
     request, offers = await service.resolve(equation, fields)
-    direction = check_direction(given, request.grid)
     is_plain = request.equation and not request.truth and len(request.grid.state_shape) == 1
-    if not is_plain or request.grid.size > _MATRIX_FOR_JVP:
-        result = service.result("jvp", request, offers, direction.tolist())
-        return _json(*await while_waited_for(http, result))
+    is_small = is_plain and request.has_solver and request.grid.size <= _MATRIX_FOR_JVP
+    # Only the worker knows a basis, and the spaces of a user's inputs.
+    is_known = not (isinstance(given, str) or request.varied) and (request.horizon or is_plain)
+    direction = check_direction(given, request.grid) if is_known else None
+    if direction is None or not is_small:
+        sent = given if direction is None else direction.tolist()
+        return _json(*await while_waited_for(http, service.result("jvp", request, offers, sent)))
     content, headers = await while_waited_for(http, service.result("jacobians", request, offers))
-    model, true = (MatrixTangent(direction, each) for each in _matrices(content, request))
+    model, true = (MatrixTangent(direction, each) for each in _matrices(content))
     found = response(model, true, direction)
     return _json(sections.Response(**sections.plain(found)).model_dump_json(), headers)
 
@@ -96,13 +102,10 @@ async def jacobians(
 ) -> Response:
     """Both Jacobians on the grid, for the first prompt."""
     request, offers = await service.resolve(equation, fields)
-    if (size := request.grid.size) > MAX_JACOBIAN_VALUES:
-        raise RequestError(
-            f"a reply holds the Jacobians of states of up to {MAX_JACOBIAN_VALUES:,} values, and "
-            f"these have {size:,}; use /jvp, or `jacobians` in Python"
-        )
+    if not request.varied:
+        check_jacobian_size(request.grid.size)
     content, headers = await while_waited_for(http, service.result("jacobians", request, offers))
-    pieces = _in_pieces(request, _matrices(content, request))
+    pieces = _in_pieces(request, _matrices(content))
     return StreamingResponse(pieces, media_type="application/json", headers=headers)
 
 
@@ -111,7 +114,7 @@ async def _in_pieces(request: ResolvedRequest, matrices: Array) -> AsyncIterator
     empty = report.Jacobians(request=request, model=[], true=[])
     yield empty.model_dump_json(include={"request"}).encode()[:-1]
     for name, matrix in zip((b"model", b"true"), matrices, strict=True):
-        before, step = b',"%s":[' % name, max(1, _VALUES_IN_A_PIECE // len(matrix))
+        before, step = b',"%s":[' % name, max(1, _VALUES_IN_A_PIECE // matrix.shape[1])
         for start in range(0, len(matrix), step):
             yield before + to_json(matrix[start : start + step].tolist(), inf_nan_mode="null")[1:-1]
             before = b","
@@ -120,8 +123,8 @@ async def _in_pieces(request: ResolvedRequest, matrices: Array) -> AsyncIterator
     yield b"}"
 
 
-def _matrices(content: bytes, request: ResolvedRequest) -> Array:
-    return np.frombuffer(content, "<f8").reshape(2, -1, request.grid.size)
+def _matrices(content: bytes) -> Array:
+    return np.asarray(np.load(io.BytesIO(content)))
 
 
 def _json(content: bytes | str, headers: dict[str, str]) -> Response:

@@ -1,11 +1,11 @@
 """The two derivatives at one state, whole or along one direction, in the user's units."""
 
-from collections.abc import Mapping
+import re
 from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Matrix
+from ...core.arrays import Matrix, State
 from ...core.operator import Tangent, check_dense
 from ...core.stepping import Pick, chained
 from ...errors import RequestError
@@ -28,8 +28,8 @@ def _tangents(setup: Setup) -> tuple[Tangent, Tangent]:
 
 
 def jacobians(setup: Setup) -> tuple[Matrix, Matrix]:
-    check_dense(setup.grid.size)
     with setup.running():
+        check_dense((setup := setup.as_asked()).grid.size)
         setup = setup.scoring_every_channel()
         domain, codomain = setup.domain, setup.codomain
         model, true = (side.dense() for side in _tangents(setup))
@@ -41,17 +41,26 @@ def jacobians(setup: Setup) -> tuple[Matrix, Matrix]:
 
 
 def jvp(setup: Setup, given: Any) -> Response:
-    """`given` changes the state or a map's main input, or is {name: change} for a named input."""
-    if isinstance(given, Mapping) and given.keys() != {"real", "imag"}:
-        if len(given) != 1 or (name := next(iter(given))) not in setup.inputs.differentiated:
-            names = ", ".join(setup.inputs.differentiated) or "there are none"
-            raise RequestError(
-                f"a named direction changes one of the inputs that can vary: {names}"
-            )
-        setup, given = setup.varying(name), given[name]
-    direction = check_direction(given, setup.grid)
+    """`given` is a change of what varies, or names one of the map's columns as in `column 3`."""
     with setup.running():
+        setup = setup.as_asked()
+        is_named = isinstance(given, str)
+        direction = _column(setup, given) if is_named else check_direction(given, setup.grid)
         setup = setup.scoring_every_channel()
         spaces = setup.domain, setup.codomain
         found = response(*_tangents(setup), setup.domain.standard(direction), spaces)
-    return Response(**plain(found | {"direction": direction}))
+    return Response(**plain(found | {"direction": setup.domain.filled(direction, np.nan)}))
+
+
+def _column(setup: Setup, name: str) -> State:
+    """With the peak 1, which among channels is in units of their scales."""
+    domain, basis = setup.domain, setup.weighting.basis
+    indices, number = basis.up_to(setup.weighting.modes), re.fullmatch(r"column (\d{1,9})", name)
+    if not (number and 1 <= int(number[1]) <= len(indices)):
+        raise RequestError(
+            f"direction must be an array, or from 'column 1' to 'column {len(indices)}'; got "
+            f"{name!r:.40}"
+        )
+    column = domain.physical(basis.columns(indices[[int(number[1]) - 1]])[0])
+    unit = domain.per_channel(domain.scale) if domain.channels else 1
+    return column / (np.abs(column / unit).max() or 1)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.operator import STATE, Operator
 from ...core.trees import Moments, Tree
+from ...errors import RequestError
 from ...models.prompts import Prompt
 from ..problem.prompting import prompt_of, seeds_of
 from ..problem.setup import Setup
@@ -86,15 +87,17 @@ class _Pass:
 
 def audit(setup: Setup) -> Report:
     request, card = setup.request, setup.model.card
+    if request.varied and setup.varied == STATE:
+        raise RequestError("this audit is about the state; `by_input` has each input's metrics")
     with setup.running():
         prompts, evidence = [prompt_of(setup, seed) for seed in seeds_of(setup)], Evidence(card)
         names = setup.inputs.differentiated if request.has_solver else []
         passes = {
             name: _Pass(setup.varying(name), prompts, evidence)
-            for name in dict.fromkeys([setup.varied, *names])
+            for name in dict.fromkeys([request.varied or setup.varied, *names])
         }
         by_input = {name: each.metrics for name, each in passes.items() if name != STATE}
-        main = passes.get(STATE) or max(
+        main = passes.get(request.varied or STATE) or max(
             passes.values(), key=lambda each: np.nan_to_num(each.metrics["tangent_error"], nan=-1)
         )
         setup, shown, first = main.setup, main.shown, main.shown.first
@@ -156,6 +159,7 @@ _OF_THE_TRUE_JACOBIAN = (
 
 def comparisons(setup: Setup, prompt: Prompt) -> Iterator[Comparison]:
     """Each state under one prompt."""
+    setup = setup.as_asked()
     probes, operator = Probes(setup), setup.operator(prompt)
     for case in range(len(setup.sample)):
         yield Comparison(probes, TrueSide.at(setup, case, probes.dense), operator)

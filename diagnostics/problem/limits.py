@@ -13,7 +13,15 @@ from ...solvers.equation import LARGEST
 from ...solvers.registry import get_equation
 from .fields import MAX_STATES
 from .modes import MAX_COLUMNS, MODE_FIELDS, columns_up_to, highest_of
-from .sources import Fields, Source, has_state, main_source, named_inputs, runs_and_frames
+from .sources import (
+    Fields,
+    Source,
+    differentiated_inputs,
+    has_state,
+    main_source,
+    named_inputs,
+    runs_and_frames,
+)
 from .user_arrays import UserArray, check_finite
 
 # In the states that are held all at once: random ones, and those of a pod basis.
@@ -41,6 +49,9 @@ def check_what_is_given(asked: Fields, card: ModelCard) -> None:
         )
     if "data" in given and asked.get("horizon") == 0:
         raise RequestError("runs take steps in time; for a steady map give `inputs` and `outputs`")
+    if "varied" in given and asked["varied"] not in (free := differentiated_inputs(asked)):
+        choices = ", ".join(free) or "there are none"
+        raise RequestError(f"varied must be one of the named inputs that hold floats: {choices}")
     spaces = asked.get("space")
     if isinstance(spaces, dict) and (unknown := spaces.keys() - names.keys()):
         raise RequestError(f"`space` names {min(unknown)!r:.40}, which is not one of `inputs`")

@@ -25,9 +25,8 @@ MAX_CONTEXTS = 100
 # Over REST, where two such matrices are 40 MB of JSON.
 MAX_JACOBIAN_VALUES = 1024
 # A plugin's parameter may have one of these names and keeps it; any other field's name wins.
-_YIELDING_FIELDS = {"length", "channels", "basis", "shown", "truth", "notes", *ARRAY_FIELDS} - {
-    "base"
-}
+_YIELDING_FIELDS = {"length", "channels", "basis", "shown", "varied", "truth", "notes"}
+_YIELDING_FIELDS |= {*ARRAY_FIELDS} - {"base"}
 
 
 Seed = Annotated[int, Field(ge=0, lt=2**32 + MAX_CONTEXTS)]
@@ -72,6 +71,9 @@ class AuditRequest(BaseModel):
         'optional "mask"; or one for each named input',
     )
     output_space: OneSpace | None = Field(None, description="Where a map's output lies")
+    varied: str | None = Field(
+        None, description="Which named input the result is about; a map's worst by default"
+    )
     shown: int | None = Field(
         None, ge=0, description="Which of the states is plotted; the worst by default"
     )
@@ -219,6 +221,15 @@ def check_direction(direction: Any, grid: Space) -> State:
         got = f", got {given}" if given not in ("", wanted) else ""
         raise RequestError(f"direction must be a list of {wanted} finite numbers{got}")
     return values
+
+
+def check_jacobian_size(*sizes: int) -> None:
+    """For a reply over REST."""
+    if (size := max(sizes)) > MAX_JACOBIAN_VALUES:
+        raise RequestError(
+            f"a reply holds the Jacobians of states of up to {MAX_JACOBIAN_VALUES:,} values, and "
+            f"these have {size:,}; use /jvp, or `jacobians` in Python"
+        )
 
 
 def whole_json(record: BaseModel) -> str:

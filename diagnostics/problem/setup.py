@@ -84,6 +84,10 @@ class Setup:
         vars(other)["codomain"] = self.codomain
         return other
 
+    def as_asked(self) -> "Setup":
+        """With the input varying that the request names, if it names one."""
+        return self.varying(self.request.varied or self.varied)
+
     def from_the_start(self) -> "Setup":
         """For runs: with a data set, its first frames in place of frames from all over it."""
         if not isinstance(self.sample, RunSample):

@@ -193,14 +193,21 @@ def test_a_model_whose_output_differs_from_the_truth_s_in_shape_is_refused():
         ts.audit(model=torch.sin, truth=lambda a: a[::2], inputs=A)
 
 
-def test_a_direction_may_name_its_input():
-    fields = {"model": lambda a, s: 1.1 * a * s**2, "truth": lambda a, s: a * s**2}
+def test_varied_chooses_the_input_of_an_audit_and_of_a_derivative():
+    fields = {"model": lambda a, s: a * s**2 + 0.1 * s, "truth": lambda a, s: a * s**2}
     fields["inputs"] = {"a": A, "s": NUS}
-    found = ts.jvp(direction={"s": 1.0}, **fields)
-    assert (found.true, found.error) == (pytest.approx(2 * NUS[0] * A[0]), pytest.approx(0.1))
-    assert ts.jvp(direction=F[0], **fields).true == pytest.approx(NUS[0] ** 2 * F[0])
-    with pytest.raises(RequestError, match="that can vary: a, s"):
-        ts.jvp(direction={"b": 1.0}, **fields)
+    by_s = 2 * NUS[0] * A[0]
+    assert ts.jvp(direction=1.0, varied="s", **fields).true == pytest.approx(by_s)
+    assert ts.jacobians(varied="s", **fields)[1] == pytest.approx(by_s[:, None])
+    wave = ts.jvp(direction="column 3", **fields)
+    assert wave.true == pytest.approx(NUS[0] ** 2 * np.cos(4 * np.pi * np.arange(N) / N), abs=1e-12)
+    chosen = ts.audit(varied="a", **fields)
+    assert (ts.audit(**fields).varied, chosen.varied, chosen.metrics.tangent_error) == ("s", "a", 0)
+    assert "input_response_differs" in codes(chosen)
+    with pytest.raises(RequestError, match="hold floats: a, s"):
+        ts.audit(varied="b", **fields)
+    with pytest.raises(RequestError, match="to 'column 14'"):
+        ts.jvp(direction="column 15", **fields)
 
 
 def test_batching_a_function_that_fills_by_slices_gives_no_warning(recwarn):
