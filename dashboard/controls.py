@@ -7,14 +7,13 @@ from typing import Any, get_args
 import numpy as np
 from markupsafe import Markup
 
-from ..core.basis import BasisName
 from ..models.architectures import MAX_DEMOS
 from ..models.prompts import CorruptionKind
 from ..solvers.equation import Parameter
-from ..solvers.fourier import highest_mode
 from ..solvers.registry import equations
 from . import parts
 from .fields import select, slider, switch, typed
+from .inputs import input_controls
 from .labels import as_text
 from .session import PROMPT_FIELDS, Session
 from .widgets import Control, html
@@ -33,8 +32,8 @@ def sidebar(session: Session, unused: frozenset[str], takes_prompt: bool) -> lis
         unused |= PROMPT_FIELDS
     controls = [*_setup(session), *(() if "eta" in unused else _eta(session))]
     controls += [*_states(session), *_prompt(session), *_options(session)]
-    highest = highest_mode(min(session.grid.shape))
-    controls.append(slider(session, "modes", range(1, highest + 1)))
+    if session.basis != "identity":
+        controls.append(slider(session, "modes", range(1, session.highest_mode + 1)))
     controls += [switch(session, name) for name in ("magnify", "linear", "log_gains")]
     return [control for control in controls if control.name not in unused]
 
@@ -59,7 +58,8 @@ def _setup(session: Session) -> Iterator[Control]:
         horizon = (card and card.horizon) or value("horizon") or equation.horizon
         yield _note("formula", equation.formula + f", until t = {horizon:g}" * bool(horizon))
     yield select(session, "model", session.models())
-    for name in ("horizon", "length"):
+    # A mesh, a sphere and a few numbers have no length to set.
+    for name in ("horizon", "length")[: 1 + ("fourier" in session.bases)]:
         if card and getattr(card, name) is None and (not equation or equation.horizon):
             assumed = session.resolved and as_text(getattr(session.resolved, name))
             yield typed(session, name, assumed or "", look="half")
@@ -67,7 +67,9 @@ def _setup(session: Session) -> Iterator[Control]:
 
 def _eta(session: Session) -> Iterator[Control]:
     if not session.equation:
-        if any(card and card.takes_eta for card in (session.card, session.truth)):
+        named, has_state = session.selection.fields.get("inputs", {}), not session.has_no_state
+        cards = filter(None, (session.card, session.truth))
+        if any(card.is_told_eta(named, has_state=has_state) for card in cards):
             yield replace(typed(session, "eta", label=session.labels["eta"]), name="exact")
         return
     parameter, eta = session.equation.parameter, session.value("eta")
@@ -118,16 +120,18 @@ def _states(session: Session) -> Iterator[Control]:
     for state in session.stored.values():
         if session.fits(state.shape):
             (stacks if state.count else bases)[f"{state.name} · {state.id[:6]}"] = state.id
-    if not count:
+    if not (count or session.has_no_state):
         yield select(session, "base", bases)
-    yield select(session, "states", stacks)
-    if count:
+    if not session.has_no_state:
+        yield select(session, "states", stacks)
+    yield from input_controls(session)
+    if count or session.has_no_state:
         yield typed(session, "shown", "the worst")
     if (channels := session.grid.channels or 1) > 1:
         shown = min(session.value("channel"), channels - 1)
         yield select(session, "channel", map(str, range(channels)), value=shown)
     if not session.equation:
-        yield select(session, "basis", get_args(BasisName))
+        yield select(session, "basis", session.bases, value=session.basis)
 
 
 def _prompt(session: Session) -> Iterator[Control]:

@@ -103,7 +103,9 @@ class Exports:
             else:
                 fields = {k: v for k, v in call.fields.items() if k != "direction"}
                 tree["request"] = to_json(tree.get("request", fields)).decode()
-                if np.size(tree.get("base") or tree["direction"]) <= MAX_JACOBIAN_VALUES:
+                sides = tree.get("base") or tree["direction"], tree.get("prediction", tree)["true"]
+                if max(map(np.size, sides)) <= MAX_JACOBIAN_VALUES:
+                    fields |= {"varied": tree["varied"]} if tree.get("varied") else {}
                     fields |= {"shown": tree["shown_state"]} if tree.get("per_state") else {}
                     tree["jacobian"] = (await self._session.api.jacobians(fields)).to_dict()
                     tree["request"] = to_json(tree["jacobian"].pop("request")).decode()
@@ -129,7 +131,7 @@ def _columns(rows: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _flattened(tree: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """Numbers and text as arrays that need no pickle, named like map_model."""
-    if name.endswith("axes"):  # they may differ in length
+    if name.endswith("axes") and tree:  # they may differ in length
         tree = dict(zip("xyz", tree, strict=False))
     elif name.endswith("per_state") and tree:
         tree = _columns(tree)

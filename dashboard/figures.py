@@ -12,11 +12,20 @@ from bokeh.models.annotations.legends import ColorBar
 from bokeh.plotting import figure
 
 from ..plots.charts import NEUTRAL, Chart, Curves, Heatmap, Picture, log_ticks
-from ..plots.interactive import hover_tool, layers, line_look, palette, tick_formatter
+from ..plots.interactive import (
+    OUTLINE,
+    hover_tool,
+    layers,
+    line_look,
+    outline,
+    palette,
+    tick_formatter,
+    window,
+)
 
 _CURVES_HEIGHT, _LARGEST_MAP = 165, 270
 # Greys that suit both themes. page.css gives the titles and the axes their theme's own.
-_SOFT, _LINE = "#78828c", "#88888866"
+_SOFT, _LINE, _CLEAR = "#78828c", "#88888866", "#00000000"
 _SQUARE = f"""
 const side = Math.min(cb_obj.inner_width, {_LARGEST_MAP});
 if (side > 0) cb_obj.frame_height = side;
@@ -28,8 +37,8 @@ def shape_of(chart: Chart) -> Any:
     if isinstance(chart, Heatmap):
         return chart.modes, chart.signed, chart.decades
     if isinstance(chart, Picture):
-        return chart.x_label, chart.y_label, chart.colour_map, chart.decades
-    series = [(s.colour, s.style, s.spread is None) for s in chart.series]
+        return chart.x_label, chart.y_label, chart.colour_map, chart.decades, bool(chart.points)
+    series = [(s.colour, s.style, s.thickness, s.spread is None) for s in chart.series]
     axes = chart.log_x, chart.log_y, chart.x_label, chart.y_label, tuple(chart.x_ticks)
     return series, chart.band is None, axes
 
@@ -51,7 +60,7 @@ def build(chart: Chart) -> Any:
         height=None,
         frame_height=_CURVES_HEIGHT if is_curves else _LARGEST_MAP,
         # With no fill at all, Bokeh strokes the last paint's ticks along with the outline.
-        background_fill_color="#00000000",
+        background_fill_color=_CLEAR,
         border_fill_color=None,
         outline_line_color=_LINE,
     )
@@ -89,11 +98,14 @@ def _add_curves(plot: Any, chart: Curves) -> None:
 def _add_image(plot: Any, chart: Heatmap | Picture) -> None:
     mapper = models.LinearColorMapper(palette=palette(chart.colour_map), nan_color="#00000000")
     plot.add_glyph(models.ColumnDataSource(), models.Image(color_mapper=mapper))
+    if isinstance(chart, Picture) and chart.points:
+        plot.add_glyph(models.ColumnDataSource(), models.Line(**OUTLINE))
     bar = ColorBar(color_mapper=mapper, width=9, padding=4, background_fill_color=None)
     bar.update(major_label_text_color=_SOFT, major_tick_line_color=None)
     bar.formatter = plot.xaxis[0].formatter
     plot.add_layout(bar, "right")
-    plot.add_tools(hover_tool(chart))
+    plot.add_tools(hover := hover_tool(chart))
+    hover.renderers = plot.renderers[:1]
     plot.update(min_border_right=72, max_width=_LARGEST_MAP + 120)
     plot.js_on_change("inner_width", models.CustomJS(code=_SQUARE))
     if isinstance(chart, Heatmap):
@@ -114,6 +126,11 @@ def _write_image(plot: Any, chart: Heatmap | Picture) -> None:
     data: dict[str, Any] = {"image": [chart.shades.astype("f4")], "value": [chart.values.copy()]}
     data |= {"x": [left], "y": [first], "dw": [right - left], "dh": [last - first]}
     _write_source(plot.renderers[0], data)
+    if isinstance(chart, Picture):
+        plot.background_fill_color = chart.background or _CLEAR
+        if chart.points:
+            _write_source(plot.renderers[1], outline(chart))
+    left, right, first, last = window(chart)
     start, end = (last, first) if chart.is_matrix else (first, last)
     plot.x_range.update(start=left, end=right)
     plot.y_range.update(start=start, end=end)
@@ -140,7 +157,9 @@ def _write_curves(plot: Any, chart: Curves) -> None:
 
 def _write_source(renderer: Any, data: dict[str, Any]) -> None:
     source = renderer.data_source
-    if any(not np.array_equal(source.data.get(name), data[name]) for name in data):
+    if source.data.keys() != data.keys() or not all(
+        np.array_equal(source.data[name], data[name], equal_nan=True) for name in data
+    ):
         source.data = data
 
 

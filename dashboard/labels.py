@@ -11,6 +11,7 @@ LABELS = {
     "base": "Base state",
     "states": "Test set",
     "shown": "State shown, from 0",
+    "varied": "Input shown",
     "channel": "Channel",
     "basis": "Basis",
     "horizon": "Time of one step",

@@ -125,7 +125,12 @@ class Page:
         session, active = self._session, self._view
         look = session.selection.look
         self._window.param.update(query=session.selection.query(), theme=look.theme)
-        titles = {"options": [[view.title, name] for name, view in VIEWS.items()], "linked": "view"}
+        offered = [
+            [view.title, name]
+            for name, view in VIEWS.items()
+            if name == look.view or not (view is Rollout and session.is_map)
+        ]
+        titles = {"options": offered, "linked": "view"}
         self._tabs.write(Control("tabs", "view", "", look.view, self._open_view, more=titles))
         session.implied = active.implied()
         self._sidebar.write(*sidebar(session, active.unused(), active.takes_prompt()))

@@ -11,15 +11,36 @@ from ..diagnostics.problem.request import MAX_CONTEXTS, AuditRequest
 from ..diagnostics.studies.diversity import SLIGHT_NOISE
 from ..diagnostics.studies.request import MAX_POINTS, StudyName
 from ..errors import RequestError
+from ..formats.store import is_id
 from .client import Fields
 
 FIRST_EQUATION = "burgers"
 MAX_STEPS = 2000
+# In the URL and among the controls, each named input has a field of its own, as in `inputs.a`.
+INPUT = "inputs."
 _NUMBER = r"-?\d{1,3}(\.\d{1,6})?"
 
 
 def _listed(value: Any) -> Any:
     return value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _with_inputs(fields: Fields) -> Fields:
+    """A map's single input is the same as a test set whose step takes no time."""
+    rest = {name: value for name, value in fields.items() if not name.startswith(INPUT)}
+    if isinstance(given := rest.pop("inputs", None) or {}, str):
+        return rest | {"states": given, "horizon": 0}
+    given = given | {name.removeprefix(INPUT): fields[name] for name in fields if INPUT in name}
+    inputs = {name: _input(name, value) for name, value in given.items() if value is not None}
+    return rest | {"inputs": inputs or None}
+
+
+def _input(name: str, value: Any) -> Any:
+    try:
+        is_typed = isinstance(value, str) and not is_id(value)
+        return [*map(float, _listed(value))] if is_typed else value
+    except ValueError:
+        raise RequestError(f"the input {name:.40} takes a stored stack or numbers") from None
 
 
 class Look(BaseModel):
@@ -64,7 +85,7 @@ class Selection:
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        fields = {k: v for k, v in values.items() if k not in Look.model_fields}
+        fields = _with_inputs({k: v for k, v in values.items() if k not in Look.model_fields})
         usual = None if fields.get("truth") else FIRST_EQUATION
         request = AuditRequest.parse(fields.get("equation") or usual, fields)
         chosen = {k: v for k, v in values.items() if k in Look.model_fields and v is not None}
@@ -82,10 +103,12 @@ class Selection:
         return self.fields.get("equation"), self.fields.get("truth")
 
     def values(self) -> dict[str, Any]:
-        return self.fields | self.look.model_dump(exclude_defaults=True)
+        fields = dict(self.fields)
+        fields |= {INPUT + name: value for name, value in fields.pop("inputs", {}).items()}
+        return fields | self.look.model_dump(exclude_defaults=True)
 
     def query(self) -> str:
         def text(value: Any) -> str:
-            return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
         return "?" + urlencode({k: text(v) for k, v in self.values().items()}, safe=",")

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from ..core.grid import Grid
 from ..diagnostics.problem.defaults import defaults
-from ..diagnostics.problem.modes import MODE_FIELDS
+from ..diagnostics.problem.modes import MODE_FIELDS, highest_of
 from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.report import Report
 from ..diagnostics.sections import Finding
@@ -25,7 +25,7 @@ from ..solvers.registry import get_equation
 from .client import Api, Fields
 from .connection import Connection
 from .labels import LABELS, in_screen_words
-from .selection import Look, Selection
+from .selection import INPUT, Look, Selection
 
 _OF_THE_EQUATION = ("model", "eta", "other", "bandwidth", "n", "horizon", "length")
 _OF_A_RESULT = ("shown_demos", "values")
@@ -40,6 +40,8 @@ _OF_THE_GRID = (
     "frame",
     "runs",
 )
+# Further eigenvectors of a large mesh would take minutes.
+_MOST_EIGENVECTORS = 256
 # These decide what the other fields mean.
 _DECIDING = ("equation", "truth", "model", "study")
 PROMPT_FIELDS = frozenset(
@@ -78,6 +80,7 @@ class Session:
 
     async def audit(self, fields: Fields) -> Report:
         """The last two are kept, since a change of look or of view needs no new numbers."""
+        self.check_inputs()
         for known, report in self._reports:
             if known == fields:
                 return report
@@ -125,6 +128,58 @@ class Session:
         return Grid((card and card.n) or usual.shape, channels=card.channels if card else None)
 
     @property
+    def is_map(self) -> bool:
+        """Whether a user's model is no step in time."""
+        declared = (card.horizon for card in (self.card, self.truth) if card)
+        return not self.equation and 0 in (self.selection.fields.get("horizon"), *declared)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The arguments of a user's model that go by name. A step's state is not among them."""
+        if self.equation or not (card := self.card) or card.uses_prompt:
+            return ()
+        if card.arguments[1:] in ((), ("eta",)):
+            return ()
+        return card.arguments[not self.is_map :]
+
+    @property
+    def has_no_state(self) -> bool:
+        return self.is_map and bool(self.input_names)
+
+    @property
+    def missing_inputs(self) -> list[str]:
+        """A step's second argument may be given as η instead."""
+        given = self.selection.fields.get("inputs", {})
+        is_eta = not self.is_map and "eta" in self.selection.fields
+        return [name for name in self.input_names[is_eta:] if name not in given]
+
+    def check_inputs(self) -> None:
+        if missing := self.missing_inputs:
+            raise RequestError(
+                f"choose a stored stack or type numbers for {' and '.join(missing)} in the "
+                "sidebar; upload a stack in /states"
+            )
+
+    @property
+    def bases(self) -> tuple[str, ...]:
+        declared = next((card.bases for card in (self.card, self.truth) if card and card.bases), ())
+        if self.resolved and self.resolved.n is None:
+            return declared or ("identity", "pod")
+        return declared or self.grid.basis_names
+
+    @property
+    def basis(self) -> str:
+        if resolved := self.resolved:
+            return resolved.basis
+        return str(self.selection.fields.get("basis", self.bases[0]))
+
+    @property
+    def highest_mode(self) -> int:
+        if self.basis in ("laplacian", "harmonic", "identity"):
+            return min(highest_of(self.grid, self.basis, 1), _MOST_EIGENVECTORS)
+        return highest_mode(min(self.grid.shape))
+
+    @property
     def chosen_state(self) -> str | None:
         """The id of the stored state or test set that is audited, if one is."""
         source = str(self.selection.fields.get("states") or self.selection.fields.get("base"))
@@ -161,7 +216,10 @@ class Session:
 
     def title(self, report: Report) -> str:
         stack = report.request.states
-        return self.named(report.title() + f", test set {stack}" * isinstance(stack, str))
+        title = report.title() + f", test set {stack}" * isinstance(stack, str)
+        for name, value in (report.request.inputs or {}).items():
+            title += f", {name} from {value}" * isinstance(value, str)
+        return self.named(title + f"; the plots are about {report.varied}" * bool(report.varied))
 
     def findings(self, report: Report) -> list[Finding]:
         return [
@@ -193,6 +251,10 @@ class Session:
         values = self.selection.values()
         if "equation" in changes:
             values = self._for_another(values, changes["equation"])
+        if self.has_no_state and (stored := changes.pop("states", changes.pop("base", None))):
+            changes[INPUT + (self.missing_inputs or self.input_names)[0]] = stored
+        if any(name.startswith(INPUT) for name in changes):
+            values.pop("shown", None)
         if changes.keys() & {"base", "states"}:
             values |= dict.fromkeys(("base", "states", "shown"))
         if "equation" in changes:
@@ -204,7 +266,7 @@ class Session:
         except RequestError as error:
             self.complain(str(error))
             return
-        if changes.keys() & {"equation", "model"}:
+        if changes.keys() & {"equation", "model", "horizon"}:
             self._fit_to_model()
         self.complain("")
 
@@ -256,14 +318,23 @@ class Session:
         if not (card := self.card):
             return
         limits = {"demos": card.max_demos}
-        limits |= dict.fromkeys(MODE_FIELDS, highest := highest_mode(min(self.grid.shape)))
+        limits |= dict.fromkeys(MODE_FIELDS, highest := self.highest_mode)
         if wave := re.fullmatch(r"(cos|sin) (\d+)", values.get("probe", "")):
             values["probe"] = f"{wave[1]} {min(int(wave[2]), highest)}"
         values |= {name: min(values[name], limits[name]) for name in limits.keys() & values}
         values |= dict.fromkeys(self._foreign_fields())
+        values |= dict.fromkeys(self._left_over_from_another_model(values))
         if not card.uses_prompt:
             values |= dict.fromkeys(PROMPT_FIELDS)
         self.selection = Selection.of(values)
+
+    def _left_over_from_another_model(self, values: dict[str, Any]) -> list[str]:
+        own = [INPUT + name for name in self.input_names]
+        names = [name for name in values if name.startswith(INPUT) and name not in own]
+        if not (self.has_no_state and values.get("varied") in self.input_names):
+            names.append("varied")
+        names += ["basis"] * (values.get("basis") not in self.bases)
+        return names + ["base", "states", "eta"] * self.has_no_state
 
     def _check_options(self) -> None:
         """A link's options arrive as text, and may not be this model's at all."""

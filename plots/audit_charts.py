@@ -154,7 +154,7 @@ def in_space(report: Report, channel: int = 0) -> tuple[list[Chart], list[Chart]
 
 
 def audit_sheet(report: Report, *, log_gains: bool = False) -> Sheet:
-    rows: list[Sequence[Chart]] = [maps(report)[0], field_charts.channel_blocks(report)]
+    rows: list[Sequence[Chart]] = [maps(report)[0], breakdown_charts.channel_blocks(report)]
     rows += _rows_of_each_channel(report)
     rest = [*budget_charts(report), *spectra(report, log_gains=log_gains)]
     rest += [demos(report)] if report.prompt and is_on_one_line(report) else []

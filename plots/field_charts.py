@@ -15,11 +15,9 @@ from .charts import (
     TRUE,
     Chart,
     Curves,
-    Picture,
     Series,
     bars,
     defined,
-    drawable,
     numbers,
 )
 
@@ -148,18 +146,3 @@ def response(
         Series("model", report.x, model, MODEL, "dashed"),
     ]
     return [Curves(title, "x", "change of u", defined(series), caption)]
-
-
-def channel_blocks(report: Report) -> list[Chart]:
-    if not report.channels:
-        return []
-    model, true, error = (numbers(getattr(report.channels, s)) for s in ("model", "true", "error"))
-    extent = (-0.5, model.shape[1] - 0.5, -0.5, len(model) - 0.5)
-    return drawable(
-        Picture(title, "input channel", "output channel", values, extent, (0, limit), caption, True)
-        for title, values, limit, caption in (
-            ("Model's channels", model, largest(model, true), "The gain from channel to channel."),
-            ("True channels", true, largest(model, true), "Each is in units of its own scale."),
-            ("Error by channel", error, largest(error), "Each block's error over the map's norm."),
-        )
-    )

@@ -89,8 +89,9 @@ class Compare(View):
         chosen = {name: value for name, value in chosen.items() if value is not None}
         requests = [chosen | {"model": name} for name in pair(self.session)]
         reports = await asyncio.gather(*map(self.session.audit, requests))
-        if reports[0].shown_state != reports[1].shown_state:  # each chose its own worst
-            requests[1]["shown"] = reports[0].shown_state
+        first, second = ({"shown": each.shown_state, "varied": each.varied} for each in reports)
+        if first != second:  # each chose its own worst
+            requests[1] |= {name: value for name, value in first.items() if value is not None}
             reports[1] = await self.session.audit(requests[1])
         return partial(self._draw, reports, requests, selection.look)
 

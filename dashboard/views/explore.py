@@ -5,12 +5,12 @@ from functools import partial
 
 from ...diagnostics.report import Report
 from ...diagnostics.wording import further_figures, headline
-from ...plots import audit_charts, field_charts, map_charts
+from ...plots import audit_charts, breakdown_charts, field_charts, map_charts
 from ...plots.charts import Chart, Sheet
 from ...plots.elliptic_charts import budget_charts
 from .. import parts
 from ..browser import Form
-from ..fields import slider
+from ..fields import select, slider
 from ..live import Group, PlotGrid
 from ..selection import Selection
 from ..session import Session
@@ -32,12 +32,15 @@ class Explore(View):
         # Their room is kept from the start, so that what follows is not taken to be on the screen.
         self._maps.layout.min_height, self._spectra.layout.min_height = 280, 275
         self._groups = {
+            "inputs": Group("How well does it follow each input?", 2),
             "budget": Group("Does it identify the equation, and then solve it?", 2),
             "prediction": Group("What does the model see, and what does it predict?", 2),
             "columns": Group("How do the waves mix?", 3, self._tapped),
             "channels": Group("How do the channels act on each other?"),
             "modes": Group("Up to which mode can it be trusted?", 2),
-            "worst": Group("Which perturbations grow, and which does it get most wrong?"),
+            "worst": Group(
+                "Which perturbations does it amplify most, and which does it get wrong?"
+            ),
         }
         self.layout = parts.column(
             self._verdict,
@@ -74,11 +77,13 @@ class Explore(View):
         pictures, waves = audit_charts.in_space(report, look.channel)
         spectra = audit_charts.main_spectra(report, log_gains=look.log_gains)
         grouped: dict[str, Sequence[Chart]] = {
+            "inputs": breakdown_charts.input_errors(report),
             "budget": budget_charts(report, look.shown_demos),
             "prediction": pictures or audit_charts.on_a_line(report, look.channel),
             "columns": maps if waves else [],
-            "channels": field_charts.channel_blocks(report),
-            "modes": [audit_charts.accumulated_error(report), audit_charts.block_error(report)],
+            "channels": breakdown_charts.channel_blocks(report)
+            + breakdown_charts.channel_errors(report),
+            "modes": audit_charts.mode_errors(report),
             "worst": audit_charts.worst_cases(report, look.channel),
         }
         self._states.show(report, selection)
@@ -90,7 +95,9 @@ class Explore(View):
         )
         for name, group in self._groups.items():
             plays = name == "budget" and grouped[name]
-            group.show(grouped[name], *(self._player(report, selection) if plays else ()))
+            above = self._player(report, selection) if plays else []
+            above += self._output_channel(report, selection) if name == "prediction" else []
+            group.show(grouped[name], *above)
         self._figures.write(
             parts.heading("Further figures"), parts.figures(further_figures(report))
         )
@@ -104,6 +111,17 @@ class Explore(View):
             self.session, "shown_demos", counts, value=shown, look="medium", drawn=drawn
         )
         return [position, Control("player", "play", "", shown, position.act, "", {"steps": counts})]
+
+    def _output_channel(self, report: Report, drawn: Selection) -> list[Control]:
+        """The sidebar knows only the channels of the main input."""
+        fields = (space for _, space in report.spaces if space.kind != "numbers")
+        widest = max(fields, key=lambda space: space.channels or 1, default=None)
+        if not widest or (widest.channels or 1) <= (self.session.grid.channels or 1):
+            return []
+        names = {name: str(at) for at, name in enumerate(field_charts.channel_names(widest))}
+        shown = min(drawn.look.channel, len(names) - 1)
+        given = {"label": "Channel shown", "value": shown, "look": "medium", "drawn": drawn}
+        return [select(self.session, "channel", names, **given)]
 
     def _tapped(self, chart: Chart, x: float, y: float) -> None:
         report = self.shown.reply if self.shown else None

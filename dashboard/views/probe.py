@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
 from ...core.arrays import State
-from ...core.basis import Basis
 from ...diagnostics.report import Report
 from ...diagnostics.sections import Response
-from ...errors import RequestError
 from ...plots import audit_charts, map_charts
 from ...plots.charts import Chart, Curves, Heatmap, Sheet, wave
+from ...plots.field_charts import channel_names, is_on_one_line
 from ...solvers import fourier
 from .. import parts
 from ..browser import Form
@@ -66,7 +66,9 @@ class Probe(View):
         report = await self.session.audit(selection.fields)
         probe = selection.look.probe
         name, values = direction(probe, report)
-        fields = selection.fields | {"direction": values.tolist()}
+        fields = selection.fields | {"direction": values}
+        if report.varied:
+            fields["varied"] = report.varied
         if report.per_state:
             fields["shown"] = report.shown_state
         response = await self.session.api.jvp(fields)
@@ -79,9 +81,9 @@ class Probe(View):
         self, report: Report, response: Response, name: str, fields: Fields, text: str
     ) -> None:
         look, self._report = self.session.selection.look, report
-        caption = "What is added to the base state."
+        caption = f"What is added to the {'base state' if report.request.horizon else 'input'}."
         charts = audit_charts.response(report, response, "Perturbation", caption, look.channel)
-        if on_a_line := isinstance(both := charts[0], Curves):
+        if (on_a_line := is_on_one_line(report)) and isinstance(both := charts[0], Curves):
             # Apart, because a damped response is far smaller than its cause.
             caption = (
                 "Add a little of the perturbation to the base state, and the output changes so."
@@ -109,10 +111,11 @@ class Probe(View):
         self.session.change(probe=",".join(f"{value:.3f}" for value in values))
 
 
-def click_hint(report: Report) -> Markup | None:
-    if report.request.basis == "pod":
-        return None
-    where = "a wave in the plane of k" if len(report.axes) > 1 else "a column of a map"
+def click_hint(report: Report) -> Markup:
+    where = "a column of a map"
+    if len(report.columns.wave[0]) > 1:
+        is_harmonic = report.spaces.input.basis == "harmonic"
+        where = "a harmonic" if is_harmonic else "a wave in the plane of k"
     return parts.hint(f"Click {where} to see both responses to it.")
 
 
@@ -127,39 +130,40 @@ def probe_at(report: Report | None, chart: Chart, x: float, y: float, channel: i
     if report is None:
         return None
     waves, channels = np.array(report.columns.wave), np.array(report.columns.channel)
-    if chart.x_label != "k_x":
-        return f"column {round(x)}" if 1 <= round(x) <= len(waves) else None
-    either = [(waves[:, :2] == [sign * round(x), sign * round(y)]).all(axis=1) for sign in (1, -1)]
+    if chart.x_label not in ("k_x", "order m"):
+        column = round(x) + (report.spaces.input.kind == "numbers")
+        return f"column {column}" if 1 <= column <= len(waves) else None
+    clicked = np.rint([x, y])
+    same = [clicked, -clicked] if chart.x_label == "k_x" else [clicked[::-1]]
+    either = [(waves[:, :2] == each).all(axis=1) for each in same]
     found = np.flatnonzero(np.any(either, axis=0) & (channels == min(channel, channels.max())))
     return f"column {found[0] + 1}" if found.size else None
 
 
-def direction(probe: str, report: Report) -> tuple[str, State]:
-    """Its name and its values. A wave has the peak 1, in units of its channel's RMS."""
-    request, n = report.request, len(report.x)
+def direction(probe: str, report: Report) -> tuple[str, Any]:
+    """Its name, and what /jvp takes: its values, or else its column, which the service makes."""
     if not map_charts.has_plain_waves(report):
-        if request.basis == "pod":
-            raise RequestError("the pod basis has no waves to probe; choose another basis")
         asked = int(probe.split()[1]) if probe.startswith("column") else 1
-        index, basis = (
-            min(asked, len(report.columns.wave)) - 1,
-            Basis.on(request.grid, request.basis),
-        )
-        column = basis.columns(basis.up_to(request.modes)[[index]])[0]
-        unit = report.channels.rms[report.columns.channel[index]] if report.channels else 1
-        return _label(report, index), column / np.abs(column).max() * (unit or 1)
+        column = min(asked, len(report.columns.wave))
+        return _label(report, column - 1), f"column {column}"
+    n = len(report.x)
     if "," in probe:
-        return "the drawn perturbation", fourier.resample(
-            np.array(probe.split(","), dtype=float), n
-        )
+        drawn = np.array(probe.split(","), dtype=float)
+        return "the drawn perturbation", fourier.resample(drawn, n).tolist()
     name, mode = (wave(int(probe.split()[1]) - 1) if probe.startswith("column") else probe).split()
     k = min(int(mode), fourier.highest_mode(n))
-    return f"{name} {k}", getattr(np, name)(2 * np.pi * k * fourier.grid(n))
+    return f"{name} {k}", getattr(np, name)(2 * np.pi * k * fourier.grid(n)).tolist()
 
 
 def _label(report: Report, index: int) -> str:
-    columns = report.columns
-    name = (
-        f"{'sin' if columns.is_sine[index] else 'cos'} ({', '.join(map(str, columns.wave[index]))})"
-    )
-    return name + f" in channel {columns.channel[index]}" * bool(report.channels)
+    columns, space = report.columns, report.spaces.input
+    numbers, channel = ", ".join(map(str, columns.wave[index])), columns.channel[index]
+    if space.basis == "identity":
+        return f"number {channel}"
+    name = {
+        "laplacian": f"eigenvector {numbers}",
+        "harmonic": f"harmonic ({numbers})",
+        "pod": f"pod mode {numbers}",
+    }.get(space.basis, f"{'sin' if columns.is_sine[index] else 'cos'} ({numbers})")
+    has_channel = space.channels and space.basis != "pod"
+    return f"{name} in {channel_names(space)[channel]}" if has_channel else name

@@ -16,6 +16,11 @@ _DIED_OUT, _NOTABLE = 0.05, 1e-3
 
 
 def response_sentences(report: Report, response: Response, name: str) -> str:
+    is_alike = report.request.horizon or report.request.equation
+    if not (is_alike and report.spaces.input.kind == "grid"):  # plain RMS sizes would not compare
+        if response.error is None:
+            return f"The true response to {name} is zero, so there is no relative error."
+        return f"The model's response to {name} is {_share(response.error)} off the true one."
     cause, true = _size(report, response.direction), _size(report, response.true)
     if not cause:
         return "This perturbation is zero everywhere, so nothing responds."
@@ -56,7 +61,7 @@ def _size(report: Report, values: Any) -> float:
     values = numbers(values)
     if report.channels:
         values = values.T / [rms or 1 for rms in report.channels.rms]
-    return float(np.sqrt(np.mean(values**2)))
+    return float(np.sqrt(np.nanmean(values**2)))
 
 
 def _share(value: float | None) -> str:

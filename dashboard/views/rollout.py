@@ -40,6 +40,11 @@ def requests_for(selection: Selection, dimensions: int) -> list[Fields]:
     return [shared | {"study": name} | fields for name, fields in own.items()]
 
 
+def _cost(session: Session) -> int:
+    """As a number of dimensions. A mesh's nodes lie on one axis, and cost as much as a plane."""
+    return max(session.grid.dimensions, 1 + (session.basis == "laplacian"))
+
+
 def result_of(job: Job) -> StudyResult | None:
     """One that is unfinished says so in its first note and its summary, and so in every export."""
     if job["result"] or not job["partial"]:
@@ -77,7 +82,7 @@ class Rollout(View):
 
     def show_controls(self) -> None:
         session, jobs = self.session, self._jobs.all
-        steps = requests_for(session.selection, session.grid.dimensions)[0]["steps"]
+        steps = requests_for(session.selection, _cost(session))[0]["steps"]
         states = "; ".join(
             f"{_NAMES[job['request']['study']]} of {counted(job['request']['steps'], 'step')}: "
             + status_of(job)
@@ -94,7 +99,8 @@ class Rollout(View):
         )
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
-        await self._jobs.start(requests_for(selection, self.session.grid.dimensions))
+        self.session.check_inputs()
+        await self._jobs.start(requests_for(selection, _cost(self.session)))
         return partial(self._draw, selection)
 
     def _draw(self, selection: Selection) -> None:
@@ -124,7 +130,7 @@ class Rollout(View):
             rollout_charts.last_valid_frame(rollout) if look.frame is None else look.frame, last
         )
         position = slider(session, "frame", range(last + 1), value=frame, drawn=selection)
-        self._frame.write(position if len(frames.axes) > 1 else None)
+        self._frame.write(position if rollout_charts.shows_one_frame(rollout) else None)
         runs = _marked(rollout, rollout_charts.runs(rollout, look.channel, frame))
         charts = [chart for result in results for chart in _marked(result, curves(result))]
         self._runs.show(runs)

@@ -21,6 +21,7 @@ _SWEPT = {
     "preconditioners": {"preconditioner"},
     "diversity": {"eta", "bandwidth"},
 }
+_OF_THE_STATES = ("base", "states", "inputs", "n", "horizon")
 _OF_THE_PROMPT = ("corruption", "demos")
 _IN_THE_SIDEBAR = ("demos", "bandwidth", "modes", "corruption", "corruption_kind")
 
@@ -91,7 +92,7 @@ class StudyChoice:
         }
         plain |= {"corruption_kind": "noise"}
         if not session.equation:  # nothing else says what η and the grid are
-            plain |= {name: fields[name] for name in ("base", "states", "n") if name in fields}
+            plain |= {name: fields[name] for name in _OF_THE_STATES if name in fields}
             plain |= {"eta": 1} | ({"values": [1]} if "values" in SWEEPS[study].takes else {})
         try:
             planned = self._plan(self._request(study, plain) | {"contexts": 1})

@@ -11,7 +11,9 @@ from ..session import PROMPT_FIELDS, Session
 
 MAP_LOOKS = frozenset({"magnify", "linear"})
 ALL_BUT_THE_SETUP = (
-    PROMPT_FIELDS | MAP_LOOKS | {"eta", "base", "states", "shown", "channel", "modes", "log_gains"}
+    PROMPT_FIELDS
+    | MAP_LOOKS
+    | {"eta", "base", "states", "shown", "varied", "channel", "modes", "log_gains"}
 )
 
 

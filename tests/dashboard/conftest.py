@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import own_code
+import own_maps
 import puppet
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -162,7 +163,7 @@ def lab(needs_chromium):
 
 @pytest.fixture(scope="session")
 def server(lab):
-    return lab.serve(*puppet.OPTION, *puppet.PLAIN_SOLVER, *own_code.OPTIONS)
+    return lab.serve(*puppet.OPTION, *puppet.PLAIN_SOLVER, *own_code.OPTIONS, *own_maps.OPTIONS)
 
 
 @pytest.fixture(scope="module")  # while it lives, no other test could run an event loop
