@@ -106,3 +106,19 @@ def test_an_external_program_is_solved_on_a_dask_cluster(example, tmp_path):
 
     report = ts.audit(model=ts.FixedOperator(in_numpy), truth=tmp_path / "burgers.tscope")
     assert report.metrics.tangent_error < 1e-6
+
+
+@versions_of("fno_darcy.py")
+def test_an_fno_on_darcy_flow_is_audited_as_a_map(example, tmp_path, needs_neuralop):
+    out = script(example, "--steps", 60, "--inputs", 2, cwd=tmp_path)
+    found = scalars(out)
+    assert found["prediction_error"] < found["anomaly_error"] < min(found["tangent_error"], 0.8)
+    assert not re.search("step|grow|compounded", out)
+    assert (tmp_path / "fno_darcy.png").read_bytes().startswith(b"\x89PNG")
+
+
+@versions_of("mesh_with_a_hole.py")
+def test_a_network_on_a_mesh_has_an_error_for_each_input(example, tmp_path):
+    found = scalars(script(example, "--steps", 150, "--inputs", 2, cwd=tmp_path))
+    assert found["tangent_error_f"] < found["tangent_error_a"] == found["tangent_error"]
+    assert found["anomaly_error"] < 0.5
