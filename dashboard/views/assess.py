@@ -22,7 +22,7 @@ _TONES = {"good": "info", "fair": "warning", "poor": "error", None: "none"}
 _WORST_FIRST = ("poor", "fair", "good", None)
 # Runs bring their own states, and stand in for the solver.
 _OF_A_SOLVER = frozenset({"base", "states", "truth", "corruption", "corruption_kind", "bandwidth"})
-_NEVER_USED = frozenset({"modes", "shown", "contexts"})
+_NEVER_USED = frozenset({"modes", "shown", "varied", "contexts"})
 
 
 class Assess(View):
@@ -92,6 +92,8 @@ class Assess(View):
         )
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
+        if not selection.look.runs:
+            self.session.check_inputs()
         await self._jobs.start([self._request(selection)])
         return partial(self._draw, selection)
 
