@@ -90,5 +90,8 @@ def shown_sections(first: Comparison, means: Tree) -> Tree:
     }
     if (domain.channels or codomain.channels) and setup.weighting.basis_name != "pod":
         blocks = spectral.channel_blocks(probes.output_mapped, mapped, first.maps)
-        sections["channels"] = blocks | {"rms": codomain.scale}
+        # From norms to RMS values, which differ where the two sides have other numbers of points.
+        per_point = domain.typical_norm / codomain.typical_norm
+        gains = {side: per_point * blocks[side] for side in ("model", "true")}
+        sections["channels"] = blocks | gains | {"rms": codomain.scale}
     return sections

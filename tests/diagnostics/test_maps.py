@@ -218,3 +218,11 @@ def test_batching_a_function_that_fills_by_slices_gives_no_warning(recwarn):
 
     report = ts.audit(model=lambda a: 1.1 * low_pass(a), truth=low_pass, inputs=A)
     assert (report.metrics.tangent_error, recwarn.list) == (pytest.approx(0.1), [])
+
+
+def test_the_gain_between_channels_does_not_grow_with_the_number_of_points():
+    def spread(numbers):
+        return numbers[0] * torch.cos(2 * torch.pi * torch.arange(N) / N)
+
+    report = ts.audit(model=spread, truth=spread, inputs=np.array([[1.0, 3], [-1, 5]]))
+    assert report.channels.true == [pytest.approx([1, 0], abs=1e-6)]
