@@ -10,14 +10,20 @@ from ...core.stepping import chained
 from ...core.trees import Tree
 from ..audit.shown import axes_of
 from ..problem.setup import Setup
-from .true_runs import UNSEEN
+from .true_runs import UNSEEN, TrueRuns
 
 # It is local if half of its energy lies on this share of the domain.
 _LOCAL = 0.05
 
 
 def growing(
-    setup: Setup, model: Operator, case: int, step: int, window: State, suspect: State
+    setup: Setup,
+    model: Operator,
+    true: TrueRuns,
+    case: int,
+    step: int,
+    window: State,
+    suspect: State,
 ) -> Tree:
     """`suspect` is a window that has grown. Among perturbations that grow alike, it decides."""
     framing, space, basis = setup.framing, setup.domain, setup.weighting.basis
@@ -31,7 +37,7 @@ def growing(
     share = np.bincount(basis.shells, energy)
     # What lies beyond a basis that is cut short counts as its last shell.
     share[-1] += max(0, 1 - share.sum())
-    amplitudes = setup.spectrum.amplitudes
+    amplitudes = true.amplitudes
     first, last = np.searchsorted(share.cumsum(), [0.15, 0.85]).clip(0, len(share) - 1)
     density = space.by_channel(parts**2).sum(axis=0)
     return {

@@ -86,7 +86,7 @@ class Measurements:
             run, step, window = free.before_the_blow_up()
             with suppress(ModelError):
                 self.growing = growing(
-                    setup, model, run, step, window, fetched(free.side.states[run])
+                    setup, model, self.true, run, step, window, fetched(free.side.states[run])
                 )
         if setup.inputs.change_in_time:
             self.notes.append("In the free run, an input that has ended stays as it last was.")
@@ -101,22 +101,19 @@ class Measurements:
                 raise
             self.notes.append(f"There is no audit to explain the grades: {error}.")
             return
-        if setup.is_stepper and not self.growing:
+        if self.true and not self.growing:
             excess: list[Any] = [row["excess_growth"] for row in report.per_state or ()]
             case = (
                 int(np.argmax(excess)) if excess and None not in excess else report.shown_state or 0
             )
             window = setup.framing.first_window(setup.history(case).to_model).output
-            self.growing = growing(setup, model, case, 0, window, window)
+            self.growing = growing(setup, model, self.true, case, 0, window, window)
 
     def _gradients(self, model: Operator) -> Iterator[float]:
         setup = self.setup.from_the_start()
         if self.true:
-            steps, seen = (
-                min(STEPS, self.true.steps if not setup.request.has_solver else STEPS),
-                self.true.seen_directions(),
-            )
-            self.gradients = MisfitGradients(setup, model, steps, seen)
+            steps = STEPS if setup.request.has_solver else min(STEPS, self.true.steps)
+            self.gradients = MisfitGradients(setup, model, steps, self.true)
             yield from self.gradients.follow()
             return
         for name in setup.inputs.differentiated or [setup.varied]:

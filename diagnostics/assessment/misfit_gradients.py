@@ -10,7 +10,7 @@ from ...core.trees import Tree
 from ...errors import ModelError, RequestError, SolverError
 from ..problem.setup import Setup
 from ..studies.gradients import displaced, gradients, misfit_seed, sides_from
-from .true_runs import UNSEEN
+from .true_runs import UNSEEN, TrueRuns
 
 STEPS = 10
 # A solver with no reverse mode is called twice for each value of a state, at each step.
@@ -24,8 +24,10 @@ def states_for(size: int, *, has_reverse_mode: bool) -> int:
 class MisfitGradients:
     """Of ½‖u_s − y‖², where y is the true result from one state, at a first guess of that state."""
 
-    def __init__(self, setup: Setup, model: Operator, steps: int, seen: Array | None) -> None:
-        self.setup, self._model, self.steps, self._seen = setup, model, steps, seen
+    def __init__(self, setup: Setup, model: Operator, steps: int, runs: TrueRuns | None) -> None:
+        self.setup, self._model, self.steps = setup, model, steps
+        self._seen = runs.seen_directions() if runs else None
+        self._amplitudes = runs.amplitudes if runs else setup.spectrum.amplitudes
         # For each state, in standard coordinates. The model's is NaN if its run did not last.
         self._own: list[State] = []
         self._true: list[State] = []
@@ -113,10 +115,10 @@ class MisfitGradients:
         """The mean share, by norm, that lies where the data has no energy."""
         if not len(directions) or not ((sizes := self.setup.domain.norms(directions)) > 0).any():
             return np.nan
-        directions, spectrum = directions[sizes > 0], self.setup.spectrum
+        directions, basis = directions[sizes > 0], self.setup.weighting.basis
         if self._seen is None:
-            has_energy = spectrum.amplitudes >= UNSEEN * spectrum.amplitudes.max()
-            seen = spectrum.basis.coefficients(directions)[:, has_energy]
+            has_energy = self._amplitudes >= UNSEEN * self._amplitudes.max()
+            seen = basis.coefficients(directions)[:, has_energy]
         else:
             seen = directions.reshape(len(directions), -1) @ self._seen.T
         return float(np.sqrt((1 - (seen**2).sum(axis=1) / sizes[sizes > 0] ** 2).clip(0)).mean())
@@ -124,7 +126,7 @@ class MisfitGradients:
     def spectrum(self) -> Tree | None:
         if not self._own or self.broke_down:
             return None
-        basis, data = self.setup.spectrum.basis, self.setup.spectrum.amplitudes
+        basis, data = self.setup.weighting.basis, self._amplitudes
         counts = np.bincount(basis.shells)
 
         def by_shell(energy: Array) -> Array:

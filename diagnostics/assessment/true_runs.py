@@ -31,6 +31,7 @@ class TrueRuns:
         self._drift = np.zeros(len(space.scale))
         is_small = space.size <= _SINGULAR_VECTORS_UP_TO
         self._products, self._frames = np.zeros((space.size * is_small,) * 2), 0
+        self._power = np.zeros(len(setup.weighting.basis))
 
     def follow(self) -> Iterator[float]:
         """Yields the share that is done."""
@@ -59,6 +60,7 @@ class TrueRuns:
         space = self._setup.domain
         anomalies = space.anomalies(states)
         self.sizes[step] = max(self.sizes[step], space.norms(anomalies).max())
+        self._power += (self._setup.weighting.basis.coefficients(anomalies) ** 2).sum(axis=0)
         if self._products.size:
             rows = anomalies.reshape(len(states), -1)
             self._products, self._frames = self._products + rows.T @ rows, self._frames + len(rows)
@@ -85,6 +87,12 @@ class TrueRuns:
     @property
     def conserves_means(self) -> Array:
         return self._drift / len(self._setup.sample) < _CONSERVED
+
+    @property
+    def amplitudes(self) -> Array:
+        """Of each column of the basis, in any unit. Runs make waves that their starts lack."""
+        power = self._setup.weighting.basis.shell_means(self._power)
+        return np.sqrt(power) if power.any() else self._setup.spectrum.amplitudes
 
     def seen_directions(self) -> Array | None:
         """The data's singular vectors that hold energy, if there are frames enough to tell."""

@@ -213,3 +213,12 @@ def test_cards_are_compared_and_drawn():
         "Statistics: poor",
         "Gradients: no grade",
     ]
+
+
+def test_a_wave_that_only_later_frames_hold_is_not_called_unseen():
+    truth = multiplier(SHIFT * np.where(K == 13, 1.5, 1))
+    model = multiplier(SHIFT * np.where(K == 13, 2.5, 1))
+    states = U[:2] + 1e-3 * np.cos(2 * np.pi * 13 * np.arange(N) / N)
+    card = ts.assess(model, truth=truth, states=states, steps=18, free_steps=18)
+    assert (card.growing.modes, card.growing.is_beyond_data) == ((13, 13), False)
+    assert card.scalars()["unseen_share"] < 1e-6
