@@ -46,14 +46,18 @@ def shape_of(chart: Chart) -> Any:
 def build(chart: Chart) -> Any:
     is_curves = isinstance(chart, Curves)
     logs = (chart.log_x, chart.log_y) if isinstance(chart, Curves) else (False, False)
+    # `figure` takes these beside a plot's properties, and Bokeh's type stubs do not always say so.
+    options: dict[str, Any] = {
+        "x_axis_type": "log" if logs[0] else "linear",
+        "y_axis_type": "log" if logs[1] else "linear",
+        "x_axis_label": chart.x_label,
+        "y_axis_label": chart.y_label,
+        "tools": "box_zoom,reset" if is_curves else "",
+    }
     plot: Any = figure(
         x_range=models.Range1d(),
         y_range=models.Range1d(),
-        x_axis_type="log" if logs[0] else "linear",
-        y_axis_type="log" if logs[1] else "linear",
-        x_axis_label=chart.x_label,
-        y_axis_label=chart.y_label,
-        tools="box_zoom,reset" if is_curves else "",
+        **options,
         toolbar_location="right" if is_curves else None,
         toolbar_inner=True,
         sizing_mode="stretch_width",
