@@ -20,6 +20,7 @@ from .failures import Failure
 from .monitoring import Monitor
 from .records import Offers, Records, Work
 from .settings import Settings
+from .stored_fields import with_stored_fields
 from .waiting import NO_WORKER, WaitingRoom
 
 _READ_SECONDS = 120
@@ -53,7 +54,8 @@ class Service:
     async def resolve(
         self, equation: str | None, fields: Mapping[str, Any]
     ) -> tuple[ResolvedRequest, Offers]:
-        request, offers = AuditRequest.parse(equation, fields), await self.records.offers()
+        offers = await self.records.offers()
+        request = AuditRequest.parse(equation, with_stored_fields(equation, fields, offers))
         truth = offers.truth(request.truth)
         return request.resolve(offers.card(request.equation, request.model), truth), offers
 
@@ -85,7 +87,8 @@ class Service:
             raise
 
     async def start_study(self, fields: Mapping[str, Any]) -> Job:
-        request, offers = StudyRequest.parse(fields), await self.records.offers()
+        offers = await self.records.offers()
+        request = StudyRequest.parse(whole := with_stored_fields(None, fields, offers))
         plan = await asyncio.to_thread(offers.plan, request)
         await self.waiting.admit("studies", self.settings.max_queued_studies)
         study_id = uuid.uuid4().hex
@@ -93,7 +96,7 @@ class Service:
             study_id, status="queued", done=0, total=plan.ticks, request=json.dumps(fields)
         )
         await self.broker.submit(
-            "studies", study_id, json.dumps({"id": study_id, "request": fields})
+            "studies", study_id, json.dumps({"id": study_id, "request": whole})
         )
         return await self.study(study_id)
 

@@ -1,15 +1,22 @@
 """The child process that reads uploads, so that a broken file cannot take the API down."""
 
+import math
 import re
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..errors import CheckpointError
+import numpy as np
+
+from ..core.grid import Grid
+from ..diagnostics.problem.fields import space_to_json
+from ..errors import CheckpointError, StateError, StateTooLargeError
 from ..formats import store
 from ..formats.formula import evaluate_formula
 from ..formats.reader import read_state, read_states
+from ..formats.runs import read_runs
+from ..formats.state import MAX_VALUES, BaseState
 from ..storage import home, writing
 from .child import Answer, Message, answer_calls, limit_memory
 from .failures import Failure
@@ -53,13 +60,40 @@ def _model(fields: dict[str, Any], content: bytes) -> str:
 
 
 def _state(fields: dict[str, Any], content: bytes) -> dict[str, Any]:
-    name, formula, stack, keep = (fields.pop(key) for key in ("name", "formula", "stack", "store"))
-    if formula is None:
-        state = (read_states if stack else read_state)(content, **fields)
-    else:
+    name, formula, stack, runs, keep = map(
+        fields.pop, ("name", "formula", "stack", "runs", "store")
+    )
+    details: dict[str, Any] = {}
+    if formula is not None:
         state = evaluate_formula(formula, fields["dimensions"] or 1)
-    stored = (store.save if keep else store.record)(state, name, stack=bool(stack))
-    return preview(stored, state.values, state.file_points).model_dump(mode="json")
+    elif runs:
+        state, details = _runs(content, fields)
+    else:
+        state = (read_states if stack else read_state)(content, **fields)
+    if state.space:
+        details["space"] = space_to_json(state.space, whole=True)
+    stored = (store.save if keep else store.record)(
+        state, name, stack=bool(stack or runs), **details
+    )
+    return preview(stored, state.values, details, state.file_points).model_dump(mode="json")
+
+
+def _runs(content: bytes, fields: dict[str, Any]) -> tuple[BaseState, dict[str, Any]]:
+    options = ("variable", "layout", "dimensions", "channels", "endpoint")
+    runs = read_runs(content, **{name: fields[name] for name in options})
+    if (size := math.prod(runs.shape)) > MAX_VALUES:
+        raise StateTooLargeError(f"the runs hold {size:,} values; the limit is {MAX_VALUES:,}")
+    if runs.dtype.kind == "c":
+        raise StateError("the runs are complex, and an upload must be real; read them in Python")
+    details = {
+        "time_step": runs.time_step,
+        "channels": runs.channels,
+        "channel_names": runs.channel_names,
+        "parameters": {k: v.tolist() for k, v in runs.parameters.items() if np.isfinite(v).all()},
+    }
+    is_plain = isinstance(runs.space, Grid) and runs.mask is None
+    notes = tuple(note for note in runs.notes if "give length=" not in note)  # it is kept
+    return BaseState(runs[:], notes, runs.length, None, None if is_plain else runs.space), details
 
 
 def _set_up(gibibytes: float) -> tuple[None, Answer]:

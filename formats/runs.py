@@ -66,6 +66,7 @@ class Runs:
         mask: True where a point counts, or None if all do.
         parameters: The numbers that the file keeps for each run, by name.
         space: The `Grid`, `Sphere` or `Mesh` of the states, with the channels and the mask.
+        length: The size of the domain along each axis, if the file gives positions.
         notes: What was decided in reading.
 
     Example:
@@ -82,7 +83,7 @@ class Runs:
         self.space = _on(space, state.space or Grid(points, state.length or 1.0, first.channels))
         self.channels, self.channel_names, self.mask = first.channels, first.names, self.space.mask
 
-        files = []
+        self.length, files = state.length, []
         for number, source in enumerate(sources):
             file = self._open(number, os.getpid())
             if (file.names, file.points) != (first.names, first.points):

@@ -10,6 +10,7 @@ import re
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +19,9 @@ from ..errors import NotFoundError, StateError, StorageError
 from ..storage import home, write_atomically
 from .state import BaseState
 
-# Version 2 adds `shape` and `count`. A single line of values is still written as version 1.
-FORMAT_VERSION = 2
+# Version 2 adds `shape` and `count`, and version 3 `runs` and a line of details. Whatever an older
+# version can hold is still written in it, so that its id stays the same.
+FORMAT_VERSION = 3
 
 _ID = re.compile(r"[0-9a-f]{24}")
 _MAX_NAME = 120
@@ -37,27 +39,35 @@ class StoredState:
     # The size of the file's own domain.
     length: float | list[float] | None = None
     saved: datetime | None = None
+    # Then `count` is the number of runs, and `shape` begins with their frames.
+    runs: bool = False
 
 
 def is_id(text: str) -> bool:
     return _ID.fullmatch(text) is not None
 
 
-def record(state: BaseState, name: str, *, stack: bool = False) -> StoredState:
-    """What a state would be stored as. The same values get the same id; `name` is only a label."""
+def record(state: BaseState, name: str, *, stack: bool = False, **details: Any) -> StoredState:
+    """What a state would be stored as. The same values get the same id; `name` is only a label.
+
+    `details` are JSON: the space, and what a file says of its runs. They count towards the id.
+    """
     count, shape = len(state.values) if stack else None, state.values.shape[stack:]
-    state_id = _identify(_content(state.values), shape, count)
+    state_id = _identify(_content(state.values), shape, count, details)
     length = [*state.length] if isinstance(state.length, tuple) else state.length
-    return StoredState(state_id, _label(name), math.prod(shape), state.notes, shape, count, length)
+    label, runs = _label(name), "time_step" in details
+    return StoredState(
+        state_id, label, math.prod(shape), state.notes, shape, count, length, None, runs
+    )
 
 
-def save(state: BaseState, name: str, *, stack: bool = False) -> StoredState:
+def save(state: BaseState, name: str, *, stack: bool = False, **details: Any) -> StoredState:
     """Values that are stored already keep their name and date, and take a new domain length."""
-    stored = record(state, name, stack=stack)
+    stored = record(state, name, stack=stack, **details)
     try:
         load(stored.id)
     except (NotFoundError, StateError):
-        _write(stored, state.values)
+        _write(stored, state.values, details)
         return describe(stored.id)
     older = describe(stored.id)
     if stored.length not in (None, older.length):
@@ -76,7 +86,7 @@ def rename(state_id: str, name: str) -> StoredState:
 def _amend(stored: StoredState) -> None:
     """The file's time is the state's date, so it stays."""
     times = _path(stored.id).stat()
-    _write(stored, load(stored.id))
+    _write(stored, load(stored.id), details_of(stored.id))
     os.utime(_path(stored.id), ns=(times.st_atime_ns, times.st_mtime_ns))
 
 
@@ -88,30 +98,37 @@ def _content(values: Array) -> bytes:
     return np.asarray(values + 0.0, "<f8").tobytes()  # + 0.0 turns −0 into 0
 
 
-def _write(stored: StoredState, values: Array) -> None:
+def _write(stored: StoredState, values: Array, details: dict[str, Any]) -> None:
     fields = {"format_version": FORMAT_VERSION, **vars(stored)}
     del fields["saved"]
     if stored.length is None:
         del fields["length"]
-    if _is_one_line(stored.shape, stored.count):
+    if not details:
+        fields["format_version"] = 2
+        del fields["runs"]
+    if not details and _is_one_line(stored.shape, stored.count):
         fields["format_version"] = 1
         del fields["shape"], fields["count"]
-    # Two lines, so that a listing reads only the first.
-    lines = json.dumps(fields).encode(), base64.b64encode(_content(values))
-    write_atomically(_path(stored.id), b'%s\n"%s"\n' % lines)
+    # Separate lines, so that a listing reads only the first.
+    header = "".join(f"{json.dumps(line)}\n" for line in (fields, details) if line).encode()
+    write_atomically(_path(stored.id), b'%s"%s"\n' % (header, base64.b64encode(_content(values))))
 
 
 def describe(state_id: str) -> StoredState:
-    return _read(state_id, values=False)[0]
+    return _read(state_id, "header")[0]
+
+
+def details_of(state_id: str) -> dict[str, Any]:
+    return _read(state_id, "details")[1]
 
 
 def load(state_id: str) -> Array:
-    stored, encoded = _read(state_id, values=True)
+    stored, details, encoded = _read(state_id, "values")
     try:
         content = base64.b64decode(encoded)
     except ValueError:
         content = b""
-    if _identify(content, stored.shape, stored.count) != stored.id:
+    if _identify(content, stored.shape, stored.count, details) != stored.id:
         raise _damaged(state_id)
     values = np.frombuffer(content, "<f8").astype(float).reshape(-1, *stored.shape)
     return values if stored.count else values[0]
@@ -121,8 +138,9 @@ def _is_one_line(shape: tuple[int, ...], count: int | None) -> bool:
     return count is None and len(shape) == 1
 
 
-def _identify(content: bytes, shape: tuple[int, ...], count: int | None) -> str:
+def _identify(content: bytes, shape: tuple[int, ...], count: int | None, details: Any) -> str:
     layout = "" if _is_one_line(shape, count) else json.dumps([count, shape])
+    layout += json.dumps(details) if details else ""
     return hashlib.sha256(layout.encode() + content).hexdigest()[:24]
 
 
@@ -145,19 +163,19 @@ def delete(state_id: str) -> None:
         raise StorageError(_path(state_id), str(error.strerror)) from error
 
 
-def _read(state_id: str, *, values: bool) -> tuple[StoredState, bytes]:
+def _read(state_id: str, up_to: str) -> tuple[StoredState, dict[str, Any], bytes]:
     try:
         with _path(state_id).open("rb") as file:
             header = json.loads(file.readline())
-            encoded = file.readline() if values else b""
-        newer = header["format_version"] > FORMAT_VERSION
-        if not newer:
-            points, notes = header["points"], tuple(header["notes"])
-            layout = tuple(header.get("shape", [points])), header.get("count")
-            saved = datetime.fromtimestamp(_path(state_id).stat().st_mtime, UTC)
-            return StoredState(
-                state_id, header["name"], points, notes, *layout, header.get("length"), saved
-            ), encoded
+            if header["format_version"] <= FORMAT_VERSION:
+                has_details = header["format_version"] >= 3 and up_to != "header"
+                details = json.loads(file.readline()) if has_details else {}
+                name, points, notes = header["name"], header["points"], tuple(header["notes"])
+                sizes = tuple(header.get("shape", [points])), header.get("count")
+                saved = datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
+                length, runs = header.get("length"), header.get("runs", False)
+                stored = StoredState(state_id, name, points, notes, *sizes, length, saved, runs)
+                return stored, details, file.readline() if up_to == "values" else b""
     except (FileNotFoundError, NotADirectoryError):
         raise _unknown(state_id) from None
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):

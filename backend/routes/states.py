@@ -11,7 +11,7 @@ from ..previews import StatePreview, preview
 from .fields import TheService, each_once
 
 _FIELDS = ("file", "formula", "name", "variable", "sample", "frame", "endpoint")
-_LAYOUT_FIELDS = ("stack", "layout", "dimensions", "channels", "regrid", "store")
+_LAYOUT_FIELDS = ("stack", "runs", "layout", "dimensions", "channels", "regrid", "store")
 
 routes = APIRouter(prefix="/states", tags=["Base states"])
 
@@ -30,6 +30,7 @@ async def upload_state(
     frame: Annotated[int | None, Form()] = None,
     endpoint: Annotated[bool | None, Form(description="The last point repeats the first")] = None,
     stack: Annotated[bool, Form(description="The file holds a test set")] = False,
+    runs: Annotated[bool, Form(description="Keep whole runs, to be passed as `data`")] = False,
     layout: Annotated[str | None, Form(description="The axes in words: sample time x")] = None,
     dimensions: Annotated[
         int | None, Form(ge=1, le=3, description="Axes in space, if the file does not name them")
@@ -59,6 +60,9 @@ async def upload_state(
         "endpoint": endpoint,
     }
     options |= {"stack": stack or None, "layout": layout, "channels": channels, "regrid": regrid}
+    options |= {"runs": runs or None}
+    if runs and (stack or regrid or sample is not None or frame is not None):
+        raise RequestError("runs are kept whole; leave out stack, sample, frame and regrid")
     if formula is not None and any(value is not None for value in options.values()):
         raise RequestError(f"{', '.join(options)} apply to a file, not to a formula")
     label = name or formula or _part_of(file and file.filename or "upload", options)
@@ -82,7 +86,7 @@ def list_states() -> list[store.StoredState]:
 
 @routes.get("/{state_id}")
 def read_state(state_id: str) -> StatePreview:
-    return preview(store.describe(state_id), store.load(state_id))
+    return preview(store.describe(state_id), store.load(state_id), store.details_of(state_id))
 
 
 @routes.patch("/{state_id}")

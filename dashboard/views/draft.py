@@ -13,6 +13,15 @@ from ..widgets import Control, options_with
 _CHOICES_SHOWN = 200
 _YES_OR_NO = {"work it out": "", "yes": "true", "no": "false"}
 _MENUS = {"endpoint": _YES_OR_NO, "regrid": _YES_OR_NO, "dimensions": {n: n for n in "123"}}
+_SEVERAL_AXES = re.compile(r"\bshape \(\d+, \d|\bhas \d+ channels")
+_LABELS = FILE_LABELS | {"runs": "Keep whole runs, to assess a model"}
+# What cannot stay set beside each option.
+_EXCLUDED = {
+    "stack": ("sample", "runs"),
+    "sample": ("stack", "runs"),
+    "frame": ("runs",),
+    "runs": ("stack", "sample", "frame", "regrid"),
+}
 
 
 @dataclass
@@ -49,8 +58,9 @@ class Draft:
 
     def choose(self, option: str, value: Any) -> None:
         options = self.options | {option: str(value or "").strip()}
-        if option in ("stack", "sample") and value:
-            options.pop("sample" if option == "stack" else "stack", None)
+        options |= dict.fromkeys(_EXCLUDED.get(option, ()) if value else (), "")
+        if option == "runs":  # other layouts fit
+            self.asked.pop("layout", None)
         self.options = {name: text for name, text in options.items() if text}
 
     async def read(self, api: Api) -> None:
@@ -90,14 +100,14 @@ class Draft:
         said = " ".join(self.preview["notes"] if self.preview else [self.problem])
         shown = {*self.options, *self.asked, *fields_named(said)}
         shown |= {*re.findall(r"\b(sample|frame) \d", said), *["endpoint"] * bool(self.preview)}
-        if shown & {"sample", "frame"}:
-            shown.add("stack")
-        for name, label in FILE_LABELS.items():
+        if shown & {"sample", "frame", "stack", "runs", "layout"} or _SEVERAL_AXES.search(said):
+            shown |= {"layout", "stack", "runs"}
+        for name, label in _LABELS.items():
             if name not in shown:
                 continue
             value, act = self.form.get(name, ""), partial(choose, name)
             menu = _MENUS.get(name) or {choice: choice for choice in self.asked.get(name, ())}
-            if name == "stack":
+            if name in ("stack", "runs"):
                 yield Control("switch", name, label, bool(value), act)
             elif menu and name != "frame":
                 unset = {} if name in _MENUS else {"choose one": ""}

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 
 from ...core.arrays import State
@@ -24,10 +25,10 @@ from ..selection import Selection
 from ..session import Session
 from ..widgets import Control, Upload, button, pad
 from .draft import Draft
-from .stored_states import StoredStates, size_of
+from .stored_states import StoredStates, choice_of, size_of
 from .view import ALL_BUT_THE_SETUP, View
 
-_SOURCES = "CSV, text, Excel, NumPy, MATLAB, HDF5, NetCDF, PyTorch or JSON, on any grid and domain."
+_SOURCES = "CSV, text, Excel, NumPy, MATLAB, HDF5, NetCDF, zipped zarr, PyTorch or JSON."
 _TOO_LARGE = (
     f"uploads stop at {MAX_BYTES // 2**20} MiB. Save the states that you need, or use "
     "`tangentscope audit --base FILE`, which slices larger files."
@@ -119,15 +120,17 @@ class OwnState(View):
             name = draft.typed_name or (known.name if known else state["name"])
             actions = [
                 Control("text", "name", "Name", name, self._rename, "grow"),
-                button("Store and audit it", self._store, "main"),
+                button(
+                    f"Store and {'assess' if state['runs'] else 'audit'} it", self._store, "main"
+                ),
             ]
             above = self._heading(name, state) + self._stored_already(state)
-            if not session.fits(state["shape"]):
+            if not session.fits(_of_one(state)):
                 above, actions = above + self._read_for(), self._other_equations(state)
             self._draw(state, above, *actions, button("Discard", self._discard, name="discard"))
 
     def _heading(self, name: str, state: dict[str, Any]) -> Markup:
-        return parts.heading(f"{name}: {size_of(state['shape'], state['count'])}")
+        return parts.heading(f"{name}: {size_of(state['shape'], state['count'], state['runs'])}")
 
     def _read_for(self) -> Markup:
         if not (equation := self.session.equation):
@@ -145,7 +148,7 @@ class OwnState(View):
         return [
             button(f"Read it for {each.title or each.name}", partial(switch, each.name), "main")
             for each in equations()
-            if len(each.default_grid.state_shape) == len(state["shape"])
+            if len(each.default_grid.state_shape) == len(_of_one(state))
         ]
 
     def _stored_already(self, state: dict[str, Any]) -> Markup:
@@ -162,7 +165,7 @@ class OwnState(View):
         self._preview.show(self._charts(state) if state else [])
         self._above.write(above)
         notes = [_ADVICE_ON_LENGTH.sub("", note) for note in state["notes"]] if state else []
-        if card and (length := state and state["length"]):
+        if card and (length := state and not state["runs"] and state["length"]):
             used = session.grid.length
             if as_product(length) != as_product(used):
                 notes.append(
@@ -178,8 +181,11 @@ class OwnState(View):
     def _charts(self, state: dict[str, Any]) -> list[Chart]:
         look, channels = self.session.selection.look, self.session.grid.channels
         title, caption = "What was read", "The first state of the test set." * bool(state["count"])
-        has_channels = len(state["shape"]) > 1 and state["shape"][0] == channels
-        values = one_channel(state["values"], channels if has_channels else None, look.channel)
+        if state["runs"]:
+            caption, channels = "The first frame of the first run.", state["channels"]
+        has_channels = len(shape := _of_one(state)) > 1 and shape[0] == channels
+        values = np.array(state["values"], float)  # a masked point is null
+        values = one_channel(values, channels if has_channels else None, look.channel)
         axes = [fourier.grid(n) for n in values.shape[-3:]]
         if values.ndim > 1:
             return pictures({title: (values[0] if values.ndim > 3 else values, caption)}, axes)
@@ -228,7 +234,12 @@ class OwnState(View):
             session.complain(f"{draft.source} was not stored: {error}")
             return
         self._draft = None
-        session.change(view="explore", **{"states" if state["count"] else "base": state["id"]})
+        session.change(**choice_of(state))
         if known:
             length = f", with the domain length {as_text(state['length'])}" * bool(state["length"])
             session.tell(f"These values were stored already. Their one copy is {known.id}{length}.")
+
+
+def _of_one(state: dict[str, Any]) -> list[int]:
+    """The shape of one state, or of one frame of a run."""
+    return list(state["shape"][state["runs"] :])

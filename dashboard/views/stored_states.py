@@ -1,6 +1,6 @@
 """The list of stored states, each with a thumbnail, a name that can be changed, and a date."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -37,7 +37,7 @@ class StoredStates:
             if state.id not in self._thumbnails:
                 with suppress(ApiError):  # it is listed all the same, so that it can be deleted
                     preview = await self._session.api.call("GET", f"/states/{state.id}")
-                    self._thumbnails[state.id] = _thumbnail(np.array(preview["values"]))
+                    self._thumbnails[state.id] = _thumbnail(np.array(preview["values"], float))
 
     def show(self) -> None:
         rows = [control for state in self._listed for control in self._row(state)]
@@ -51,16 +51,14 @@ class StoredStates:
     def _row(self, state: StoredState) -> Iterator[Control]:
         if rows := self._thumbnails.get(state.id):
             yield Control("thumbnail", f"picture {state.id}", state.name, rows, None, "")
-        about = size_of(state.shape, state.count)
+        about = size_of(state.shape, state.count, state.runs)
         about += f", domain length {as_text(state.length)}" if state.length else ""
         label = f"Name ({about}, stored {str(state.saved)[:16].replace('T', ' ')} UTC)"
         yield Control("text", state.id, label, state.name, partial(self._rename, state), "grow")
-        if self._session.fits(state.shape):
-            use = partial(self._session.change, **{"states" if state.count else "base": state.id})
-            spoken = f"Audit {state.name}"
-            yield button(
-                "Audit", lambda _: use(view="explore"), name=f"audit {state.id}", spoken=spoken
-            )
+        if self._session.fits(state.shape[state.runs :]):
+            verb, use = "Assess" if state.runs else "Audit", choice_of(vars(state))
+            named: dict[str, Any] = {"name": f"audit {state.id}", "spoken": f"{verb} {state.name}"}
+            yield button(verb, lambda _: self._session.change(**use), **named)
         yield from self._deleting.controls(state.id, state.name, partial(self._delete, state))
         yield html(parts.hint(""))
 
@@ -70,6 +68,8 @@ class StoredStates:
     async def _delete(self, state: StoredState, _: Any) -> None:
         if state.id in self._session.selection.fields.values():
             self._session.change(base=None)
+        if state.id == self._session.selection.look.runs:
+            self._session.change(runs=None)
         await self._edit("DELETE", state)
 
     async def _edit(self, method: str, state: StoredState, **request: Any) -> None:
@@ -81,13 +81,23 @@ class StoredStates:
             self._session.complain(str(error))
 
 
-def size_of(shape: Sequence[int], count: int | None) -> str:
-    points = f"{' × '.join(f'{n:,}' for n in shape)} points"
+def choice_of(state: Mapping[str, Any]) -> dict[str, Any]:
+    """The change of selection that puts a stored state to use."""
+    if state["runs"]:
+        return {"view": "assess", "runs": state["id"]}
+    return {"view": "explore", "states" if state["count"] else "base": state["id"]}
+
+
+def size_of(shape: Sequence[int], count: int | None, runs: bool) -> str:
+    points = f"{' × '.join(f'{n:,}' for n in shape[runs:])} points"
+    if runs and count:
+        return f"{counted(count, 'run')} of {shape[0]:,} frames of {points}"
     return f"a test set, {counted(count, 'state')} of {points}" if count else points
 
 
 def _thumbnail(values: np.ndarray) -> list[list[float]]:
     """Rows between −1 and 1: a line alone, or the first plane of a field."""
+    values = np.nan_to_num(values)
     while values.ndim > 2 or (values.ndim == 2 and len(values) < 4):
         values = values[0]
     thinned = values[tuple(slice(None, None, -(-n // _THUMBNAIL_POINTS)) for n in values.shape)]

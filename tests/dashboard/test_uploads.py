@@ -191,3 +191,24 @@ def test_checkpoints_are_told_by_their_content_and_can_be_deleted(new_tab, audit
     for name, cause in {"burgers": "is a bundled model", "puppet": "is code"}.items():
         assert cause in server.http.delete(f"/models/{name}").json()["detail"]
     assert all(card["source"] != "user" for card in server.http.get("/models").json())
+
+
+def test_runs_are_uploaded_in_a_chosen_layout_and_assessed(new_tab, server):
+    run = 0.5 * np.sin(2 * np.pi * (X - 0.4 * np.arange(6)[:, None]))
+    tab = new_tab("view=state&equation=advection")
+    tab.upload("runs.npz", saved(np.savez, u=np.stack([run, -run]).T, t=np.arange(6) / 2))
+    tab.page.get_by_text("Keep whole runs").click()
+    tab.choose("Order of the axes", "x time sample")
+    tab.sees("runs.npz: 2 runs of 6 frames of 100 points")
+    tab.shows("What was read", run[0], column="y")
+    tab.press("Store and assess it")
+    [state] = until(lambda: stored(server))
+    tab.has_in_url(f"runs={state['id']}")
+    tab.sees("forecast: good")
+
+    tab.press("Your state", "tab")
+    expect(tab.control("button", "Assess runs.npz")).to_be_visible()
+    tab.upload("rows.npy", saved(np.save, run))
+    tab.sees("rows.npy: 100 points")
+    tab.type("Order of the axes", "x sample")
+    tab.sees("Took sample 0 of 100")

@@ -27,9 +27,23 @@ def test_a_state_of_format_1_opens_whole(home, fixtures):
     assert (store.load(stored.id) == STATE.values).all()
 
 
+def test_runs_and_a_masked_sphere_of_format_3_open_whole(home, fixtures):
+    shutil.copytree(fixtures / "home-v4", home)
+    ocean, runs = store.listing()
+    assert (runs.runs, runs.count, runs.shape, runs.length) == (True, 2, (3, 4), 2)
+    assert store.load(runs.id).tolist() == (np.arange(24.0) % 5).reshape(2, 3, 4).tolist()
+    details = {"time_step": 0.5, "channels": None, "channel_names": ["u"]}
+    assert store.details_of(runs.id) == details | {"parameters": {"nu": [0.1, 0.2]}}
+    space, values = store.details_of(ocean.id)["space"], store.load(ocean.id)
+    assert (ocean.runs, space["kind"], space["lat"]) == (False, "sphere", [-60, -20, 20, 60])
+    assert (np.isfinite(values) == space["mask"]).all() and np.isnan(values).sum() == 2
+    assert store.rename(runs.id, "renamed").name == "renamed"
+    assert (store.load(runs.id).shape, store.details_of(runs.id)["time_step"]) == ((2, 3, 4), 0.5)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [('"format_version": 1', '"format_version": 3', "newer"), ("AAAA", "BAAA", "damaged")],
+    [('"format_version": 1', '"format_version": 4', "newer"), ("AAAA", "BAAA", "damaged")],
 )
 def test_a_changed_file_is_refused(home, old, new, cause):
     stored = store.save(STATE, "state")
