@@ -198,7 +198,8 @@ def _channel_axis(
     if options.channels:
         return next((a for a in before + after if state.shape[a] == options.channels), None)
     has_more = min(space) > 0 or len(others) + (frame is not None) > 1
-    # In runs, a third axis before space can be neither samples nor frames.
-    beside = after + [axis for axis in before if axis > 1 and options.kind == "runs"]
+    beside = after
+    if options.kind == "runs":  # a third axis before space can be neither samples nor frames
+        beside = [a for a in after if a == max(space) + 1] + [a for a in before if a > 1]
     is_short = bool(beside) and state.shape[beside[0]] < MIN_POINTS
     return beside[0] if is_short and len(state.shape) > 2 and has_more else None

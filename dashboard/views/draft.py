@@ -59,8 +59,8 @@ class Draft:
     def choose(self, option: str, value: Any) -> None:
         options = self.options | {option: str(value or "").strip()}
         options |= dict.fromkeys(_EXCLUDED.get(option, ()) if value else (), "")
-        if option == "runs":  # other layouts fit
-            self.asked.pop("layout", None)
+        if option == "runs":  # the reader has other questions about them
+            self.asked = {name: menu for name, menu in self.asked.items() if options.get(name)}
         self.options = {name: text for name, text in options.items() if text}
 
     async def read(self, api: Api) -> None:

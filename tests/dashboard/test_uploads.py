@@ -195,7 +195,7 @@ def test_checkpoints_are_told_by_their_content_and_can_be_deleted(new_tab, audit
 
 def test_runs_are_uploaded_in_a_chosen_layout_and_assessed(new_tab, server):
     run = 0.5 * np.sin(2 * np.pi * (X - 0.4 * np.arange(6)[:, None]))
-    tab = new_tab("view=state&equation=advection")
+    tab = new_tab("view=state&equation=advection&free_steps=5")
     tab.upload("runs.npz", saved(np.savez, u=np.stack([run, -run]).T, t=np.arange(6) / 2))
     tab.page.get_by_text("Keep whole runs").click()
     tab.choose("Order of the axes", "x time sample")
@@ -204,7 +204,7 @@ def test_runs_are_uploaded_in_a_chosen_layout_and_assessed(new_tab, server):
     tab.press("Store and assess it")
     [state] = until(lambda: stored(server))
     tab.has_in_url(f"runs={state['id']}")
-    tab.sees("forecast: good")
+    tab.sees("against the data, on 2 runs “runs.npz”")
 
     tab.press("Your state", "tab")
     expect(tab.control("button", "Assess runs.npz")).to_be_visible()
