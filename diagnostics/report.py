@@ -138,7 +138,7 @@ class Report(Drawn):
             None,
             request.grid,
             request.basis,
-            request.source.count,
+            len(self.per_state or [0]),
         )
         if request.basis not in ("fourier", "sine", "cosine", "pod"):  # the space chose it
             usual["basis"] = request.basis

@@ -33,8 +33,13 @@ def headline(report: Report) -> dict[str, str]:
         if (value := getattr(report.metrics, name)) is None:
             return "undefined"
         spread = getattr(report.spread.metrics, name) if report.spread and is_mean else None
-        return form(value) + (f" ± {form(spread)}" if spread is not None else "")
+        return form(value) + (f" ± {form(spread)}" if spread is not None and spread > 1e-12 else "")
 
+    if not report.request.has_solver:
+        return {
+            "Anomaly error": shown("anomaly_error", percent),
+            "Prediction error": shown("prediction_error", percent),
+        }
     figures = {
         "Tangent error": shown("tangent_error", percent),
         "Prediction error": shown("prediction_error", percent),

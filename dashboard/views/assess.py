@@ -6,6 +6,7 @@ from functools import partial
 from markupsafe import Markup
 
 from ...diagnostics.assessment.card import Assessment, Use
+from ...formats.store import StoredState
 from ...plots.assessment_charts import assessment_sheet, explaining
 from .. import parts
 from ..browser import Form
@@ -67,13 +68,19 @@ class Assess(View):
         own = {"steps": look.steps, "free_steps": look.free_steps} if self._steps_in_time else {}
         return fields | {"study": "assess"} | {k: v for k, v in own.items() if v}
 
+    def _holds_runs(self, state: StoredState) -> bool:
+        """Runs that were stored as a plain stack show by an axis more than a state has."""
+        if state.runs:
+            return self.session.fits(state.shape[1:])
+        return bool(state.count) and len(state.shape) > len(self.session.grid.state_shape)
+
     def show_controls(self) -> None:
         session, jobs = self.session, self._jobs
         truth = "Your solver" if session.truth else "The equation"
         runs = {
             f"{state.name} ({state.id[:6]})": state.id
             for state in session.stored.values()
-            if state.count and len(state.shape) > len(session.grid.state_shape)
+            if self._holds_runs(state)
         }
         state = "".join(f"The assessment is {status_of(job)}." for job in jobs.all)
         of_runs = [

@@ -108,11 +108,13 @@ def _growth(report: Report, evidence: Evidence) -> Iterator[Finding]:
     if not report.request.has_solver or not (growth.is_shown or growth.is_open):
         return
     if growth.is_open:
+        lowest, highest = f"{growth.lowest:+.1%}", f"{growth.highest:+.1%}"
         text = (
-            f"The excess growth lies between {growth.lowest:+.1%} and {growth.highest:+.1%}: the "
-            "Jacobian's eigenvalues are too crowded or too sensitive to say more. `assess` runs "
-            "the model, and shows whether it stays bounded."
-        )
+            f"The excess growth is {lowest}, right at the limit for a warning."
+            if lowest == highest
+            else f"The excess growth lies between {lowest} and {highest}, and the audit cannot "
+            "find the Jacobian's largest eigenvalue more closely."
+        ) + " `assess` runs the model, and shows whether it stays bounded."
         yield finding("growth_uncertain", text, "info")
         return
     text = (

@@ -1,6 +1,7 @@
 """The types of the request fields that hold arrays and spaces, and their JSON."""
 
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,12 +11,21 @@ from ...core.grid import Grid, Numbers
 from ...core.mesh import Mesh
 from ...core.space import Space
 from ...core.sphere import Sphere
+from ...errors import RequestError
 from ...formats.state import MAX_POINTS, MIN_POINTS
 from .user_arrays import MAX_ECHOED, UserArray, UserRuns
 
 MAX_STATES = 10_000
 MAX_INPUTS = 16
 _KINDS: dict[str, Any] = {kind.kind: kind for kind in (Grid, Mesh, Sphere, Numbers)}
+
+
+@dataclass(frozen=True)
+class SpaceHash:
+    """What a reply holds in place of a large space."""
+
+    kind: str
+    sha256: str
 
 
 def _array(value: Any) -> Any:
@@ -85,8 +95,6 @@ def as_space(value: Any) -> Space:
         raise ValueError(
             'expected a Grid, a Mesh or a Sphere, which in JSON is its arguments and its "kind"'
         )
-    if "sha256" in value:
-        raise ValueError("a report holds only the hash of so large a space; give the space")
     if value["kind"] not in _KINDS:
         raise ValueError(f"unknown kind {value['kind']!r:.40}; choose from {', '.join(_KINDS)}")
     try:
@@ -96,10 +104,25 @@ def as_space(value: Any) -> Space:
     return space
 
 
+def _space(value: Any) -> Space | SpaceHash:
+    if isinstance(value, Mapping) and value.keys() == {"kind", "sha256"}:
+        return SpaceHash(str(value["kind"]), str(value["sha256"]))
+    return value if isinstance(value, SpaceHash) else as_space(value)
+
+
 def _spaces(value: Any) -> Any:
     if isinstance(value, Mapping) and value and not isinstance(value.get("kind"), str):
-        return {name: as_space(each) for name, each in value.items()}
-    return as_space(value)
+        return {name: _space(each) for name, each in value.items()}
+    return _space(value)
+
+
+def check_spaces_are_whole(*given: Any) -> None:
+    for value in given:
+        for each in value.values() if isinstance(value, dict) else [value]:
+            if isinstance(each, SpaceHash):
+                raise RequestError(
+                    "a report holds only the hash of so large a space; give the space"
+                )
 
 
 def space_to_json(space: Space, *, whole: bool) -> dict[str, Any]:
@@ -116,6 +139,8 @@ def _to_json(value: Any, _: Any, info: Any) -> Any:
         return {name: _to_json(each, _, info) for name, each in value.items()}
     if isinstance(value, tuple) and isinstance(value[0], str | UserArray):
         return [_to_json(side, _, info) for side in value]
+    if isinstance(value, SpaceHash):
+        return asdict(value)
     if isinstance(value, Space):
         return space_to_json(value, whole=bool(info.context))
     return value.to_json(whole=bool(info.context)) if isinstance(value, UserArray) else value
@@ -132,7 +157,7 @@ Demos = Annotated[Any, *_field(_prompt, "array")]
 NamedInputs = Annotated[Any, *_field(_inputs, "string", "array", "object")]
 Outputs = Annotated[Any, *_field(_array, "string", "array")]
 Data = Annotated[Any, *_field(_runs, "string", "array")]
-OneSpace = Annotated[Any, *_field(as_space, "object")]
+OneSpace = Annotated[Any, *_field(_space, "object")]
 Spaces = Annotated[Any, *_field(_spaces, "object")]
 
 ARRAY_FIELDS = ("base", "states", "prompt", "inputs", "outputs", "data", "space", "output_space")

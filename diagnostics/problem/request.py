@@ -17,7 +17,18 @@ from ...models.prompts import CorruptionKind
 from ...models.task import Channels, Horizon, Lengths, Points, comma_separated
 from ...solvers.registry import equations, get_equation
 from .defaults import resolved_fields
-from .fields import ARRAY_FIELDS, Base, Data, Demos, NamedInputs, OneSpace, Outputs, Spaces, Stack
+from .fields import (
+    ARRAY_FIELDS,
+    Base,
+    Data,
+    Demos,
+    NamedInputs,
+    OneSpace,
+    Outputs,
+    Spaces,
+    Stack,
+    check_spaces_are_whole,
+)
 from .sources import Source, has_state, main_source
 from .user_arrays import as_array
 
@@ -160,6 +171,7 @@ class AuditRequest(BaseModel):
 
     def resolve(self, card: ModelCard, truth: ModelCard | None = None) -> "ResolvedRequest":
         """Fill every default for this model and truth, and refuse what cannot be audited."""
+        check_spaces_are_whole(self.space, self.output_space)
         return ResolvedRequest.model_construct(
             **resolved_fields(vars(self), self.model_extra or {}, card, truth)
         )

@@ -10,6 +10,7 @@ from linear import codes, model_of, multiplier, runs_of, zero_mean_states
 
 import tangentscope as ts
 from tangentscope import FixedOperator, RequestError
+from tangentscope.diagnostics.wording import headline
 
 N = 32
 K = np.arange(N // 2 + 1)
@@ -189,3 +190,8 @@ def test_bad_data_names_its_cause(fields, cause):
 def test_a_study_of_derivatives_asks_for_a_solver():
     with pytest.raises(RequestError, match="give a solver"):
         ts.adjoint(model=torch.sin, data=RUNS)
+
+
+def test_without_a_solver_the_headline_holds_only_what_was_measured():
+    report = ts.audit(model=multiplier(1.01 * SHIFT), data=RUNS)
+    assert headline(report) == {"Anomaly error": "1.0%", "Prediction error": "1.0%"}

@@ -11,6 +11,7 @@ from scipy.spatial import ConvexHull, Delaunay
 
 import tangentscope as ts
 from tangentscope import FixedOperator, RequestError
+from tangentscope.diagnostics.problem import fields, user_arrays
 
 
 def rectangle(refined=False, points=17):
@@ -214,3 +215,17 @@ def test_the_order_of_a_cell_s_nodes_does_not_matter_and_an_unused_node_does_not
 def test_a_bad_space_names_its_cause(make, cause):
     with pytest.raises(RequestError, match=cause):
         make()
+
+
+def test_a_reply_that_holds_only_hashes_is_read_and_titled_but_not_run_again(monkeypatch):
+    monkeypatch.setattr(fields, "MAX_ECHOED", 10)
+    monkeypatch.setattr(user_arrays, "MAX_ECHOED", 10)
+    mesh, model = rectangle(points=7), FixedOperator(lambda u: 0.9 * u)
+    states = np.random.default_rng(0).normal(size=(2, 49))
+    report = ts.audit(model=model, truth=lambda u: u, states=states, space=mesh)
+    reply = json.loads(report.model_dump_json())
+    assert reply["request"]["space"] == {"kind": "mesh", "sha256": mesh.digest}
+    read = ts.Report.model_validate(reply)
+    assert (read.title(), json.loads(read.model_dump_json())) == (report.title(), reply)
+    with pytest.raises(RequestError, match="only the hash of so large a space"):
+        ts.audit(model=model, truth=lambda u: u, states=states, space=reply["request"]["space"])
