@@ -7,7 +7,7 @@ import pytest
 
 import tangentscope as ts
 from tangentscope.core.arrays import relative_distance
-from tangentscope.core.growth import spectral_radius
+from tangentscope.core.growth import Growth
 from tangentscope.formats.resampling import resampled
 
 KS, NS = ts.get_equation("kuramoto_sivashinsky"), ts.get_equation("navier_stokes")
@@ -99,7 +99,7 @@ def test_its_tangent_pulls_carries_and_grows_consistently():
     state, (d, w) = NS.draw_states(rng, 1, grid, 0.05, 4), rng.standard_normal((2, 1, 16, 16))
     solver = NS.operator(grid, 0.05, 0.25)
     tangent = solver.linearize(state[0])
-    estimate = spectral_radius(tangent, dense=False).value
+    estimate = Growth(tangent, dense=False).first.value
     assert np.vdot(w, tangent.push(d)) == pytest.approx(np.vdot(tangent.pull(w), d), rel=1e-4)
     assert relative_distance(solver.carry(state, d[None])[1][0], tangent.push(d)) < 2e-4
     assert estimate == pytest.approx(np.abs(tangent.eigenvalues).max(), abs=1e-3)
