@@ -1,15 +1,17 @@
 """What the tangent loss adds to a training step, once the true tangents are kept."""
 
 import torch
+from neuralop.models import FNO
 
 import tangentscope as ts
 
-from .surrogate_nets import Stepper, fno
+from .surrogate_nets import Stepper
 from .timing import median_seconds
 
 
 def run():
-    model, loss = Stepper(fno(64)), ts.TangentLoss("burgers", horizon=0.02)
+    fno = FNO((24,), 1, 1, hidden_channels=16, n_layers=3, positional_embedding=None)
+    model, loss = Stepper(fno), ts.TangentLoss("burgers", horizon=0.02)
     u = torch.tensor(ts.random_states(0, 64, 64)).float()
 
     def plain():

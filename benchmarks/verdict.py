@@ -1,90 +1,97 @@
-"""Which one-step metric ranks varied surrogates as their error after 20 steps does?
+"""Do the cards say what a surrogate will do, and does `stabilize` cure it?
 
-`python -m benchmarks.verdict` prints each surrogate too.
+`python -m benchmarks.verdict` prints each surrogate too. The weights are kept in the folder
+`TANGENTSCOPE_ZOO`, and so is each measurement: delete `rows` there to measure again.
 """
 
-from collections import Counter
+import json
+from dataclasses import replace
 
-import numpy as np
 import pandas
 import torch
 
 import tangentscope as ts
+from tangentscope.api.preparing import setup_of
+from tangentscope.diagnostics.assessment.stabilizing import choose, split
+from tangentscope.models.external.stabilized import stabilized
 
-from .surrogate_nets import UNet, fno, mlp, trained
+from .surrogate_flows import FLOWS, axes_of, wavenumbers
+from .surrogate_nets import CACHE, runs_of, zoo
+from .surrogate_outcomes import outcomes, run_outcomes, sizes
+from .surrogate_scores import CURED_STEPS, scores
 
-POINTS, STEPS, TARGET = 64, 20, 0.85
-# The parameter, the length and the horizon.
-SETUPS = {"burgers": (0.01, 1.0, 0.02), "kuramoto_sivashinsky": (1.0, 22.0, 0.5)}
-# The family, its training pairs, its steps, and the gain added to modes that the data lacks.
-SURROGATES = {
-    "FNO, good": (fno, 4000, 2000, 0),
-    "FNO, undertrained": (fno, 4000, 120, 0),
-    "FNO, overfitted": (fno, 12, 800, 0),
-    "FNO, unstable": (fno, 4000, 800, 0.5),
-    "U-Net, good": (UNet, 4000, 2000, 0),
-    "U-Net, undertrained": (UNet, 4000, 120, 0),
-    "U-Net, overfitted": (UNet, 4, 800, 0),
-    "U-Net, unstable": (UNet, 4000, 800, 1.0),
-    "MLP, good": (mlp, 4000, 4000, 0),
-    "MLP, overfitted": (mlp, 100, 1500, 0),
-}
-METRICS = ("tangent_error", "compounded_error", "prediction_error", "map_error", "gain_error")
-METRICS += ("excess_growth",)
+STEPS = 50
 
 
-def pairs(name, count, seed):
-    """From the first 20 steps of runs, in random order."""
-    (eta, length, horizon), rng = SETUPS[name], np.random.default_rng(seed)
-    equation, grid = ts.get_equation(name), ts.Grid(POINTS, length)
-    solver = equation.operator(grid, eta, horizon)
-    run = [equation.draw_states(rng, -(-count // STEPS), grid, eta, 8)]
-    for _ in range(STEPS):
-        run.append(solver(run[-1]))
-    order = rng.permutation(STEPS * len(run[0]))[:count]
-    return [np.concatenate(part)[order] for part in (run[:-1], run[1:])]
+def prefixed(prefix, values):
+    return {f"{prefix}_{name}": value for name, value in values.items()}
+
+
+def card_of(net, flow):
+    card = ts.assess(net, truth=FLOWS[flow].step, states=runs_of(flow, "judging")[::2, 0])
+    audited = card.audit.scalars() if card.audit else {}
+    return prefixed("card", audited | card.scalars()) | {"text": str(card)}
+
+
+def cure(net, flow):
+    """`ts.stabilize` without its two cards, since plain loops are the judge here."""
+    setup = setup_of({"model": net, "data": runs_of(flow, "judging")}).from_the_start()
+    with setup.running():
+        choice = choose(setup, split(setup)[0], STEPS, CURED_STEPS, None)
+    if not choice.correction:
+        return {"changed": False}
+    without = replace(choice.correction, ceilings=None)
+    whole, linear = (stabilized(ts.FixedOperator(net), c) for c in (choice.correction, without))
+    row = {"changed": True, "filter": choice.filter_text, "leans": choice.leans_on_ceiling}
+    row |= prefixed("cured", outcomes(whole, flow, CURED_STEPS))
+    if choice.correction.ceilings is not None:
+        row |= prefixed("no_ceiling", run_outcomes(linear, flow, CURED_STEPS))
+    return row
+
+
+@torch.no_grad()
+def with_sharp_cut(net, flow):
+    """The baseline: the sharp cut with the least error on the same runs, and the mean kept."""
+    runs, shape = runs_of(flow, "judging")[::2].float(), FLOWS[flow].shape
+    axes, shells = axes_of(shape), sum(k**2 for k in wavenumbers(shape)).sqrt().round()
+
+    def cut_at(cut):
+        def step(u):
+            v = torch.fft.irfftn(torch.fft.rfftn(net(u), dim=axes) * (shells <= cut), dim=axes)
+            return v + (u - v).mean(axes, keepdim=True)
+
+        return step
+
+    def error(step):
+        u, total = runs[:, 0], 0.0
+        for true in runs[:, 1:].unbind(1):
+            u = step(u)
+            total += (sizes(u - true) / sizes(true - runs.mean())).nan_to_num(1).clamp(max=1).sum()
+        return total
+
+    return min(map(cut_at, range(int(shells.max()), 1, -1)), key=error)
+
+
+def measured(surrogate):
+    if not (path := CACHE / "rows" / f"{surrogate.name}.json").exists():
+        net, flow = surrogate.load(), surrogate.flow
+        row = surrogate._asdict() | outcomes(net, flow) | card_of(net, flow) | cure(net, flow)
+        if row["blew_up_at"] <= CURED_STEPS:
+            row |= prefixed("sharp", run_outcomes(with_sharp_cut(net, flow), flow, CURED_STEPS))
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(row))
+    return json.loads(path.read_text())
 
 
 def measure():
-    rows = []
-    for name, (eta, length, horizon) in SETUPS.items():
-        u, v = (torch.tensor(part, dtype=torch.float32) for part in pairs(name, 4000, 0))
-        setup = {"eta": eta, "length": length, "horizon": horizon, "endpoint": False}
-        setup["states"] = pairs(name, 400, 1)[0][:16]
-        for label, (family, count, steps, ripple) in SURROGATES.items():
-            net = trained(family, u[:count], v[:count], steps, ripple)
-            model = ts.FixedOperator(lambda state, net=net: net(state[None]))
-            report = ts.audit(name, model=model, **setup)
-            errors = ts.rollout(name, model=model, steps=STEPS, **setup).column("prediction_error")
-            rows.append(
-                {"equation": name, "surrogate": label}
-                | {metric: getattr(report.metrics, metric) for metric in METRICS}
-                | {"after_20": errors[-1] if len(errors) == STEPS else np.inf}
-                | {"findings": [finding.code for finding in report.findings]}
-            )
-    return pandas.DataFrame(rows)
-
-
-def correlations(table):
-    for metric in METRICS:
-        groups = [table, *(table[table.equation == name] for name in SETUPS)]
-        groups.append(stable := table[table.excess_growth <= 0.009])
-        every, *each = (part[metric].corr(part.after_20, method="spearman") for part in groups)
-        judged = metric in METRICS[:2]
-        yield (
-            f"Rank correlation of `{metric}` with the error after {STEPS} steps",
-            f"{every:.2f} over all {len(table)}; {each[0]:.2f} and {each[1]:.2f} by equation; "
-            f"{each[2]:.2f} over the {len(stable)} without false growth",
-            f"{TARGET}" if judged else "",
-            every >= TARGET if judged else None,
-        )
+    return pandas.DataFrame(map(measured, zoo()))
 
 
 def run():
-    yield from correlations(measure())
+    yield from scores(measure())
 
 
 if __name__ == "__main__":
-    measured = measure()
-    print(measured.to_csv(index=False, float_format="%.4g"))
-    print(*correlations(measured), Counter(measured.findings.sum()), sep="\n")
+    table = measure()
+    print(table.drop(columns="text").to_csv(index=False, float_format="%.4g"))
+    print(*scores(table), sep="\n")
