@@ -81,7 +81,7 @@ class Tangent(ABC):
         >>> responses = tangent.push(directions)
     """
 
-    # Whether `apply` also takes and returns tensors, and on which device that is quickest.
+    # Whether `apply` and its transpose also take tensors, and on which device that is quickest.
     takes_tensors: bool = False
     device: Any = None
 
@@ -130,7 +130,10 @@ class Tangent(ABC):
     def pull(self, directions: States) -> States:
         """Jᵀ w: the gradient of ⟨w, output⟩ with respect to the input, for each w."""
         few = len(directions) <= math.prod(self._output_shape) or self._inputs > MAX_DENSE
-        if self._dense is None and few and (pulled := self.apply_transpose(directions)) is not None:
+        is_applied = self._dense is None and few
+        if is_resident(directions) and not (is_applied and self.takes_tensors):
+            return like(self.pull(fetched(directions)), directions)
+        if is_applied and (pulled := self.apply_transpose(directions)) is not None:
             return pulled
         if self._inputs > MAX_DENSE:
             raise RequestError(
@@ -138,7 +141,8 @@ class Tangent(ABC):
                 f"is formed for states of up to {MAX_DENSE:,} values, and these have "
                 f"{self._inputs:,}. Write it in torch or JAX, or use a coarser grid"
             )
-        return (flat(directions) @ self.dense()).reshape(-1, *self.input_shape)
+        pulled = (flat(fetched(directions)) @ self.dense()).reshape(-1, *self.input_shape)
+        return like(pulled, directions)
 
     def dense(self) -> Matrix:
         """The Jacobian, with a row for each output value and a column for each input value."""

@@ -60,6 +60,10 @@ def stacked(parts: Sequence[Any], axis: int = 0) -> Any:
     return library_of(parts[-1]).stack([like(part, parts[-1]) for part in parts], axis)
 
 
+def zeros_beside(other: Any, shape: Sequence[int]) -> Any:
+    return other.new_zeros(shape) if is_resident(other) else np.zeros(shape)
+
+
 def largest(values: Any) -> float:
     """In size. It is NaN if any value is."""
     return float(abs(values).max())

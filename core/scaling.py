@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Array, Matrix, State, States
 from .operator import Inputs, Operator, Tangent
-from .resident import constant_like
+from .resident import constant_like, fetched, is_resident, like
 from .space import Space
 
 
@@ -25,8 +25,12 @@ class ScaledTangent(Tangent):
         return self._tangent.push(directions * before) * after
 
     def apply_transpose(self, directions: States) -> States | None:
-        pulled = self._tangent.apply_transpose(directions * self._after)
-        return None if pulled is None else pulled * self._before
+        if is_resident(directions) and not self._tangent.takes_tensors:
+            pulled = self.apply_transpose(fetched(directions))
+            return None if pulled is None else like(pulled, directions)
+        before, after = (constant_like(each, directions) for each in (self._before, self._after))
+        pulled = self._tangent.apply_transpose(directions * after)
+        return None if pulled is None else pulled * before
 
     @cached_property
     def has_reverse_mode(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .arrays import Array, State, States
 from .operator import Inputs, Operator, Tangent
-from .resident import library_of, stacked
+from .resident import library_of, stacked, zeros_beside
 
 
 class Chain(Tangent):
@@ -87,12 +87,10 @@ class Pick(Tangent):
         return directions[:, self._index]
 
     def apply_transpose(self, directions: States) -> States:
-        pulled = np.zeros((len(directions), *self.input_shape))
-        np.add.at(
-            pulled.swapaxes(0, 1),
-            self._index,
-            directions if self._is_one else directions.swapaxes(0, 1),
-        )
+        pulled = zeros_beside(directions, (len(directions), *self.input_shape))
+        picked = directions[:, None] if self._is_one else directions
+        for place, frame in enumerate(np.ravel(self._index).tolist()):
+            pulled[:, frame] += picked[:, place]
         return pulled
 
     push, pull = apply, apply_transpose
@@ -231,8 +229,8 @@ class SlidingTangent(Tangent):
         return framing.slid(directions, self._model.push(directions[:, framing.read_index]))
 
     def apply_transpose(self, directions: States) -> States:
-        framing, pulled = self._framing, np.zeros_like(directions)
-        kept, written = np.split(directions, [framing.reads - 1], axis=1)
+        framing, pulled = self._framing, zeros_beside(directions, directions.shape)
+        kept, written = directions[:, : framing.reads - 1], directions[:, framing.reads - 1 :]
         pulled[:, framing.read_index] = self._model.pull(
             written if framing.predicts else written[:, 0]
         )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.resident import fetched, library_of
 from ...core.trees import Tree
 from ...errors import RequestError
 from ...models.prompts import Stream
@@ -46,6 +47,7 @@ class _Growth:
         count, shape = settings["exponents"], side.states.shape
         self._logs = np.empty((settings["spin_up"] + settings["steps"], shape[0], count))
         self._done, self._first = 0, side.states
+        side.stays_on_device = True
         self._noise = 0.0
         drawn = Stream.DIRECTIONS.seeded(0).standard_normal((count, *shape[1:]))
         side.directions = np.array([drawn] * shape[0])
@@ -65,9 +67,12 @@ class _Growth:
 
     def _orthonormalise(self) -> Array:
         assert (directions := self.side.directions) is not None
-        q, r = np.linalg.qr(directions.reshape(*directions.shape[:2], -1).swapaxes(1, 2))
+        columns = directions.reshape(*directions.shape[:2], -1).swapaxes(1, 2)
+        if getattr(columns, "is_mps", False):  # which has no QR
+            columns = fetched(columns)
+        q, r = library_of(columns).linalg.qr(columns)
         self.side.directions = q.swapaxes(1, 2).reshape(directions.shape)
-        return np.asarray(np.abs(np.diagonal(r, axis1=1, axis2=2)))
+        return np.asarray(np.abs(np.diagonal(fetched(r), axis1=1, axis2=2)))
 
     def samples(self) -> Array:
         """Exponents per step, for each state and each block of its run."""

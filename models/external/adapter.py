@@ -18,6 +18,7 @@ from ...core.scaling import ScaledTangent
 from ...errors import ModelError, NotFiniteError
 from ..signature import Signature
 from .autodiff import Linearizer, TorchLinearizer, find_linearizer
+from .batch_push import BatchPush
 from .calling import Call
 from .eval_mode import EvalMode
 from .trials import compiled, with_batching
@@ -44,6 +45,7 @@ class Adapter:
         self.repeat_error, self._states_met, self._tried_batches = 0.0, 0, False
         self._linearizer: Linearizer | None = None
         self._confirmed: list[Derivation] = []
+        self._batch_push = BatchPush()
         self._asked, self._failed = 0, False
         # The first state's steadiest step, over that state's size, and its uncertainty.
         self._steadiest: tuple[float, float] | None = None
@@ -158,9 +160,14 @@ class Adapter:
                 return None
 
             def of_rows(rows: Array) -> Array:
-                tangent = linearizer.of_batch(call, states[rows], rows_of(inputs, rows))
-                responses = tangent.apply(directions[rows].swapaxes(0, 1)).swapaxes(0, 1)
-                return library_of(states).concatenate([tangent.output[:, None], responses], axis=1)
+                outputs, responses = self._batch_push(
+                    linearizer,
+                    call,
+                    states[rows],
+                    directions[rows].swapaxes(0, 1),
+                    rows_of(inputs, rows),
+                )
+                return library_of(states).concatenate([outputs[None], responses]).swapaxes(0, 1)
 
             together = self._pass_values if call.batches_with_gradients else 1
             both = _in_batches(of_rows, states, together)

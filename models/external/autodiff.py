@@ -12,7 +12,6 @@ import numpy as np
 from ...core.arrays import Matrix, State, States, flat
 from ...core.device import values_in_a_pass
 from ...core.operator import MAX_DENSE, Derivation, Inputs, Tangent
-from ...core.resident import is_resident
 from ..autograd import Passes, TorchTangent
 from .calling import Call, Held, seed_of
 from .eval_mode import EvalMode
@@ -43,19 +42,6 @@ class TorchLinearizer:
         with self.call.seeded(seed_of(inputs)):
             output = self.call.one(query.clone(), self.call.held(inputs))
         return TorchTangent(output, query, self.passes, self.mode)
-
-    def of_batch(self, call: Call, states: States, inputs: Inputs) -> Tangent:
-        """The derivative of a whole stack, which keeps its states apart."""
-        queries = call.native(states).requires_grad_()
-        outputs = call.batch(queries.clone(), call.held(inputs, None, len(states)))
-        together = max(1, self.passes.pushed_together // len(states))
-        return TorchTangent(
-            outputs,
-            queries,
-            Passes(together, together),
-            self.mode,
-            keeps_output=is_resident(states),
-        )
 
 
 def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:

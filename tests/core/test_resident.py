@@ -59,6 +59,45 @@ def test_further_steps_and_directions_bring_back_only_reduced_results(fields):
     assert many - few < 6
 
 
+@pytest.mark.parametrize("history", [None, 2])
+def test_exponents_and_gradients_bring_back_no_directions(history):
+    model = FixedOperator(lambda u: 1.01 * flow(u[-1] if history else u), history=history)
+
+    def fetched(work, steps, **settings):
+        with Watched() as watched:
+            work(model=model, truth=flow, base=STATES[0], channels=2, steps=steps, **settings)
+        return watched.fetched / STATES[0].size
+
+    # Ten directions on each side would count 20 a step.
+    assert (fetched(ts.lyapunov, 14, spin_up=0) - fetched(ts.lyapunov, 4, spin_up=0)) / 10 < 1
+    # The states seed the gradients. These would count 40 a step between 10 and 30 steps.
+    assert (fetched(ts.adjoint, 30) - fetched(ts.adjoint, 10)) / 20 < 12
+
+
+class Doubled(torch.autograd.Function):
+    """Its forward rule is `slope`, and its backward rule is right."""
+
+    generate_vmap_rule, slope, forward_calls = True, 2, 0
+    forward = staticmethod(lambda u: 2 * u)
+    setup_context = staticmethod(lambda context, inputs, output: None)
+    backward = staticmethod(lambda context, weights: 2 * weights)
+
+    @staticmethod
+    def jvp(context, direction):
+        Doubled.forward_calls += 1
+        return Doubled.slope * direction
+
+
+@pytest.mark.parametrize(("slope", "is_used"), [(2, True), (3, False), (None, False)])
+def test_a_run_takes_forward_mode_only_where_it_is_right(monkeypatch, slope, is_used):
+    monkeypatch.setattr(Doubled, "slope", slope)
+    monkeypatch.setattr(Doubled, "forward_calls", 0)
+    model = FixedOperator(lambda u: 0.505 * Doubled.apply(u))
+    result = ts.rollout(model=model, truth=lambda u: 1.0 * u, states=STATES[:, 0], steps=8)
+    assert result.column("tangent_error") == pytest.approx(1.01 ** np.arange(1, 9) - 1, rel=1e-3)
+    assert (Doubled.forward_calls > 2) == is_used
+
+
 def test_a_free_run_stays_on_the_device():
     def fetched(steps):
         with Watched() as watched:

@@ -1,0 +1,74 @@
+"""Many states' outputs and responses in one pass, as a run with tangents needs them."""
+
+import math
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from ...core.arrays import Array, States
+from ...core.operator import Derivation, Inputs
+from ...core.resident import is_resident, like
+from ..autograd import Passes, TorchTangent
+from .autodiff import TorchLinearizer
+from .calling import Batching, Call
+
+# Forward mode builds no graph, which repays its overhead for a few directions of a large state.
+_FORWARD_UP_TO, _FORWARD_FROM_VALUES = 8, 1024
+
+
+class BatchPush:
+    """Forward mode serves only after it has given what the checked reverse mode gives."""
+
+    def __init__(self) -> None:
+        self._forward_agrees: dict[Batching, bool] = {}
+
+    def __call__(
+        self, checked: TorchLinearizer, call: Call, states: States, pushed: Array, inputs: Inputs
+    ) -> tuple[States, Array]:
+        """`pushed` and the responses have the shape (directions, states, …)."""
+        is_quicker = (
+            len(pushed) <= _FORWARD_UP_TO and math.prod(states.shape[1:]) >= _FORWARD_FROM_VALUES
+        )
+        forward = None
+        if is_quicker and self._forward_agrees.get(call.batching, True):
+            with suppress(Exception):  # any operator may lack a forward rule
+                forward = _by_forward_mode(call, states, pushed, inputs)
+            if forward and call.batching in self._forward_agrees:
+                return forward
+            self._forward_agrees[call.batching] = False
+        reverse = _by_reverse_mode(checked, call, states, pushed, inputs)
+        if forward:
+            self._forward_agrees[call.batching] = _agree(call, forward[1], reverse[1])
+        return reverse
+
+
+def _by_forward_mode(
+    call: Call, states: States, directions: Array, inputs: Inputs
+) -> tuple[States, Array]:
+    queries, held = call.native(states), call.held(inputs, None, len(states))
+
+    def pushed(direction: Any) -> Any:
+        return torch.func.jvp(lambda u: call.batch(u.clone(), held), (queries,), (direction,))
+
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        outputs, responses = torch.vmap(pushed)(call.native(directions))
+    return like(outputs[0], states), like(responses, states)
+
+
+def _by_reverse_mode(
+    checked: TorchLinearizer, call: Call, states: States, directions: Array, inputs: Inputs
+) -> tuple[States, Array]:
+    queries = call.native(states).requires_grad_()
+    outputs = call.batch(queries.clone(), call.held(inputs, None, len(states)))
+    together = max(1, checked.passes.pushed_together // len(states))
+    tangent = TorchTangent(
+        outputs, queries, Passes(together, together), checked.mode, keeps_output=is_resident(states)
+    )
+    return tangent.output, tangent.apply(directions)
+
+
+def _agree(call: Call, first: Array, second: Array) -> bool:
+    apart, size = (float((each**2).sum()) ** 0.5 for each in (first - second, second))
+    return apart < 30 * Derivation(dtype=call.precision).noise * size
