@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ..core.grid import Grid
+from ..diagnostics.problem.file_fields import with_file_fields
 from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.problem.setup import Setup
 from ..diagnostics.reference.recording import UsersTruth
 from ..diagnostics.reference.reference import Reference
 from ..errors import RequestError
 from ..formats import store
-from ..formats.runs import Runs, read_runs
+from ..formats.runs import read_runs
 from ..formats.state import BaseState
 from ..formats.tscope import SUFFIX, SavedFile
 from ..models.external.dispatch import dispatch_for, dispatched
@@ -54,33 +55,10 @@ def with_data(model: Any, given: Arguments) -> tuple[Any, dict[str, Any]]:
     data = given.get("data")
     if isinstance(data, os.PathLike) or isinstance(data, str) and not store.is_id(data):
         reading = {name: given.pop(name) for name in ("variable", "layout") if name in given}
-        given["data"] = data = read_runs(
+        given["data"] = read_runs(
             Path(data), channels=given.get("channels"), space=given.get("space"), **reading
         )
-    if isinstance(data, Runs):
-        given = _known_from(data, model) | given
-    return model, given
-
-
-def _known_from(runs: Runs, model: Any) -> dict[str, Any]:
-    """The fields that a data set's file settles."""
-    card, space = model_of(model).card if model is not None else None, runs.space
-    notes = [note for note in runs.notes if "give length=" not in note]  # it is given here
-    known: dict[str, Any] = {"channels": runs.channels, "notes": notes}
-    if not isinstance(space, Grid) or space.mask is not None:
-        known["space"] = space
-    elif not (card and card.length):
-        known["length"] = space.length
-    if not (card and card.horizon):
-        known["horizon"] = runs.time_step
-    elif runs.time_step and abs(runs.time_step / card.horizon - 1) > 1e-3:
-        raise RequestError(
-            f"a step of this model is {card.horizon:g} long, and the frames of the data are "
-            f"{runs.time_step:g} apart; give the frames that match, as in `runs[:, ::2]`"
-        )
-    asked = [name for name in (card.arguments[1:] if card else ()) if name in runs.parameters]
-    known["inputs"] = {name: runs.parameters[name].astype(float) for name in asked} or None
-    return {name: value for name, value in known.items() if value is not None}
+    return model, with_file_fields(given, lambda: None if model is None else model_of(model).card)
 
 
 def bare_model_wrapped(model: Any, *, is_named: bool) -> Any:

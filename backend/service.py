@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.formparsers import MultiPartParser
 
 from ..diagnostics.assessment.card import Assessment
+from ..diagnostics.problem.file_fields import with_file_fields
 from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
 from ..diagnostics.studies.request import StudyRequest, StudyResult
 from ..errors import NotFoundError, RequestError
@@ -20,7 +21,6 @@ from .failures import Failure
 from .monitoring import Monitor
 from .records import Offers, Records, Work
 from .settings import Settings
-from .stored_fields import with_stored_fields
 from .waiting import NO_WORKER, WaitingRoom
 
 _READ_SECONDS = 120
@@ -55,7 +55,7 @@ class Service:
         self, equation: str | None, fields: Mapping[str, Any]
     ) -> tuple[ResolvedRequest, Offers]:
         offers = await self.records.offers()
-        request = AuditRequest.parse(equation, with_stored_fields(equation, fields, offers))
+        request = AuditRequest.parse(equation, _completed(equation, fields, offers))
         truth = offers.truth(request.truth)
         return request.resolve(offers.card(request.equation, request.model), truth), offers
 
@@ -88,7 +88,7 @@ class Service:
 
     async def start_study(self, fields: Mapping[str, Any]) -> Job:
         offers = await self.records.offers()
-        request = StudyRequest.parse(whole := with_stored_fields(None, fields, offers))
+        request = StudyRequest.parse(whole := _completed(None, fields, offers))
         plan = await asyncio.to_thread(offers.plan, request)
         await self.waiting.admit("studies", self.settings.max_queued_studies)
         study_id = uuid.uuid4().hex
@@ -133,3 +133,10 @@ class Service:
             await self.records.update_study(study_id, cancelled=1)
             await self.broker.cancel("studies", study_id)
         return await self.study(study_id)
+
+
+def _completed(equation: str | None, fields: Mapping[str, Any], offers: Offers) -> dict[str, Any]:
+    names = equation or fields.get("equation"), fields.get("model")
+    return with_file_fields(
+        fields, lambda: offers.card(*(None if each is None else str(each) for each in names))
+    )

@@ -118,7 +118,7 @@ def _states(session: Session) -> Iterator[Control]:
     for size in (*_RANDOM_STATES, *[count] * isinstance(count, int)):
         stacks[f"{size} random states"] = str(size)
     for state in session.stored.values():
-        if session.fits(state.shape):
+        if session.fits(state.shape) and not state.runs:
             (stacks if state.count else bases)[f"{state.name} · {state.id[:6]}"] = state.id
     if not (count or session.has_no_state):
         yield select(session, "base", bases)

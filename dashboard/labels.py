@@ -57,6 +57,7 @@ _PLACES = {
     "`assess`": "the tab “Assess”",
     "`rollout`": "the tab “Rollout”",
     "`repair`": "`tangentscope repair`",
+    "solver as `truth`": "solver",
     "`truth`": "solver",
     " to true": " to yes",
     " to false": " to no",
