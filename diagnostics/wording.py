@@ -1,5 +1,6 @@
 """A report's numbers as text, for the terminal, the page and documents."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -14,11 +15,13 @@ def finding(
 
 
 def percent(value: float | None, decimals: int = 1) -> str:
-    """Errors too small or too large for a percentage are given as plain numbers."""
+    """Errors too small for a percentage are given as plain numbers."""
     if value is None:
         return "undefined"
     if value == 0 or 1e-3 <= value < 100:
         return f"{value:.{decimals}%}"
+    if 100 <= value < math.inf:
+        return f"{100 * value:,.0f}%" if value < 1e4 else f"{100 * value:.1e}%"
     return f"{100 * value:.2g}%" if 1e-5 <= value < 1 else f"{value:.1e}"
 
 

@@ -90,8 +90,9 @@ class Adviser:
             text += f", {percent(self._found.audit.metrics.excess_growth)} more than it should"
         text += f", mostly in channel {found['channel']}" * (found["channel"] is not None)
         if found["place"]:
-            text += f", near ({', '.join(f'{each:.3g}' for each in found['place'])})"
-        return f"{text}." + " The data has almost no energy there." * found["is_beyond_data"]
+            text += f", near the point ({', '.join(f'{each:.3g}' for each in found['place'])})"
+        beyond = " The data has almost no energy in those waves." * found["is_beyond_data"]
+        return f"{text}.{beyond}"
 
     def _lost_mean(self) -> str | None:
         true, free = self._found.true, self._found.free
@@ -112,7 +113,9 @@ class Adviser:
             cause = f"Its mean drifts away{', and the true runs keep theirs' * bool(is_kept)}."
             return cause, self._stabilize if is_kept else _UNROLLED
         slow = "No perturbation grew where that run left the data, so its errors simply add up."
-        return self._growing_waves() or (slow if found.growing else None), self._stabilize
+        # `stabilize` leaves a model alone that stays bounded.
+        cure = self._stabilize if found.free.blew_up_at else self._repair
+        return self._growing_waves() or (slow if found.growing else None), cure
 
     def forecast(self) -> Advice:
         found = self._found
@@ -137,7 +140,10 @@ class Adviser:
         if errors[0] > 0.1:
             text = f"A single step is already {percent(errors[0])} off."
             return f"{text} {jacobian}" if jacobian else text, _MORE_TRAINING
-        if found.growing and found.growing["is_beyond_data"] and band == _BANDS["error_high"]:
+        if mean and jacobian and _CAUSES["mean"] in jacobian:
+            return f"{text} {jacobian}", self._stabilize
+        is_fine_scale = band == _BANDS["error_high"] or found.free.blew_up_at
+        if found.growing and found.growing["is_beyond_data"] and is_fine_scale:
             return " ".join(filter(None, [text, self._growing_waves()])), self._stabilize
         return f"{text} {jacobian or ''}".strip(), self._repair if self._is_rough else _UNROLLED
 

@@ -51,7 +51,8 @@ def card_of(found: Measurements) -> Assessment:
     ]
     count, noun = len(setup.from_the_start().sample), "run" if setup.is_stepper else "input"
     truth = setup.request.reference
-    truth = f"the {truth} solver" if truth == setup.request.equation else truth
+    if setup.request.has_solver:
+        truth = f"the solver {truth}" if setup.request.truth else f"the {truth} solver"
     return Assessment(
         title=f"Model {card.name} against {truth}, on {plural(count, noun)}",
         uses=uses,
@@ -124,7 +125,7 @@ class _Grader:
             span = f"{int(valid)} of {plural(true.steps)}"
             text = f"Its mean error stays under {100 * limit:g}% for {span}."
         span = "all of them" if repeated == true.steps else plural(repeated)
-        text += f" Repeating the first state would stay under {100 * limit:g}% for {span}."
+        text += f" A model that does nothing would stay under {100 * limit:g}% for {span}."
         if (idle := np.fmax.reduce(true.persistence, initial=0)) <= largest < _FAIR:
             text += f" That is only {percent(idle)} off, so the model does no better than nothing."
         elif 0 < repeated >= valid < true.steps:

@@ -50,7 +50,7 @@ def test_a_blow_up_is_found_at_its_step_with_the_wave_that_grows(zero, unit):
     step = int(np.argmax(sizes.max(axis=0) > 10 * sizes[:, 0].max()))
     assert (card.scalars()["blew_up_at"], card.grades["forecast"]) == (step, "good")
     assert (card.growing.modes, card.growing.factor) == ((13, 13), pytest.approx(1.5))
-    assert "mode 13 by 1.5 a step. The data has almost no energy there." in card.advice[0]
+    assert "mode 13 by 1.5 a step. The data has almost no energy in those waves" in card.advice[0]
     assert card.uses["stability"].next_step == "safer = ts.stabilize(model, data=runs)"
     assert card.grades["statistics"] == "poor"
 

@@ -16,7 +16,7 @@ import torch
 import xarray
 import zarr
 
-from tangentscope import Grid, StateError, read_runs, read_states
+from tangentscope import FixedOperator, Grid, StateError, audit, read_runs, read_states
 from tangentscope.errors import AmbiguousStateError
 
 T = np.arange(6) * 0.05
@@ -312,7 +312,7 @@ def test_netcdf_is_read_from_several_threads(tmp_path):
     data.to_netcdf(tmp_path / "old.nc", format="NETCDF3_CLASSIC")
     code = """
 from concurrent.futures import ThreadPoolExecutor
-from tangentscope import read_runs, read_states
+from tangentscope import FixedOperator, audit, read_runs, read_states
 shared = read_runs("new.nc")
 def read(n):
     name = ("new.nc", "old.nc")[n % 2]
@@ -321,3 +321,15 @@ print({*ThreadPoolExecutor(8).map(read, range(80))})
 """
     run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert (run.returncode, run.stdout) == (0, "{6}\n"), run.stderr
+
+
+def test_an_audit_of_a_test_set_uses_its_sphere_and_mask(saved):
+    lat, lon = np.linspace(-80, 80, 9), np.arange(12) * 30.0
+    sst = 285 + noise(3, 9, 12)
+    sst[:, :2, :4] = np.nan
+    data = xarray.DataArray(sst, {"sample": range(3), "lat": lat, "lon": lon}, name="sst")
+    states = read_states(saved(data.to_dataset()))
+    model = FixedOperator(lambda u: 285 + 1.1 * (u - 285))
+    report = audit(model=model, truth=lambda u: 1.0 * u, states=states)
+    assert report.spaces.input.kind == "sphere"
+    assert report.metrics.tangent_error == pytest.approx(0.1, rel=1e-3)
