@@ -92,7 +92,7 @@ class TangentLoss:
         self._framing, self._rng = Framing(history, predicts), np.random.default_rng(seed)
         self._spaces = BatchSpaces(self._equation, length, channels, space, output_space)
         self._signatures: dict[Any, list[Signature]] = {}
-        self._models: dict[Any, tuple[Any, list[ModelErrors]]] = {}
+        self._models: dict[Any, tuple[ExternalModel, list[ModelErrors]]] = {}
         self._tangents = lru_cache(maxsize=64)(self._new_tangents)
 
     def __call__(
@@ -139,7 +139,8 @@ class TangentLoss:
         if layout not in self._signatures:
             self._signatures[layout] = self._new_signatures(model, arguments, eta, is_step)
         signatures, found = self._signatures[layout], []
-        for index, errors in enumerate(self._errors_of(model, layout, arguments, bool(prompt))):
+        external, model_errors = self._errors_of(model, layout, arguments, bool(prompt))
+        for index, errors in enumerate(model_errors):
             signature = signatures[index]
             own = self._spaces.as_the_truth_has_them(arguments, signature)
             white: Any = partial(self._rng.standard_normal, signature.domain.state_shape)
@@ -150,7 +151,8 @@ class TangentLoss:
         domain = signatures[0].domain
         unit = float(domain.scale[0]) if is_step and not domain.channels else 1.0
         tangents = sum((each[1] for each in found[1:]), found[0][1]) / len(found)
-        return unit * found[0][0], tangents
+        outputs, tangents = external.for_backward(unit * found[0][0], tangents)
+        return outputs, tangents
 
     def _framing_of(self, model: Any) -> Framing:
         own, given = model.declared if isinstance(model, ContextModel) else Framing(), self._framing
@@ -171,16 +173,16 @@ class TangentLoss:
 
     def _errors_of(
         self, model: Any, layout: Any, arguments: Inputs, has_prompt: bool
-    ) -> list[ModelErrors]:
+    ) -> tuple[ExternalModel, list[ModelErrors]]:
         if (key := (id(model), layout, has_prompt)) not in self._models:
             wrap = ContextModel if has_prompt else FixedOperator
             external = ExternalModel(model if isinstance(model, ContextModel) else wrap(model))
             signatures = (as_the_model_has_it(s, arguments) for s in self._signatures[layout])
             if len(self._models) >= _MODELS_KEPT:
                 del self._models[next(iter(self._models))]
-            # The model is held, so that its id is not used again.
-            self._models[key] = model, [ModelErrors(external, each) for each in signatures]
-        return self._models[key][1]
+            # It holds the model, so that its id is not used again.
+            self._models[key] = external, [ModelErrors(external, each) for each in signatures]
+        return self._models[key]
 
     def _new_tangents(self, layout: Any, index: int, eta: Eta | None) -> TrueTangents:
         signature, names = self._signatures[layout][index], [name for name, _ in layout[2]]

@@ -22,6 +22,7 @@ from .card import ModelCard
 from .checkpoint import load_checkpoint, restore_network, save_checkpoint
 from .external.inspection import weights_digest
 from .external.model import ExternalModel
+from .external.parallel import refuse_sharded
 from .external.wrappers import ContextModel, FixedOperator, wrap_hint
 from .header import FOREIGN, Header, read_header
 from .model import Model
@@ -99,6 +100,7 @@ def model_of(model: Any, device: str = "auto") -> Model:
         identity = _file_digest(path) if _is_flax(path) else catalog.card_of_file(path).sha256
         return _loaded(path, identity, device)
     if isinstance(model, Network) and model.origin:
+        refuse_sharded(model.modules())
         card, digest_when_loaded = model.origin
         if (digest := weights_digest([model])) != digest_when_loaded:
             card = card.model_copy(update={"sha256": digest, "source": "code"})

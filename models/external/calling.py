@@ -19,6 +19,7 @@ from ...core.operator import NOISE, STATE, Inputs
 from ...core.resident import placed
 from ...errors import ModelError
 from ..signature import Signature
+from .autocast import WithoutAutocast
 from .wrappers import Arrays, ContextModel, FixedOperator
 
 # An array of the function's own framework.
@@ -71,6 +72,8 @@ class Call:
     batching: Batching = "loop"
     # Whether it answers in the kind of array that it is given.
     keeps_kind: bool = False
+    # Whether it enters an autocast of its own, which is then turned off.
+    drops_autocast: bool = False
     compiled: Callable[[Native, Held], Native] | None = None
     dispatch: Dispatch | None = None
 
@@ -119,7 +122,8 @@ class Call:
         first, named = self._arguments(query, held, index)
         if self.dispatch and self.is_dispatched:
             return self.dispatch.outputs(self.wrapper.function, [(first, named)])[0]
-        return self.wrapper(*first, **named)
+        with WithoutAutocast() if self.drops_autocast else nullcontext():
+            return self.wrapper(*first, **named)
 
     def _arguments(self, query: Native, held: Held, index: tuple[Any, ...] | None) -> Arguments:
         index = (None,) * self.added_axes if index is None else index

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -9,16 +10,23 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.parallel import DistributedDataParallel
 
 from ...core.device import audit_mode, differentiable_recurrence
 from ...errors import ModelError
+from .nnx import NnxSnapshot, is_nnx
+from .parallel import is_compiled, on_its_own, refuse_sharded
 
 
 class EvalMode:
     """Holds the modules that it was told of, and any other that gets called."""
 
-    def __init__(self, modules: list[nn.Module]) -> None:
-        self._modules = modules
+    def __init__(self, held: list[Any]) -> None:
+        """`held` is what is `reachable` from the function."""
+        self._modules = [item for item in held if isinstance(item, nn.Module)]
+        self._nnx_parts = [i for i in held if is_nnx(i, "Module") or is_nnx(i, "Variable")]
+        self._nnx = NnxSnapshot([])
+        self.replicas: list[DistributedDataParallel] = []
         self._thread: int | None = None
         self._held = ExitStack()
         self._modes: dict[nn.Module, bool] = {}
@@ -34,6 +42,9 @@ class EvalMode:
                 stack.enter_context(context)
             stack.callback(self._release)
             self._thread = threading.get_ident()
+            self._nnx = NnxSnapshot(self._nnx_parts)
+            stack.callback(self._nnx.restore)
+            self._nnx.enter_eval_mode()
             for module in self._modules:
                 self._hold(module)
             stack.enter_context(nn.modules.module.register_module_forward_pre_hook(self._hold))
@@ -47,11 +58,23 @@ class EvalMode:
                     "the model updates its batch statistics even in eval mode, as one does that "
                     "was traced or exported in train mode; call eval() before tracing or exporting"
                 )
+        if self._nnx.statistics_changed:
+            raise ModelError(
+                "the model updates its batch statistics even after its eval(); call it with "
+                "use_running_average=True, or call eval() before nnx.split"
+            )
 
     def _hold(self, module: nn.Module, _inputs: Any = None) -> None:
         if module in self._modes or threading.get_ident() != self._thread:
             return
         parts = [part for part in module.modules() if part not in self._modes]
+        refuse_sharded(parts)
+        for ddp in (part for part in parts if isinstance(part, DistributedDataParallel)):
+            self._held.enter_context(on_its_own(ddp))
+            self.replicas += [ddp] * (ddp not in self.replicas)
+        if any(map(is_compiled, parts)):  # it warns of our own hook, at every call
+            self._held.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", ".*when there are global hooks on modules")
         self._modes |= {part: getattr(part, "training", False) for part in parts}
         self._held.enter_context(differentiable_recurrence([module]))
         # A train() of the user's own may write into the weights, as LoRA's does.

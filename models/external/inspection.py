@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .nnx import is_nnx, parts_of
+
 _MAX_OBJECTS = 20_000
 _MAX_DEPTH = 8
 _LIBRARIES = ("torch.", "numpy", "scipy", "jax", "logging", "threading", "onnxruntime")
@@ -34,6 +36,10 @@ def reachable(model: Any) -> list[Any]:
                 found.append(item)
             elif _is_jax_array(item) and item.dtype.name.startswith(("float", "complex")):
                 found.append(np.asarray(item))
+            elif is_nnx(item, "Module") or is_nnx(item, "Variable"):
+                found.append(item)
+                # However deep the module lies, none of its parts may be missed.
+                pending.extend((part, 0) for part in parts_of(item) if id(part) not in seen)
             pending.extend((child, depth + 1) for child in _children(item))
     return found
 
@@ -41,6 +47,8 @@ def reachable(model: Any) -> list[Any]:
 def _children(item: Any) -> Iterable[Any]:
     if isinstance(item, Tensor | np.ndarray | types.ModuleType | type) or _is_jax_array(item):
         return ()
+    if is_nnx(item, "Variable"):
+        return (item.get_raw_value(),)
     if _is_jitted(item):
         return (item.__wrapped__,)
     if isinstance(item, types.CodeType):
@@ -58,7 +66,12 @@ def _children(item: Any) -> Iterable[Any]:
         return ()
     if isinstance(item, types.FunctionType):
         named = [item.__globals__.get(name) for name in global_names(item.__code__)]
-        return item.__code__, *(item.__closure__ or ()), item.__defaults__, *named
+        defaults = item.__defaults__, item.__kwdefaults__
+        namespaces = [vars(each) for each in named if isinstance(each, types.ModuleType | type)]
+        dotted = (each.get(name) for each in namespaces for name in item.__code__.co_names)
+        # A torch module behind `my_code.net` shows itself when it is called. Flax has no such hook.
+        named += [each for each in dotted if is_nnx(each, "Module")]
+        return item.__code__, *(item.__closure__ or ()), *defaults, *named
     if isinstance(item, types.CellType):
         try:
             return (item.cell_contents,)

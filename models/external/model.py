@@ -28,6 +28,7 @@ from .calling import Call, Dispatch
 from .eval_mode import EvalMode
 from .inspection import reachable, tensors_of, weights_digest
 from .operator import ExternalOperator
+from .parallel import averaged_in_backward, refuse_sharded, unwrapped
 from .trials import find_call
 from .wrappers import ContextModel, FixedOperator, arguments_of
 
@@ -46,7 +47,7 @@ class ExternalModel(Model):
         self.wrapper = wrapper = model if isinstance(model, ContextModel) else ContextModel(model)
         self._role, self._device = role, None if device == "auto" else choose_device(device)
         held = self._inspect(wrapper.function)
-        function, declared = wrapper.function, wrapper.declared
+        function, declared = unwrapped(wrapper.function), wrapper.declared
         fixed = isinstance(wrapper, FixedOperator)
         own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
         self.space, self.output_space = wrapper.space, wrapper.output_space
@@ -94,6 +95,10 @@ class ExternalModel(Model):
 
     def running(self) -> AbstractContextManager[Any]:
         return self._eval_mode()
+
+    def for_backward(self, *losses: Tensor) -> tuple[Tensor, ...]:
+        """Losses that were computed while `running`, with gradients that DDP will average."""
+        return averaged_in_backward(self._eval_mode.replicas, losses)
 
     def runs_on(self, grid: Grid, eta: Eta | None) -> bool:
         return self._trial(grid, eta) is not None
@@ -143,16 +148,17 @@ class ExternalModel(Model):
 
     def _inspect(self, function: Callable[..., Any]) -> list[Any]:
         held = reachable(function)
+        refuse_sharded(item for item in held if isinstance(item, nn.Module))
         weights = [t for t in tensors_of(held) if t.is_floating_point() or t.is_complex()]
         self._weights = max(weights, key=Tensor.numel, default=None)
-        self._eval_mode = EvalMode([item for item in held if isinstance(item, nn.Module)])
+        self._eval_mode = EvalMode(held)
         return held
 
     def _move_to(self, device: torch.device, present: torch.device) -> None:
         """The user's own model stays where it is."""
         if is_on(present, device):
             self._device = present
-        elif isinstance(module := self.wrapper.function, nn.Module):
+        elif isinstance(module := unwrapped(self.wrapper.function), nn.Module):
             self.wrapper = copy.copy(self.wrapper)
             self.wrapper.function = copy.deepcopy(module).to(device)
             self._inspect(self.wrapper.function)

@@ -15,6 +15,7 @@ from ...core.arrays import State
 from ...core.operator import Derivation, Inputs
 from ...errors import ModelError
 from ..autograd import dtype_name
+from .autocast import WithoutAutocast
 from .calling import CPU, Batching, Call, described
 from .wrappers import Arrays, FixedOperator
 
@@ -53,7 +54,7 @@ def _first_that_runs(
     for call in candidates:
         try:
             with torch.no_grad(), np.errstate(all="ignore"), call.seeded():
-                output = call.raw(call.native(state), call.held(inputs))
+                call, output = _in_full_precision(call, state, inputs)
         except Exception as error:
             # A complaint about the precision says less than whatever the right one runs into.
             if call.arrays not in failures or _is_about_dtype(failures[call.arrays]):
@@ -69,6 +70,18 @@ def _first_that_runs(
         if mixed is None or mixed[0].arrays == "torch" != call.arrays:
             mixed = found
     return mixed
+
+
+def _in_full_precision(call: Call, state: State, inputs: Inputs) -> tuple[Call, Any]:
+    """An autocast inside the function is turned off, unless it cannot run without it."""
+    try:
+        with WithoutAutocast() as seen:
+            output = call.raw(call.native(state), call.held(inputs))
+    except RuntimeError:
+        if not seen.met_autocast:
+            raise
+        return call, call.raw(call.native(state), call.held(inputs))
+    return replace(call, drops_autocast=seen.met_autocast), output
 
 
 def _candidates(blank: Call, weights: Tensor | None, device: torch.device | None) -> Iterator[Call]:

@@ -11,6 +11,7 @@ from ...core.space import Space
 from ...errors import RequestError
 from ..architectures import MAX_DEMOS
 from ..task import MIN_POINTS, Task
+from .parallel import unwrapped
 
 Arrays: TypeAlias = Literal["torch", "numpy", "jax"]
 
@@ -161,6 +162,7 @@ def asks_for_eta(function: Callable[..., Any]) -> bool:
 
 def arguments_of(function: Callable[..., Any], *, keywords: bool = False) -> list[tuple[str, bool]]:
     """The name of each argument that can go by position, and whether it has a default."""
+    function = unwrapped(function)
     forward = getattr(function, "forward", function)
     if schema := getattr(forward, "schema", None):  # TorchScript has no Python signature
         return [(a.name, a.has_default_value()) for a in schema.arguments if a.name != "self"]

@@ -1,43 +1,16 @@
 """A difference between two nearby outputs needs every digit of float32."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
 import numpy as np
 import torch
-from torch.overrides import TorchFunctionMode
 
 from ...errors import ModelError
+from ..external.autocast import WithoutAutocast as WithoutAutocast
 from ..signature import Signature
 from .tangent_term import STEPS
 from .true_tangents import Targets
 
 # Over the states' scale. A longer step measures a secant.
 _LONGEST_STEP = 0.3
-
-
-class WithoutAutocast(TorchFunctionMode):
-    """Also turns off an autocast that is entered inside `forward`, where Accelerate puts it."""
-
-    def __init__(self) -> None:
-        self.met_autocast = False
-        self.half_precision: torch.dtype | None = None
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
-            self.met_autocast = True
-            with torch.autocast(device, enabled=False):
-                return self.__torch_function__(func, types, args, kwargs)
-        result = func(*args, **(kwargs or {}))
-        if torch.is_tensor(result) and result.dtype in (torch.float16, torch.bfloat16):
-            self.half_precision = result.dtype
-        return result
 
 
 def difference_step(signature: Signature, targets: Targets, dtype: torch.dtype) -> float:

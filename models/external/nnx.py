@@ -1,0 +1,44 @@
+"""Flax nnx modules, which keep their statistics and their random counters as torch's do."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+
+def is_nnx(item: Any, kind: str) -> bool:
+    """`kind` is `Module` or `Variable`."""
+    nnx = sys.modules.get("flax.nnx")
+    return bool(nnx and issubclass(type(item), getattr(nnx, kind)))
+
+
+def parts_of(module: Any) -> list[Any]:
+    """Its modules and variables at any depth."""
+    parts = (part for _, part in sys.modules["flax.nnx"].iter_graph(module))
+    return [part for part in parts if is_nnx(part, "Module") or is_nnx(part, "Variable")]
+
+
+class NnxSnapshot:
+    def __init__(self, items: Iterable[Any]) -> None:
+        self._attributes = [(each, dict(vars(each))) for each in items if is_nnx(each, "Module")]
+        self._values = [(each, each.get_raw_value()) for each in items if is_nnx(each, "Variable")]
+
+    def enter_eval_mode(self) -> None:
+        for module, _ in self._attributes:
+            module.eval()
+
+    @property
+    def statistics_changed(self) -> bool:
+        return any(
+            isinstance(variable, sys.modules["flax.nnx"].BatchStat)
+            and variable.get_raw_value() is not value
+            and bool((variable.get_raw_value() != value).any())
+            for variable, value in self._values
+        )
+
+    def restore(self) -> None:
+        for module, attributes in self._attributes:
+            vars(module).clear()
+            vars(module).update(attributes)
+        for variable, value in self._values:
+            if variable.get_raw_value() is not value:
+                variable.set_raw_value(value)
