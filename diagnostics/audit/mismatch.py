@@ -72,12 +72,18 @@ def _repeats(setup: Setup, model: Operator, state: Array, allowed: float) -> Can
     for repeated, single in ((setup.truth, model), (model, setup.truth)):
         start, target, states = anomalies(state[None]), anomalies(single(state[None])), state[None]
         misfits: list[Any] = []
+        before = _misfit(start, start, target)
         with suppress(TangentscopeError), np.errstate(all="ignore"):
             while (
                 len(misfits) < _MAX_REPEATS
                 and np.isfinite(now := anomalies(states := repeated(states))).all()
             ):
-                misfits.append(np.linalg.norm(_misfit(start, now, target)))
+                misfits.append(np.linalg.norm(misfit := _misfit(start, now, target)))
+                # A run that has all but stopped cannot reach the target in the steps that are left.
+                reach = 2 * np.linalg.norm(misfit - before) * (_MAX_REPEATS - len(misfits))
+                if misfits[-1] > 2 * allowed + reach:
+                    break
+                before = misfit
         if misfits and (count := int(np.argmin(misfits)) + 1) > 1 and min(misfits) < 2 * allowed:
             sides = Chain(steps_from(repeated, state, count)), single.linearize(state)
             yield (1 / count, 1, *sides) if repeated is model else (count, 1, sides[1], sides[0])

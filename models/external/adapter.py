@@ -10,17 +10,17 @@ import numpy as np
 
 from ...core.arrays import Array, State, States, relative_distance
 from ...core.device import values_in_a_pass
-from ...core.differences import USUAL_SCALE, DifferencedTangent, Differences
+from ...core.differences import Differences
 from ...core.memory import in_batches_that_fit
 from ...core.operator import Derivation, Inputs, Tangent, rows_of
 from ...core.resident import fetched, is_resident, largest, library_of
-from ...core.scaling import ScaledTangent
 from ...errors import ModelError, NotFiniteError
 from ..signature import Signature
 from .autodiff import Linearizer, TorchLinearizer, find_linearizer
 from .batch_push import BatchPush
 from .calling import Call
 from .eval_mode import EvalMode
+from .neighbourhood import Neighbourhood
 from .trials import compiled, with_batching
 
 # Repeats may differ by this much: sums on a GPU have no fixed order.
@@ -28,10 +28,12 @@ _ROUNDING = 1e-5
 _WORST_DIFFERENCES = 0.05
 _NEARBY_TRIALS = 3
 # Looking for a way to batch costs a few calls, which only this many states repay.
-_WORTH_BATCHING = 8
+_WORTH_BATCHING = 16
 # A call that keeps no graph can take this many times the values of one that does.
 _CALLS_IN_A_PASS = 16
 _FIRST_CHECKS, _CHECK_EVERY = 2, 16
+# Steps that suit most smooth functions, over the state's size, and how well they must do.
+_USUAL_STEPS = {"float32": ((9e-2, 2.7e-2, 8.1e-3), 3e-3), "float64": ((2e-5, 6e-6), 1e-7)}
 
 
 class Adapter:
@@ -79,13 +81,13 @@ class Adapter:
         call = self._find_call(state, inputs)
         self.mode.check_statistics()
         twice = np.array([state, state]), rows_of(inputs, [0])
-        if (drift := self._apart(*call.values(*twice))) > _ROUNDING:
+        with call.seeded(None):
+            self.repeat_error = self._apart(*call.values(*twice, seeded=False))
+        if self.is_random and (drift := self._apart(*call.values(*twice))) > _ROUNDING:
             raise ModelError(
                 f"the {call.role} is nondeterministic: two equal calls differ by {drift:.2%} "
                 "even with torch's seed fixed; turn off its noise, or seed it inside the call"
             )
-        with call.seeded(None):
-            self.repeat_error = self._apart(*call.values(*twice, seeded=False))
         return compiled(call, state, inputs) if call.arrays == "jax" else call
 
     def _apart(self, a: State, b: State) -> float:
@@ -177,8 +179,9 @@ class Adapter:
         output, call = self._finite(self.values(state[None], inputs)[0]), self.call(state, inputs)
         if self._steadiest is None:
             self._linearizer = find_linearizer(call, self.mode, state, inputs)
-        around = _Neighbourhood(self, state, inputs, output)
-        differences = self._differences(around)
+        around = Neighbourhood(self.values, self.signature, state, inputs, output)
+        tangent = self._linearizer(state, inputs) if self._linearizer else None
+        differences = self._differences(around, tangent, call.precision)
         made = Derivation(
             "finite_differences",
             call.precision,
@@ -186,8 +189,7 @@ class Adapter:
             check_uncertainty=differences.uncertainty,
             nondeterministic=self.is_random,
         )
-        if self._linearizer:
-            tangent = self._linearizer(state, inputs)
+        if tangent:
             error = around.disagreement(differences, tangent)
             made = replace(made, check_error=error)
             if _agree(error, differences) or (error < np.inf and self._right_nearby(around)):
@@ -208,21 +210,27 @@ class Adapter:
             )
         return around.tangent(differences.step, made)
 
-    def _differences(self, around: "_Neighbourhood") -> Differences:
-        """The first state's step usually serves again, which saves most of the calls."""
+    def _differences(
+        self, around: Neighbourhood, claimed: Tangent | None, precision: str
+    ) -> Differences:
+        """A whole ladder of steps takes 26 calls, so those that should serve are tried first."""
         size = around.scales[0]
         if self._steadiest:
             step, uncertainty = self._steadiest
-            quick = Differences.with_steps(
-                around.tried, around.origin, size * step * np.array([1, 0.3])
-            )
-            if quick.slopes.any() and quick.uncertainty <= 10 * uncertainty:
+            if quick := around.steady_at((step, 0.3 * step), 10 * uncertainty):
+                return quick
+        elif claimed and precision in _USUAL_STEPS:
+            steps, tolerance = _USUAL_STEPS[precision]
+            quick = around.steady_at(steps, tolerance)
+            error = around.disagreement(quick, claimed) if quick else np.inf
+            if quick and error <= tolerance and _agree(error, quick):
+                self._steadiest = quick.step / size, quick.uncertainty
                 return quick
         found = Differences.at(around.tried, around.origin, scales=around.scales)
         self._steadiest = self._steadiest or (found.step / size, found.uncertainty)
         return found
 
-    def _right_nearby(self, around: "_Neighbourhood") -> bool:
+    def _right_nearby(self, around: Neighbourhood) -> bool:
         """A broken gradient is wrong everywhere, and a kink spoils differences only beside it."""
         assert self._linearizer
         for seed in range(1, 1 + _NEARBY_TRIALS):
@@ -234,47 +242,6 @@ class Adapter:
                 if _agree(around.disagreement(differences, tangent), differences):
                     return True
         return False
-
-
-class _Neighbourhood:
-    """The function near one state, with each channel in units of its scale."""
-
-    def __init__(self, adapter: Adapter, state: State, inputs: Inputs, output: State) -> None:
-        domain, codomain = adapter.signature.domain, adapter.signature.output_space
-        domain = domain if domain.is_fitted else domain.fitted([state])
-        codomain = codomain if codomain.is_fitted else codomain.fitted([output])
-        self._adapter, self._state, self.inputs, self._output = adapter, state, inputs, output
-        self._codomain, self.origin = codomain, np.zeros(state.shape)
-        self._unit = domain.filled(domain.per_channel(domain.scale))
-        self._output_unit = codomain.per_channel(codomain.scale)
-        # A step follows the scale. Rounding follows the absolute size, and may need a longer one.
-        own = float(np.abs(domain.anomalies(state)).mean())
-        absolute = np.maximum(USUAL_SCALE, 1e-3 * np.abs(domain.centre)) / domain.scale
-        self.scales = max(1.0, own), float(absolute.min())
-
-    def moved(self, offsets: Array) -> Array:
-        return self._state + offsets * self._unit
-
-    def __call__(self, offsets: States) -> States:
-        outputs = self._adapter.values(self.moved(offsets), self.inputs)
-        return self._codomain.filled(outputs) / self._output_unit
-
-    def tried(self, offsets: States) -> States:
-        """A rough trial step may take a solver out of its range, which is not its fault."""
-        try:
-            return self(offsets)
-        except ModelError:
-            if len(offsets) == 1:
-                return np.full((1, *self._output.shape), np.nan)
-            return np.concatenate([self.tried(offset[None]) for offset in offsets])
-
-    def disagreement(self, differences: Differences, tangent: Tangent) -> float:
-        return differences.disagreement(ScaledTangent(tangent, self._unit, 1 / self._output_unit))
-
-    def tangent(self, step: float, made: Derivation) -> Tangent:
-        inverse = np.divide(1, self._unit, out=np.zeros(self._unit.shape), where=self._unit > 0)
-        differenced = DifferencedTangent(self, self.origin, self._output, step, made)
-        return ScaledTangent(differenced, inverse, self._output_unit)
 
 
 def _in_batches(of_rows: Callable[[Array], Array], states: States, values: int) -> Array:

@@ -40,6 +40,28 @@ def test_a_run_calls_the_model_about_once_a_step(tangents):
         assert run.column(column)[:4] == pytest.approx(expected.column(column), nan_ok=True)
 
 
+@pytest.mark.parametrize(("dtype", "most_calls"), [(torch.float32, 14), (torch.float64, 12)])
+def test_a_smooth_derivative_is_confirmed_without_a_ladder_of_steps(dtype, most_calls):
+    calls = []
+
+    def model(u):
+        calls.append(1)
+        return u.to(dtype).sin()
+
+    report = ts.audit(model=FixedOperator(model), truth=torch.sin, base=U[0])
+    assert len(calls) <= most_calls
+    assert report.metrics.tangent_error < 1e-5
+
+
+def test_a_gradient_that_is_one_percent_off_is_still_caught():
+    def model(u):
+        return (0.99 * u.sin() + 0.01 * u.sin().detach()).float()
+
+    report = ts.audit(model=FixedOperator(model), truth=torch.sin, base=U[0])
+    assert "gradient_mismatch" in codes(report)
+    assert report.metrics.tangent_error < 1e-3
+
+
 def test_a_module_that_mixes_a_batch_only_at_some_states_is_called_state_by_state():
     class Gated(nn.Module):
         def forward(self, u):
