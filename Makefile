@@ -6,23 +6,37 @@ BIN := .venv/bin
 # Otherwise every start takes three times as long.
 export PYTHONDONTWRITEBYTECODE =
 
-.PHONY: run test quick lint benchmarks
+.PHONY: run test quick floors lint benchmarks
 
 run: .venv/with-run
 	$(BIN)/tangentscope serve $(ARGS)
 
 # Each of the two processes keeps to one core, and keeps its memory between large arrays.
-test quick: export OMP_NUM_THREADS = 1
-test quick: export MALLOC_MMAP_THRESHOLD_ = 268435456
-test quick: export MALLOC_TRIM_THRESHOLD_ = 1073741824
-test quick: .venv/with-test
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(PART) $(ARGS)
+test quick floors: export OMP_NUM_THREADS = 1
+test quick floors: export MALLOC_MMAP_THRESHOLD_ = 268435456
+test quick floors: export MALLOC_TRIM_THRESHOLD_ = 1073741824
+PYTEST = pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Every layer but the page, without Redis, long training runs or the paper's figures.
-quick: PART = tests/core tests/solvers tests/formats tests/diagnostics tests/plots \
+QUICK := tests/core tests/solvers tests/formats tests/diagnostics tests/plots \
 	tests/models/test_own_models.py tests/models/test_checkpoints.py tests/models/test_repair.py \
 	tests/cli/test_commands.py tests/backend/test_own_setups.py \
 	tests/test_released.py tests/test_public_names.py
+
+test: .venv/with-test
+	$(BIN)/$(PYTEST)
+
+quick: .venv/with-test
+	$(BIN)/$(PYTEST) $(QUICK)
+
+floors: .venv/floors/ready
+	.venv/floors/bin/$(PYTEST) $(QUICK)
+
+# The lowest version of each dependency that pyproject.toml allows, torch among them.
+.venv/floors/ready: .venv/with-test
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct -e ".[test,fno]"
+	touch $@
 
 # mypy follows the relative imports only if the root goes by the package's name.
 lint: .venv/with-lint

@@ -8,7 +8,7 @@ import tangentscope as ts
 
 from .timing import seconds
 
-ROUNDS = 3
+ROUNDS = 1
 
 
 def run():
