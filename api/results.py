@@ -1,44 +1,42 @@
 """Several results side by side, and results as interactive plots."""
 
+import os
 import sys
+import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..diagnostics.assessment.card import Assessment
-from ..diagnostics.report import Report
-from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.listing import listing_of
+from ..diagnostics.saved import Result, summary_of
+from ..diagnostics.table import frame
 from ..errors import RequestError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Result = Report | StudyResult | Assessment
 
-
-def compare(results: Mapping[str, Result]) -> "DataFrame":
+def compare(results: Mapping[str, Result] | str | os.PathLike[str]) -> "DataFrame":
     """Put several models' reports, cards or summaries of a study in one table.
 
     Args:
-        results: Each result under the name that labels its row.
+        results: Each result under the name that labels its row, or a folder of saved results.
 
     Returns:
         A DataFrame with the columns of `scalars()` and the verdict or grades, or of `summary`.
+        A folder's also has the labels. `to_csv` and `to_latex` write every name as plain text.
 
     Example:
         >>> compare({"fno": fno_report, "unet": unet_report}).sort_values("tangent_error")
+        >>> compare("runs/")[["epoch", "gradients", "gradient_error"]].to_latex("table.tex")
     """
-    from pandas import DataFrame
-
-    rows = [*map(_row, _checked(results, "compare").values())]
-    return DataFrame(rows, index=[*results]).rename_axis("model")
-
-
-def _row(result: Result) -> dict[str, Any]:
-    if isinstance(result, Assessment):
-        return {**result.grades, **result.scalars()}
-    if isinstance(result, Report):
-        return {**result.scalars(), "verdict": result.findings[0].code}
-    return result.summary
+    if isinstance(results, str | os.PathLike):
+        listing = listing_of(Path(results))
+        for problem in listing.problems.values():
+            warnings.warn(problem, stacklevel=2)
+        return listing.table(listing.columns).to_pandas().set_index("model")
+    rows = [*map(summary_of, _checked(results, "compare").values())]
+    return frame(rows, index=[*results]).rename_axis("model")
 
 
 def plot(result: Result | Mapping[str, Result], *, log_gains: bool = False) -> Any:

@@ -13,15 +13,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .. import __version__
 from ..errors import TangentscopeError
+from ..storage import home
 from .broker import Broker
 from .failures import Failure
 from .guards import Guards, error_reply
 from .monitoring import Monitor
 from .records import Records
-from .routes import about, audits, catalog, jobs, states
+from .routes import about, audits, catalog, jobs, results, states
 from .routes.fields import Problem
 from .service import Service
 from .settings import Settings
+from .shelf import Shelf
 from .worker import Worker
 
 
@@ -48,6 +50,23 @@ def create_app(
                 await stack.enter_async_context(worker.running())
             yield
 
+    app = _guarded_app(settings, Shelf(home() / "results"), lifespan)
+    app.state.service, app.state.closing = service, service.closing
+    for routes in (audits.router(), jobs.router(), states.routes, catalog.routes, about.routes):
+        app.include_router(routes)
+    app.add_middleware(_Timing, monitor=service.monitor)
+    return app
+
+
+def create_viewer(settings: Settings, shelf: Shelf) -> FastAPI:
+    """Saved results alone: it has no queue and no worker, and computes nothing."""
+    app = _guarded_app(settings, shelf)
+    app.state.closing = asyncio.Event()
+    app.get("/healthz", tags=["Service"])(about.alive)
+    return app
+
+
+def _guarded_app(settings: Settings, shelf: Shelf, lifespan: Any = None) -> FastAPI:
     app: FastAPI = FastAPIOffline(
         title="tangentscope",
         version=__version__,
@@ -57,13 +76,11 @@ def create_app(
         swagger_ui_parameters={"validatorUrl": None},
         responses={"4XX": {"model": Problem}, 422: {"model": Problem}, "5XX": {"model": Problem}},
     )
-    app.state.service = service
-    for routes in (audits.router(), jobs.router(), states.routes, catalog.routes, about.routes):
-        app.include_router(routes)
+    app.state.shelf = shelf
+    app.include_router(results.routes)
     for kind in (TangentscopeError, RequestValidationError, Exception):
         app.add_exception_handler(kind, _reply_to_error)
     app.add_middleware(Guards, settings=settings)
-    app.add_middleware(_Timing, monitor=service.monitor)
     return app
 
 

@@ -11,6 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ..formats.folder import MAX_DROPPED_BYTES
 from ..formats.state import MAX_BYTES
 from ..models.catalog import MAX_MODEL_BYTES
 from .failures import Failure
@@ -113,6 +114,12 @@ def _body_limit(path: str) -> tuple[int, str]:
     if path == "/states":
         hint = "`tangentscope audit --base FILE` slices larger HDF5 files"
         return MAX_BYTES + _FORM_OVERHEAD, f"uploads stop at {MAX_BYTES // 2**20} MiB; {hint}"
+    if path == "/results":
+        hint = "open a larger one's folder with `tangentscope view`"
+        return (
+            MAX_DROPPED_BYTES + _FORM_OVERHEAD,
+            f"the file is too large: results stop at {MAX_DROPPED_BYTES // 2**20} MiB; {hint}",
+        )
     if path == "/models":
         hint = "use `tangentscope models import` for larger ones"
         return (

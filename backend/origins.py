@@ -8,7 +8,7 @@ from starlette.requests import HTTPConnection
 from .settings import Settings
 
 _SETTING = "add the name to TANGENTSCOPE_ALLOWED_HOSTS"
-_WORKING_PATHS = ("/audit", "/jvp", "/jacobians", "/jobs", "/states", "/models")
+_WORKING_PATHS = ("/audit", "/jvp", "/jacobians", "/jobs", "/states", "/models", "/results")
 
 
 def own_path(connection: HTTPConnection) -> str:

@@ -19,14 +19,15 @@ from .options import messages
 from .reference import reference
 from .repair import repair
 from .reproduce import reproduce
-from .serve import serve, worker
+from .serve import serve, view, worker
 from .studies import OWN_COMMANDS, command_for, study
+from .table import table
 from .train import train
 
 BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (serve, worker, train, evaluate, reproduce):
+for command in (serve, view, table, worker, train, evaluate, reproduce):
     app.command()(command)
 _WITH_FIELDS: dict[str, Any] = {
     "assess": assess,

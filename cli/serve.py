@@ -1,4 +1,4 @@
-"""`tangentscope serve` and `tangentscope worker`."""
+"""`tangentscope serve`, `tangentscope view` and `tangentscope worker`."""
 
 import asyncio
 import gc
@@ -7,11 +7,14 @@ import re
 import signal
 import socket
 from contextlib import AsyncExitStack, nullcontext, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..errors import RequestError
+from ..formats.folder import Folder
 from ..plugins import import_plugins
 from . import options
 from .options import messages
@@ -21,6 +24,15 @@ if TYPE_CHECKING:
 
     from ..backend.settings import Settings
 
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")]
+RootPath = Annotated[
+    str,
+    typer.Option(
+        metavar="/PREFIX",
+        envvar="TANGENTSCOPE_ROOT_PATH",
+        help="The path under which a proxy serves it, and which that proxy strips.",
+    ),
+]
 Redis = Annotated[
     str | None, typer.Option(metavar="URL", help="A Redis to share (or TANGENTSCOPE_REDIS_URL).")
 ]
@@ -36,16 +48,9 @@ Truths = Annotated[
 
 def serve(
     host: str = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    port: Port = 8000,
     redis: Redis = None,
-    root_path: Annotated[
-        str,
-        typer.Option(
-            metavar="/PREFIX",
-            envvar="TANGENTSCOPE_ROOT_PATH",
-            help="The path under which a proxy serves it, and which that proxy strips.",
-        ),
-    ] = "",
+    root_path: RootPath = "",
     dashboard: Annotated[bool, typer.Option(help="Serve the page as well as the API.")] = True,
     device: options.Device = None,
     threads: options.Threads = None,
@@ -55,8 +60,7 @@ def serve(
 ) -> None:
     """Serve the API and the dashboard; without --redis, also compute."""
     settings = _settings(redis_url=redis, device=device, threads=threads)
-    if not re.fullmatch(r"(/[\w.~@%+-]+)*/?", root_path, re.ASCII):
-        raise RequestError(f"--root-path is a path such as /tangentscope, got {root_path[:80]!r}")
+    prefix = _prefix(root_path)
     import_plugins(plugin or [])
     if (model or truth) and settings.redis_url:
         messages.print(
@@ -66,9 +70,23 @@ def serve(
         from ..backend.app import create_app
 
         app = create_app(settings, model or [], plugin or [], truth or [])
-        if not (settings.token or listener.getsockname()[0].startswith(("127.", "::1"))):
-            messages.print("Anyone who reaches this port can use it; set TANGENTSCOPE_TOKEN.")
-        _run_until_signal(_serve(app, settings, listener, host, root_path.rstrip("/"), dashboard))
+        _run_until_signal(_serve(app, settings, listener, host, prefix, dashboard))
+
+
+def view(
+    folder: Annotated[Path, typer.Argument(help="It is searched with its sub-folders.")] = Path(),
+    host: str = "127.0.0.1",
+    port: Port = 8000,
+    root_path: RootPath = "",
+) -> None:
+    """Show a folder of saved results in the browser. It needs no model and no solver."""
+    settings, prefix, results = _settings(), _prefix(root_path), Folder.existing(folder)
+    with _listen(host, port) as listener, TemporaryDirectory() as dropped:
+        from ..backend.app import create_viewer
+        from ..backend.shelf import Shelf
+
+        app = create_viewer(settings, Shelf(Path(dropped), results))
+        _run_until_signal(_serve(app, settings, listener, host, prefix, True, only_results=True))
 
 
 def worker(
@@ -114,21 +132,24 @@ async def _serve(
     host: str,
     root_path: str,
     dashboard: bool,
+    only_results: bool = False,
 ) -> None:
     import uvicorn
 
+    if not (settings.token or listener.getsockname()[0].startswith(("127.", "::1"))):
+        messages.print("Anyone who reaches this port can use it; set TANGENTSCOPE_TOKEN.")
     loop = asyncio.get_running_loop()
 
     class Server(uvicorn.Server):
         def handle_exit(self, *_: Any) -> None:
             """Without uvicorn's raising the signal again, which would read as a crash."""
             self.force_exit, self.should_exit = self.should_exit, True
-            loop.call_soon_threadsafe(app.state.service.closing.set)
+            loop.call_soon_threadsafe(app.state.closing.set)
 
     def mount_page() -> None:
         from ..dashboard.mounting import mount
 
-        mount(app, settings.token.get_secret_value() if settings.token else None)
+        mount(app, settings.token.get_secret_value() if settings.token else None, only_results)
 
     # The page's slow imports run beside the start of the computing process. Mounting adds
     # a lifespan of its own, which ends the sessions of closed tabs.
@@ -175,6 +196,12 @@ def _one_line_for_the_queue(record: logging.LogRecord) -> bool:
         record.msg, record.args = f"{record.getMessage()} ({record.exc_info[1]!r})", ()
         record.exc_info = None
     return True
+
+
+def _prefix(root_path: str) -> str:
+    if not re.fullmatch(r"(/[\w.~@%+-]+)*/?", root_path, re.ASCII):
+        raise RequestError(f"--root-path is a path such as /tangentscope, got {root_path[:80]!r}")
+    return root_path.rstrip("/")
 
 
 def _settings(**given: Any) -> "Settings":

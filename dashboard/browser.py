@@ -25,7 +25,7 @@ def _source(*names: str) -> str:
 def template(**roots: Any) -> Any:
     page = pn.Template(_source("page.html"), items=roots)
     page.add_variable("look", _source("page.css"))
-    page.add_variable("script", _source("controls.js", "form.js", "window.js"))
+    page.add_variable("script", _source("controls.js", "results.js", "form.js", "window.js"))
     return page
 
 

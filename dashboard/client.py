@@ -1,5 +1,6 @@
 """The page's only source of numbers: the public REST API."""
 
+import json
 from typing import Any
 
 import httpx
@@ -24,10 +25,14 @@ class Api:
         self._http = http
 
     async def call(self, method: str, path: str, **request: Any) -> Any:
+        content = await self.read(method, path, **request)
+        return json.loads(content) if content else None
+
+    async def read(self, method: str, path: str, **request: Any) -> bytes:
         reply = await self._http.request(method, path, **request)
         if reply.is_error:
             raise ApiError(reply.status_code, reply.json())
-        return reply.json() if reply.content else None
+        return reply.content
 
     async def audit(self, fields: Fields) -> Report:
         return Report.model_validate(await self._post("audit", fields))

@@ -39,10 +39,18 @@ class Exports:
             "curl": snippets.curl(calls, self.origin, guarded=self._guarded),
             "Python": snippets.python(calls, session.cards),
         }
-        plain = partial(button, look="plain", disabled=not shown)
+        # A saved result has no call that repeats it, and so no Jacobians for an NPZ.
+        plain = partial(button, look="plain", disabled=not calls)
         is_dark = session.selection.look.theme == "dark"
         self.buttons.write(
-            *(plain(form.upper(), partial(self._download, form, shown)) for form in _FORMS),
+            *(
+                plain(
+                    form.upper(),
+                    partial(self._download, form, shown),
+                    disabled=not (calls if form == "npz" else shown),
+                )
+                for form in _FORMS
+            ),
             *(plain(f"Copy {name}", None, copies=text) for name, text in scripts.items()),
             button(
                 "Light theme" if is_dark else "Dark theme",
@@ -55,7 +63,7 @@ class Exports:
             else None,
         )
         code = [parts.heading("The same numbers from a script"), *map(parts.code, scripts.values())]
-        self.calls.write(*(code if shown else []))
+        self.calls.write(*(code if calls else []))
 
     async def _download(self, form: str, shown: Shown | None, _: Any) -> None:
         if form in self._preparing or not shown:

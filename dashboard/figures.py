@@ -3,6 +3,7 @@
 They are built without HoloViews, which would take five times as long over each.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,16 @@ def shape_of(chart: Chart) -> Any:
     return series, chart.band is None, axes
 
 
+def check(chart: Chart) -> None:
+    """Raises what drawing would, for a chart from a file whose parts do not fit together."""
+    if isinstance(chart, Curves):
+        for _, _, data in layers(chart):
+            np.stack([*data.values()])
+        chart.x_limits()
+    else:
+        _ = chart.shades[0, 0], chart.colour_ticks, window(chart), outline(chart)
+
+
 def build(chart: Chart) -> Any:
     is_curves = isinstance(chart, Curves)
     logs = (chart.log_x, chart.log_y) if isinstance(chart, Curves) else (False, False)
@@ -50,8 +61,8 @@ def build(chart: Chart) -> Any:
     options: dict[str, Any] = {
         "x_axis_type": "log" if logs[0] else "linear",
         "y_axis_type": "log" if logs[1] else "linear",
-        "x_axis_label": chart.x_label,
-        "y_axis_label": chart.y_label,
+        "x_axis_label": _literal(chart.x_label),
+        "y_axis_label": _literal(chart.y_label),
         "tools": "box_zoom,reset" if is_curves else "",
     }
     plot: Any = figure(
@@ -118,7 +129,7 @@ def _add_image(plot: Any, chart: Heatmap | Picture) -> None:
 
 def write(plot: Any, chart: Chart) -> None:
     """Only what differs is sent to the browser."""
-    plot.name = plot.title.text = chart.title
+    plot.name, plot.title.text = chart.title, _literal(chart.title)
     if isinstance(chart, Curves):
         _write_curves(plot, chart)
     else:
@@ -168,5 +179,11 @@ def _write_source(renderer: Any, data: dict[str, Any]) -> None:
 
 
 def _write_ticks(axis: Any, ticks: dict[float, str]) -> None:
+    ticks = {place: _literal(text) for place, text in ticks.items()}
     if ticks and axis.major_label_overrides != ticks:
         axis.update(ticker=models.FixedTicker(ticks=[*ticks]), major_label_overrides=ticks)
+
+
+def _literal(text: str) -> str:
+    """Bokeh would read a name between $$, \\[ or \\( and their ends as mathematics."""
+    return re.sub(r"(?<=\$)(?=\$)|(?<=\\)(?=[\[(])", "\N{ZERO WIDTH SPACE}", text)

@@ -35,6 +35,8 @@ LABELS = {
     "frame": "Frame",
     "study": "Study",
     "values": "Values to sweep",
+    "find": "Find",
+    "latest": "Only the last epoch of each run",
 }
 # The options of reading a file. Two of them share their names with other settings.
 FILE_LABELS = {
@@ -90,6 +92,14 @@ def as_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(as_text, value))
     return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def as_cell(value: Any) -> str:
+    """A count stays whole, and any other number has three digits. A long text is cut."""
+    if value is None or isinstance(value, str):
+        return "–" if value is None else value[:200] + "…" * (len(value) > 200)
+    is_count = value == round(value) and abs(value) < 1e12
+    return str(round(value)) if is_count else f"{value:#.3g}".rstrip(".")
 
 
 def counted(count: int, noun: str) -> str:

@@ -14,12 +14,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .client import Api
 from .page import Page
+from .results_page import ResultsPage
 
 # For a browser to fetch the scripts and connect, also on a slow line.
 _CONNECTING_SECONDS = 90
 
 
-def mount(app: Any, token: str | None) -> None:
+def mount(app: Any, token: str | None, only_results: bool = False) -> None:
     # In-process and asynchronous: a blocking call to our own port would wait for itself.
     http = httpx.AsyncClient(
         transport=httpx.ASGITransport(app, raise_app_exceptions=False),
@@ -27,9 +28,10 @@ def mount(app: Any, token: str | None) -> None:
         headers={b"Authorization": f"Bearer {token}".encode()} if token else {},
         timeout=None,
     )
+    page = ResultsPage if only_results else Page
     documented = len(app.routes)
     pages = add_applications(
-        {"/": lambda: Page(Api(http), guarded=bool(token)).layout},
+        {"/": lambda: page(Api(http), guarded=bool(token)).layout},
         app=app,
         title="tangentscope",
         location=False,

@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import urlencode
 
 import panel as pn
@@ -14,7 +14,7 @@ from ..errors import TangentscopeError
 from . import parts
 from .browser import Form, Window, template
 from .client import Api
-from .controls import sidebar
+from .dropping import Dropping
 from .exports import Exports
 from .selection import Selection
 from .session import Session
@@ -24,6 +24,7 @@ from .views.explore import Explore
 from .views.own_model import OwnModel
 from .views.own_state import OwnState
 from .views.probe import Probe
+from .views.results import Results
 from .views.rollout import Rollout
 from .views.studies import Studies
 from .views.tour import Tour, lesson_note
@@ -40,18 +41,23 @@ VIEWS: dict[str, type[View]] = {
     "tour": Tour,
     "state": OwnState,
     "model": OwnModel,
+    "results": Results,
 }
 _PATIENCE_SECONDS = 0.4
 # A request that is out of date gets this long, so that a drag on a slow model still shows results.
 _OUTDATED_SECONDS = 2.0
-_CATALOG_SECONDS = 4
 # Building the plots blocks the server, so a new tab gets this long to fetch its scripts first.
 _SCRIPTS_SECONDS = 0.15
 
 
 class Page:
+    _offered: ClassVar[Collection[str]] = VIEWS.keys()
+    _session_kind: ClassVar[type[Session]] = Session
+    _news_seconds: ClassVar[float] = 4
+
     def __init__(self, api: Api, *, guarded: bool) -> None:
-        self._session = session = Session(api)
+        self._session = session = self._session_kind(api)
+        self._dropping = Dropping(session)
         self._views: dict[str, View] = {}
         self._changes, self._refreshing, self._unreachable = 0, False, False
         self._failure, self._busy, self._missed_a_paint = "", False, False
@@ -111,7 +117,10 @@ class Page:
         """Built when it is first opened."""
         name = self._session.selection.look.view
         if name not in self._views:
-            self._views[name] = VIEWS[name](self._session)
+            kind, session = VIEWS[name], self._session
+            self._views[name] = (
+                Results(session, self._dropping) if kind is Results else kind(session)
+            )
         return self._views[name]
 
     def _changed(self) -> None:
@@ -128,12 +137,14 @@ class Page:
         offered = [
             [view.title, name]
             for name, view in VIEWS.items()
+            if name in self._offered
             if name == look.view or not (view is Rollout and session.is_map)
         ]
         titles = {"options": offered, "linked": "view"}
-        self._tabs.write(Control("tabs", "view", "", look.view, self._open_view, more=titles))
+        tabs = Control("tabs", "view", "", look.view, self._open_view, more=titles)
+        self._tabs.write(tabs, self._dropping.area())
         session.implied = active.implied()
-        self._sidebar.write(*sidebar(session, active.unused(), active.takes_prompt()))
+        self._sidebar.write(*active.sidebar())
         active.show_controls()
         if active.layout not in self._stage.objects:
             self._stage.append(active.layout)
@@ -196,13 +207,16 @@ class Page:
             return
         self._unreachable, self._failure = False, ""
         self._paint(draw, self._show_state)
+        if view is self._view and isinstance(view, Results):  # its columns come with its rows
+            self._paint(lambda: self._sidebar.write(*view.sidebar()))
 
     async def _watch_catalog(self) -> None:
-        """Imported models appear without a reload, and a service that was down is asked again."""
+        """New models and results appear by themselves, and a lost service is asked again."""
         while True:
-            await asyncio.sleep(_CATALOG_SECONDS)
+            await asyncio.sleep(self._news_seconds)
             if self._session.closed:
                 return
             with suppress(TangentscopeError):
-                if await self._session.read_catalog() or self._unreachable:
+                is_new = await self._session.read_catalog() or await self._view.has_news()
+                if is_new or self._unreachable:
                     self._changed()

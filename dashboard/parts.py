@@ -16,6 +16,7 @@ from ..plots.charts import NEUTRAL, Curves
 _PLAIN_START = re.compile(
     r"^(an?|at|each|every|expected|give|no|only|the|these|this|unknown|uploads) (?!is |was )"
 )
+_TONES = {"good": "info", "fair": "warning", "poor": "error", None: "none"}
 # A map is about 115 px narrower than its column.
 _NARROWEST_COLUMN = 290
 
@@ -50,6 +51,10 @@ def box(severity: str, text: str, tag: str = "", role: str = "status") -> Markup
     )
 
 
+def graded(use: str, grade: str | None, text: str) -> Markup:
+    return box(_TONES[grade], text, f"{use}: {grade or 'no grade'}")
+
+
 def verdict(found: Finding, tag: str) -> Markup:
     """It has room for three lines, so that the plots below it stay where they are."""
     return box(f"{found.severity} verdict", found.text, tag)
@@ -71,6 +76,26 @@ def progress(fraction: float) -> Markup:
 def figures(values: Mapping[str, str]) -> Markup:
     items = (Markup("<div><dt>{}</dt><dd>{}</dd></div>").format(*item) for item in values.items())
     return Markup("<dl>{}</dl>").format(Markup().join(items))
+
+
+def folded(summary: str, *content: Markup) -> Markup:
+    return Markup("<details><summary>{}</summary>{}</details>").format(
+        summary, Markup().join(content)
+    )
+
+
+def table(columns: Iterable[str], rows: Iterable[Iterable[str]]) -> Markup:
+    """The first cell of each row names it."""
+
+    def cells(tag: str, texts: Iterable[str]) -> Markup:
+        return Markup().join(Markup("<{0}>{1}</{0}>").format(tag, text) for text in texts)
+
+    body = Markup().join(
+        Markup("<tr>{}{}</tr>").format(cells("th", [name]), cells("td", rest))
+        for name, *rest in rows
+    )
+    whole = Markup('<table class="numbers"><thead><tr>{}</tr></thead><tbody>{}</tbody></table>')
+    return whole.format(cells("th", columns), body)
 
 
 def finding_list(found: Iterable[Finding]) -> Markup:

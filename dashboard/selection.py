@@ -49,7 +49,16 @@ class Look(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     view: Literal[
-        "explore", "assess", "rollout", "probe", "compare", "studies", "tour", "state", "model"
+        "explore",
+        "assess",
+        "rollout",
+        "probe",
+        "compare",
+        "studies",
+        "tour",
+        "state",
+        "model",
+        "results",
     ] = "explore"
     theme: Literal["default", "dark"] = "default"
     log_gains: bool = False
@@ -74,6 +83,14 @@ class Look(BaseModel):
     prompts: int = Field(5, ge=1, le=MAX_CONTEXTS)
     job: str | None = Field(None, pattern=r"^[0-9a-f]{32}$")
     lesson: str | None = None
+    # The files of the saved results that are open, and which rows and columns their table has.
+    result: str | None = None
+    beside: str | None = None
+    find: str = ""
+    latest: bool = False
+    sort: str = ""
+    descending: bool = False
+    columns: str = ""
 
 
 @dataclass(frozen=True)

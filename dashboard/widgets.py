@@ -64,8 +64,8 @@ class Upload:
     def __init__(self, limit: int, on_file: Callable[[str, bytes | None], None]) -> None:
         self._limit, self._on_file, self._content = limit, on_file, bytearray()
 
-    def control(self, label: str) -> Control:
-        return Control("file", "file", label, None, self._receive, more={"limit": self._limit})
+    def control(self, label: str, kind: str = "file", **more: Any) -> Control:
+        return Control(kind, kind, label, None, self._receive, more={"limit": self._limit, **more})
 
     def _receive(self, piece: dict[str, Any]) -> None:
         self._content[piece.get("start", 0) :] = base64.b64decode(piece.get("data", ""))

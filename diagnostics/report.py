@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from ..solvers.registry import get_equation
+from ..solvers.registry import find_equation
 from .problem.defaults import defaults
 from .problem.request import ResolvedRequest
 from .sections import (
@@ -134,7 +134,7 @@ class Report(Drawn):
         else:
             parts.append(f"base {self.base_name()}")
         usual = defaults(
-            get_equation(request.equation) if request.equation else None,
+            find_equation(request.equation),
             None,
             request.grid,
             request.basis,

@@ -1,12 +1,10 @@
 """Reports, studies and cards in `.tscope` files."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from ..core.space import Space
 from ..errors import RequestError, SavedFileError
@@ -20,6 +18,7 @@ from .report import Report
 from .studies.request import StudyResult
 
 Result = Report | StudyResult | Assessment
+_KINDS: dict[str, type[Result]] = {"report": Report, "study": StudyResult, "assessment": Assessment}
 
 
 def save(result: Result, path: Path, labels: Mapping[str, Any] | None) -> Path:
@@ -36,42 +35,50 @@ def save(result: Result, path: Path, labels: Mapping[str, Any] | None) -> Path:
 
 
 def result_in(file: SavedFile) -> Result:
-    kinds: dict[str, type[Result]] = {
-        "report": Report,
-        "study": StudyResult,
-        "assessment": Assessment,
-    }
-    if (kind := file.header.kind) not in kinds:
-        raise SavedFileError(f"{file.name} holds a {kind}, which is no result")
+    check_is_result(file)
     with file.checking():
-        body = file.body()
-        if report := body if kind == "report" else body.get("audit"):
-            request = report["request"]
-            request |= {name: _unpacked(request[name], name) for name in ARRAY_FIELDS}
-        return kinds[kind].model_validate(body)
+        return result_of(file.header.kind, file.body())
+
+
+def check_is_result(file: SavedFile) -> None:
+    if (kind := file.header.kind) not in _KINDS:
+        raise SavedFileError(f"{file.name} holds a {kind}, which is no result")
+
+
+def result_of(kind: str, body: Any) -> Result:
+    if report := body if kind == "report" else body.get("audit"):
+        request = report["request"]
+        request |= {name: _unpacked(request[name], name) for name in ARRAY_FIELDS}
+    return _KINDS[kind].model_validate(body)
+
+
+def summary_of(result: Result) -> dict[str, Any]:
+    """Its row in a table."""
+    if isinstance(result, Assessment):
+        return {**result.grades, **result.scalars()}
+    if isinstance(result, Report):
+        return {**result.scalars(), "verdict": result.findings[0].code}
+    return result.summary
 
 
 def _header(result: Result, labels: Mapping[str, Any]) -> Header:
     kind: tscope.Kind
-    summary: Mapping[str, Any]
     if isinstance(result, Report):
         kind, title, models = "report", result.title(), {result.model.name: result.model.sha256}
-        summary = {"verdict": result.findings[0].code, **result.scalars()}
     elif isinstance(result, Assessment):
         kind, title, models = "assessment", result.title, result.models
-        summary = {**result.grades, **result.scalars()}
     else:
         kind, title = "study", f"Study {result.study} of {', '.join(result.models)}"
-        models, summary = result.models, result.summary
-    plain = {
-        name: value.item() if hasattr(value, "item") else value for name, value in labels.items()
-    }
+        models = result.models
+    listed = {"summary": summary_of(result), "study": getattr(result, "study", None)}
     try:
-        if not all(math.isfinite(value) for value in plain.values() if isinstance(value, float)):
-            raise RequestError("a label's number must be finite")
-        return Header.now(kind, title, models=models, summary=summary, labels=plain)
-    except ValidationError:
-        raise RequestError("each label is a number or a text, under a name") from None
+        plain = {name: v.item() if hasattr(v, "item") else v for name, v in labels.items()}
+        return Header.now(kind, title, models=models, labels=plain, **listed)
+    except (ValueError, RuntimeError, AttributeError):
+        raise RequestError(
+            f"labels is a dict of up to {tscope.MAX_LABELS} names, each with a finite number or a "
+            "text"
+        ) from None
 
 
 def _packed(value: Any, as_json: Any) -> Any:

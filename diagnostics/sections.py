@@ -15,6 +15,7 @@ from ..core.basis import BasisName
 from ..core.operator import Method
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 T = TypeVar("T")
@@ -68,17 +69,27 @@ class Drawn(Section):
         saved = import_module(".saved", __package__)
         return cast(Path, saved.save(self, Path(path).expanduser(), labels))
 
-    def figure(self, *, log_gains: bool = False) -> "Figure":
-        """Every chart of this result as one Matplotlib figure.
+    def figure(
+        self, panel: str | None = None, ax: "Axes | None" = None, *, log_gains: bool = False
+    ) -> "Figure":
+        """Every chart of this result as one Matplotlib figure, or one of its `panels()`.
+
+        With `ax`, the panel is drawn there in your own style, and the figure of `ax` is returned.
 
         Example:
             >>> result.figure().savefig("result.pdf")
+            >>> result.figure("gains", ax=ax)
         """
-        # Found by name when it is called, as pandas finds its plots: they are built on results.
-        return cast(
-            "Figure",
-            import_module("..plots.sheets", __package__).figure_of(self, log_gains=log_gains),
-        )
+        return cast("Figure", _plots().figure_of(self, panel, ax, log_gains=log_gains))
+
+    def panels(self) -> list[str]:
+        """The names that `figure` takes."""
+        return [*_plots().panels_of(self)]
+
+
+def _plots() -> Any:
+    """Found by name when it is needed, as pandas finds its plots: they are built on results."""
+    return import_module("..plots.panels", __package__)
 
 
 class Both(Section, Generic[T]):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..core.arrays import Array
+from .escapes import spreadsheet_text
 from .sections import Section, plain
 
 if TYPE_CHECKING:
@@ -41,17 +42,19 @@ class Table(Section):
 
     def to_pandas(self) -> "DataFrame":
         """The table as a DataFrame, with NaN for what is undefined."""
-        from pandas import DataFrame
-
         rows = [[np.nan if cell is None else cell for cell in row.values()] for row in self.rows]
-        return DataFrame(rows, columns=self.columns)
+        return frame(rows, columns=self.columns)
 
     def to_csv(self) -> str:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(self.columns)
-        writer.writerows([_as_text(row[name]) for name in self.columns] for row in self.rows)
+        writer.writerow(map(spreadsheet_text, self.columns))
+        writer.writerows([spreadsheet_text(row[n]) for n in self.columns] for row in self.rows)
         return text.getvalue()
+
+    def to_latex(self) -> str:
+        """A `tabular` with the rules of the package booktabs, and three digits to a number."""
+        return self.to_pandas().to_latex(index=False)
 
 
 def mean_and_spread(samples: Array) -> tuple[Array, Array]:
@@ -96,7 +99,7 @@ class Tally(NamedTuple):
         return np.asarray(np.sqrt(self.squares / np.where(self.count > 1, self.count - 1, np.nan)))
 
 
-def _as_text(cell: Cell) -> Cell:
-    """A spreadsheet would run text that starts like a formula."""
-    risky = isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@")
-    return f"'{cell}" if risky else cell
+def frame(*data: Any, **options: Any) -> "DataFrame":
+    from .frames import ResultFrame  # pandas is slow to import
+
+    return ResultFrame(*data, **options)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.grid import as_product
 from ..models.architectures import ARCHITECTURES
-from ..solvers.registry import get_equation
+from ..solvers.registry import find_equation
 from .problem.defaults import DEFAULT_DEMOS
 
 _OF_THE_PROMPT = ("demos", "contexts", "bandwidth")
@@ -32,7 +32,7 @@ def unusual_settings(
     for name, default in known.items():
         if fields.get(name) not in (None, default) and (has_prompt or name not in _OF_THE_PROMPT):
             found.append(f"{name.replace('_', ' ')} {fields[name]}")
-    if equation := fields.get("equation") and get_equation(fields["equation"]):
+    if equation := find_equation(fields.get("equation")):
         own = {"horizon": equation.horizon, "length": equation.default_grid.length}
         for name, default in (own | {"n": equation.default_grid.shape}).items():
             if name in fields and as_product(fields[name]) != as_product(default):

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO, Any, Literal, TypeAlias
+from typing import IO, Annotated, Any, Literal, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import from_json
 
 from .. import __version__
 from ..errors import SavedFileError
@@ -21,13 +22,17 @@ from ..solvers.equation import NUMERICS_VERSION
 FORMAT_VERSION = 1
 SUFFIX = ".tscope"
 MAX_HEADER_BYTES, MAX_BODY_BYTES = 2**20, 2**29
+MAX_LABELS = 100
 _HEADER, _BODY = "tangentscope.json", "body.json"
 
 Kind: TypeAlias = Literal["report", "study", "assessment", "reference"]
+Value: TypeAlias = Annotated[int, Field(ge=-(2**63), lt=2**64)] | float | str
 
 
 class Header(BaseModel):
     """What a list of files shows. It is read without the rest."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
 
     format: int = FORMAT_VERSION
     kind: Kind
@@ -36,8 +41,9 @@ class Header(BaseModel):
     versions: dict[str, str]
     # The sha256 of each model, or of a reference's solver.
     models: dict[str, str] = {}
-    summary: dict[str, int | float | str | None] = {}
-    labels: dict[str, int | float | str] = {}
+    summary: dict[str, Value | None] = {}
+    labels: dict[str, Value] = Field({}, max_length=MAX_LABELS)
+    study: str | None = None
 
     @classmethod
     def now(cls, kind: Kind, title: str, **others: Any) -> "Header":
@@ -90,20 +96,25 @@ class SavedFile:
         if _HEADER not in self._zip.namelist():
             raise self._foreign()
         with self.checking():
-            fields = json.loads(self._read(_HEADER, MAX_HEADER_BYTES))
+            fields = from_json(self._read(_HEADER, MAX_HEADER_BYTES))
             if fields["format"] > FORMAT_VERSION:
                 raise SavedFileError(
                     f"{self.name} has format version {fields['format']}, and this tangentscope "
                     f"reads up to {FORMAT_VERSION}; upgrade tangentscope"
                 )
             self.header = Header.model_validate(fields)
+            self._size(_BODY, MAX_BODY_BYTES)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SavedFile, (self._source, self.name)
 
     def body(self) -> Any:
         with self.checking():
-            return json.loads(self._read(_BODY, MAX_BODY_BYTES))
+            return json.loads(self.body_text())
+
+    def body_text(self, limit: int = MAX_BODY_BYTES) -> bytes:
+        with self.checking():
+            return self._read(_BODY, limit)
 
     def array(self, name: str) -> np.ndarray:
         with self.checking():
@@ -128,17 +139,21 @@ class SavedFile:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))
             raise SavedFileError(f"{self.name} is damaged ({where:.80}: {first['msg']})") from None
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise SavedFileError(f"{self.name} is damaged ({error!s:.200})") from None
 
     def _read(self, member: str, limit: int) -> bytes:
+        size = self._size(member, limit)
+        with self._zip.open(member) as file:
+            return file.read(size + 1)
+
+    def _size(self, member: str, limit: int) -> int:
         if (size := self._zip.getinfo(member).file_size) > limit:
             raise SavedFileError(
                 f"{self.name} is too large: its {member} unpacks to {size:,} bytes, and the limit "
                 f"is {limit:,}"
             )
-        with self._zip.open(member) as file:
-            return file.read(size + 1)
+        return size
 
     def _not_a_whole_zip(self) -> SavedFileError:
         source = self._source
@@ -152,7 +167,7 @@ class SavedFile:
         return SavedFileError(f"{self.name} is not a result or a reference that tangentscope saved")
 
 
-_DAMAGE = (
+DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, OSError, EOFError, MemoryError, RuntimeError),
-    *(LookupError, TypeError, ValueError, AttributeError),
+    *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError),
 )

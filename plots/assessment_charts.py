@@ -8,10 +8,10 @@ from .audit_charts import gains
 from .charts import MODEL, NEUTRAL, OTHER, TRUE, Band, Curves, Series, Sheet, in_rows, numbers
 
 
-def explaining(card: Assessment) -> dict[str, list[Curves]]:
+def explaining(card: Assessment, *, log_gains: bool = False) -> dict[str, list[Curves]]:
     """By use. What was not measured has no chart."""
     charts = {
-        "forecast": [_forecast(card), gains(card.audit) if card.audit else None],
+        "forecast": [_forecast(card), gains(card.audit, log=log_gains) if card.audit else None],
         "stability": [_free_run(card), _growing(card)],
         "statistics": [_spectrum(card)],
         "gradients": [_gradient(card)],
@@ -19,8 +19,8 @@ def explaining(card: Assessment) -> dict[str, list[Curves]]:
     return {use: [c for c in charts[use] if c and not c.is_empty] for use in card.uses}
 
 
-def assessment_sheet(card: Assessment) -> Sheet:
-    charts = explaining(card).values()
+def assessment_sheet(card: Assessment, *, log_gains: bool = False) -> Sheet:
+    charts = explaining(card, log_gains=log_gains).values()
     leading, further = [own[0] for own in charts if own], [c for own in charts for c in own[1:]]
     return Sheet(card.title, in_rows([*leading, *further]))
 
@@ -82,7 +82,8 @@ def _growing(card: Assessment) -> Curves | None:
         series.append(Series("data", card.spectrum.k, card.spectrum.energy.true, TRUE))
     caption = "The perturbation that the model amplifies most, beside the data's spectrum."
     title = f"What grows by {found.factor:.3g} a step"
-    return Curves(title, "mode k", "share of the energy", series, caption, log_y=True, decades=8)
+    labels = "mode k", "share of the energy"
+    return Curves(title, *labels, series, caption, log_y=True, decades=8, name="growing")
 
 
 def _spectrum(card: Assessment) -> Curves | None:

@@ -37,7 +37,12 @@ CHANNELS_SHOWN = 4
 
 
 def titled(charts: Sequence[Chart], suffix: str) -> list[Chart]:
-    return [replace(chart, title=f"{chart.title}, {suffix}") for chart in charts]
+    return [
+        replace(
+            chart, title=f"{chart.title}, {suffix}", name=chart.name and f"{chart.name} {suffix}"
+        )
+        for chart in charts
+    ]
 
 
 def prediction(*reports: Report, channel: int = 0) -> Curves:
@@ -87,6 +92,7 @@ def singular_values(report: Report) -> Curves:
         ],
         f"The largest amplifications of any perturbation{growth}.",
         y_includes=[0],
+        name="singular_values",
     )
 
 
@@ -128,10 +134,11 @@ def worst_cases(report: Report, channel: int | None = None) -> list[Chart]:
     def drawn(found: Response, title: str, caption: str) -> list[Chart]:
         space = report.spaces.input
         if channel is not None or space.kind == "numbers" or (space.channels or 1) == 1:
-            return response(report, found, title, caption, channel or 0)
+            return _called(response(report, found, title, caption, channel or 0), title)
         sizes = [np.nansum(numbers(part) ** 2) for part in found.direction]
         main = int(np.nan_to_num(np.sqrt(sizes) / numbers(space.scale)).argmax())
-        return response(report, found, f"{title}, {channel_names(space)[main]}", caption, main)
+        whole = f"{title}, {channel_names(space)[main]}"
+        return _called(response(report, found, whole, caption, main), title)
 
     stability = report.stability
     charts: list[Chart] = [singular_values(report)] if stability.singular_values.true else []
@@ -144,6 +151,13 @@ def worst_cases(report: Report, channel: int | None = None) -> list[Chart]:
         caption = "The same over every mode of the grid, also those never seen in training."
         charts += drawn(stability.worst, "Worst perturbation of all", caption)
     return charts
+
+
+def _called(charts: list[Chart], name: str) -> list[Chart]:
+    """A perturbation, and the responses to it, whose difference is not the prediction's."""
+    others = {"Difference": "response_difference"}
+    first, *rest = charts
+    return [replace(first, name=name), *(replace(c, name=others.get(c.title, "")) for c in rest)]
 
 
 def in_space(report: Report, channel: int = 0) -> tuple[list[Chart], list[Chart]]:

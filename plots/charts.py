@@ -70,6 +70,10 @@ class Curves:
     x_ticks: Sequence[tuple[float, str]] = ()
     # Values that the y axis includes, so that noise is not blown up into structure.
     y_includes: Sequence[float] = ()
+    # In place of the limits that the series would give.
+    y_range: tuple[float, float] | None = None
+    # What `figure` calls it, where the title would not do because it changes with the numbers.
+    name: str = ""
 
     @property
     def is_empty(self) -> bool:
@@ -87,7 +91,7 @@ class Curves:
             if series.spread is not None:
                 y, spread = numbers(series.y), numbers(series.spread)
                 shown += [y + spread] if self.log_y else [y + spread, y - spread]
-        return _limits(shown, self.log_y, 0.06, self.decades)
+        return self.y_range or _limits(shown, self.log_y, 0.06, self.decades)
 
     def points(self, series: Series) -> tuple[Array, Array]:
         """What to draw. A bar is a thick line that rises from the axis."""
@@ -123,6 +127,7 @@ class Coloured:
     below its top, for either sign, and linear nearer to zero."""
 
     decades: int | None = field(default=None, kw_only=True)
+    name: str = field(default="", kw_only=True)
 
     if TYPE_CHECKING:
 

@@ -32,6 +32,7 @@ def coefficient(encoder: Encoder, demos: int | None = None) -> Curves:
             Series("recovered", encoder.x, encoder.a_by_demos[count - 1], MODEL, "dashed"),
         ],
         "The a(x) that the encoder reads from the prompt, against the true one.",
+        name="coefficient",
     )
 
 

@@ -34,10 +34,13 @@ def maps(*reports: Report, magnify: bool = True, linear: bool = False) -> list[l
                 False,
                 caption,
                 decades=error_decades,
+                name="error_map",
             )
         difference = numbers(report.map.model) - numbers(report.map.true)
         caption = "Learned minus true, in the same colours; the paler, the better."
-        return Heatmap("Error", difference, limit, caption=caption, decades=decades)
+        return Heatmap(
+            "Error", difference, limit, caption=caption, decades=decades, name="error_map"
+        )
 
     rows = [
         [
@@ -47,6 +50,7 @@ def maps(*reports: Report, magnify: bool = True, linear: bool = False) -> list[l
                 limit,
                 caption="Each column is the model's response to one input wave, cos then sin.",
                 decades=decades,
+                name="model_map",
             ),
             Heatmap(
                 "A_true",
@@ -54,6 +58,7 @@ def maps(*reports: Report, magnify: bool = True, linear: bool = False) -> list[l
                 limit,
                 caption="The true response, in the same colours; off the diagonal, modes mix.",
                 decades=decades,
+                name="true_map",
             ),
             error(report),
         ]
@@ -102,4 +107,5 @@ def _by_index(chart: Heatmap, spaces: Spaces) -> Picture:
         caption,
         True,
         decades=chart.decades,
+        name=chart.name,
     )

@@ -22,7 +22,7 @@ def runs(result: StudyResult, channel: int = 0, frame: int | None = None) -> lis
         at = min(last_valid_frame(result) if frame is None else frame, len(times) - 1)
         canvas = canvas_of(frames.space, frames.axes) if frames.space else on_a_grid(frames.axes)
         charts = compared(model[at], true[at], canvas, "state")
-        return [replace(chart, title=f"{chart.title}, t = {times[at]:g}") for chart in charts]
+        return [replace(c, title=f"{c.title}, t = {times[at]:g}", name=c.title) for c in charts]
     # The truth sets the scale, so that a model that blows up does not wash both out.
     (low, high), across = colour_range(true), edges(frames.axes[0])
     label, own = "x", min(largest(model - true), high - low)

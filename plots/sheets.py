@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,22 +13,13 @@ from .assessment_charts import assessment_sheet
 from .charts import NEUTRAL, Curves, Series, Sheet, colour, drawable, in_rows, numbers
 from .study_charts import study_sheet
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 def sheet_of(result: Report | StudyResult | Assessment, *, log_gains: bool = False) -> Sheet:
     if isinstance(result, Assessment):
-        return assessment_sheet(result)
+        return assessment_sheet(result, log_gains=log_gains)
     if isinstance(result, Report):
         return audit_charts.audit_sheet(result, log_gains=log_gains)
     return study_sheet(result, log_gains=log_gains)
-
-
-def figure_of(result: Report | StudyResult | Assessment, *, log_gains: bool = False) -> "Figure":
-    from .static import draw  # Matplotlib is slow to import
-
-    return draw(sheet_of(result, log_gains=log_gains))
 
 
 def overlaid(

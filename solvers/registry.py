@@ -48,6 +48,11 @@ def equations() -> list[Equation[Any]]:
     return list(_EQUATIONS.values())
 
 
+def find_equation(name: str | None) -> Equation[Any] | None:
+    """A saved result may name a plugin's equation, which this process does not know."""
+    return _EQUATIONS.get(name or "")
+
+
 def get_equation(name: str) -> Equation[Any]:
     """Look up a built-in or registered equation.
 

@@ -17,9 +17,9 @@ function labelled(input, update, ...after) {
 }
 
 // The arrow keys move the focus among the buttons of a tab bar or a table.
-function withArrows(element, back, forth) {
+function withArrows(element, back, forth, among = "button") {
   element.onkeydown = (event) => {
-    const buttons = [...element.querySelectorAll("button")], at = buttons.indexOf(event.target);
+    const buttons = [...element.querySelectorAll(among)], at = buttons.indexOf(event.target);
     const to = {[back]: at - 1, [forth]: at + 1, Home: 0, End: buttons.length - 1}[event.key];
     if (to === undefined || event.altKey) return;
     event.preventDefault();
@@ -31,6 +31,21 @@ function withArrows(element, back, forth) {
 function drawing(points) {
   return `<svg viewBox="0 -1.2 1 2.4" preserveAspectRatio="none" width="100%" height="100%">
     <path d="M0 0H1" stroke="#8886" vector-effect="non-scaling-stroke"/><polyline points="${points}"/></svg>`;
+}
+
+// A file goes in pieces, since a websocket's message is limited in size.
+async function sendFiles(files, limit, send) {
+  const piece = 2 ** 21;
+  for (const file of files) {
+    if (file.size > limit) await send({name: file.name, too_large: true});
+    else for (let start = 0; start < (file.size || 1); start += piece) {
+      const reader = new FileReader();
+      reader.readAsDataURL(file.slice(start, start + piece));
+      await new Promise((done) => (reader.onloadend = done));
+      const data = reader.result?.split(",")[1] ?? "";
+      await send({name: file.name, start, data, last: start + piece >= file.size});
+    }
+  }
 }
 
 const MAKERS = {
@@ -159,23 +174,13 @@ const MAKERS = {
     }];
   },
 
-  // A file goes in pieces, since a websocket's message is limited in size.
   file(send) {
     let limit;
     const input = make("input", {type: "file", onchange: async () => {
-      const [file] = input.files, piece = 2 ** 21;
-      if (!file) return;
-      if (file.size > limit) send({name: file.name, too_large: true});
-      else for (let start = 0; start < (file.size || 1); start += piece) {
-        const reader = new FileReader();
-        reader.readAsDataURL(file.slice(start, start + piece));
-        await new Promise((done) => (reader.onloadend = done));
-        const data = reader.result?.split(",")[1] ?? "";
-        await send({name: file.name, start, data, last: start + piece >= file.size});
-      }
+      await sendFiles([...input.files], limit, send);
       input.value = "";  // so that the same file can be chosen again
     }});
-    return labelled(input, (item) => (limit = item.limit));
+    return labelled(input, (item) => ([limit, input.multiple] = [item.limit, Boolean(item.multiple)]));
   },
 
   // A stroke that leaves the pad is clipped to its edges.

@@ -19,7 +19,6 @@ from ..widgets import button, html
 from .jobs import Jobs, status_of
 from .view import MAP_LOOKS, Call, Shown, View
 
-_TONES = {"good": "info", "fair": "warning", "poor": "error", None: "none"}
 _WORST_FIRST = ("poor", "fair", "good", None)
 # Runs bring their own states, and stand in for the solver.
 _OF_A_SOLVER = frozenset({"base", "states", "truth", "corruption", "corruption_kind", "bandwidth"})
@@ -148,4 +147,4 @@ class Assess(View):
         )
         if step := use.next_step:
             text += f" Next, in Python: `{step}`" if "ts." in step else f" Next: {step}"
-        return parts.box(_TONES[use.grade], text, f"{name}: {use.grade or 'no grade'}")
+        return parts.graded(name, use.grade, text)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ...plots.charts import Sheet
+from .. import controls
 from ..client import Fields
 from ..selection import Selection
 from ..session import PROMPT_FIELDS, Session
+from ..widgets import Control
 
 MAP_LOOKS = frozenset({"magnify", "linear"})
 ALL_BUT_THE_SETUP = (
@@ -52,6 +54,13 @@ class View:
 
     def takes_prompt(self) -> bool:
         return not self.session.card or self.session.card.uses_prompt
+
+    def sidebar(self) -> list[Control]:
+        return controls.sidebar(self.session, self.unused(), self.takes_prompt())
+
+    async def has_news(self) -> bool:
+        """Whether the service now has something else to show for the same choice."""
+        return False
 
     def show_controls(self) -> None:
         """Called at once on a change, also when the numbers then fail to come."""
