@@ -18,7 +18,7 @@ UNREACHED = """(all) => all.filter((one) => one.offsetWidth && !one.disabled && 
     .map((one) => one.ariaLabel ?? one.textContent)"""
 
 
-def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored_states):
+def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored_states, fixtures):
     def enter(label, text, key="Enter"):
         tab.tab_to("textbox", label)
         tab.page.keyboard.type(text)
@@ -95,6 +95,15 @@ def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored
     push("Store and audit it")
     tab.sees("base “run.npz, frame 5”")
     visited.add("Explore")
+
+    leave_for("Results")
+    tab.tab_to("button", "Add saved results")
+    with tab.page.expect_file_chooser() as chooser:
+        tab.keys("Space")
+    chooser.value.set_files(fixtures / "saved-v1" / "study.tscope")
+    tab.figure("Error against time")
+    push("Remove (dropped)/study.tscope")
+    tab.sees("There are no saved results here yet")
 
     leave_for("Tour")
     tab.keys("ArrowLeft")

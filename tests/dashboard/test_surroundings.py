@@ -1,16 +1,13 @@
 """The page in its surroundings: restarts, a proxy, Redis workers, a phone and Firefox."""
 
 import json
-import os
 import re
-import shutil
-import socket
 from itertools import count
 
 import pytest
 import yaml
 from playwright.sync_api import expect
-from processes import Lab, until
+from processes import Lab, free_port, require, until
 from puppet import Gate
 from websockets.sync.client import connect
 
@@ -23,16 +20,6 @@ http {{ access_log off; server {{
   {location}
 }} }}
 """
-
-
-def require(program):
-    if not shutil.which(program):
-        (pytest.fail if os.environ.get("NO_SKIPS") else pytest.skip)(f"needs {program}")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @pytest.fixture(scope="module")

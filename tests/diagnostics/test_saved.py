@@ -1,13 +1,13 @@
 """Results open again as they were saved, and a file that is not one says what it is."""
 
 import json
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from linear import zero_mean_states
+from saved_runs import rewritten
 
 import tangentscope as ts
 from tangentscope import FixedOperator, SavedFileError
@@ -70,10 +70,24 @@ def test_files_of_every_version_open_whole(folder):
         assert card.scores.tangent_error == pytest.approx(expected[name], rel=1e-4)
 
 
-def rewritten(source, path, member, change):
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
-        for name in old.namelist():
-            new.writestr(name, change(old.read(name)) if name == member else old.read(name))
+def test_a_result_of_a_plugin_s_equation_prints_and_draws_without_the_plugin(tmp_path):
+    def renamed(text):
+        return text.replace(b'"equation": null', b'"equation": "fisher"')
+
+    for name, title in (("report", "Gains"), ("study", "Error against time")):
+        rewritten(FIXTURES[0] / f"{name}.tscope", tmp_path / "a.tscope", "body.json", renamed)
+        result = ts.load(tmp_path / "a.tscope")
+        assert "fisher" in result.model_dump_json() and repr(result)
+        assert result.figure(title).axes[0].has_data()
+
+
+@pytest.mark.parametrize("labels", [{"a": np.nan}, {"a": torch.ones(2)}, {"a": None}, {1: 2}, [1]])
+def test_a_bad_label_is_refused_and_leaves_the_old_file(tmp_path, labels):
+    report = ts.load(FIXTURES[0] / "report.tscope")
+    path = report.save(tmp_path / "a.tscope", labels={"loss": torch.tensor(0.5)})
+    with pytest.raises(ts.RequestError, match="each with a finite number or a text"):
+        report.save(path, labels=labels)
+    assert SavedFile(path).header.labels == {"loss": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -91,6 +105,8 @@ def rewritten(source, path, member, change):
         ("tangentscope.json", lambda text: text + b" " * 2**21, "too large"),
         ("body.json", lambda text: text.replace(b'"metrics"', b'"other"'), "damaged .metrics"),
         ("body.json", lambda text: b"[1]", "damaged"),
+        ("tangentscope.json", lambda text: text.replace(b"7.0", b"NaN"), "damaged .summary"),
+        ("tangentscope.json", lambda text: text.replace(b"Model", rb"\ud800"), "damaged"),
     ],
 )
 def test_a_bad_file_gets_its_own_message(tmp_path, member, change, cause):

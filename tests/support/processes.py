@@ -27,6 +27,18 @@ def launch_chromium(playwright):
     return playwright.chromium.launch(executable_path=chromium_path(), args=flags)
 
 
+def require(program):
+    import pytest  # the benchmarks do without it
+
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("NO_SKIPS") else pytest.skip)(f"needs {program}")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def until(condition, seconds=60, pause=0.05):
     """The limit only keeps a broken run from hanging."""
     deadline = time.monotonic() + seconds
@@ -74,11 +86,11 @@ class Lab(ExitStack):
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.environment = {k: v for k, v in os.environ.items() if "TANGENTSCOPE_" not in k}
-        self.environment |= {"PYTHONPATH": str(Path(__file__).parent), "OMP_NUM_THREADS": "1"}
+        paths = filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+        self.environment |= {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
         self.environment |= _variables({"home": self.folder, "threads": 1} | settings)
         self._count = 0
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.redis_port = probe.getsockname()[1]
+        self.redis_port = free_port()
         self.redis_url = f"redis://127.0.0.1:{self.redis_port}/0"
 
     def start(self, *command, **settings):
