@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 _NAMES = {
     "api.assessing": "assess",
     "api.audits": "audit evaluate jacobians jvp",
+    "api.callback": "AuditCallback",
     "api.references": "load reference",
     "api.repair_result": "Repair",
     "api.repairs": "repair",
@@ -20,6 +21,7 @@ _NAMES = {
     ),
     "api.tangent_loss": "TangentLoss",
     "api.training": "train",
+    "api.training_audit": "TrainingAudit",
     "core.basis": "Basis",
     "core.grid": "Grid Numbers",
     "core.mesh": "Mesh",
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
     from .api.audits import evaluate as evaluate
     from .api.audits import jacobians as jacobians
     from .api.audits import jvp as jvp
+    from .api.callback import AuditCallback as AuditCallback
     from .api.references import load as load
     from .api.references import reference as reference
     from .api.repair_result import Repair as Repair
@@ -77,6 +80,7 @@ if TYPE_CHECKING:
     from .api.sweeps import task_diversity as task_diversity
     from .api.tangent_loss import TangentLoss as TangentLoss
     from .api.training import train as train
+    from .api.training_audit import TrainingAudit as TrainingAudit
     from .core.basis import Basis as Basis
     from .core.grid import Grid as Grid
     from .core.grid import Numbers as Numbers

@@ -15,8 +15,8 @@ METADATA_KEY = "tangentscope"
 
 _PICKLE = (
     "a torch file, which holds pickled objects and is never opened here; only our own safetensors "
-    "checkpoints load by path. Build the model in Python, call `load_weights(net, torch.load(path, "
-    "weights_only=True))` and pass `FixedOperator(net)`"
+    "checkpoints load by path. Build the model in Python, call `load_weights(net, path)` and "
+    "pass `FixedOperator(net)`"
 )
 _ONNX = (
     "an ONNX model, and only our own safetensors checkpoints load by path. Open it with "

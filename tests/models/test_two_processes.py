@@ -7,6 +7,8 @@ import torch
 from in_training import assert_same_bits
 from scripts import python
 
+import tangentscope as ts
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -14,8 +16,12 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ranks(folder):
-    python(Path(__file__).parents[1] / "support" / "two_ranks.py", folder, cwd=folder)
+def printed(folder):
+    return python(Path(__file__).parents[1] / "support" / "two_ranks.py", folder, cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def ranks(folder, printed):
     return [torch.load(folder / f"rank-{rank}.pt", weights_only=True) for rank in (0, 1)]
 
 
@@ -25,9 +31,24 @@ def test_rank_0_audits_a_ddp_module_alone_however_it_is_wrapped(ranks):
     assert errors == pytest.approx(dict.fromkeys(errors, errors["inner"]), rel=1e-4)
 
 
-def test_audits_on_rank_0_change_no_bit_of_either_rank_s_training(ranks):
+@pytest.mark.parametrize("check", ["audits_on_rank_0", "in_lightning"])
+def test_audits_on_rank_0_change_no_bit_of_either_rank_s_training(ranks, check):
     for seen in ranks:
-        assert_same_bits(seen["audits_on_rank_0"]["with"], seen["audits_on_rank_0"]["without"])
+        assert_same_bits(seen[check]["with"], seen[check]["without"])
+
+
+def test_the_callback_gives_both_ranks_its_numbers_and_its_refusal_and_saves_once(ranks, folder):
+    first, second = (seen["in_lightning"] for seen in ranks)
+    assert_same_bits(first["logged"], second["logged"])
+    assert len([*(folder / "runs").iterdir()]) == 2
+    card = ts.load(folder / "runs" / "Surrogate-epoch-0001.tscope")
+    assert first["logged"]["audit/gradient_error"] == pytest.approx(card.scores.gradient_error)
+    assert all("cannot be multiplied" in each["failure"] for each in (first, second))
+
+
+def test_the_plain_loop_s_form_imports_no_lightning_and_works_only_on_rank_0(ranks, printed):
+    assert printed.startswith("[]")
+    assert ("audit/anomaly_error" in ranks[0]["plain_loop"], ranks[1]["plain_loop"]) == (True, {})
 
 
 @pytest.mark.parametrize("check", ["synchronised_statistics", "accelerated"])

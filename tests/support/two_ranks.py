@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from accelerate import Accelerator
 from in_training import SHORT, TEST, Net, batch, heat, tangent_error
+from lit_model import QUIET, loader, module_of
 from torch import nn
 from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
 from torch.distributed.device_mesh import init_device_mesh
@@ -46,10 +47,10 @@ def audits_on_rank_0(folder):
 
     def audit(step):
         if dist.get_rank():
-            return
-        if step:
-            tangent_error(ddp)
-            return
+            return None
+        if errors:
+            ts.TangentLoss(truth=heat)(ddp, own_batch()[0][:2]).item()
+            return step == 1 and tangent_error(ddp)
         errors.update(
             inner=tangent_error(ddp.module),
             ddp=tangent_error(ddp),
@@ -59,8 +60,7 @@ def audits_on_rank_0(folder):
             compiled=tangent_error(compiled),
             assess=ts.assess(ddp, truth=heat, states=TEST[:2], **SHORT).scores.tangent_error,
         )
-        ts.rollout(model=ts.FixedOperator(ddp), truth=heat, states=TEST, steps=2)
-        ts.TangentLoss(truth=heat)(ddp, own_batch()[0]).item()
+        return ts.rollout(model=ts.FixedOperator(ddp), truth=heat, states=TEST, steps=2)
 
     with_audits = trained(ddp, audit)
     return {"errors": errors, "with": with_audits, "without": trained(DDP(Net()), lambda _: None)}
@@ -98,7 +98,7 @@ def accelerated(folder):
 def refusal(call, *arguments):
     try:
         call(*arguments)
-    except ts.ModelError as error:
+    except ts.TangentscopeError as error:
         return str(error)
     return "no refusal"
 
@@ -117,7 +117,28 @@ def sharded(folder):
     return {"refusals": refusals, "errors": [tangent_error(copy), tangent_error(Net())]}
 
 
-CHECKS = audits_on_rank_0, synchronised_statistics, tangent_gradients, accelerated, sharded
+def in_lightning(folder):
+    import lightning
+    from lightning.pytorch.callbacks import EarlyStopping
+
+    def fit(*callbacks):
+        module = module_of(lightning)
+        options = {"devices": 2, "strategy": "ddp", "max_epochs": 2, "default_root_dir": folder}
+        (run := lightning.Trainer(callbacks=[*callbacks], **options, **QUIET)).fit(module, loader())
+        return module.state_dict(), run.callback_metrics
+
+    asked = {"truth": heat, "states": TEST[:1], **SHORT}
+    weights, logged = fit(ts.AuditCallback(**asked), EarlyStopping("audit/gradient_error"))
+    failure = refusal(fit, ts.AuditCallback(nn.Linear(7, 7), **asked))
+    return {"with": weights, "without": fit()[0], "logged": logged, "failure": failure}
+
+
+def plain_loop(folder):
+    return ts.TrainingAudit(DDP(Net()), inputs=TEST, outputs=heat(TEST), folder=None)(0)
+
+
+CHECKS = [audits_on_rank_0, synchronised_statistics, tangent_gradients, plain_loop]
+CHECKS += [in_lightning, accelerated, sharded]
 
 
 def main(rank, folder):
@@ -136,5 +157,8 @@ def main(rank, folder):
 
 
 if __name__ == "__main__":
+    ts.TrainingAudit(torch.sin, inputs=TEST, outputs=TEST, folder=None)(0)
+    print([name for name in sys.modules if "lightning" in name])
     # Forking imports the libraries once for both.
+    ts.AuditCallback()
     torch.multiprocessing.start_processes(main, (Path(sys.argv[1]),), 2, start_method="fork")
