@@ -101,8 +101,8 @@ class TrainingAudit:
                 self._save(self.card, labels)
         measured = self.measured()
         with _only_warning(f"the numbers of epoch {epoch} are not logged"):
-            for name, value in measured.items() if self._writer else ():
-                self._writer.add_scalar(name, value, epoch if step is None else step)
+            for name, number in measured.items() if self._writer else ():
+                self._writer.add_scalar(name, number, epoch if step is None else step)
         return {
             name: 0.0 if name.endswith("_steps") else math.inf for name in self.names
         } | measured
@@ -110,6 +110,9 @@ class TrainingAudit:
     def measured(self) -> dict[str, float]:
         """Only the numbers that the last call measured."""
         scalars = self.card.scalars() if self.card else {}
+        if self.card and self.card.rollout and self.card.rollout.summary["blew_up_at"]:
+            # It covers only the steps before, so a monitor would prefer the model that broke.
+            scalars.pop("anomaly_error", None)
         named = {self._prefix + name: value for name, value in scalars.items()}
         found = ((name, named.get(name)) for name in self.names)
         return {name: float(x) for name, x in found if x is not None and math.isfinite(x)}

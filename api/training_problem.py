@@ -20,7 +20,7 @@ from .assessing import assess
 from .preparing import bare_model_wrapped, request_fields, setup_of, with_data
 from .references import reference
 
-_OF_THE_STUDY = ("steps", "free_steps", "threshold", "members", "on_progress")
+_OF_THE_STUDY = ("steps", "free_steps", "threshold", "members")
 # What a reference is told, and then brings along itself.
 _OF_THE_TRUTH = (
     *("states", "inputs", "space", "output_space", "n", "endpoint", "base_seed", "eta", "horizon"),
@@ -46,11 +46,15 @@ class TrainingProblem:
             if isinstance(model, FixedOperator):
                 raise RequestError("give `history` and `predicts` to the FixedOperator itself")
             model = FixedOperator(model, **frames)
+        self._on_progress = given.pop("on_progress", None)
         model, self._fields = with_data(model, given)  # files are opened once
         is_named = isinstance(self._fields.get("inputs"), Mapping)
         self._model = bare_model_wrapped(model, is_named=is_named)
         asked = {name: value for name, value in self._fields.items() if name not in _OF_THE_STUDY}
         setup = setup_of(asked | {"model": self._model})
+        # The trial below has its own `free_steps`, and comes after the solving.
+        study = {"study": "assess", "equation": self._fields.get("equation")}
+        StudyRequest.parse(request_fields(self._fields)[0] | study)
         self.name, self._is_stepper = setup.model.card.name, setup.is_stepper
         truth = self._fields.get("truth")
         if truth is None or isinstance(truth, Reference):
@@ -67,7 +71,7 @@ class TrainingProblem:
         ]
 
     def assess(self) -> Assessment:
-        return assess(self._model, **self._fields)
+        return assess(self._model, on_progress=self._on_progress, **self._fields)
 
     def _try(self, fields: Mapping[str, Any]) -> None:
         """A model that is not yet trained may give NaN, which is no fault of the set-up."""
@@ -83,9 +87,10 @@ class TrainingProblem:
         told |= {name: fields[name] for name in (*_OF_THE_TRUTH, "steps") if name in fields}
         if setup.is_stepper:
             told["adjoint_steps"] = 0
+        told["on_progress"] = self._on_progress
         others = {name: value for name, value in fields.items() if name not in _OF_THE_TRUTH}
         try:
-            if setup.model.card.uses_prompt or fields.keys() & {"data", "base"}:
+            if setup.model.card.uses_prompt or fields.keys() & {"data", "base", "equation"}:
                 raise NotHeldError("a reference holds no demos, and is made from `states`")
             self._try(stored := others | {"truth": reference(fields["truth"], **told)})
             self._fields = stored
@@ -95,9 +100,6 @@ class TrainingProblem:
 
     def _check_before_solving(self, setup: Setup) -> None:
         """Solving may take hours, and one call of the model does not."""
-        asked = {k: v for k, v in self._fields.items() if k not in ("equation", "on_progress")}
-        equation = self._fields.get("equation")
-        StudyRequest.parse(request_fields(asked)[0] | {"study": "assess", "equation": equation})
         with setup.running():
             first, history = setup.sample.stack([0]), setup.framing.history
             query = np.repeat(first[:, None], history, axis=1) if history else first

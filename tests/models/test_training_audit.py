@@ -111,12 +111,21 @@ def test_a_model_that_diverges_or_fails_counts_as_the_worst_and_may_recover(refe
         assert audit(2)["audit/bounded_steps"] == 8
 
 
+def test_a_forecast_that_is_exact_until_it_gives_nan_counts_as_the_worst(reference):
+    def model(u):
+        return heat(u) + (0 if (u == reference.states).all(axis=1).any() else math.nan)
+
+    scalars = ts.TrainingAudit(model, truth=reference, free_steps=2)(0)
+    assert (scalars["audit/one_step_error"], scalars["audit/anomaly_error"]) == (0, math.inf)
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
         ({"truth": None}, "give something to compare"),
         ({"steps": 9}, "does not hold runs of 9 steps"),
         ({"free_step": 9}, "unknown field 'free_step'"),
+        ({"free_steps": -1}, "free_steps"),
         ({"model": nn.Linear(7, 7)}, "shapes cannot be multiplied"),
         ({"model": nn.LazyLinear(16)}, "lazy layers"),
         ({"folder": "/dev/null/runs"}, "cannot write"),
