@@ -61,7 +61,7 @@ def _first_that_runs(
                 failures[call.arrays] = error
             continue
         answered = dtype_name(getattr(output, "dtype", call.dtype))
-        used = {call.dtype, _REAL_PART.get(answered, answered)} & {*_PRECISIONS}
+        used = {call.dtype, call.precision, _REAL_PART.get(answered, answered)} & {*_PRECISIONS}
         found = replace(call, precision=min(used, key=_PRECISIONS.index)), output
         if _kind_of(output) == call.arrays:
             return replace(
@@ -80,6 +80,7 @@ def _in_full_precision(call: Call, state: State, inputs: Inputs) -> tuple[Call, 
     except RuntimeError:
         if not seen.met_autocast:
             raise
+        call = replace(call, precision=dtype_name(seen.half_precision or torch.bfloat16))
         return call, call.raw(call.native(state), call.held(inputs))
     return replace(call, drops_autocast=seen.met_autocast), output
 

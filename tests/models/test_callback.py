@@ -81,7 +81,8 @@ def test_an_epoch_of_nan_stops_nothing_and_leaves_a_gap_in_the_curve(asked):
 
 def test_a_resumed_run_goes_on_in_its_folder_and_under_its_name(asked, tmp_path):
     def fit(root, epochs, **resumed):
-        run = trainer(ts.AuditCallback(every=3, **asked), default_root_dir=root, max_epochs=epochs)
+        callbacks = ts.AuditCallback(every=3, **asked), EarlyStopping("audit/anomaly_error", 0, 9)
+        run = trainer(*callbacks, default_root_dir=root, max_epochs=epochs)
         run.fit(module_of(lightning), loader(), **resumed)
         return run.checkpoint_callback.best_model_path
 

@@ -158,6 +158,17 @@ def test_a_resumed_run_goes_on_and_a_new_one_overwrites_nothing(tmp_path):
     assert saved == {("../a b", 0), ("../a b", 1), ("../a b", 2), ("../a b-2", 0), ("../a b-2", 1)}
 
 
+def test_a_model_that_needs_its_own_autocast_keeps_it_and_is_said_to_be_coarse():
+    layer = Net().layers[0]
+
+    @torch.autocast("cpu", torch.bfloat16)
+    def model(u):
+        return layer(u[None].bfloat16())[0].float()
+
+    report = ts.audit(model=ts.FixedOperator(model), truth=heat, base=TEST[0] - 290)
+    assert "low_precision" in [each.code for each in report.findings]
+
+
 def test_accelerate_s_bf16_is_turned_off_for_the_loss_and_for_an_audit():
     from accelerate import Accelerator
     from accelerate.state import AcceleratorState
