@@ -142,7 +142,7 @@ class _FlowTangent(Tangent):
 
     def apply_transpose(self, directions: States) -> States:
         with audit_mode():
-            return np.asarray(self._settled(False)[0].transposed(directions))
+            return np.asarray(self._settled(self._all_as_smooth)[0].transposed(directions))
 
     @cached_property
     def for_growth(self) -> Tangent:

@@ -109,6 +109,8 @@ class Comparison:
         if not other:
             return own.checked(margin).root(frames), _UNDEFINED
         true = other.first
+        if margin < own.first.highest <= margin * true.value:  # the truth alone may clear it
+            true = other.checked(own.first.highest / margin)
         model = own.checked(margin * max(1, true.lowest))
         if model.highest > margin * max(1, true.lowest):
             true = other.checked(max(1, model.value / margin))
