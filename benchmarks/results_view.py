@@ -18,7 +18,9 @@ def save(card, folder, run, epoch):
     error = (1 + run) / (10 + epoch)
     scores = card.scores.model_copy(update={"gradient_error": error, "anomaly_error": error / 3})
     path = folder / f"run{run}" / f"run{run}-epoch-{epoch:04}.tscope"
-    card.model_copy(update={"scores": scores}).save(path, labels={"name": f"run{run}", "epoch": epoch})
+    card.model_copy(update={"scores": scores}).save(
+        path, labels={"name": f"run{run}", "epoch": epoch}
+    )
     return path
 
 
@@ -39,7 +41,9 @@ def visit(browser, url, write):
     def plotted(title):
         return lambda: page.wait_for_function(HAS_PLOT, arg=title, polling=30)
 
-    times = {"Opening the page, to the table": seconds(lambda: page.goto(url), there(".results td"))}
+    times = {
+        "Opening the page, to the table": seconds(lambda: page.goto(url), there(".results td"))
+    }
     plotted("Gradient error")()
     page.wait_for_timeout(2000)
     page.locator("[aria-label='Sort by gradient_error']").focus()
@@ -74,4 +78,9 @@ def run():
     times |= {what: [each[what] for each in rounds] for what in rounds[0]}
     for (what, taken), limit in zip(times.items(), (1, 0.1, 3, 0.5, 3, 2), strict=True):
         median = statistics.median(taken)
-        yield f"{RUNS * EPOCHS} saved cards: {what}", f"{median:.3g} s", f"{limit} s", median <= limit
+        yield (
+            f"{RUNS * EPOCHS} saved cards: {what}",
+            f"{median:.3g} s",
+            f"{limit} s",
+            median <= limit,
+        )

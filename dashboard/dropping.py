@@ -25,6 +25,10 @@ class Dropping:
     def button(self) -> Control:
         return self._picked.control("Add saved results, or drop them on the page", multiple=True)
 
+    def dismiss(self, _: object) -> None:
+        self.refusals.clear()
+        self._session.announce()
+
     def _arrived(self, name: str, content: bytes | None) -> None:
         session = self._session
         if session.selection.look.view == "results" or name.lower().endswith(SUFFIX):
@@ -44,6 +48,8 @@ class Dropping:
                     f"{name} is too large: a dropped file may have {MAX_DROPPED_BYTES // 2**20} "
                     "MiB; open its folder with `tangentscope view`"
                 )
+            elif not (content or name.lower().endswith(SUFFIX)):
+                self.refusals[name] = f"{name} is a folder, or empty; drop the {SUFFIX} files"
             else:
                 try:
                     added = await session.api.call(

@@ -34,7 +34,7 @@ class Header(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    format: int = FORMAT_VERSION
+    format: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     kind: Kind
     title: str
     saved: str
@@ -97,7 +97,7 @@ class SavedFile:
             raise self._foreign()
         with self.checking():
             fields = from_json(self._read(_HEADER, MAX_HEADER_BYTES))
-            if fields["format"] > FORMAT_VERSION:
+            if isinstance(fields["format"], int) and fields["format"] > FORMAT_VERSION:
                 raise SavedFileError(
                     f"{self.name} has format version {fields['format']}, and this tangentscope "
                     f"reads up to {FORMAT_VERSION}; upgrade tangentscope"
@@ -158,8 +158,9 @@ class SavedFile:
     def _not_a_whole_zip(self) -> SavedFileError:
         source = self._source
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-            start = file.read(64)
-        if start and _HEADER.encode() not in start:
+            start = file.read(47)
+        # A zip begins with these bytes, and has the name of its first member from byte 30 on.
+        if not (b"PK\3\4".startswith(start[:4]) and _HEADER.encode().startswith(start[30:])):
             return self._foreign()
         return SavedFileError(f"{self.name} is cut short; copy it again")
 

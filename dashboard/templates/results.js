@@ -10,7 +10,7 @@ Object.assign(MAKERS, {
       for (const other of part.querySelectorAll("button[tabindex='0']")) other.tabIndex = -1;
       if (wanted) wanted.tabIndex = 0;
     };
-    let columns, shown;
+    let columns, shown, order;
 
     function newRow(file, spoken, cells, names) {
       const beside = plain("Compare", {ariaLabel: `Compare with ${spoken}`, onclick: (event) => {
@@ -62,7 +62,8 @@ Object.assign(MAKERS, {
         keepOneStop(head, head.querySelector("button"));
       }
       if (content !== shown) writeRows(item);
-      [columns, shown] = [names, content];
+      if (order !== item.sort + item.order) element.scrollTop = 0;
+      [columns, shown, order] = [names, content, item.sort + item.order];
       for (const button of head.querySelectorAll("button")) {
         button.parentElement.ariaSort = button.value === item.sort ? item.order : null;
       }

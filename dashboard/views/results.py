@@ -103,6 +103,8 @@ class Results(View):
             text += (
                 " They come from different versions of the numerics, so numbers may not compare."
             )
+        if {"card", "report"} <= {*listed.distinct("kind")} and "anomaly_error" in self._columns:
+            text += " A card's anomaly error is that of a forecast, and a report's of one step."
         self._top.write(
             html(parts.hint(text), "grow"),
             *(
@@ -125,7 +127,8 @@ class Results(View):
         self._table.write(table if rows else None)
 
     def _write_problems(self, found: Listing) -> None:
-        problems = [*self._dropping.refusals.values(), *found.problems.values()]
+        dropping = self._dropping
+        problems = [*dropping.refusals.values(), *found.problems.values()]
         boxes = [parts.box("warning", text, "not opened") for text in problems[:_MOST_PROBLEMS]]
         rest = parts.folded(
             counted(len(problems) - _UNFOLDED_PROBLEMS, "more file") + " could not be opened",
@@ -135,6 +138,7 @@ class Results(View):
         self._problems.write(
             *boxes[:_UNFOLDED_PROBLEMS],
             rest if boxes[_UNFOLDED_PROBLEMS:] else None,
+            button("Dismiss the refused files", dropping.dismiss) if dropping.refusals else None,
             parts.hint(f"A reference holds a solver's answers, and has no row: {references}.")
             if references
             else None,

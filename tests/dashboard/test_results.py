@@ -84,6 +84,8 @@ def test_a_folder_is_watched_sorted_compared_and_exported(new_tab, lab, tmp_path
     tab.sees("ragged.tscope is damaged")
     tab.press("Remove (dropped)/ragged.tscope")
     expect(names).to_have_count(2)
+    tab.press("Dismiss the refused files")
+    tab.lacks("reference-large.tscope holds")
     tab.page.close()
     nginx.stop()
     assert (viewer.stop(), "Traceback" in viewer.output) == (0, False), viewer.output

@@ -94,6 +94,7 @@ def test_a_bad_label_is_refused_and_leaves_the_old_file(tmp_path, labels):
     ("member", "change", "cause"),
     [
         (None, lambda content: content[:-200], "cut short"),
+        (None, lambda content: content[:35], "cut short"),
         (None, lambda content: b"", "cut short"),
         (None, lambda content: b"x,u\n0,1\n", "not a result"),
         (None, lambda content: content[:900] + bytes(50) + content[950:], "damaged"),
@@ -105,6 +106,7 @@ def test_a_bad_label_is_refused_and_leaves_the_old_file(tmp_path, labels):
         ("tangentscope.json", lambda text: text + b" " * 2**21, "too large"),
         ("body.json", lambda text: text.replace(b'"metrics"', b'"other"'), "damaged .metrics"),
         ("body.json", lambda text: b"[1]", "damaged"),
+        ("tangentscope.json", lambda text: text.replace(b": 1,", b': "2",'), "damaged .format"),
         ("tangentscope.json", lambda text: text.replace(b"7.0", b"NaN"), "damaged .summary"),
         ("tangentscope.json", lambda text: text.replace(b"Model", rb"\ud800"), "damaged"),
     ],
