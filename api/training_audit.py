@@ -110,9 +110,6 @@ class TrainingAudit:
     def measured(self) -> dict[str, float]:
         """Only the numbers that the last call measured."""
         scalars = self.card.scalars() if self.card else {}
-        if self.card and self.card.rollout and self.card.rollout.summary["blew_up_at"]:
-            # It covers only the steps before, so a monitor would prefer the model that broke.
-            scalars.pop("anomaly_error", None)
         named = {self._prefix + name: value for name, value in scalars.items()}
         found = ((name, named.get(name)) for name in self.names)
         return {name: float(x) for name, x in found if x is not None and math.isfinite(x)}

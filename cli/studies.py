@@ -88,6 +88,8 @@ def _gated_value(result: StudyResult, gate: Gate) -> float | None:
         return result.summary[gate.name] or math.inf
     if gate.name in result.summary:
         return result.summary[gate.name]
+    if "step" in result.columns and result.column("step").max() < result.settings["steps"]:
+        return None  # the run ended early, so its worst rows are missing
     values = result.column(gate.name) if gate.name in result.columns else np.empty(0)
     return float(gate.sign * np.max(gate.sign * values)) if values.size else None
 

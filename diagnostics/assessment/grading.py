@@ -51,7 +51,7 @@ def card_of(found: Measurements) -> Assessment:
     ]
     count, noun = len(setup.from_the_start().sample), "run" if setup.is_stepper else "input"
     truth = setup.request.reference
-    if setup.request.has_solver:
+    if setup.request.has_solver and "solver" not in truth.lower():
         truth = f"the solver {truth}" if setup.request.truth else f"the {truth} solver"
     return Assessment(
         title=f"Model {card.name} against {truth}, on {plural(count, noun)}",
@@ -114,7 +114,8 @@ class _Grader:
             steps_before(true.persistence > limit),
         )
         self.scores |= {
-            "anomaly_error": largest,
+            # The steps before a blow-up would flatter the model, in a table or at a gate.
+            "anomaly_error": None if run.summary["blew_up_at"] else largest,
             "valid_steps": valid,
             "persistence_steps": repeated,
         }

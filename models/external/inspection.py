@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .nnx import is_nnx, parts_of
+from .nnx import is_nnx, parts_of, value_of
 
 _MAX_OBJECTS = 20_000
 _MAX_DEPTH = 8
@@ -48,7 +48,7 @@ def _children(item: Any) -> Iterable[Any]:
     if isinstance(item, Tensor | np.ndarray | types.ModuleType | type) or _is_jax_array(item):
         return ()
     if is_nnx(item, "Variable"):
-        return (item.get_raw_value(),)
+        return (value_of(item),)
     if _is_jitted(item):
         return (item.__wrapped__,)
     if isinstance(item, types.CodeType):

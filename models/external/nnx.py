@@ -17,10 +17,22 @@ def parts_of(module: Any) -> list[Any]:
     return [part for part in parts if is_nnx(part, "Module") or is_nnx(part, "Variable")]
 
 
+def value_of(variable: Any) -> Any:
+    """Flax 0.12.1 replaced the attribute by methods."""
+    return variable.get_raw_value() if hasattr(variable, "get_raw_value") else variable.raw_value
+
+
+def _set_value(variable: Any, value: Any) -> None:
+    if hasattr(variable, "set_raw_value"):
+        variable.set_raw_value(value)
+    else:
+        variable.raw_value = value
+
+
 class NnxSnapshot:
     def __init__(self, items: Iterable[Any]) -> None:
         self._attributes = [(each, dict(vars(each))) for each in items if is_nnx(each, "Module")]
-        self._values = [(each, each.get_raw_value()) for each in items if is_nnx(each, "Variable")]
+        self._values = [(each, value_of(each)) for each in items if is_nnx(each, "Variable")]
 
     def enter_eval_mode(self) -> None:
         for module, _ in self._attributes:
@@ -30,8 +42,8 @@ class NnxSnapshot:
     def statistics_changed(self) -> bool:
         return any(
             isinstance(variable, sys.modules["flax.nnx"].BatchStat)
-            and variable.get_raw_value() is not value
-            and bool((variable.get_raw_value() != value).any())
+            and value_of(variable) is not value
+            and bool((value_of(variable) != value).any())
             for variable, value in self._values
         )
 
@@ -40,5 +52,5 @@ class NnxSnapshot:
             vars(module).clear()
             vars(module).update(attributes)
         for variable, value in self._values:
-            if variable.get_raw_value() is not value:
-                variable.set_raw_value(value)
+            if value_of(variable) is not value:
+                _set_value(variable, value)

@@ -42,3 +42,13 @@ def test_a_reference_is_made_once_and_then_stands_in_for_the_solver(run, tmp_pat
     assert run(f"{assessing} --truth r.tscope --save card.tscope")[0] == 0
     live = json.loads(run(f"{assessing} --truth own_code:halve --states states.npy --json")[1])
     assert dict(tangentscope.load(tmp_path / "card.tscope").scores) == pytest.approx(live["scores"])
+
+
+@pytest.mark.parametrize("command", ["assess --free-steps 20", "rollout"])
+def test_the_steps_before_a_blow_up_pass_no_gate(run, tmp_path, command):
+    np.save(tmp_path / "states.npy", zero_mean_states(3, 16))
+    given = "--model m=own_code:short_lived --truth own_code:halve --states states.npy"
+    gated = f"{command} {given} --fail-over anomaly_error=0.1 --steps"
+    assert run(f"{gated} 2")[0] == 0
+    code, _, err = run(f"{gated} 15")
+    assert (code, "anomaly_error is undefined" in err) == (1, True)

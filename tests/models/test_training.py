@@ -72,6 +72,8 @@ def test_a_batch_s_demos_share_the_query_s_speed_unless_corrupted(corruption):
 
 
 def test_ctrl_c_saves_the_run_and_a_cut_save_names_its_remedy(tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+
     def interrupt(step, _):
         if step == 3:
             signal.raise_signal(signal.SIGINT)

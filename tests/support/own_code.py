@@ -26,3 +26,8 @@ def trainable():
 
 def halve(u):
     return u / 2
+
+
+def short_lived():
+    """Exact for `halve`, until the state has decayed. Then it gives NaN."""
+    return tangentscope.FixedOperator(lambda u: u / 2 + 0 * (u.std() - 0.01).sqrt())
