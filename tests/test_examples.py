@@ -4,8 +4,10 @@ import ast
 import re
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pytest
+from nbclient import NotebookClient
 from scripts import python, script
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -122,3 +124,14 @@ def test_a_network_on_a_mesh_has_an_error_for_each_input(example, tmp_path):
     found = scalars(script(example, "--steps", 150, "--inputs", 2, cwd=tmp_path))
     assert found["tangent_error_f"] < found["tangent_error_a"] == found["tangent_error"]
     assert found["anomaly_error"] < 0.5
+
+
+def test_the_notebook_goes_from_a_model_to_a_card_a_cure_and_a_figure(tmp_path):
+    notebook = nbformat.read(EXAMPLES / "card_cure_and_figure.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=None).execute(cwd=tmp_path)
+    shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]
+    assert any("it blows up at step" in each.get("text/plain", "") for each in shown)
+    assert sum("image/png" in each for each in shown) == 1
+    plain, cured = (ts.load(tmp_path / f"runs/{name}.tscope") for name in ("plain", "stabilized"))
+    assert plain.scores.bounded_steps < cured.scores.bounded_steps == 1000
+    assert (tmp_path / "cure.pdf").read_bytes().startswith(b"%PDF")
