@@ -22,6 +22,8 @@ class Model(ABC):
     # What a user's function was declared to take and to return.
     space: Space | Mapping[str, Space] | None = None
     output_space: Space | None = None
+    # Whether it is what `stabilize` returned.
+    is_stabilized = False
 
     @abstractmethod
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:

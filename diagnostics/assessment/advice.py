@@ -50,7 +50,8 @@ class Adviser:
 
     @property
     def _stabilize(self) -> str:
-        if self._found.setup.model.card.uses_prompt:  # its prompt is not ours to wrap
+        model = self._found.setup.model
+        if model.is_stabilized or model.card.uses_prompt:  # a prompt is not ours to wrap
             return self._repair
         return f"safer = {self._call('stabilize', 'test_u')}"
 

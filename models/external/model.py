@@ -29,6 +29,7 @@ from .eval_mode import EvalMode
 from .inspection import reachable, tensors_of, weights_digest
 from .operator import ExternalOperator
 from .parallel import averaged_in_backward, refuse_sharded, unwrapped
+from .stabilized import Stabilized, StabilizedFunction
 from .trials import find_call
 from .wrappers import ContextModel, FixedOperator, arguments_of
 
@@ -49,6 +50,7 @@ class ExternalModel(Model):
         held = self._inspect(wrapper.function)
         function, declared = unwrapped(wrapper.function), wrapper.declared
         fixed = isinstance(wrapper, FixedOperator)
+        self.is_stabilized = isinstance(function, Stabilized | StabilizedFunction)
         own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
         self.space, self.output_space = wrapper.space, wrapper.output_space
         spaces = self.space.values() if isinstance(self.space, Mapping) else [self.space]

@@ -84,6 +84,14 @@ def test_the_cards_are_those_of_the_runs_that_did_not_choose(cured):
     np.testing.assert_allclose(again.model(u).detach(), result.model(u).detach(), atol=5e-3)
 
 
+def test_a_stabilized_model_is_not_told_to_stabilize(cured):
+    call = cured[1].model.call
+    too_weak = replace(call, correction=replace(call.correction, gains=None, ceilings=None))
+    for model, is_told in ((unstable, True), (StabilizedFunction(unstable, too_weak), False)):
+        stability = ts.assess(model, data=RUNS, free_steps=60).uses["stability"]
+        assert (stability.grade, "ts.stabilize" in stability.next_step) == ("poor", is_told)
+
+
 def test_a_module_stays_a_differentiable_module_of_one_state_or_a_batch(cured):
     net, result = cured
     model, u = result.model, torch.tensor(RUNS[:3, 0], dtype=torch.float32)

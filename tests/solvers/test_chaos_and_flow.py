@@ -77,8 +77,6 @@ def test_the_taylor_green_vortex_only_decays_also_on_a_rectangle():
 
 def test_a_vortex_pair_moves_the_way_that_its_jet_blows():
     """With w > 0 on the left, the flow between the two goes towards larger y."""
-    cheaper = tangent.for_growth
-    assert np.vdot(w, cheaper.push(d)) == pytest.approx(np.vdot(cheaper.pull(w), d), rel=1e-5)
     state = NS.named_state("vortex_pair", NS.default_grid, 0.02)
     later = NS.operator(NS.default_grid, 0.02, 0.25)(state[None])[0]
     heights = [(u**2).sum(axis=0) @ np.arange(32) / (u**2).sum() for u in (state, later)]
@@ -103,5 +101,7 @@ def test_its_tangent_pulls_carries_and_grows_consistently():
     tangent = solver.linearize(state[0])
     estimate = Growth(tangent, dense=False).first.value
     assert np.vdot(w, tangent.push(d)) == pytest.approx(np.vdot(tangent.pull(w), d), rel=1e-4)
+    cheaper = tangent.for_growth
+    assert np.vdot(w, cheaper.push(d)) == pytest.approx(np.vdot(cheaper.pull(w), d), rel=1e-5)
     assert relative_distance(solver.carry(state, d[None])[1][0], tangent.push(d)) < 2e-4
     assert estimate == pytest.approx(np.abs(tangent.eigenvalues).max(), abs=1e-3)
