@@ -1,6 +1,7 @@
 """Puts the page on an ASGI app that already has the API."""
 
 import asyncio
+import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
@@ -28,6 +29,8 @@ def mount(app: Any, token: str | None, only_results: bool = False) -> None:
         headers={b"Authorization": f"Bearer {token}".encode()} if token else {},
         timeout=None,
     )
+    # The browser's first message from a form that was added later repeats that form, harmlessly.
+    warnings.filterwarnings("ignore", "reference already known")
     page = ResultsPage if only_results else Page
     documented = len(app.routes)
     pages = add_applications(

@@ -38,6 +38,7 @@ class Results(View):
         super().__init__(session)
         self._dropping, self._opened = dropping, OpenedResults(session)
         self._listing, self._columns = Listing.of_files({}), list[str]()
+        self._drawn_curves: Any = None
         self._top, self._table, self._problems = Form(), Form(), Form()
         self._curves = Group("How does it change over the epochs?")
         self.layout = parts.column(
@@ -85,7 +86,10 @@ class Results(View):
         self._write_problems(found)
         curves = over_epochs(found, self._columns)[:_MOST_CURVES]
         cut = f"These are the first {MOST_RUNS} runs; choose others with “Find”."
-        self._curves.show(curves, parts.hint(cut) if len(runs_in(found)) > MOST_RUNS else None)
+        note = parts.hint(cut) if len(runs_in(found)) > MOST_RUNS else None
+        if (curves, note) != self._drawn_curves:
+            self._drawn_curves = curves, note
+            self._curves.show(curves, note)
         self.shown = draw_opened()
         if curves and not self.shown:
             sheet = Sheet("Saved results over the epochs", in_rows(curves))
