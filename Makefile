@@ -20,7 +20,7 @@ PYTEST = pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 # Every layer but the page, without Redis, long training runs or the paper's figures.
 QUICK := tests/core tests/solvers tests/formats tests/diagnostics tests/plots \
 	tests/models/test_own_models.py tests/models/test_checkpoints.py tests/models/test_repair.py \
-	tests/cli/test_commands.py tests/backend/test_own_setups.py \
+	tests/cli/test_commands.py tests/cli/test_table.py tests/backend/test_own_setups.py \
 	tests/test_released.py tests/test_public_names.py
 
 test: .venv/with-test
@@ -29,8 +29,10 @@ test: .venv/with-test
 quick: .venv/with-test
 	$(BIN)/$(PYTEST) $(QUICK)
 
+# With one test of the page, and those that reach into torch's DDP and into Flax.
 floors: .venv/floors/ready
-	.venv/floors/bin/$(PYTEST) $(QUICK)
+	.venv/floors/bin/$(PYTEST) $(QUICK) tests/dashboard/test_assess.py \
+		tests/models/test_two_processes.py tests/models/test_flax.py
 
 # The lowest version of each dependency that pyproject.toml allows, torch among them.
 .venv/floors/ready: .venv/with-test
