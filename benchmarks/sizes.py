@@ -35,6 +35,15 @@ def adjoint(steps):
     ts.adjoint("advection", steps=steps)
 
 
+def own_runs(count, steps=50):
+    model, states = ts.FixedOperator(diffusion(0.11)), ts.random_states(0, count, 1024)
+    ts.rollout(model=model, truth=diffusion(0.1), states=states, steps=steps)
+
+
+def long_own_runs(steps):
+    own_runs(16, steps)
+
+
 def grid(shape, modes=None):
     state = np.random.default_rng(0).standard_normal(shape) / 2
     model = ts.FixedOperator(diffusion(0.11))
@@ -61,6 +70,8 @@ def run():
         ("steps of a rollout", rollout, 200),
         ("steps of a Lyapunov study", lyapunov, 200),
         ("steps of an adjoint study", adjoint, 200),
+        ("runs of a torch function, with tangents", own_runs, 256),
+        ("steps of 16 such runs", long_own_runs, 200),
     ):
         (few, before), (many, after) = (measured(case, [3], n) for n in (size, 10 * size))
         yield (
