@@ -17,7 +17,7 @@ NAMES = (
     "loops",
     "black_box",
 )
-NAMES += ("load", "page", "reader", "tangent_loss", "verdict", "repairs", "gpu")
+NAMES += ("load", "page", "results_view", "reader", "tangent_loss", "verdict", "repairs", "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=", ".join(NAMES))
