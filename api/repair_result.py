@@ -12,6 +12,7 @@ from ..diagnostics.wording import percent
 from ..models.checkpoint import save_checkpoint, save_weights
 from ..models.header import Header
 from ..models.training.copying import modules_of
+from .repair_notes import Cards, on_the_cards, on_the_choice, table_of, verdict_on
 
 # Changes smaller than this are called no change.
 _NOTICEABLE = 1.1
@@ -23,6 +24,7 @@ class Repair:
 
     Attributes:
         model: The repaired copy, of the same kind as the model that was given.
+        control: With `control=True`, the `Repair` of the copy that was trained on outputs alone.
         before: An audit of the given model, on states that the repair did not train on.
         after: The same audit of the copy. With `weight=0` and a black box, each of the two is made
             when it is first read, since only they need the solver's tangents.
@@ -30,7 +32,7 @@ class Repair:
 
     Example:
         >>> better = repair(fno, truth=solver, states=train_u, minutes=2)
-        >>> compare({"before": better.before, "after": better.after})
+        >>> compare(better.cards)
     """
 
     def __init__(
@@ -42,7 +44,10 @@ class Repair:
         header: Header | None = None,
         *,
         name: str | None = None,
+        cards: Cards | Callable[[], Cards] | None = None,
     ) -> None:
+        self.control: Repair | None = None
+        self._cards = cards or {}
         self.model, self.record, self._header = model, record, header
         self._audits = before, after
         self._name = name or self.before.model.name
@@ -55,9 +60,43 @@ class Repair:
     def after(self) -> Report:
         return _made(self._audits[1])
 
+    @property
+    def cards(self) -> Cards:
+        """What `assess` says of the models `before`, `repaired` and, if there is one, `control`.
+
+        Their states were neither trained on nor used to choose the weights. Cards that the call
+        had no time for are made when this is first read.
+        """
+        if callable(self._cards):
+            self._cards = self._cards()
+        own = self.control.cards.get("repaired") if self.control else None
+        return self._cards | ({"control": own} if own else {})
+
+    @property
+    def made_cards(self) -> Cards:
+        """`cards`, or none if they have yet to be made."""
+        return {} if callable(self._cards) else self.cards
+
+    @property
+    def earned_its_time(self) -> bool | None:
+        """Whether the tangents did more than the control. None if that was not measured."""
+        return self._verdict[0]
+
+    @property
+    def verdict(self) -> str | None:
+        """The same in words, with the numbers. None without a control."""
+        return self._verdict[1]
+
+    @property
+    def _verdict(self) -> tuple[bool | None, str | None]:
+        if not self.control:
+            return None, None
+        return verdict_on(self.made_cards, self.record, self.control.record)
+
     def __getstate__(self) -> dict[str, Any]:
         """A solver may not be picklable."""
-        return {**vars(self), "_audits": (self.before, self.after)}
+        cards = {} if callable(self._cards) else self._cards
+        return {**vars(self), "_audits": (self.before, self.after), "_cards": cards}
 
     @property
     def notes(self) -> list[str]:
@@ -77,7 +116,9 @@ class Repair:
             for name in errors
         ]
         of_tangents = [name for name in errors if name != "anomaly_error"]
-        if not self.record["kept_step"]:
+        if "avoided" in self.record:
+            notes.append(on_the_choice(self.record))
+        elif not self.record["kept_step"]:
             notes.append(f"The model got no better, so its weights are unchanged. {advice}")
         elif is_audited and not any(new[name] * _NOTICEABLE < old[name] for name in of_tangents):
             notes.append(f"On these states the operator got no better. {advice}")
@@ -91,7 +132,8 @@ class Repair:
                 "No tangents were taught or measured. Reading `before` or `after` audits them, "
                 "which calls your solver many times."
             )
-        return [*notes, *self.record.get("caveats", ())]
+        notes += on_the_cards(self.made_cards, self.record)
+        return [*notes, *filter(None, [self.verdict]), *self.record.get("caveats", ())]
 
     def save(self, path: str | os.PathLike[str], *, half: bool = False) -> None:
         """Write a safetensors file: a checkpoint of ours, or else your module's state dict."""
@@ -100,8 +142,16 @@ class Repair:
         else:
             save_weights(Path(path), modules_of(self.model), self.record)
 
+    def to_html(self) -> str:
+        """The report, as one page that needs no network."""
+        from ..plots.repair_page import repair_page  # Matplotlib is slow to import
+
+        return repair_page(self.before, self.after, self.made_cards, self.verdict, self.notes)
+
     def __repr__(self) -> str:
-        return "\n".join([f"Repair of {self._name}", *(f"  {note}" for note in self.notes)])
+        notes = sorted(self.notes, key=lambda note: note != self.verdict)
+        lines = [*table_of(self.made_cards), *notes]
+        return "\n".join([f"Repair of {self._name}", *(f"  {line}" for line in lines)])
 
     __str__ = printable
 

@@ -1,26 +1,22 @@
-"""Repair: train a copy of a model on the truth's tangents, and audit it again."""
+"""Repair: train a copy of a model on the truth's tangents, and show what came of it."""
 
 import os
-import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
+from ..diagnostics.studies.request import StudyRequest
 from ..errors import RequestError
-from ..models.card import ModelCard
-from ..models.external.inspection import weights_digest
-from ..models.loading import model_of
 from ..models.networks.model import NetworkModel
 from ..models.networks.network import Network
 from ..models.training.fine_tuning import RepairSettings
-from ..models.training.loop import OnProgress
-from ..models.training.repairing import repair_network
 from ..progress import progress
-from .audits import audit
-from .repair_modules import AUDITED_STATES, repair_module
+from .repair_checkpoints import CheckpointProblem
+from .repair_modules import ModuleProblem
 from .repair_result import Repair
+from .repair_trial import Trial
 
 # An overrun of more than this share of the minutes is reported.
 _LATE = 0.1
@@ -34,10 +30,13 @@ def repair(
     states: Any = None,
     minutes: float | None = None,
     steps: int | None = None,
+    control: bool = False,
     weight: float | None = None,
     rate: float | None = None,
     seed: int = 0,
     white_share: float = 0.5,
+    run_share: float = 0.5,
+    free_steps: int | None = None,
     varied_states: bool = False,
     constrained: bool = False,
     compiled: bool = False,
@@ -53,17 +52,24 @@ def repair(
         equation: The equation whose solver is the truth. A checkpoint names its own.
         truth: Or your own solver, as for `audit`.
         states: The training states. Some are held out to choose the weights, and others for the
-            two audits. A checkpoint of ours draws its own over its whole range of η, and these
-            are then only audited.
-        minutes: The time for the whole call, with its audits. The default is 2, unless `steps` is
-            given.
+            cards and audits. A checkpoint of ours draws its own over its whole range of η, and
+            these are then only audited.
+        minutes: The time for the whole call, with its cards and its control. The default is 2,
+            unless `steps` is given.
         steps: The number of steps.
+        control: Also train a copy on outputs alone, for as many seconds, and say whether the
+            tangents earned their time.
         weight: The factor on the tangent term. By default it is half the standard deviation of
-            the states, or 0.5 with channels or named inputs. 0 trains on outputs alone.
+            the states, or 0.5 with channels or named inputs, and up to six times that for a map
+            that smooths. 0 trains on outputs alone.
         rate: The peak learning rate. By default it follows the length of the run.
         seed: Of the batches and the directions.
         white_share: The share of the directions that cover every mode. The others lie in the
             data's band.
+        run_share: For your own step in time: the share of each batch that is taken from the
+            model's own runs. With 0, the solver is asked only about your states and its own runs.
+        free_steps: How long the model runs alone for a card. The default is 1,000, or fewer in a
+            short repair.
         varied_states: For our checkpoints: also train on small and evolved states, and on
             states with a mean.
         constrained: For our checkpoints: keep the zero state and the mean by construction, where
@@ -74,22 +80,30 @@ def repair(
         **fields: Any other argument of `audit`, such as `inputs`, `space` and `channels`.
 
     Returns:
-        A `Repair`, with the copy as `model` and the audits `before` and `after`.
+        A `Repair`, with the copy as `model`, the `cards`, and the audits `before` and `after`.
 
     Example:
-        >>> better = repair(fno, truth=solver, states=train_u, minutes=2)
-        >>> better.after.metrics.tangent_error
+        >>> better = repair(fno, truth=solver, states=train_u, minutes=2, control=True)
+        >>> better.earned_its_time, better.cards["repaired"].grades
     """
     for name, value in {"minutes": minutes, "steps": steps, "rate": rate}.items():
         if value is not None and not 0 < value < np.inf:
             raise RequestError(f"{name} must be positive, got {value}")
     if weight is not None and not 0 <= weight < np.inf:
         raise RequestError(f"weight must be 0 or more, got {weight}")
-    if not 0 <= white_share <= 1:
-        raise RequestError(f"white_share must be from 0 to 1, got {white_share}")
+    for name, value in {"white_share": white_share, "run_share": run_share}.items():
+        if not 0 <= value <= 1:
+            raise RequestError(f"{name} must be from 0 to 1, got {value}")
+    if not isinstance(control, bool | np.bool_):
+        raise RequestError(f"control must be True or False, got {control!r:.60}")
+    if control and weight == 0:
+        raise RequestError("with weight=0 the repair is its own control; leave one of them out")
     minutes = minutes if minutes or steps else 2.0
     settings = RepairSettings(
-        steps, minutes, weight, rate, varied_states, constrained, compiled, seed, white_share
+        *(steps, minutes, weight, rate, varied_states, constrained, compiled, seed, white_share),
+        run_share=run_share,
+        control=bool(control),
+        free_steps=StudyRequest.parse({"study": "assess", "free_steps": free_steps}).free_steps,
     )
     given = fields | {"equation": equation, "truth": truth, "states": states, "device": device}
     is_ours = isinstance(model, str | os.PathLike | Network | NetworkModel)
@@ -98,39 +112,13 @@ def repair(
         torch.inference_mode(False),
         torch.enable_grad(),
     ):
-        run = _repair_checkpoint if is_ours else repair_module
-        result = run(model, given, settings, lambda done: update(int(100 * done), 100))
+        problem = (
+            CheckpointProblem(model, given) if is_ours else ModuleProblem(model, given, settings)
+        )
+        result = Trial(problem, settings).run(lambda done: update(int(100 * done), 100))
     if minutes and settings.seconds_left < -_LATE * 60 * minutes:
         result.record.setdefault("caveats", []).append(
             f"It took {60 * minutes - settings.seconds_left:.0f} s, which is more than `minutes`: "
-            "the audits and the first step of training cannot be cut short."
+            "an audit, a card and a step of training cannot be cut short."
         )
     return result
-
-
-def _repair_checkpoint(
-    model: Any, given: dict[str, Any], settings: RepairSettings, on_progress: OnProgress
-) -> Repair:
-    if given["truth"] is not None or not isinstance(
-        own := model_of(model, given["device"]), NetworkModel
-    ):
-        raise RequestError(
-            "a checkpoint of ours is repaired against its own equation; leave truth out"
-        )
-    given["equation"] = given["equation"] or own.card.equation
-    if given["states"] is None and "base" not in given:
-        most = AUDITED_STATES if own.network.n <= 512 else 2
-        one: dict[str, Any] = given | {"model": own, "states": 1}
-        given["states"] = settings.states_to_audit(most, lambda: audit(**one))
-    start = time.perf_counter()
-    before = audit(model=own, **given)
-    audit_seconds = time.perf_counter() - start
-    network, header = repair_network(
-        own.network, own.card, settings, audit_seconds, given["device"], on_progress
-    )
-    digest = weights_digest([network])
-    network.origin = (
-        ModelCard.of_checkpoint(f"{own.card.name}-repaired", digest, "user", header),
-        digest,
-    )
-    return Repair(network, before, audit(model=network, **given), header.training, header)

@@ -1,14 +1,24 @@
-"""Each repaired model against its plain one, and against a control if you have trained one.
+"""Repairs of small FNOs against their controls, and the bundled models against their repairs.
 
-A control is a model called EQUATION-control, from `tangentscope repair EQUATION --weight 0`.
+`python -m benchmarks.repairs ks darcy` runs only those FNOs. A bundled model's control is a model
+called EQUATION-control, from `tangentscope repair EQUATION --weight 0`.
 """
 
+import sys
+import time
+from unittest import mock
+
 import numpy as np
+import torch
 
 import tangentscope
 from tangentscope.diagnostics.audit.evaluation import evaluated_etas
 from tangentscope.models import catalog
 
+from .repair_problems import problem
+
+MINUTES = {"ks": 1.3, "darcy": 1.3, "burgers": 0.8, "darcy-phases": 1.3}
+SEEDS = range(3)
 EQUATIONS = ("advection", "burgers", "allen_cahn", "kuramoto_sivashinsky")
 
 
@@ -31,7 +41,36 @@ def measure(equation, model):
     return errors, f"{text}, valid {run.summary['valid_steps']}, useful {useful}"
 
 
+def repaired(name, seed):
+    """Its minutes are those of one thread's CPU time, so that no other process can take any."""
+    model, fields = problem(name, seed)
+    fields |= {"minutes": MINUTES[name], "seed": seed, "on_progress": lambda *_: None}
+    with mock.patch("time.perf_counter", time.process_time):
+        start = time.process_time()
+        return tangentscope.repair(model, control=True, **fields), time.process_time() - start
+
+
+def against_controls(names):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    for name in names:
+        for seed in SEEDS:
+            result, seconds = repaired(name, seed)
+            print(result, file=sys.stderr, flush=True)
+            before, own, control = (card.scores for card in result.cards.values())
+            text = "gradient error {:.1%}, {:.1%}, {:.1%}".format(
+                *(each.gradient_error for each in (before, own, control))
+            )
+            text += f"; {seconds:.0f} of {60 * MINUTES[name]:.0f} s"
+            is_bounded = not own.blew_up_at or bool(before.blew_up_at)
+            met = own.gradient_error <= control.gradient_error / 2 and is_bounded
+            target = ("", None) if name == "burgers" else ("half the control, no new blow-up", met)
+            yield f"FNO for {name}, seed {seed}: before, repaired, control", text, *target
+    torch.set_num_threads(threads)
+
+
 def run():
+    yield from against_controls(MINUTES)
     for equation in EQUATIONS:
         plain, text = measure(equation, equation)
         yield f"`{equation}`", text, "", None
@@ -40,3 +79,8 @@ def run():
         errors, text = measure(equation, f"{equation}-repaired")
         met = (errors < [1.5 * plain[0], 0.8 * plain[1], 0.06]).all()
         yield f"`{equation}-repaired`", text, "1.5×, 0.8×, 6%", met
+
+
+if __name__ == "__main__":
+    for row in against_controls(sys.argv[1:] or MINUTES):
+        print(*row, sep=" | ", flush=True)

@@ -34,6 +34,9 @@ def repair(
     ] = None,
     minutes: Annotated[float | None, typer.Option(help="For the whole run; 2 by default.")] = None,
     steps: int | None = None,
+    control: Annotated[
+        bool, typer.Option("--control", help="Also train on outputs alone for as long, to compare.")
+    ] = False,
     weight: Annotated[
         float | None, typer.Option(help="On the tangents; 0 trains on outputs.")
     ] = None,
@@ -42,6 +45,12 @@ def repair(
     white_share: Annotated[
         float, typer.Option(help="Of the directions; the others lie in the data's band.")
     ] = 0.5,
+    run_share: Annotated[
+        float, typer.Option(help="Of each batch, the states from the model's own runs.")
+    ] = 0.5,
+    free_steps: Annotated[
+        int | None, typer.Option(help="How long the model runs alone for a card.")
+    ] = None,
     varied_states: Annotated[
         bool, typer.Option("--varied-states", help="Also small and evolved states, and means.")
     ] = False,
@@ -55,7 +64,7 @@ def repair(
     force: options.Force = False,
     plugin: options.Plugins = None,
 ) -> None:
-    """Train a copy of a model on the truth's tangents, and audit it before and after."""
+    """Train a copy of a model on the truth's tangents, and assess it before and after."""
     if not model and (not source or source.startswith("-")):
         raise RequestError("name the model to repair, as in `tangentscope repair burgers`")
     equation, model = (source, model) if model else (None, source)
@@ -73,7 +82,6 @@ def repair(
 
     from ..api import repairs
     from ..models.external.model import ExternalModel
-    from ..plots.documents import repair_html
 
     if isinstance(fields["model"], ExternalModel):
         if not out_path:
@@ -88,16 +96,19 @@ def repair(
     result = repairs.repair(
         minutes=minutes,
         steps=steps,
+        control=control,
         weight=weight,
         rate=rate,
         seed=seed,
         white_share=white_share,
+        run_share=run_share,
+        free_steps=free_steps,
         varied_states=varied_states,
         constrained=constrained,
         compiled=compiled,
         **fields,
     )
     result.save(path, half=half)
-    write_atomically(report, repair_html(result.before, result.after, result.notes).encode())
+    write_atomically(report, result.to_html().encode())
     out.print(repr(result), soft_wrap=True)
     messages.print(f"Wrote {path} and {report}")

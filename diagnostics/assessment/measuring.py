@@ -22,6 +22,7 @@ from ..studies.request import Settings, Step, StudyResult
 from .free_run import FreeRuns
 from .growing import growing
 from .misfit_gradients import STEPS, MisfitGradients
+from .solved import Solved
 from .true_runs import TrueRuns
 
 # The Jacobian only explains the grades, so a few states are enough for it.
@@ -32,6 +33,9 @@ _AUDITED_STATES = 16
 class Measurements:
     setup: Setup
     settings: Settings
+    solved: Solved = field(default_factory=Solved)
+    # Without the audit there are no causes, and stability is never fair.
+    explains: bool = True
     audit: Report | None = None
     rollout: StudyResult | None = None
     # The forecast's error at each step, as `valid_steps` judges it.
@@ -47,15 +51,20 @@ class Measurements:
         setup = self.setup
         model = setup.operator(prompt_of(setup))
         stages = [(0.1, self._true_runs), (0.1, self._forecast), (0.3, self._free_runs)]
-        stages = [*stages * setup.is_stepper, (0.25, self._audit), (0.25, self._gradients)]
+        stages = [*stages * setup.is_stepper, *[(0.25, self._audit)] * self.explains]
+        stages.append((0.25, self._gradients))
         done, total = 0.0, sum(share for share, _ in stages)
         for share, stage in stages:
             yield from ((done + share * part) / total for part in stage(model))
             done += share
 
     def _true_runs(self, _: Operator) -> Iterator[float]:
-        self.true = TrueRuns(self.setup.from_the_start(), self.settings["steps"])
-        yield from self.true.follow()
+        if not self.solved.runs:
+            runs = TrueRuns(self.setup.from_the_start(), self.settings["steps"])
+            with self.solved.timing():
+                yield from runs.follow()
+            self.solved.runs = runs
+        self.true = self.solved.runs
 
     def _forecast(self, model: Operator) -> Iterator[float]:
         own = {name: value for name, value in self.settings.items() if name != "free_steps"}
@@ -113,12 +122,12 @@ class Measurements:
         setup = self.setup.from_the_start()
         if self.true:
             steps = STEPS if setup.request.has_solver else min(STEPS, self.true.steps)
-            self.gradients = MisfitGradients(setup, model, steps, self.true)
+            self.gradients = MisfitGradients(setup, model, steps, self.solved)
             yield from self.gradients.follow()
             return
         for name in setup.inputs.differentiated or [setup.varied]:
             varied = setup.varying(name)
-            found = MisfitGradients(varied, varied.operator(prompt_of(setup)), 1, None)
+            found = MisfitGradients(varied, varied.operator(prompt_of(setup)), 1, self.solved)
             yield from found.follow()
             if not self.gradients or found.error > self.gradients.error:
                 self.gradients = found

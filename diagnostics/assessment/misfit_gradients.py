@@ -10,7 +10,8 @@ from ...core.trees import Tree
 from ...errors import ModelError, RequestError, SolverError
 from ..problem.setup import Setup
 from ..studies.gradients import displaced, gradients, misfit_seed, sides_from
-from .true_runs import UNSEEN, TrueRuns
+from .solved import Solved
+from .true_runs import UNSEEN
 
 STEPS = 10
 # A solver with no reverse mode is called twice for each value of a state, at each step.
@@ -24,15 +25,17 @@ def states_for(size: int, *, has_reverse_mode: bool) -> int:
 class MisfitGradients:
     """Of ½‖u_s − y‖², where y is the true result from one state, at a first guess of that state."""
 
-    def __init__(self, setup: Setup, model: Operator, steps: int, runs: TrueRuns | None) -> None:
+    def __init__(self, setup: Setup, model: Operator, steps: int, solved: Solved | None) -> None:
         self.setup, self._model, self.steps = setup, model, steps
+        self._solved = solved = solved or Solved()
+        runs = solved.runs
         self._seen = runs.seen_directions() if runs else None
         self._amplitudes = runs.amplitudes if runs else setup.spectrum.amplitudes
         # For each state, in standard coordinates. The model's is NaN if its run did not last.
         self._own: list[State] = []
         self._true: list[State] = []
         # Why a side has none.
-        self.obstacle: str | None = None
+        self.obstacle = solved.no_gradients
 
     def follow(self) -> Iterator[float]:
         """Yields the share that is done."""
@@ -47,15 +50,20 @@ class MisfitGradients:
                 return
             try:
                 if has_solver and not self.obstacle:
-                    self._true.append(
-                        (yield from self._gradient(case, state, case / count, of_model=False))
-                    )
+                    self._true.append((yield from self._true_gradient(case, state, case / count)))
             except (ModelError, RequestError, SolverError) as error:
                 self.obstacle, self._true = str(error), []
             self._own.append(own)
             if case == 0 and self._true and self._is_dear(state):
                 count = min(count, _DEAR_STATES)
             case += 1
+
+    def _true_gradient(self, case: int, state: State, done: float) -> Generator[float, None, State]:
+        known, key = self._solved.gradients, (self.setup.varied, case)
+        if key not in known:
+            with self._solved.timing():
+                known[key] = yield from self._gradient(case, state, done, of_model=False)
+        return known[key]
 
     def _is_dear(self, state: State) -> bool:
         if state.size <= _CHEAP_VALUES:

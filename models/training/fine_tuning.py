@@ -3,21 +3,22 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ...errors import ModelError
+from ..header import Header
 from .loop import Duration, TrainingLoop
+from .shortlist import Candidate, Shortlist
 
 # The tangent term's weight, for states of size 1.
 WEIGHT = 0.5
 _WARM_UP = 0.05
 # A tensor moves by this share of its own RMS in a step, in a run of `_LONG_RUN` steps or more.
 _RELATIVE_RATE, _LONG_RUN = 0.1, 2000
-# The share of a repair's minutes that is kept against a slow moment, and that its audits may take.
-_MARGIN, _AUDITING = 0.03, 1 / 3
 
 
 @dataclass(frozen=True)
@@ -33,27 +34,36 @@ class RepairSettings:
     compiled: bool = False
     seed: int = 0
     white_share: float = 0.5
-    _start: float = field(default_factory=time.perf_counter)
+    run_share: float = 0.5
+    control: bool = False
+    free_steps: int | None = None
+    _start: float = field(default_factory=lambda: time.perf_counter())
 
     @property
     def seconds_left(self) -> float:
         return 60 * (self.minutes or math.inf) - (time.perf_counter() - self._start)
 
-    def states_to_audit(self, most: int, audit_of_one: Callable[[], object]) -> int:
-        """As many as can be audited twice in a third of the time."""
-        if not self.minutes or most == 1:
-            return most
-        start = time.perf_counter()
-        audit_of_one()
-        each = time.perf_counter() - start
-        return max(1, min(most, int(_AUDITING * 60 * self.minutes / (2 * each))))
+    def lasting(self, seconds: float) -> "RepairSettings":
+        """For a run that starts now. It always takes one step."""
+        minutes = max(seconds, 1e-3) / 60 if seconds < math.inf else None
+        return replace(self, minutes=minutes, _start=time.perf_counter())
 
-    def training(self, seconds_after: float) -> Duration:
-        """What is left for it, if some work has to follow. One step is always taken."""
-        if not self.minutes:
-            return Duration(self.steps, None)
-        seconds = self.seconds_left - seconds_after - _MARGIN * 60 * self.minutes
-        return Duration(self.steps, max(seconds, 1e-3) / 60)
+    @property
+    def duration(self) -> Duration:
+        """What is left."""
+        return Duration(self.steps, self.lasting(self.seconds_left).minutes)
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A run that is over, whose weights are still to be chosen."""
+
+    # As the user gets it, and as an audit takes it.
+    model: Any
+    declared: Any
+    shortlist: Shortlist
+    # The record of the run, with a checkpoint's header, for the candidate that is loaded.
+    describe: Callable[[Candidate], tuple[dict[str, Any], Header | None]]
 
 
 def rate_share(steps: float) -> float:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ...errors import ModelError
 from ...interrupts import stop_requests
+from .shortlist import Shortlist
 
 _CHECKS = 8
 _AVERAGED_STEPS = 50
@@ -85,19 +86,16 @@ class TrainingLoop(ABC):
         self.loss += (loss - self.loss) / min(self.step, _AVERAGED_STEPS)
         self.seconds += time.perf_counter() - start
 
-    def run_keeping_the_best(self, score: Callable[[], float], on_progress: OnProgress) -> int:
-        """End on the weights with the lowest score, which may be the first, and return their step.
+    def run_keeping_the_best(
+        self, score: Callable[[], float], on_progress: OnProgress
+    ) -> Shortlist:
+        """End on the weights with the lowest score, which may be the first ones.
 
         The scoring counts towards the run's minutes.
         """
-        start, lowest, kept_step, checks = time.perf_counter(), score(), 0, 0
-        kept, scoring = self._copied_weights(), time.perf_counter() - start
-
-        def check() -> None:
-            nonlocal lowest, kept_step, kept
-            if (now := score()) < lowest:
-                lowest, kept_step, kept = now, self.step, self._copied_weights()
-
+        start, checks = time.perf_counter(), 0
+        shortlist = Shortlist(self.weights, score)
+        scoring = time.perf_counter() - start
         try:
             for _ in self.steps():
                 # Time is set aside for the last score, and for a step that would end too late.
@@ -106,20 +104,14 @@ class TrainingLoop(ABC):
                 on_progress(done := self.done)
                 if int(done * _CHECKS) > checks:
                     checks = int(done * _CHECKS)
-                    check()
+                    shortlist.consider(self.step)
         except DivergedError:
             pass
         except KeyboardInterrupt:
-            check()
+            shortlist.consider(self.step)
             warnings.warn(
                 f"stopped at step {self.step}, with the best weights so far", stacklevel=1
             )
         self.seconds = time.perf_counter() - start
-        with torch.no_grad():
-            for each, best in zip(self.weights, kept, strict=True):
-                each.copy_(best)
-                each.grad = None
-        return kept_step
-
-    def _copied_weights(self) -> list[Tensor]:
-        return [each.detach().clone() for each in self.weights]
+        shortlist.load(shortlist.best)
+        return shortlist

@@ -10,13 +10,15 @@ from ...core.device import choose_device
 from ...errors import RequestError
 from ...solvers.registry import get_equation
 from ..card import ModelCard
+from ..external.inspection import weights_digest
 from ..header import Header
 from ..networks.network import Network
 from ..task import TrainedTask
 from .data import Pool
-from .fine_tuning import WEIGHT, RepairSettings, rate_share
+from .fine_tuning import WEIGHT, RepairSettings, Trained, rate_share
 from .loop import OnProgress
 from .recipe import PRESETS, Recipe
+from .shortlist import Candidate
 from .trainer import Trainer
 
 _RATES = {"muon": 1e-3, "adamw": 1e-4}
@@ -32,14 +34,10 @@ def repair_network(
     network: Network,
     card: ModelCard,
     settings: RepairSettings,
-    seconds_after: float,
     device: str,
     on_progress: OnProgress,
-) -> tuple[Network, Header]:
-    """A fine-tuned copy, and the header that records how it was made.
-
-    `seconds_after` of the minutes are left for the audit that follows.
-    """
+) -> Trained:
+    """A fine-tuned copy, whose header records how it was made."""
     if card.equation is None:
         raise RequestError(
             "a Flax file does not name its task; import it with `tangentscope models import`"
@@ -83,7 +81,7 @@ def repair_network(
         )
 
     seconds = trainer().seconds_per_step() if settings.minutes else 1.0
-    left = 60 * (settings.training(seconds_after).minutes or np.inf) / (1 + _SOLVING)
+    left = settings.seconds_left / (1 + _SOLVING)
     steps = max(1, min(recipe.steps, left / seconds))
     # A run of given steps must not depend on the clock.
     operators = _SOLVING * steps * seconds / each if settings.minutes else steps / 2
@@ -104,13 +102,19 @@ def repair_network(
         return float(errors.mean(axis=0) @ [1, weight])
 
     run.prepare()
-    run.duration = settings.training(seconds_after)
-    kept = run.run_keeping_the_best(score, on_progress)
-    run.history = {
-        "kept_step": kept,
-        "repaired": {"name": card.name, "sha256": card.sha256, "training": card.training},
-    }
-    return run.network.eval().requires_grad_(False), run.describe()
+    run.duration = settings.duration
+    shortlist = run.run_keeping_the_best(score, on_progress)
+    repaired = run.network.eval().requires_grad_(False)
+
+    def describe(kept: Candidate) -> tuple[dict[str, Any], Header]:
+        origin = {"name": card.name, "sha256": card.sha256, "training": card.training}
+        run.history = kept.record | {"repaired": origin}
+        header, digest = run.describe(), weights_digest([repaired])
+        name = f"{card.name}-repaired"
+        repaired.origin = ModelCard.of_checkpoint(name, digest, "user", header), digest
+        return header.training, header
+
+    return Trained(repaired, repaired, shortlist, describe)
 
 
 def _constraints(card: ModelCard, task: TrainedTask, pool: Pool) -> dict[str, bool]:

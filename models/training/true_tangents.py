@@ -17,11 +17,14 @@ from ..signature import Signature
 
 # A state up to this size gets its whole Jacobian when it is met again.
 _DENSE = 256
+# If the truth can take a batch, that pays only after a meeting for every this many values.
+_VALUES_A_MEETING = 5
 # A larger one keeps a direction for this many meetings.
 _USES = 4
 _KEPT_BYTES = 2**29
 # By finite differences, a first direction and its check cost as much as this many further ones.
 _FIRST_DIRECTION = 3
+_IN_TORCH = ("forward_mode", "batched_reverse")
 
 Draw: TypeAlias = Callable[[], State]
 
@@ -58,35 +61,62 @@ class TrueTangents:
         self._truth, self._signature, self._patience = truth, signature, patience
         self._kept: dict[bytes, _Kept] = {}
         self._room = _KEPT_BYTES
+        # Whether the truth has turned out to be in torch, which pushes a batch in one pass.
+        self._batches = False
 
     def targets(self, states: States, held: Inputs, draw: Draw | None) -> Targets:
         """Stacked, with one direction for each state, or without `draw` none."""
-        each = []
+        each: dict[int, Targets] = {}
+        waiting: dict[int, tuple[bytes, State]] = {}
         for row, state in enumerate(states):
             own = rows_of(held, [row])
             values = [state, *own.values(), np.array(draw is None)]
             key = hashlib.sha256(b"".join(part.tobytes() for part in values)).digest()
             truth = self._truth.told(own)
-            if draw:
-                each.append(self._along(key, truth, state, self._of_rms_1(draw())))
-            else:
+            if not draw:
                 kept = self._kept.get(key) or self._keep(key, self._outputs(truth, state))
-                each.append(kept.targets)
-        return Targets(*map(np.array, zip(*each, strict=True)))
+                each[row] = kept.targets
+                continue
+            direction = self._of_rms_1(draw())
+            if found := self._along(key, truth, state, direction):
+                each[row] = found
+            else:
+                waiting[row] = key, direction
+        if rows := [*waiting]:
+            keys, directions = zip(*waiting.values(), strict=True)
+            truth = self._truth.told(rows_of(held, rows))
+            outputs, responses = truth.push_forward(states[rows], np.array(directions)[:, None])
+            for row, key, *solved in zip(rows, keys, outputs, directions, responses, strict=True):
+                each[row] = self._kept_from_a_batch(key, states[row], *solved)
+        return Targets(*map(np.array, zip(*map(each.get, range(len(states))), strict=True)))
+
+    def _kept_from_a_batch(
+        self, key: bytes, state: State, output: State, direction: State, responses: States
+    ) -> Targets:
+        is_small = state.size <= _DENSE and key in self._kept
+        own = map(np.array, (state, output, direction[None], responses))
+        self._keep(key, _Kept(Targets(*own), uses=self._kept[key].uses if is_small else 1))
+        return Targets(state, output, direction, responses[0])
 
     def _of_rms_1(self, direction: State) -> State:
         direction = direction * (self._signature.domain.to_physical > 0)
         return np.asarray(direction / (np.sqrt(np.mean(direction**2)) or 1))
 
-    def _along(self, key: bytes, truth: Operator, state: State, direction: State) -> Targets:
+    def _along(self, key: bytes, truth: Operator, state: State, direction: State) -> Targets | None:
+        """None if a new direction is due, and can be solved together with other states'."""
         if kept := self._kept.get(key):
             kept.uses += 1
             is_cheap = state.size <= _DENSE and kept.seconds_for_dense <= self._patience
+            is_early = self._batches and kept.uses * _VALUES_A_MEETING <= state.size
+            if not kept.dense and is_cheap and is_early:
+                return None
             if not kept.dense and is_cheap and self._room > 0:
                 identity = np.eye(state.size).reshape(-1, *state.shape)
                 kept = self._keep(key, self._solved(truth, state, identity, dense=True))
             elif not kept.dense and kept.uses > _USES:
                 kept = None
+        if not kept and self._batches:
+            return None
         kept = kept or self._keep(key, self._solved(truth, state, direction[None], dense=False))
         weights, targets = direction.ravel() if kept.dense else np.ones(1), kept.targets
         if targets.direction.size:
@@ -106,6 +136,7 @@ class TrueTangents:
         if dense and not framing.history:  # the identity is not worth its memory
             targets = targets._replace(direction=np.empty(0))
         is_differenced = steps[0].derivation.method == "finite_differences"
+        self._batches = steps[0].derivation.method in _IN_TORCH and not framing.has_window
         seconds = (time.perf_counter() - start) * state.size / _FIRST_DIRECTION
         return _Kept(targets, dense, seconds * is_differenced)
 

@@ -93,13 +93,15 @@ def fitted_on_outputs():
 def test_repair_teaches_what_outputs_cannot_and_leaves_the_model_alone(wrap):
     net = fitted_on_outputs()
     before = copy.deepcopy(net.state_dict())
-    better = ts.repair(wrap(net), truth=multiplier(HEAT), states=STATES, steps=500)
+    better = ts.repair(
+        wrap(net), truth=multiplier(HEAT), states=STATES, steps=500, free_steps=10, run_share=0
+    )
     assert better.before.metrics.map_error > 0.5 > 25 * better.after.metrics.map_error
     assert (net.weight.equal(before["weight"]), net.weight.grad, net.training) == (True, None, True)
     assert better.after.base in STATES[better.record["audited"]].tolist()
     assert better.record["states"] == 48
     assert better.model(torch.ones(N)).detach() == pytest.approx(1, abs=0.02)
-    control = ts.repair(wrap(net), truth=multiplier(HEAT), states=STATES, steps=20, weight=0)
+    control = ts.repair(wrap(net), truth=multiplier(HEAT), states=STATES, steps=5, weight=0)
     assert control.after.metrics.map_error == pytest.approx(better.before.metrics.map_error)
     assert "taught no tangents" in str(control)
 
@@ -113,7 +115,8 @@ def test_a_run_that_does_harm_keeps_the_first_weights_and_says_so():
 
 def test_a_batched_convolution_on_a_plane_is_repaired():
     net, states = nn.Conv2d(1, 1, 3, padding=1, padding_mode="circular"), smooth_states(10, 8, 8)
-    better = ts.repair(net, truth=lambda u: u.roll(1, 0) / 2, states=states[:, None], steps=400)
+    fields = {"states": states[:, None], "steps": 400, "free_steps": 10, "run_share": 0}
+    better = ts.repair(net, truth=lambda u: u.roll(1, 0) / 2, **fields)
     assert better.model.weight[0, 0, 0, 1].item() == pytest.approx(0.5, abs=0.02)
 
 

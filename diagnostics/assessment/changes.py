@@ -1,0 +1,90 @@
+"""How one card differs from another of the same states."""
+
+import math
+from dataclasses import dataclass
+
+from ..studies.trajectories import plural
+from ..wording import percent
+from .card import Assessment
+
+_RANKS = {"poor": 0, "fair": 1, "good": 2}
+_ERRORS = {
+    "forecast": "anomaly_error",
+    "statistics": "statistics_error",
+    "gradients": "gradient_error",
+}
+# Errors are compared by their ratio after this is added to both, since few states tell no less.
+_SLIGHT, _NOTICEABLE = 0.02, 1.25
+# No use counts for more than this many halvings of its error.
+_MOST = 2.0
+
+
+@dataclass(frozen=True)
+class Change:
+    """`gain` counts halvings of the error. It is 0 if the two are too close to tell apart."""
+
+    use: str
+    old: str
+    new: str
+    gain: float
+    grade_fell: bool
+
+    @property
+    def is_setback(self) -> bool:
+        return self.grade_fell or self.gain < 0
+
+
+def changes(old: Assessment, new: Assessment) -> list[Change]:
+    """For each use that both cards grade."""
+    found = []
+    for use, was in old.grades.items():
+        if was and (now := new.grades[use]):
+            fell = _RANKS[now] < _RANKS[was]
+            found.append(
+                Change(use, graded(old, use), graded(new, use), _gain(old, new, use), fell)
+            )
+    return found
+
+
+def net_gain(old: Assessment, new: Assessment) -> float:
+    return sum(change.gain for change in changes(old, new))
+
+
+def newly_blows_up(old: Assessment, new: Assessment) -> bool:
+    return new.grades["stability"] == "poor" != old.grades["stability"]
+
+
+def graded(card: Assessment, use: str) -> str:
+    """The grade with its number, in a few words."""
+    grade, scores = card.grades[use], card.scores
+    if grade is None:
+        return "no grade"
+    if use == "stability":
+        how = "bounded" if grade == "good" else "false growth"
+        return f"{grade} ({f'blows up at {scores.blew_up_at:,}' if scores.blew_up_at else how})"
+    error = getattr(scores, _ERRORS[use])
+    numbers = [] if error is None else [percent(error)]
+    if use == "forecast" and grade == "poor" and scores.valid_steps is not None:
+        numbers.append(plural(scores.valid_steps, "valid step"))
+    return f"{grade} ({', '.join(numbers)})" if numbers else grade
+
+
+def _gain(old: Assessment, new: Assessment, use: str) -> float:
+    was, now = (_RANKS[card.grades[use] or "poor"] for card in (old, new))
+    if use == "stability":
+        if was and now:
+            return (now - was) / 2
+        return _MOST * (bool(now) - bool(was))
+    lasted = old.scores.valid_steps, new.scores.valid_steps
+    if use == "forecast" and not (was or now) and lasted[0] is not None and lasted[1] is not None:
+        ratio = (lasted[1] + 5) / (lasted[0] + 5)
+    else:
+        ratio = _error(old, use) / _error(new, use)
+    is_noticeable = max(ratio, 1 / ratio) >= _NOTICEABLE
+    return is_noticeable * max(-_MOST, min(_MOST, math.log2(ratio)))
+
+
+def _error(card: Assessment, use: str) -> float:
+    """Past 100% an answer is of no use, however far past. So is one that is not finite."""
+    error = getattr(card.scores, _ERRORS[use])
+    return _SLIGHT + (1.0 if error is None else min(float(error), 1.0))
