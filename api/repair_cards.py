@@ -30,7 +30,8 @@ _FORECAST_STEPS = 50
 # The share of a repair's minutes that its cards or audits may take.
 _JUDGING = 0.45
 # States and free steps, from the most that a card has to the least that is worth making.
-_SIZES = ((16, FREE_STEPS), (8, FREE_STEPS), (4, FREE_STEPS), (4, 300), (2, 300), (1, 100))
+_SIZES = [(16, FREE_STEPS), (8, FREE_STEPS)]
+_SIZES += [(states, steps) for steps in (FREE_STEPS, 300, 100, 30) for states in (4, 2, 1)]
 # For each step of training, cards may run for this many steps, and make this many calls for true
 # gradients. A few calls are always allowed.
 _STEPS_EACH, _CALLS_EACH, _FEW_CALLS = 2, 32, 2000
@@ -95,18 +96,16 @@ class Costs:
     def _take_times(self) -> None:
         setup, cases = self._setup, np.arange(self._most)
         model, states = setup.operator(prompt_of(setup)), setup.sample.stack(cases)
-        self._solve = _quicker_of_two(lambda: setup.true_step(cases)(states)) / len(cases)
+        self._solve = _quickest(lambda: setup.true_step(cases)(states)) / len(cases)
         if setup.is_stepper:
             frames = first_frames(setup, cases)
-            self._run = _quicker_of_two(lambda: model_side(setup, model, cases, frames).advance())
+            self._run = _quickest(lambda: model_side(setup, model, cases, frames).advance(), 6)
         start = time.perf_counter()
         audit(setup.first(1))
         self._audit = time.perf_counter() - start
         if self._has_reverse_mode:
             seed = np.ones((1, *setup.codomain.state_shape))
-            self._pull = _quicker_of_two(
-                lambda: setup.true_step([0]).linearize(states[0]).pull(seed)
-            )
+            self._pull = _quickest(lambda: setup.true_step([0]).linearize(states[0]).pull(seed))
 
     @property
     def _seconds(self) -> float:
@@ -163,10 +162,10 @@ class Costs:
         return truth + self._models * (2 * model + size.states * self._audit) <= self._seconds
 
 
-def _quicker_of_two(work: Callable[[], object]) -> float:
-    """The first call also finds out how to make it."""
+def _quickest(work: Callable[[], object], tries: int = 2) -> float:
+    """The first calls also find out how to make them."""
     times = [time.perf_counter()]
-    for _ in range(2):
+    for _ in range(tries):
         work()
         times.append(time.perf_counter())
     return float(np.diff(times).min())
