@@ -35,7 +35,7 @@ def adjoint(steps):
     ts.adjoint("advection", steps=steps)
 
 
-def own_runs(count, steps=50):
+def own_runs(count, steps=5):
     model, states = ts.FixedOperator(diffusion(0.11)), ts.random_states(0, count, 1024)
     ts.rollout(model=model, truth=diffusion(0.1), states=states, steps=steps)
 
