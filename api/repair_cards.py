@@ -27,8 +27,8 @@ from ..models.training.shortlist import Candidate
 from .preparing import chosen_model
 
 _FORECAST_STEPS = 50
-# The share of a repair's minutes that its cards or audits may take.
-_JUDGING = 0.45
+# The share of a repair's minutes that its cards or audits may be expected to take.
+_JUDGING = 1 / 3
 # States and free steps, from the most that a card has to the least that is worth making.
 _SIZES = [(16, FREE_STEPS), (8, FREE_STEPS)]
 _SIZES += [(states, steps) for steps in (FREE_STEPS, 300, 100, 30) for states in (4, 2, 1)]

@@ -13,7 +13,7 @@ Record: TypeAlias = Mapping[str, Any]
 
 # A control with less than this share of the repair's seconds is no match for it.
 _AS_LONG = 0.7
-_FEW_STATES = 4
+_FEW_STATES, _FEW_STEPS = 4, 20
 
 
 def table_of(cards: Cards) -> list[str]:
@@ -89,6 +89,8 @@ def verdict_on(cards: Cards, record: Record, of_control: Record) -> tuple[bool |
         return True, f"The tangents earned their time.{differences} {run}"
     if not blows_up and record["kept_step"] and repaired.grades["gradients"] is None:
         return None, f"{unsure}, since the gradients have no grade.{differences} {run}"
+    if not blows_up and record["steps_done"] < _FEW_STEPS:
+        return None, f"{unsure} from so short a run.{differences} {run}"
     if blows_up:
         why = ": the repaired model blows up"
     elif is_ahead:

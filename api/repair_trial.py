@@ -50,6 +50,8 @@ class Trial:
         if not self._is_deferred:
             self._judge_the_given_model()
         spare = _MARGIN * 60 * (settings.minutes or 0)
+        if self._judges:  # for a second choice of weights, where that costs little
+            spare += min(runs * self._judges[1].cards.seconds, spare)
         each = (settings.seconds_left - spare) / runs - self._judging_seconds
         result = self._repaired(settings.lasting(each), lambda done: on_progress(done / runs))
         if settings.control:
@@ -76,7 +78,7 @@ class Trial:
                 self._judges = cards, chooser, card
                 start, self._before = time.perf_counter(), self._audit(problem.given, card)
                 auditing = time.perf_counter() - start
-                self._judging_seconds = auditing + cards.seconds + 2 * chooser.cards.seconds
+                self._judging_seconds = auditing + cards.seconds + chooser.cards.seconds
                 return
         self._fields = problem.reported(costs.states_to_audit())
         start, self._before = time.perf_counter(), self._audit(problem.given)
@@ -93,7 +95,7 @@ class Trial:
         cards, chooser, before = self._judges
         # What a control will need is not this run's to spend.
         later = settings.control * (own["training_seconds"] + self._judging_seconds)
-        needed = later + self._judging_seconds - chooser.cards.seconds
+        needed = later + self._judging_seconds
         kept, harm = chooser.choose(trained, lambda: self._settings.seconds_left > needed)
         record, header = trained.describe(kept)
         record |= own | ({"avoided": harm} if harm else {})

@@ -4,6 +4,7 @@ Needs the `fno` extra.
 """
 
 import argparse
+import sys
 
 import numpy as np
 import pandas
@@ -49,7 +50,9 @@ def scores(fno, states, steps):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=1000)
-    parser.add_argument("--minutes", type=float, default=0.4)
+    parser.add_argument(
+        "--minutes", type=float, default=0.5, help="for the repair, and for its control"
+    )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--run", type=int, default=30, help="steps of a rollout or an adjoint")
     options = parser.parse_args()
@@ -59,8 +62,9 @@ if __name__ == "__main__":
         rows["plain", seed] = scores(
             fno := train(train_u, options.steps, seed), test_u, options.run
         )
-        for name, weight in {"control": 0, "repaired": None}.items():
-            fields = {"states": train_u, "minutes": options.minutes, "weight": weight, "seed": seed}
-            tuned = ts.repair(fno, "burgers", **fields, **SETUP).model
-            rows[name, seed] = scores(tuned, test_u, options.run)
+        fields = {"states": train_u, "minutes": 2 * options.minutes, "seed": seed}
+        better = ts.repair(fno, "burgers", control=True, **fields, **SETUP)
+        print(better, file=sys.stderr)
+        for name, tuned in {"control": better.control, "repaired": better}.items():
+            rows[name, seed] = scores(tuned.model, test_u, options.run)
     print(pandas.DataFrame(rows).T.sort_index().to_string(float_format="%.4f"))

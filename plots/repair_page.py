@@ -26,10 +26,10 @@ def repair_page(
         drawable(titled(row, side)) for side, row in zip(sides, maps(before, after), strict=True)
     ]
     of_cards = [c for row in overlaid(cards).charts for c in row if c.title in _OF_THE_CARDS]
-    charts = [*in_rows(of_cards), *rows, *overlaid(sides).charts]
+    charts = [*in_rows(of_cards, 2), *rows, *overlaid(sides).charts]
     return _result_html(
         "repair.html",
-        Sheet(f"Repair of {before.title()}", charts),
+        Sheet(f"Repair of {before.model.name}", charts),
         dict(before.request),
         verdict=verdict,
         cards=cards,
