@@ -26,7 +26,7 @@ from ..models.training.fine_tuning import RepairSettings, Trained
 from ..models.training.shortlist import Candidate
 from .preparing import chosen_model
 
-_FORECAST_STEPS = 50
+_FORECAST_STEPS, _TIMED_SECONDS = 50, 0.05
 # The share of a repair's minutes that its cards or audits may be expected to take.
 _JUDGING = 1 / 3
 # States and free steps, from the most that a card has to the least that is worth making.
@@ -96,16 +96,16 @@ class Costs:
     def _take_times(self) -> None:
         setup, cases = self._setup, np.arange(self._most)
         model, states = setup.operator(prompt_of(setup)), setup.sample.stack(cases)
-        self._solve = _quickest(lambda: setup.true_step(cases)(states)) / len(cases)
+        self._solve = _timed(lambda: setup.true_step(cases)(states)) / len(cases)
         if setup.is_stepper:
             frames = first_frames(setup, cases)
-            self._run = _quickest(lambda: model_side(setup, model, cases, frames).advance(), 6)
+            self._run = _timed(lambda: model_side(setup, model, cases, frames).advance())
         start = time.perf_counter()
         audit(setup.first(1))
         self._audit = time.perf_counter() - start
         if self._has_reverse_mode:
             seed = np.ones((1, *setup.codomain.state_shape))
-            self._pull = _quickest(lambda: setup.true_step([0]).linearize(states[0]).pull(seed))
+            self._pull = _timed(lambda: setup.true_step([0]).linearize(states[0]).pull(seed))
 
     @property
     def _seconds(self) -> float:
@@ -159,16 +159,17 @@ class Costs:
         truth += 2 * pulls * self._pull * size.has_gradients
         # Each model has a card that chooses, and one with an audit that is reported.
         model = (size.free_steps + size.steps + 3 * pulls) * self._run
-        return truth + self._models * (2 * model + size.states * self._audit) <= self._seconds
+        return truth + self._models * (2 * model + (1 + size.states) * self._audit) <= self._seconds
 
 
-def _quickest(work: Callable[[], object], tries: int = 2) -> float:
-    """The first calls also find out how to make them."""
-    times = [time.perf_counter()]
-    for _ in range(tries):
+def _timed(work: Callable[[], object]) -> float:
+    """After a first call, which finds out how to make it. One quick call would hide a busy CPU."""
+    work()
+    start, calls = time.perf_counter(), 0
+    while not calls or time.perf_counter() - start < _TIMED_SECONDS:
         work()
-        times.append(time.perf_counter())
-    return float(np.diff(times).min())
+        calls += 1
+    return (time.perf_counter() - start) / calls
 
 
 class Chooser:

@@ -23,6 +23,8 @@ from .repair_result import Repair
 
 # The share of the minutes that is kept against a slow moment.
 _MARGIN = 0.04
+# Of what is left after the first card.
+_MOST_FOR_CARDS = 0.75
 _NO_TIME = "`minutes` left no time for cards"
 _NO_CALLS = "it asked the solver for no runs"
 
@@ -62,27 +64,32 @@ class Trial:
 
     def _judge_the_given_model(self) -> None:
         problem, costs = self._problem, Costs(self._setup.first(AUDITED_STATES), self._settings)
-        self._unchecked = _NO_TIME
+        self._unchecked, card = _NO_TIME, None
         if size := costs.largest_card():
-            self._fields = problem.reported(size.states)
             try:
-                whole = setup_of(self._fields)
-                part = whole.first(max(size.states, (whole.request.shown or 0) + 1))
-                self._has_own_audits = len(part.sample) < len(whole.sample)
-                cards = Cards(part, size)
-                card = cards.of(problem.given)
-                chooser = Chooser(setup_of(problem.choosing(size.states)), size, problem.given)
+                self._judges = self._judges_of(size)
             except TangentscopeError as error:  # a solver may manage one step, and no run
                 self._unchecked = f"no card could be made ({error})"
-            else:
-                self._judges = cards, chooser, card
-                start, self._before = time.perf_counter(), self._audit(problem.given, card)
-                auditing = time.perf_counter() - start
-                self._judging_seconds = auditing + cards.seconds + chooser.cards.seconds
-                return
-        self._fields = problem.reported(costs.states_to_audit())
-        start, self._before = time.perf_counter(), self._audit(problem.given)
-        self._judging_seconds = time.perf_counter() - start
+        if self._judges:
+            cards, chooser, card = self._judges
+            self._judging_seconds = cards.seconds + chooser.cards.seconds
+        else:
+            self._fields = problem.reported(costs.states_to_audit())
+        start, self._before = time.perf_counter(), self._audit(problem.given, card)
+        self._judging_seconds += time.perf_counter() - start
+
+    def _judges_of(self, size: CardSize) -> tuple[Cards, Chooser, Assessment] | None:
+        """None if the first card shows that the others would leave too little for training."""
+        problem, settings, start = self._problem, self._settings, time.perf_counter()
+        self._fields = problem.reported(size.states)
+        whole = setup_of(self._fields)
+        part = whole.first(max(size.states, (whole.request.shown or 0) + 1))
+        self._has_own_audits = len(part.sample) < len(whole.sample)
+        card = (cards := Cards(part, size)).of(problem.given)
+        others = time.perf_counter() - start + 2 * (1 + settings.control) * cards.seconds
+        if others > _MOST_FOR_CARDS * settings.seconds_left:
+            return None
+        return cards, Chooser(setup_of(problem.choosing(size.states)), size, problem.given), card
 
     def _repaired(self, settings: RepairSettings, on_progress: OnProgress) -> Repair:
         start = time.perf_counter()
