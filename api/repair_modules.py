@@ -60,8 +60,8 @@ class ModuleProblem:
         checks = Batches(data, self._choosing, loss, np.random.default_rng(0))
         if setup.is_stepper and settings.run_share:
             starts = setup_of(data.fields(self._trained[:_RUN_STARTS], copied))
-            batches.take_runs(starts, settings.run_share)
-            checks.take_runs(setup, settings.run_share)
+            batches.take_runs(starts, settings)
+            checks.take_runs(setup, settings)
         validation = checks.of_every_case()
 
         def score() -> float:

@@ -1,5 +1,6 @@
 """The states that a user's module is trained on: the user's own, and those that its runs reach."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,7 @@ from ..diagnostics.studies.trajectories import first_frames, model_side
 from ..errors import ModelError, RequestError
 from ..formats.state import BaseState
 from ..models.external.wrappers import ContextModel, FixedOperator, as_declared
+from ..models.training.fine_tuning import RepairSettings
 from ..models.training.model_errors import Examples
 from .preparing import setup_of
 from .repair_loss import RepairLoss
@@ -22,12 +24,16 @@ from .subsets import arguments_at, fields_at
 
 _DRAWN_STATES = 1000
 # Each round makes up to this many runs, and keeps this many frames of each.
-_RUNS, _FRAMES, _STEPS_BETWEEN_RUNS = 8, 8, 100
+_RUNS, _FRAMES = 8, 8
+# The first round comes before the model can forget, and the shortest repairs are spared it.
+_FIRST_RUNS_AT, _STEPS_BETWEEN_RUNS = 10, 100
 # The first round's steps. Later runs are longer, so that their cost keeps pace with the training.
 _FIRST_STEPS, _MOST_STEPS = 50, 300
 # A run is left once it is this many times as large as the largest of the first states.
 _SANE = 3.0
 _KEPT_VALUES = 2**24
+# The share of a repair's time that one round may take.
+_PATIENCE = 0.03
 
 
 class TrainingSet:
@@ -73,7 +79,9 @@ class ReachedStates:
     shock, and never shows it where its own errors lead, such as to another mean.
     """
 
-    def __init__(self, setup: Setup, rng: np.random.Generator) -> None:
+    def __init__(self, setup: Setup, rng: np.random.Generator, patience: float) -> None:
+        """A round of runs is cut short after `patience` seconds."""
+        self._patience = patience
         self._setup, self._rng, space = setup, rng, setup.domain
         with setup.running():
             self._model = setup.operator(prompt_of(setup))
@@ -90,7 +98,7 @@ class ReachedStates:
         cases = self._rng.permutation(len(setup.sample))[
             : np.clip(len(setup.sample) // _FRAMES, 1, _RUNS)
         ]
-        is_sane = np.ones(len(cases), dtype=bool)
+        is_sane, end = np.ones(len(cases), dtype=bool), time.perf_counter() + self._patience
         with setup.running(), np.errstate(all="ignore"), suppress(ModelError):
             side = model_side(setup, self._model, cases, first_frames(setup, cases))
             while side.steps < steps and is_sane.any() and side.advance():
@@ -98,6 +106,8 @@ class ReachedStates:
                     states = side.present(side.states)
                     is_sane &= space.norms(space.anomalies(states)) < self._largest
                     self._frames += zip(cases[is_sane], states[is_sane], strict=True)
+                    if time.perf_counter() > end:
+                        break
         del self._frames[: -max(_FRAMES, _KEPT_VALUES // space.size)]
 
     def draw(self, count: int) -> tuple[Array, Inputs]:
@@ -121,20 +131,23 @@ class Batches:
         self._reached: ReachedStates | None = None
         self._share, self._made = 0.0, 0
 
-    def take_runs(self, starts: Setup, share: float) -> None:
-        self._reached, self._share = ReachedStates(starts, self._rng), share
+    def take_runs(self, starts: Setup, settings: RepairSettings) -> None:
+        self._reached = ReachedStates(starts, self._rng, _PATIENCE * settings.seconds_left)
+        self._share = settings.run_share
 
     def drawn(self, size: int) -> list[Examples]:
+        self._made += 1
+        if self._reached is not None and self._made % _STEPS_BETWEEN_RUNS == _FIRST_RUNS_AT:
+            self._reached.add_runs(self._made)
         return self._examples(self._rng.choice(self._cases, size))
 
     def of_every_case(self) -> list[Examples]:
+        if self._reached is not None:
+            self._reached.add_runs(0)
         return self._examples(np.tile(self._cases, 3))
 
     def _examples(self, cases: Array) -> list[Examples]:
         given, reached = self._data.at(cases), self._reached
-        if reached is not None and self._made % _STEPS_BETWEEN_RUNS == 0:
-            reached.add_runs(self._made)
-        self._made += 1
         if reached and (count := int(self._share * len(cases))):
             places, own = reached.draw(count)
             # An input with a single row serves every state.
