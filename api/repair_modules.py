@@ -18,6 +18,8 @@ from .repair_states import Batches, TrainingSet
 
 AUDITED_STATES = 16
 _BATCH_VALUES, _RUN_STARTS = 2**14, 64
+# Setting up the model's own runs would take most of a training that is shorter than this.
+_SECONDS_FOR_RUNS = 2
 
 
 class ModuleProblem:
@@ -58,7 +60,7 @@ class ModuleProblem:
         size = int(np.clip(_BATCH_VALUES // setup.grid.size, 4, 16))
         batches = Batches(data, self._trained, loss, rng)
         checks = Batches(data, self._choosing, loss, np.random.default_rng(0))
-        if setup.is_stepper and settings.run_share:
+        if setup.is_stepper and settings.run_share and settings.seconds_left > _SECONDS_FOR_RUNS:
             starts = setup_of(data.fields(self._trained[:_RUN_STARTS], copied))
             batches.take_runs(starts, settings)
             checks.take_runs(setup, settings)
