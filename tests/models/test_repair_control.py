@@ -12,7 +12,10 @@ from torch import nn
 
 import tangentscope as ts
 from tangentscope.api import repair_cards
+from tangentscope.api.preparing import setup_of
+from tangentscope.api.repair_loss import RepairLoss
 from tangentscope.api.repair_notes import on_the_cards, verdict_on
+from tangentscope.models.training.fine_tuning import RepairSettings
 
 N = 16
 WAVES = np.arange(N // 2 + 1)
@@ -61,6 +64,8 @@ def test_tangents_earn_their_time_where_outputs_teach_nothing(clock):
     assert errors["repaired"] < errors["control"] / 4
     alone = ts.assess(result.model, truth=truth, inputs=STATES[result.record["audited"]])
     assert result.cards["repaired"].scalars() == pytest.approx(alone.scalars())
+    response = np.sqrt((5 * 0.5**2 + 11 * 0.1**2) / N) / 0.5  # to white noise
+    assert result.record["tangent_weight"] == pytest.approx(0.5 * STATES.std() / response, rel=0.4)
     assert result.earned_its_time is True
     assert str(result).splitlines()[1].split() == ["before", "repaired", "control"]
     for text in (str(result), result.to_html(), str(pickle.loads(pickle.dumps(result)))):
@@ -138,6 +143,16 @@ def test_a_model_is_taught_where_its_runs_go_and_a_solver_may_refuse_those_state
             Pieces(), truth=solver, states=states, steps=40, rate=0.03, free_steps=20, **QUIET
         )
         assert result.model.slopes.tolist() == pytest.approx([0.9, 0.7], abs=0.03)
+
+
+def test_one_direction_in_16_moves_only_the_mean_however_the_points_are_weighted():
+    space = ts.Sphere(np.linspace(-60, 60, 4), np.arange(4) * 90.0)
+    fields = {"truth": lambda u: u / 2, "states": STATES.reshape(-1, 4, 4), "space": space}
+    setup = setup_of(fields | {"model": ts.FixedOperator(Gain(1.0))})
+    batch = {"": np.repeat(fields["states"][:1], 800, 0)}
+    [examples] = RepairLoss(setup, RepairSettings()).examples(batch, np.random.default_rng(0))
+    spreads = setup.domain.physical(examples.targets.direction).std(axis=(1, 2))
+    assert np.mean(spreads < 1e-9) == pytest.approx(1 / 16, abs=0.02)
 
 
 def test_the_reported_states_chose_nothing_and_no_true_step_is_solved_twice(monkeypatch):
