@@ -8,7 +8,7 @@ from neuralop.models import FNO
 
 import tangentscope as ts
 
-from .timing import median_seconds
+from .timing import median_seconds, medians_in_turns
 
 
 def shift(u):
@@ -86,7 +86,7 @@ def run():
         ("An audit on 64², against vmap(jvp) of 129 directions", large_audit, 1.3),
         ("An audit of 16 small states, against their Jacobians and eigenvalues", small_audits, 2),
     ):
-        plain, ours = (median_seconds(work, 3) for work in case())
+        plain, ours = medians_in_turns(case(), 5)
         ratio = ours / plain
         yield (
             what,

@@ -15,10 +15,9 @@ from ..diagnostics.report import Report
 from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.wording import further_figures, headline
 from . import static
-from .audit_charts import audit_sheet, titled
-from .charts import Sheet, drawable
-from .map_charts import maps
-from .sheets import overlaid, sheet_of
+from .audit_charts import audit_sheet
+from .charts import Sheet
+from .sheets import sheet_of
 from .study_charts import study_sheet
 
 _TEMPLATES = jinja2.Environment(
@@ -61,24 +60,6 @@ def study_html(result: StudyResult) -> str:
 def assessment_html(card: Assessment) -> str:
     request = card.settings | card.fixed
     return _result_html("assessment.html", sheet_of(card), request, card=card, models=card.models)
-
-
-def repair_html(before: Report, after: Report, notes: list[str]) -> str:
-    sides = {"before": before, "after": after}
-    rows = [titled(row, side) for side, row in zip(sides, maps(before, after), strict=True)]
-    rows = [drawable(row) for row in rows]
-    sheet = Sheet(f"Repair of {before.title()}", [*rows, *overlaid(sides).charts])
-    models = {f"the model {side}": report.model.sha256 for side, report in sides.items()}
-    figures = [headline(before), headline(after)]
-    return _result_html(
-        "repair.html",
-        sheet,
-        dict(before.request),
-        notes=notes,
-        figures=figures,
-        models=models,
-        **sides,
-    )
 
 
 def _result_html(template: str, sheet: Sheet, request: dict[str, Any], **values: Any) -> str:

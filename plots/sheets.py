@@ -51,7 +51,8 @@ def _merged(charts: dict[str, Curves]) -> Curves:
     for index, (name, chart) in enumerate(charts.items()):
         own = [series for series in chart.series if not any(_same(series, s) for s in shared)]
         for position, series in enumerate(own):
-            label = f"{name} {series.name.removeprefix('model').strip()}".strip()
+            own_name = series.name.removeprefix("model's").removeprefix("model").strip()
+            label = f"{name} {own_name}".strip()
             style = ("solid", "dashed", "dotted")[position % 3] if len(own) > 1 else series.style
             if series.style == "bar":  # bars would hide each other
                 series, style = replace(series, x=np.round(series.x)), "marked"

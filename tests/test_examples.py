@@ -89,7 +89,7 @@ def test_two_channels_with_a_history_between_walls(example, tmp_path):
 def test_the_repaired_fno_has_a_better_jacobian_than_the_plain_one(
     example, tmp_path, needs_neuralop
 ):
-    small = ("--steps", 40, "--minutes", 0.05, "--seeds", 1, "--run", 2)
+    small = ("--steps", 40, "--minutes", 0.1, "--seeds", 1, "--run", 2)
     out = script(example, *small, cwd=tmp_path)
     whole = {row[0]: float(row[4]) for row in map(str.split, out.splitlines()[1:])}
     assert whole["repaired"] < whole["plain"]

@@ -28,6 +28,11 @@ from .true_runs import TrueRuns
 # The Jacobian only explains the grades, so a few states are enough for it.
 _AUDITED_STATES = 16
 
+_CHANGES_SIGN = (
+    "Gradients are taken at displaced states, and there a positive field turned negative. If it "
+    "must stay positive, as a permeability must, give its logarithm in its place."
+)
+
 
 @dataclass
 class Measurements:
@@ -124,11 +129,13 @@ class Measurements:
             steps = STEPS if setup.request.has_solver else min(STEPS, self.true.steps)
             self.gradients = MisfitGradients(setup, model, steps, self.solved)
             yield from self.gradients.follow()
+            self.notes += [_CHANGES_SIGN] * self.gradients.changes_sign
             return
         for name in setup.inputs.differentiated or [setup.varied]:
             varied = setup.varying(name)
             found = MisfitGradients(varied, varied.operator(prompt_of(setup)), 1, self.solved)
             yield from found.follow()
+            self.notes += [_CHANGES_SIGN] * found.changes_sign
             if not self.gradients or found.error > self.gradients.error:
                 self.gradients = found
 

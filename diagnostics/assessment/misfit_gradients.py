@@ -36,6 +36,8 @@ class MisfitGradients:
         self._true: list[State] = []
         # Why a side has none.
         self.obstacle = solved.no_gradients
+        # Whether a first guess is negative somewhere in a field that its state has positive.
+        self.changes_sign = False
 
     def follow(self) -> Iterator[float]:
         """Yields the share that is done."""
@@ -43,6 +45,8 @@ class MisfitGradients:
         count = min(_STATES, len(setup.sample))
         while case < count:
             state = displaced(setup, case)
+            lowest, guessed = (self._lowest(each) for each in (setup.sample[case], state))
+            self.changes_sign |= bool(((lowest > 0) & (guessed <= 0)).any())
             try:
                 own = yield from self._gradient(case, state, case / count, of_model=True)
             except (ModelError, RequestError, SolverError) as error:
@@ -57,6 +61,10 @@ class MisfitGradients:
             if case == 0 and self._true and self._is_dear(state):
                 count = min(count, _DEAR_STATES)
             case += 1
+
+    def _lowest(self, state: State) -> Array:
+        domain = self.setup.domain
+        return domain.by_channel(domain.filled(state, np.inf)).min(axis=-1)
 
     def _true_gradient(self, case: int, state: State, done: float) -> Generator[float, None, State]:
         known, key = self._solved.gradients, (self.setup.varied, case)

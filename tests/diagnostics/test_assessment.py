@@ -169,6 +169,12 @@ def test_a_steady_map_has_a_forecast_and_gradients_and_no_steps():
         ts.assess(torch.sin, inputs=U, outputs=U, steps=3)
 
 
+@pytest.mark.parametrize(("field", "is_noted"), [(np.exp(3 * U / U.std()), True), (U, False)])
+def test_a_gradient_at_a_negative_permeability_is_noted(field, is_noted):
+    card = ts.assess(lambda a: 1.1 * a, truth=lambda a: 1 * a, inputs=field)
+    assert ("turned negative" in " ".join(card.notes)) == is_noted
+
+
 def test_a_module_of_a_batch_with_channels_and_a_history_is_assessed_and_left_as_it_was():
     net = torch.nn.Sequential(torch.nn.Flatten(1, 2), torch.nn.Dropout(), torch.nn.Conv1d(4, 2, 1))
     net[2].weight.data[:, :, 0], net[2].bias.data[:] = torch.eye(4)[2:], 0
