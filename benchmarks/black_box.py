@@ -8,7 +8,7 @@ import tangentscope as ts
 
 from .timing import seconds
 
-ROUNDS = 1
+ROUNDS = 3
 
 
 def run():
