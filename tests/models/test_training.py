@@ -49,7 +49,8 @@ def test_a_narrow_paper_model_learns(tmp_path, device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     task = TrainedTask.standard(ADVECTION, n=16, bandwidth=1, trained_range=(0.9, 1.0))
-    changes = {"steps": 300, "rate": 5e-3, "warmup": 20, "demos": 1, "batch": 16}
+    # With half as many steps, the seed and the number of threads decide whether it has learned.
+    changes = {"steps": 600, "rate": 5e-3, "warmup": 20, "demos": 1, "batch": 16}
     path, config = tmp_path / "paper.safetensors", SMALL | {"head": 8}
     list(trainer(path, device, "paper", task, config=config, **changes).run())
     report = tangentscope.audit("advection", c=0.95, model=path, demos=1, modes=1, base="random")
