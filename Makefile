@@ -17,11 +17,10 @@ test quick floors: export MALLOC_MMAP_THRESHOLD_ = 268435456
 test quick floors: export MALLOC_TRIM_THRESHOLD_ = 1073741824
 PYTEST = pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-# Every layer but the page, without Redis, long training runs or the paper's figures.
+# The library and the command line, without the service, the page, training or the paper's figures.
 QUICK := tests/core tests/solvers tests/formats tests/diagnostics tests/plots \
-	tests/models/test_own_models.py tests/models/test_checkpoints.py tests/models/test_repair.py \
-	tests/cli/test_commands.py tests/cli/test_table.py tests/backend/test_own_setups.py \
-	tests/test_released.py tests/test_public_names.py
+	tests/models/test_own_models.py tests/models/test_checkpoints.py \
+	tests/cli/test_commands.py tests/cli/test_table.py tests/test_public_names.py
 
 test: .venv/with-test
 	$(BIN)/$(PYTEST)
@@ -29,9 +28,10 @@ test: .venv/with-test
 quick: .venv/with-test
 	$(BIN)/$(PYTEST) $(QUICK)
 
-# With one test of the page, and those that reach into torch's DDP and into Flax.
+# With the released programs, and a file each for the service, the page, repair, DDP and Flax.
 floors: .venv/floors/ready
-	.venv/floors/bin/$(PYTEST) $(QUICK) tests/dashboard/test_assess.py \
+	.venv/floors/bin/$(PYTEST) $(QUICK) tests/test_released.py \
+		tests/backend/test_own_setups.py tests/dashboard/test_assess.py tests/models/test_repair.py \
 		tests/models/test_two_processes.py tests/models/test_flax.py
 
 # The lowest version of each dependency that pyproject.toml allows, torch among them.
