@@ -52,7 +52,7 @@ def is_even_vector(variable: Variable) -> bool:
     if len(variable.long_axes) != 1 or not MIN_POINTS <= max(variable.shape) <= MAX_POINTS:
         return False
     x = variable.line(variable.long_axes[0]).real
-    return is_monotone(x, strictly=True) and fit_even_grid(np.sort(x)) is not None
+    return is_monotone(x, strictly=True) and fit_even_grid(x) is not None
 
 
 def is_like_positions(variable: Variable) -> bool:

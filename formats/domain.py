@@ -84,7 +84,7 @@ def _along(lines: np.ndarray, x: np.ndarray | None, axis: _Axis) -> tuple[np.nda
             raise StateError(
                 f"{axis.name} repeats a position; set regrid to false to keep the values as stored"
             )
-    even = fit_even_grid(np.sort(x, kind="stable"))  # one pass, where x is in order already
+    even = fit_even_grid(x)
     if even and not (axis.is_periodic and _smoother_as_given(lines, x, even)):
         return _from_even(lines, even, axis)
     if axis.regrid is None:

@@ -121,7 +121,7 @@ def _has_a_ruler_first(state: Variable, axis: int) -> bool:
     except StateError:
         return False
     is_even = [
-        is_monotone(line, strictly=True) and fit_even_grid(np.sort(line)) is not None
+        is_monotone(line, strictly=True) and fit_even_grid(line) is not None
         for line in (first, second)
     ]
     return is_even == [True, False] and bool(np.abs(first - second).mean() > np.ptp(first) / 4)
@@ -150,7 +150,7 @@ def may_be_a_state(x: np.ndarray, values: np.ndarray) -> bool:
         return False
     if np.ptp(values) and np.allclose(values * (x @ x), x * (x @ values), rtol=1e-2, atol=0):
         return True  # one shape at two amplitudes
-    if fit_even_grid(np.sort(x)) is not None:
+    if fit_even_grid(x) is not None:
         return False
     gaps = np.abs(np.diff(x))
     if np.abs(np.diff(gaps)).max() > 0.5 * gaps.max():  # random nodes, or a missing row

@@ -46,7 +46,7 @@ def could_be_positions(x: np.ndarray, values: np.ndarray) -> bool:
     if len(distinct) < MIN_POINTS or not np.isfinite(x).all():
         return False
     if is_monotone(x):
-        return 3 * len(distinct) > len(x) or fit_even_grid(np.sort(x)) is not None
+        return 3 * len(distinct) > len(x) or fit_even_grid(x) is not None
     if closes_smoothly(x):
         return False
     if np.ptp(np.diff(distinct)) < 1e-3 * np.diff(distinct).min():
@@ -57,7 +57,8 @@ def could_be_positions(x: np.ndarray, values: np.ndarray) -> bool:
 
 
 def fit_even_grid(x: np.ndarray) -> EvenGrid | None:
-    """The even grid that these ascending positions are a rounding of, if there is one."""
+    """The even grid that these positions, in any order, are a rounding of, if there is one."""
+    x = np.sort(x, kind="stable")  # one pass, where they are in order already
     offsets = np.arange(len(x)) - (len(x) - 1) / 2
     step = float(offsets @ (x - (middle := x.mean())) / (offsets @ offsets))
     line = middle + step * offsets

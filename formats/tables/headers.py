@@ -59,7 +59,7 @@ def _labels_columns(row: list[str], below: Rows) -> bool:
     if (numbers := ordered_numbers(row[1:])) is None:
         return False
     # Under an empty corner, a row of data that has lost its first cell can be ordered too.
-    return bool(corner) or len(row) > len(below) or fit_even_grid(np.sort(numbers)) is not None
+    return bool(corner) or len(row) > len(below) or fit_even_grid(numbers) is not None
 
 
 def ordered_numbers(cells: list[str]) -> np.ndarray | None:
