@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from ..solvers.registry import find_equation
+from .drawn import Drawn
 from .problem.defaults import defaults
 from .problem.request import ResolvedRequest
 from .sections import (
@@ -17,7 +18,6 @@ from .sections import (
     Curve,
     Decoder,
     Differentiation,
-    Drawn,
     Encoder,
     Finding,
     Gains,

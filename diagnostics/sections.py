@@ -1,22 +1,14 @@
 """The parts of a report, in JSON's own types."""
 
 import math
-import os
 import sys
-from collections.abc import Mapping
-from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..core.basis import BasisName
 from ..core.operator import Method
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 T = TypeVar("T")
 
@@ -53,43 +45,6 @@ class Section(BaseModel):
     def to_dict(self) -> dict[str, Any]:
         """Exactly what REST replies."""
         return self.model_dump(mode="json")
-
-
-class Drawn(Section):
-    """A result that has charts."""
-
-    def save(
-        self, path: str | os.PathLike[str], *, labels: Mapping[str, Any] | None = None
-    ) -> Path:
-        """Write one file, which `load` opens. `labels` are your own numbers or texts to list it by.
-
-        Example:
-            >>> result.save("runs/fno.tscope", labels={"epoch": 12})
-        """
-        saved = import_module(".saved", __package__)
-        return cast(Path, saved.save(self, Path(path).expanduser(), labels))
-
-    def figure(
-        self, panel: str | None = None, ax: "Axes | None" = None, *, log_gains: bool = False
-    ) -> "Figure":
-        """Every chart of this result as one Matplotlib figure, or one of its `panels()`.
-
-        With `ax`, the panel is drawn there in your own style, and the figure of `ax` is returned.
-
-        Example:
-            >>> result.figure().savefig("result.pdf")
-            >>> result.figure("gains", ax=ax)
-        """
-        return cast("Figure", _plots().figure_of(self, panel, ax, log_gains=log_gains))
-
-    def panels(self) -> list[str]:
-        """The names that `figure` takes."""
-        return [*_plots().panels_of(self)]
-
-
-def _plots() -> Any:
-    """Found by name when it is needed, as pandas finds its plots: they are built on results."""
-    return import_module("..plots.panels", __package__)
 
 
 class Both(Section, Generic[T]):

@@ -5,8 +5,9 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import Field, computed_field
 
+from ..drawn import Drawn
 from ..report import Report
-from ..sections import Both, Curve, Drawn, Number, Section, printable
+from ..sections import Both, Curve, Number, Section, printable
 from ..studies.request import StudyResult
 from ..table import Table
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ...errors import RequestError
+from ..drawn import Drawn
 from ..problem.request import MAX_CONTEXTS, AuditRequest, ResolvedRequest
-from ..sections import Both, Curve, Drawn, Geometry, Rows, Section, Values, printable
+from ..sections import Both, Curve, Geometry, Rows, Section, Values, printable
 from ..table import Table
 
 MAX_POINTS = 200
