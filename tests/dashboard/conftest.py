@@ -27,6 +27,9 @@ class Tab:
         page.set_default_timeout(60_000)
         page.on("console", lambda m: m.type == "error" and self.faults.append(m.text))
         page.on("pageerror", lambda error: self.faults.append(str(error)))
+        # Playwright only starts to catch file dialogs once something listens for them, and does
+        # not wait for that: a key pressed inside `expect_file_chooser` could come first.
+        page.on("filechooser", lambda _: None)
         outside = re.compile(rf"^(?!{re.escape(url)}/|blob:|data:)")
         page.on("request", lambda asked: outside.match(asked.url) and self.faults.append(asked.url))
 
