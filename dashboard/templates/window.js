@@ -28,7 +28,7 @@ function renderWindow({model, view}) {
     playing = null;
     listening.then(() => model.send_msg({name: "back", value: location.search}));
   });
-  hasConnected = true;
+  document.getElementById("unconnected").hidden = hasConnected = true;
   model.on("listening", serverListens);
   if (model.listening) serverListens();
   listening.then(() => model.send_msg({name: "origin", value: new URL(".", location).href.slice(0, -1)}));
@@ -56,8 +56,8 @@ function renderWindow({model, view}) {
   });
 }
 
-// Bokeh only logs it if the websocket does not open, or finds another session than the page's.
-addEventListener("unhandledrejection", () => (document.getElementById("unconnected").hidden = hasConnected));
+// Bokeh sends no event if the websocket does not open, or finds another session than the page's.
+addEventListener("load", () => setTimeout(() => (document.getElementById("unconnected").hidden = hasConnected), 8000));
 // A page that the browser kept in memory has lost its session on the server.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 addEventListener("DOMContentLoaded", () => {

@@ -106,25 +106,63 @@ def test_back_from_another_page_starts_a_new_session(new_tab, server):
     tab.faults[:] = [fault for fault in tab.faults if "404" not in fault]  # /healthz has no icon
 
 
-def test_a_study_behind_a_tls_proxy_under_a_prefix_with_a_token(
-    new_tab, lab, compose, pytestconfig
-):
+@pytest.fixture
+def proxy(lab, pytestconfig):
+    """Starts nginx with the manual's settings, and gives its address."""
     require("nginx")
-    token, prefix, port, folder = "ä+b", "/user/a/proxy/8000", free_port(), lab.folder
-    api = compose("--root-path", prefix, token=token)
+    folder, started = lab.folder, []
     keys = "-keyout", folder / "key.pem", "-out", folder / "cert.pem"
     request = "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=127.0.0.1"
     assert lab.start("openssl", *request, *keys).popen.wait() == 0
     manual = (pytestconfig.rootpath / "docs" / "deployment.md").read_text()
-    location = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1]
-    location = re.sub(r"location \S+", f"location {prefix}/", location)
-    location = re.sub(r"proxy_pass [^;]+", f"proxy_pass {api.url}/", location)
-    settings = NGINX.format(folder=folder, port=port, location=location)
-    (folder / "nginx.conf").write_text(settings)
-    nginx = lab.start("nginx", "-c", folder / "nginx.conf")
-    nginx.wait_for("start worker process")
 
-    tab = new_tab(url=f"https://127.0.0.1:{port}{prefix}", opened=False, ignore_https_errors=True)
+    def proxy(url, prefix="", *, websockets=True):
+        location, port = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1], free_port()
+        location = re.sub(r"location \S+", f"location {prefix}/", location)
+        location = re.sub(r"proxy_pass [^;]+", f"proxy_pass {url}/", location)
+        if not websockets:
+            location = re.sub(r"proxy_set_header (Upgrade|Connection) [^;]+;", "", location)
+        settings = NGINX.format(folder=folder, port=port, location=location)
+        (folder / "nginx.conf").write_text(settings)
+        started.append(lab.start("nginx", "-c", folder / "nginx.conf"))
+        started[-1].wait_for("start worker process")
+        return f"https://127.0.0.1:{port}{prefix}"
+
+    yield proxy
+    for nginx in started:
+        nginx.stop()
+
+
+def test_behind_a_proxy_that_drops_websockets_the_page_says_so(new_tab, server, proxy):
+    tab = new_tab(url=proxy(server.url, websockets=False), opened=False, ignore_https_errors=True)
+    tab.page.goto(tab.url)
+    tab.sees("If there is a proxy, it must forward websockets")
+    tab.lacks("The server is not answering")
+    tab.page.close()
+    tab.faults[:] = [fault for fault in tab.faults if "websocket" not in fault.lower()]
+
+
+def test_a_page_that_connects_late_takes_its_warning_back(new_tab):
+    def intercept(socket):
+        ends.extend([socket, socket.connect_to_server()])
+        ends[1].on_message(lambda frame: held.append(frame))
+
+    held, ends, tab = [], [], new_tab(opened=False)
+    tab.page.route_web_socket(re.compile("/ws"), intercept)
+    tab.page.goto(f"{tab.url}/?view=tour")
+    tab.sees("has not connected to the server yet")
+    while held:
+        ends[0].send(held.pop(0))
+    ends[1].on_message(lambda frame: ends[0].send(frame))
+    tab.press("Explore", "tab")
+    tab.figure("Gains")
+    tab.lacks("has not connected to the server yet")
+
+
+def test_a_study_behind_a_tls_proxy_under_a_prefix_with_a_token(new_tab, compose, proxy):
+    token, prefix = "ä+b", "/user/a/proxy/8000"
+    api = compose("--root-path", prefix, token=token)
+    tab = new_tab(url=proxy(api.url, prefix), opened=False, ignore_https_errors=True)
     tab.page.goto(f"{tab.url}/?view=studies&prompts=1&values=0.01,0.02")
     assert "401" in tab.faults.pop()
     expect(tab.page.get_by_label("Token")).to_be_focused()
@@ -147,7 +185,6 @@ def test_a_study_behind_a_tls_proxy_under_a_prefix_with_a_token(
             "/jobs", json={"study": "adjoint", "equation": "advection", "steps": 1}, headers=headers
         )
         assert job.headers["Location"].startswith(f"{prefix}/jobs/")
-    nginx.stop()
 
 
 def test_a_phone_fits_the_page_and_draws_by_touch(new_tab):
