@@ -5,6 +5,7 @@ from textwrap import fill
 
 import numpy as np
 
+from ...models.external.correction import Correction
 from ..studies.trajectories import plural
 from ..wording import percent
 from .card import Assessment
@@ -12,6 +13,8 @@ from .stabilizing import Choice
 
 # A smaller change in an error is called no change.
 _NOTICEABLE = 1.1
+# A step's error is worth a warning if it grows by this factor, and to over this level.
+_SPOILED_FACTOR, _SPOILED_ERROR = 2.0, 0.01
 _TRAIN = "Train it for longer, with a loss over several steps in a row."
 
 
@@ -94,6 +97,24 @@ def _judgement(choice: Choice, before: Assessment, after: Assessment, runs: int)
     elif after.grades["forecast"] == "poor" and new * _NOTICEABLE > old:
         yield f"Its forecast is poor, and no filter mends that. {_TRAIN}"
     if choice.correction.ceilings is not None:
-        yield "The ceiling also shrinks true states that are larger or rougher than the data's."
+        yield from _costs_of_the_ceiling(choice.correction, before, after)
     if runs < 4:
         yield "So few runs show little of the data's range. Give 8 or more if you can."
+
+
+def _costs_of_the_ceiling(
+    correction: Correction, before: Assessment, after: Assessment
+) -> Iterator[str]:
+    if np.ptp(correction.reference, axis=-1).any():
+        yield (
+            "The ceiling also holds back true runs that move further from the data's mean state "
+            "than the data does, even if they only decay."
+        )
+    else:
+        yield "The ceiling also shrinks true states that are larger or rougher than the data's."
+    old, new = (card.scores.one_step_error or 0 for card in (before, after))
+    if new > max(_SPOILED_FACTOR * old, _SPOILED_ERROR):
+        yield (
+            f"The error of one step rose to {percent(new)}. To see whether the ceiling is the "
+            "cause, give more runs or `ceiling=False`."
+        )

@@ -71,7 +71,7 @@ def test_a_growing_wave_that_the_data_lacks_is_removed_and_the_mean_is_restored(
             u = result.model(u)
     np.testing.assert_allclose(u, start, atol=2e-3)
     assert (net.gain.item(), net.training, result.model.model) == (1, True, net)
-    assert "restores the mean" in str(result)
+    assert "restores the mean" in str(result) and "larger or rougher" in str(result)
 
 
 def test_the_cards_are_those_of_the_runs_that_did_not_choose(cured):
@@ -212,6 +212,59 @@ def test_a_filter_scales_each_column_of_the_space_s_own_basis(space, name, nativ
     np.testing.assert_allclose(
         waves.fields(scaled, library), columns * 0.5 ** basis.shells[:, None], atol=1e-9
     )
+
+
+class Diffusion:
+    """Around 300 K, in a space's own waves. In the model, the finest one triples at each step."""
+
+    def __init__(self, space):
+        basis = space.basis(space.default_basis)
+        columns = basis.columns(np.arange(len(basis))) / np.sqrt(space.weights)
+        self.space, self.columns = space, columns.reshape(len(basis), -1)
+        self.dual, self.shells = np.linalg.pinv(self.columns), basis.shells
+
+    def step(self, u, wrong=False):
+        grows = wrong * (np.arange(len(self.shells)) == self.shells.argmax())
+        amounts = (u - 300).reshape(-1, len(self.dual)) @ self.dual
+        amounts = np.where(grows, 3 * amounts + 1e-3, np.exp(-0.01 * self.shells) * amounts)
+        return 300 + (amounts @ self.columns).reshape(u.shape)
+
+    def states(self, amounts):
+        smoothest = self.columns[np.argsort(self.shells)[: amounts.shape[1]]]
+        return 300 + (amounts @ smoothest).reshape(-1, *self.space.shape)
+
+    def stabilized(self, amounts, **given):
+        model = FixedOperator(lambda u: self.step(u, wrong=True), arrays="numpy")
+        runs = runs_from(self.step, self.states(amounts))
+        return ts.stabilize(model, data=runs, space=self.space, **QUICK, **given)
+
+    def largest_error(self, model):
+        u = self.states(np.array([[0.5, -1, 0.7, -0.3]]))
+        return np.abs(runs_from(model, u, 100) - runs_from(self.step, u, 100)).max()
+
+
+@pytest.fixture(params=["mesh", "sphere"])
+def diffusion(request):
+    sphere = ts.Sphere(np.linspace(-72, 72, 5), np.arange(8) * 45.0)
+    return Diffusion(square_mesh(7) if request.param == "mesh" else sphere)
+
+
+def test_diffusion_in_kelvin_is_cured_on_a_mesh_and_a_sphere(diffusion):
+    amounts = np.random.default_rng(0).choice([-1.0, 1.0], (4, 4))
+    result = diffusion.stabilized(np.r_[amounts, -amounts])
+    assert (result.before.grades["stability"], result.after.grades["stability"]) == ("poor", "good")
+    assert diffusion.largest_error(result.model) < 1e-4
+    assert "rose to" not in str(result)
+
+
+def test_a_ceiling_from_one_sided_runs_is_warned_of_and_the_advice_helps(diffusion):
+    amounts = np.ones((8, 4))
+    amounts[1::2] = -1  # the runs that judge lie on the other side
+    result = diffusion.stabilized(amounts)
+    printed = " ".join(str(result).split())
+    assert "even if they only decay" in printed and "`ceiling=False`" in printed
+    assert diffusion.largest_error(result.model) > 0.1
+    assert diffusion.largest_error(diffusion.stabilized(amounts, ceiling=False).model) < 1e-4
 
 
 @pytest.mark.parametrize(("detail", "kept"), [(0.0, 0.0), (0.3, 1.0)])
