@@ -3,7 +3,7 @@
 const unconfirmed = new Map();
 // A player's steps are one entry in the history: "started" until that is made, then "remembered".
 let playing = null;
-let hasConnected = false, serverListens;
+let serverListens;
 const listening = new Promise((done) => (serverListens = done));
 
 function renderWindow({model, view}) {
@@ -28,7 +28,7 @@ function renderWindow({model, view}) {
     playing = null;
     listening.then(() => model.send_msg({name: "back", value: location.search}));
   });
-  document.getElementById("unconnected").hidden = hasConnected = true;
+  document.getElementById("unconnected")?.remove();
   model.on("listening", serverListens);
   if (model.listening) serverListens();
   listening.then(() => model.send_msg({name: "origin", value: new URL(".", location).href.slice(0, -1)}));
@@ -57,7 +57,7 @@ function renderWindow({model, view}) {
 }
 
 // Bokeh sends no event if the websocket does not open, or finds another session than the page's.
-addEventListener("load", () => setTimeout(() => (document.getElementById("unconnected").hidden = hasConnected), 8000));
+addEventListener("load", () => setTimeout(() => document.getElementById("unconnected")?.removeAttribute("hidden"), 8000));
 // A page that the browser kept in memory has lost its session on the server.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 addEventListener("DOMContentLoaded", () => {
