@@ -7,30 +7,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy import fft
+from stabilizing import QUICK, runs_from
 
 import tangentscope as ts
 from tangentscope import FixedOperator, ModelError, RequestError
-from tangentscope.diagnostics.assessment.filters import Envelope
 from tangentscope.models.external.stabilized import StabilizedFunction
-from tangentscope.models.external.waves import Library, Waves
 
 N, BAND = 32, 4
 K = np.arange(N // 2 + 1)
 WAVE = np.cos(2 * np.pi * 13 * np.arange(N) / N)
-QUICK = {"free_steps": 60, "quiet": True}
 
 
 def first_states(count, seed=0):
     phases = np.random.default_rng(seed).random((count, len(K)))
     return np.fft.irfft(np.exp(2j * np.pi * phases) * (K <= BAND)) * N / 4
-
-
-def runs_from(step, u, steps=12):
-    frames = [u]
-    for _ in range(steps):
-        frames.append(step(frames[-1]))
-    return np.stack(frames, axis=1)
 
 
 def shift(u):
@@ -160,137 +150,11 @@ def test_a_solver_makes_the_runs_and_declarations_and_inputs_are_kept():
     assert result.after.fixed["inputs"]["push"] == pytest.approx(pushes[1::2])
 
 
-def test_masked_values_and_a_fixed_channel_pass_untouched():
-    mask = np.arange(N) < N - 4
-    x = (np.arange(N) + 0.5) / mask.sum()
-    modes = np.cos(np.pi * np.outer([1, 2, 20], x)) * mask / np.sqrt(mask.sum() / 2)
-    rng = np.random.default_rng(0)
-    rough = rng.standard_normal((4, N))
-    u = np.where(mask, np.stack([300 + rng.standard_normal((4, 2)) @ modes[:2], rough], 1), np.nan)
-
-    def step(u, growth=0.0, noise=0.0):
-        own = np.nan_to_num(u[..., 0, :] - 300) @ modes.T * [-0.05, -0.1, growth] + [0, 0, noise]
-        return u + np.stack([own @ modes, 0 * own @ modes], -2)
-
-    model = FixedOperator(lambda u: step(u, 2.0, 1e-3), arrays="numpy")
-    runs = runs_from(step, u)
-    result = ts.stabilize(model, data=runs, space=ts.Grid(N, channels=2, mask=mask), **QUICK)
-    assert (bool(result.before.scores.blew_up_at), result.after.scores.blew_up_at) == (True, None)
-    np.testing.assert_allclose(result.model(u[0]), runs[0, 1], atol=1e-3)
-    np.testing.assert_array_equal(result.model(u[1])[1], u[1, 1])
-
-
 def test_a_complex_field_is_cured_in_both_parts():
     runs = RUNS[:4] + 1j * RUNS[4:]
     model = FixedOperator(lambda u: unstable(u.real) + 1j * unstable(u.imag), arrays="numpy")
     cure = ts.stabilize(model, data=runs, **QUICK).model
     np.testing.assert_allclose(cure(runs[0, 0]), runs[0, 1], atol=1e-3)
-
-
-def square_mesh(side):
-    index = np.arange(side**2).reshape(side, side)
-    a, b, c, d = (
-        each.ravel() for each in (index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:])
-    )
-    return ts.Mesh(np.indices((side, side)).reshape(2, -1).T, np.r_[np.c_[a, b, c], np.c_[a, c, d]])
-
-
-@pytest.mark.parametrize(
-    ("space", "name"),
-    [
-        *((ts.Grid((8, 6)), name) for name in ("fourier", "sine", "cosine")),
-        (square_mesh(6), "laplacian"),
-        (ts.Sphere(np.linspace(-80, 80, 9), np.arange(16) * 22.5), "harmonic"),
-    ],
-)
-@pytest.mark.parametrize("native", [np.asarray, torch.tensor])
-def test_a_filter_scales_each_column_of_the_space_s_own_basis(space, name, native):
-    basis, waves = space.basis(name), Waves.of(space, name)
-    columns = basis.columns(np.arange(len(basis))).reshape(len(basis), -1)
-    library = Library(fields := native(columns))
-    scaled = waves.coefficients(fields, library) * native(0.5**waves.shells)
-    np.testing.assert_allclose(
-        waves.fields(scaled, library), columns * 0.5 ** basis.shells[:, None], atol=1e-9
-    )
-
-
-class Diffusion:
-    """Around 300 K, in a space's own waves. In the model, the finest one triples at each step."""
-
-    def __init__(self, space):
-        basis = space.basis(space.default_basis)
-        columns = basis.columns(np.arange(len(basis))) / np.sqrt(space.weights)
-        self.space, self.columns = space, columns.reshape(len(basis), -1)
-        self.dual, self.shells = np.linalg.pinv(self.columns), basis.shells
-
-    def step(self, u, wrong=False):
-        grows = wrong * (np.arange(len(self.shells)) == self.shells.argmax())
-        amounts = (u - 300).reshape(-1, len(self.dual)) @ self.dual
-        amounts = np.where(grows, 3 * amounts + 1e-3, np.exp(-0.01 * self.shells) * amounts)
-        return 300 + (amounts @ self.columns).reshape(u.shape)
-
-    def states(self, amounts):
-        smoothest = self.columns[np.argsort(self.shells)[: amounts.shape[1]]]
-        return 300 + (amounts @ smoothest).reshape(-1, *self.space.shape)
-
-    def stabilized(self, amounts, **given):
-        model = FixedOperator(lambda u: self.step(u, wrong=True), arrays="numpy")
-        runs = runs_from(self.step, self.states(amounts))
-        return ts.stabilize(model, data=runs, space=self.space, **QUICK, **given)
-
-    def largest_error(self, model):
-        u = self.states(np.array([[0.5, -1, 0.7, -0.3]]))
-        return np.abs(runs_from(model, u, 100) - runs_from(self.step, u, 100)).max()
-
-
-@pytest.fixture(params=["mesh", "sphere"])
-def diffusion(request):
-    sphere = ts.Sphere(np.linspace(-72, 72, 5), np.arange(8) * 45.0)
-    return Diffusion(square_mesh(7) if request.param == "mesh" else sphere)
-
-
-def test_diffusion_in_kelvin_is_cured_on_a_mesh_and_a_sphere(diffusion):
-    amounts = np.random.default_rng(0).choice([-1.0, 1.0], (4, 4))
-    result = diffusion.stabilized(np.r_[amounts, -amounts])
-    assert (result.before.grades["stability"], result.after.grades["stability"]) == ("poor", "good")
-    assert diffusion.largest_error(result.model) < 1e-4
-    assert "rose to" not in str(result)
-
-
-def test_a_ceiling_from_one_sided_runs_is_warned_of_and_the_advice_helps(diffusion):
-    amounts = np.ones((8, 4))
-    amounts[1::2] = -1  # the runs that judge lie on the other side
-    result = diffusion.stabilized(amounts)
-    printed = " ".join(str(result).split())
-    assert "even if they only decay" in printed and "`ceiling=False`" in printed
-    assert diffusion.largest_error(result.model) > 0.1
-    assert diffusion.largest_error(diffusion.stabilized(amounts, ceiling=False).model) < 1e-4
-
-
-@pytest.mark.parametrize(("detail", "kept"), [(0.0, 0.0), (0.3, 1.0)])
-def test_what_lies_beyond_a_short_basis_is_kept_if_the_data_holds_it(detail, kept):
-    space = ts.Sphere(np.linspace(-80, 80, 9), np.arange(32) * 11.25)
-    fine = np.cos(np.radians(12 * space.lon)) * np.ones((9, 1))
-    smooth = np.sin(np.radians(space.lat))[:, None]
-    amounts = np.random.default_rng(0).standard_normal((2, 2, 6, 1, 1))
-    runs = amounts[0] * smooth + detail * amounts[1] * fine
-    envelope = Envelope(space.fitted([runs]), "harmonic", runs)
-    strongest = replace(envelope.blank, gains=[*envelope.filters()][-1].gains)
-    plain, rough = (strongest(u, u) for u in np.reshape([0 * fine, fine], (2, 1, 1, 1, -1)))
-    np.testing.assert_allclose((rough - plain).ravel(), kept * fine.ravel(), atol=1e-9)
-
-
-def test_between_walls_the_cure_keeps_a_wall_s_value():
-    def step(u, gains=np.exp(-0.01 * np.arange(1, N + 1) ** 2), noise=0.0):  # noqa: B008
-        return 300 + fft.idst(fft.dst(u - 300) * gains + noise * (gains > 1))
-
-    u = 300 + fft.idst(np.random.default_rng(0).random((4, N)) * (np.arange(N) < 3)) * N
-    wrong = np.where(np.arange(N) == 25, 3, step.__defaults__[0])
-    model = FixedOperator(lambda u: step(u, wrong, 1e-2), arrays="numpy")
-    result = ts.stabilize(model, data=runs_from(step, u), basis="sine", **QUICK)
-    np.testing.assert_allclose(
-        runs_from(result.model, u[:1], 40), runs_from(step, u[:1], 40), atol=2e-3
-    )
 
 
 @pytest.mark.parametrize(
