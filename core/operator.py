@@ -263,10 +263,6 @@ class Operator(ABC):
         outputs, responses = zip(*[(t.output, t.push(own)) for t, own in pairs], strict=True)
         return np.array(outputs), np.array(responses)
 
-    def carry(self, states: States, directions: Array) -> tuple[States, Array]:
-        """Another name for `push_forward`."""
-        return self.push_forward(states, directions)
-
 
 def rows_of(inputs: Inputs, rows: Any) -> Inputs:
     """Those for some of the states. An input with a single row serves them all."""

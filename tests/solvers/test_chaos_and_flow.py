@@ -103,5 +103,5 @@ def test_its_tangent_pulls_carries_and_grows_consistently():
     assert np.vdot(w, tangent.push(d)) == pytest.approx(np.vdot(tangent.pull(w), d), rel=1e-4)
     cheaper = tangent.for_growth
     assert np.vdot(w, cheaper.push(d)) == pytest.approx(np.vdot(cheaper.pull(w), d), rel=1e-5)
-    assert relative_distance(solver.carry(state, d[None])[1][0], tangent.push(d)) < 2e-4
+    assert relative_distance(solver.push_forward(state, d[None])[1][0], tangent.push(d)) < 2e-4
     assert estimate == pytest.approx(np.abs(tangent.eigenvalues).max(), abs=1e-3)
