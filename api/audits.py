@@ -22,6 +22,7 @@ OnProgress = Callable[[int, int], None]
 
 
 def audit(
+    model_or_equation: Any = None,
     equation: str | None = None,
     *,
     model: Any = None,
@@ -60,10 +61,12 @@ def audit(
     """Compare a model's tangent operator with the true one.
 
     Args:
+        model_or_equation: The model, as `assess` takes it first, or the name of an equation.
         equation: A built-in or registered equation, whose solver is the truth. Leave it out if
             you give `truth`.
-        model: A `FixedOperator`, an in-context callable `(demo_u, demo_v, query)`, a model's
-            name or a checkpoint's path. By default, the equation's bundled model.
+        model: A function or a module of one state, a `FixedOperator`, an in-context callable
+            `(demo_u, demo_v, query)`, a model's name or a checkpoint's path. By default, the
+            equation's bundled model.
         truth: Your own solver: a callable of one state, in torch, JAX or NumPy. Or a
             `reference`, which brings its own states.
         states: A test set: a stack of states, a count of random ones, or a stored stack's id.
@@ -105,13 +108,14 @@ def audit(
         A `Report`. Printing it gives the verdict and the findings.
 
     Example:
-        >>> report = audit(model=FixedOperator(fno), truth=solver, states=test_u)
+        >>> report = audit(fno, truth=solver, states=test_u)
         >>> report.metrics.tangent_error
     """
     return auditing.audit(setup_of(arguments(locals())))
 
 
 def jacobians(
+    model_or_equation: Any = None,
     equation: str | None = None,
     *,
     model: Any = None,
@@ -123,6 +127,7 @@ def jacobians(
     """Form both Jacobians at one state, for states of up to 4,096 values.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         model: As for `audit`.
         truth: As for `audit`.
@@ -140,9 +145,10 @@ def jacobians(
 
 
 def jvp(
-    equation: str | None = None,
+    model_or_equation: Any = None,
     direction: Any = None,
     *,
+    equation: str | None = None,
     model: Any = None,
     truth: Any = None,
     base: Any = None,
@@ -152,9 +158,10 @@ def jvp(
     """Push one perturbation through both tangents, on a grid of any size.
 
     Args:
-        equation: As for `audit`.
+        model_or_equation: As for `audit`.
         direction: The perturbation, in the shape of a state, or a column of the map such as
             `"column 3"`. With `varied`, it is of that named input.
+        equation: As for `audit`.
         model: As for `audit`.
         truth: As for `audit`.
         base: The state that is perturbed.
@@ -179,7 +186,8 @@ def jvp(
 
 
 def evaluate(
-    equation: str,
+    model_or_equation: Any = None,
+    equation: str | None = None,
     *,
     model: Any = None,
     prompts: int = 10,
@@ -192,6 +200,7 @@ def evaluate(
     """Score a model on random states, at five values of η over the range that it was made for.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: A built-in or registered equation.
         model: As for `audit`.
         prompts: How many prompts are drawn at each η.
@@ -212,8 +221,10 @@ def evaluate(
         raise RequestError(f"prompts and queries must be 1 or more, got {prompts} and {queries}")
     for name in fields.keys() & {"base", "states", "eta", "truth"}:
         raise RequestError(f"evaluate chooses {name} itself; to give it, use audit")
-    setup = setup_of(
-        fields | {"equation": equation, "model": model, "seed": seed, "device": device}
-    )
+    given = {"equation": equation, "model": model, "seed": seed, "device": device}
+    given = arguments(given | {"model_or_equation": model_or_equation, "fields": fields})
+    if "equation" not in given:
+        raise RequestError("evaluate draws its states from an equation; name one, such as burgers")
+    setup = setup_of(given)
     report = on_progress or (lambda done, total: None)
     return evaluation.evaluate(setup, prompts=prompts, queries=queries, on_progress=report)

@@ -17,12 +17,13 @@ from ..formats import store
 from ..formats.runs import read_runs
 from ..formats.state import BaseState
 from ..formats.tscope import SUFFIX, SavedFile
+from ..models import catalog
 from ..models.external.dispatch import dispatch_for, dispatched
-from ..models.external.wrappers import ContextModel, FixedOperator, as_declared
+from ..models.external.wrappers import ContextModel, FixedOperator, arguments_of, as_declared
 from ..models.loading import model_of, truth_of
 from ..models.model import Model
 from ..models.networks.network import Network
-from ..solvers.registry import get_equation
+from ..solvers.registry import find_equation, get_equation
 
 Arguments = Mapping[str, Any]
 
@@ -30,7 +31,28 @@ Arguments = Mapping[str, Any]
 def arguments(local_names: Arguments) -> dict[str, Any]:
     """A function's `locals()`, with its `**fields` spread out and whatever is None left out."""
     given = {**local_names, **local_names["fields"], "fields": None}
-    return {name: value for name, value in given.items() if value is not None}
+    given = {name: value for name, value in given.items() if value is not None}
+    return _with_first_named(given) if "model_or_equation" in given else given
+
+
+def _with_first_named(given: dict[str, Any]) -> dict[str, Any]:
+    """The first argument, under the name of what it is. A checkpoint brings its own equation."""
+    first = given.pop("model_or_equation")
+    if isinstance(first, str) and "equation" not in given and not _names_only_a_model(first):
+        return given | {"equation": first}
+    if "model" in given:
+        raise RequestError("the model is given twice: as the first argument, and as `model`")
+    if not given.keys() & {"equation", "truth", "data", "outputs"}:
+        own = model_of(first, given.get("device", "auto")).card.equation
+        given |= {"equation": own} if own else {}
+    return given | {"model": first}
+
+
+def _names_only_a_model(text: str) -> bool:
+    """A bundled model has the name of its equation, which then means the equation."""
+    if find_equation(text.replace("-", "_")):
+        return False
+    return text in catalog.paths() or bool(Path(text).suffix)
 
 
 def setup_of(given: Arguments) -> Setup:
@@ -87,6 +109,8 @@ def request_fields(given: Arguments) -> tuple[dict[str, Any], Model | None]:
 def chosen_model(model: Any, equation: str | None, device: str) -> Model:
     if model is None and equation is None:
         raise RequestError("give `model`: without an equation there is no bundled one to audit")
+    if arguments_of(model):  # `f(*arguments)` may be an in-context model
+        model = bare_model_wrapped(model, is_named=False)
     return model_of(get_equation(equation or "").name if model is None else model, device)
 
 

@@ -18,6 +18,7 @@ _SECONDS_BETWEEN_REPORTS = 0.25
 
 def study(
     name: str,
+    model_or_equation: Any = None,
     equation: str | None = None,
     *,
     model: Any = None,
@@ -32,6 +33,7 @@ def study(
     Args:
         name: `rollout`, `lyapunov`, `adjoint`, `parameter_sensitivity`, `eta`, `gains`,
             `corruption`, `demos`, `models`, `preconditioners` or `diversity`.
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         model: As for `audit`.
         models: For the study `models`.
@@ -101,6 +103,7 @@ def job(
 
 
 def rollout(
+    model_or_equation: Any = None,
     equation: str | None = None,
     *,
     steps: int | None = None,
@@ -116,6 +119,7 @@ def rollout(
     """Feed the model its own outputs, and the truth its own, from the same states.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         steps: How many steps to take, up to 100,000. The default is 50, or all that `data` has.
         model: As for `audit`.
@@ -140,6 +144,7 @@ def rollout(
 
 
 def lyapunov(
+    model_or_equation: Any = None,
     equation: str | None = None,
     *,
     exponents: int | None = None,
@@ -153,6 +158,7 @@ def lyapunov(
     """Measure the largest Lyapunov exponents of the model and of the truth.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         exponents: How many, up to 128. The default is 10.
         steps: How many steps are averaged over, up to 100,000.
@@ -174,6 +180,7 @@ def lyapunov(
 
 
 def adjoint(
+    model_or_equation: Any = None,
     equation: str | None = None,
     *,
     steps: int = 10,
@@ -186,6 +193,7 @@ def adjoint(
     """Compare the gradients, with respect to the first state, of a number made from a later one.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         steps: The longest run, up to 2,000 steps.
         objective: A function from a state to one number, in torch, JAX or NumPy. The default is
@@ -207,6 +215,7 @@ def adjoint(
 
 
 def parameter_sensitivity(
+    model_or_equation: Any = None,
     equation: str | None = None,
     *,
     values: Sequence[float] | None = None,
@@ -218,6 +227,7 @@ def parameter_sensitivity(
     """Compare ∂u/∂η of the model with the truth's.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         values: The values of η at which to compare. By default, the one of the audit.
         model: An in-context model, whose demos then move with η, or a `FixedOperator` of

@@ -9,11 +9,16 @@ from .studies import study
 
 
 def errors_over_eta(
-    equation: str | None = None, *, values: Sequence[float] | None = None, **fields: Any
+    model_or_equation: Any = None,
+    equation: str | None = None,
+    *,
+    values: Sequence[float] | None = None,
+    **fields: Any,
 ) -> StudyResult:
     """Audit a model over η, past both ends of its trained range.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         values: The values of η.
         **fields: Any other argument of `audit`, and `on_progress`.
@@ -28,6 +33,7 @@ def errors_over_eta(
 
 
 def gains_over_eta(
+    model_or_equation: Any = None,
     equation: str | None = None,
     *,
     values: Sequence[float] | None = None,
@@ -37,6 +43,7 @@ def gains_over_eta(
     """Measure the gain curves for several values of η.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         values: The values of η.
         bases: The base states; by default, each named one.
@@ -52,11 +59,16 @@ def gains_over_eta(
 
 
 def errors_over_corruption(
-    equation: str | None = None, *, values: Sequence[float] | None = None, **fields: Any
+    model_or_equation: Any = None,
+    equation: str | None = None,
+    *,
+    values: Sequence[float] | None = None,
+    **fields: Any,
 ) -> StudyResult:
     """Audit a model as its prompt is corrupted, and find the η that it then acts on.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         values: The levels of corruption, from 0 to 1.
         **fields: Any other argument of `audit`, and `on_progress`.
@@ -71,11 +83,16 @@ def errors_over_corruption(
 
 
 def errors_over_demos(
-    equation: str | None = None, *, values: Sequence[int] | None = None, **fields: Any
+    model_or_equation: Any = None,
+    equation: str | None = None,
+    *,
+    values: Sequence[int] | None = None,
+    **fields: Any,
 ) -> StudyResult:
     """Audit a model with fewer and more demos.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         values: The numbers of demos.
         **fields: Any other argument of `audit`, and `on_progress`.
@@ -90,6 +107,7 @@ def errors_over_demos(
 
 
 def compare_models(
+    model_or_equation: Any = None,
     equation: str | None = None,
     *,
     models: Sequence[Any] | None = None,
@@ -99,6 +117,7 @@ def compare_models(
     """Audit several models on the same prompts, over η.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         models: Two or more models, each as `audit` takes it.
         values: The values of η.
@@ -114,11 +133,16 @@ def compare_models(
 
 
 def compare_preconditioners(
-    equation: str | None = None, *, layers: int | None = None, **fields: Any
+    model_or_equation: Any = None,
+    equation: str | None = None,
+    *,
+    layers: int | None = None,
+    **fields: Any,
 ) -> StudyResult:
     """Follow an encoder–decoder model's layers under each preconditioner.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         layers: How many layers the decoder runs.
         **fields: Any other argument of `audit`, and `on_progress`.
@@ -133,6 +157,7 @@ def compare_preconditioners(
 
 
 def task_diversity(
+    model_or_equation: Any = None,
     equation: str | None = None,
     *,
     values: Sequence[int] | None = None,
@@ -142,6 +167,7 @@ def task_diversity(
     """Measure how well an encoder–decoder model identifies a vector η of each size.
 
     Args:
+        model_or_equation: As for `audit`.
         equation: As for `audit`.
         values: The numbers of components.
         bandwidths: The last modes of the demos.

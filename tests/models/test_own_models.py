@@ -156,7 +156,7 @@ def test_unusable_models_name_the_cause(model, cause):
 
 def test_a_model_with_no_prompt_is_pointed_to_fixed_operator():
     with pytest.raises(ModelError, match="FixedOperator"):
-        tangentscope.audit("burgers", model=lambda u: u)
+        tangentscope.audit("burgers", model=ContextModel(lambda u: u))
 
 
 @pytest.mark.parametrize("n", [16, 63, 1024])
