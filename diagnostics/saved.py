@@ -13,7 +13,7 @@ from ..formats.tscope import Header, SavedFile
 from ..storage import replacing
 from .assessment.card import Assessment
 from .problem.fields import ARRAY_FIELDS, space_to_json
-from .problem.user_arrays import MAX_ECHOED, UserArray, UserRuns
+from .problem.user_arrays import UserArray, UserRuns
 from .report import Report
 from .studies.request import StudyResult
 
@@ -129,9 +129,7 @@ class _AbsentArray(UserArray):
         return self._name
 
     def check_finite(self, name: str, mask: Any = None) -> None:
-        raise RequestError(
-            f"a saved result holds no array of over {MAX_ECHOED:,} values; give {name} again"
-        )
+        raise RequestError(f"this saved result holds only the hash of {name}; give {name} again")
 
 
 class _AbsentRuns(_AbsentArray, UserRuns):

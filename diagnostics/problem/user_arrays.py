@@ -1,20 +1,24 @@
 """A user's arrays as fields of a request."""
 
+import copy
 import hashlib
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...errors import RequestError
+from ...errors import RequestError, StateError
 from ...solvers.equation import LARGEST
 
 # A reply repeats an array of up to this many values. A larger one stands there as its hash.
 MAX_ECHOED = 2**16
 _CHUNK_VALUES = 2**18
+# Hashing this many values takes seconds. Of a larger data set, only so many frames are read.
+MAX_HASHED, _SAMPLED_FRAMES = 2**28, 256
 
 
 class UserArray:
@@ -22,6 +26,8 @@ class UserArray:
 
     In JSON, NaN is null, and a complex array is {"real": …, "imag": …}.
     """
+
+    _is_withheld = False
 
     def __init__(self, values: Any, *, keeps_integers: bool = False) -> None:
         self.values: Any = as_array(values)
@@ -59,7 +65,7 @@ class UserArray:
             yield start, as_floats(values[start : start + rows]) + 0.0  # −0 becomes 0
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, UserArray) and other.digest == self.digest
+        return other is self or isinstance(other, UserArray) and other.digest == self.digest
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -67,9 +73,19 @@ class UserArray:
     def __repr__(self) -> str:
         return f"<array of shape {tuple(self.values.shape)}>"
 
+    def withheld(self) -> Self:
+        """The same array, which stands in a result as its hash however small it is."""
+        other = copy.copy(self)
+        other.values, other._is_withheld = self.values, True
+        return other
+
+    @property
+    def _label(self) -> str:
+        return f"sha256:{self.digest}"
+
     def to_json(self, *, whole: bool) -> Any:
-        if not (whole or math.prod(self.values.shape) <= MAX_ECHOED):
-            return f"sha256:{self.digest}"
+        if not whole and (self._is_withheld or math.prod(self.values.shape) > MAX_ECHOED):
+            return self._label
         values = np.asarray(self.values)
         if self._keeps_integers and self.is_discrete:
             return values.tolist()
@@ -101,10 +117,31 @@ class UserRuns(UserArray):
         return as_floats(as_array(self.values[int(run), int(start) : int(stop)]))
 
     def _chunks(self) -> Iterator[tuple[int, Array]]:
-        """The ends of a few runs, since a hash must not read a whole data set."""
-        runs, frames = self.values.shape[:2]
-        for run in np.unique(np.linspace(0, runs - 1, 8).astype(int)):
-            yield from ((run, self.frames(run, frame, frame + 1)) for frame in (0, frames - 1))
+        for run, start, stop in self._hashed_frames():
+            try:
+                yield run, self.frames(run, start, stop) + 0.0
+            except StateError:  # frames that a file cannot give matter only where they are used
+                yield run, np.array(np.nan)
+
+    def _hashed_frames(self) -> Iterator[tuple[int, int, int]]:
+        runs, frames, *state = self.values.shape
+        if self._is_sampled:
+            for index in range(_SAMPLED_FRAMES):
+                # The golden ratio spreads the frames evenly over time.
+                frame = int(0.618034 * index % 1 * frames)
+                yield index * runs // _SAMPLED_FRAMES, frame, frame + 1
+        else:
+            together = max(1, _CHUNK_VALUES // math.prod(state))
+            for run, start in itertools.product(range(runs), range(0, frames, together)):
+                yield run, start, min(start + together, frames)
+
+    @property
+    def _is_sampled(self) -> bool:
+        return math.prod(self.values.shape) > MAX_HASHED
+
+    @property
+    def _label(self) -> str:
+        return f"sampled-sha256:{self.digest}" if self._is_sampled else super()._label
 
     def __getstate__(self) -> dict[str, Any]:
         """A report that is pickled must not take an open file along."""
