@@ -70,7 +70,7 @@ def _masked(space: Space | dict[str, Space] | None, mask: np.ndarray) -> Any:
     space = space or Grid(mask.shape)
     if isinstance(space, Numbers):
         raise RequestError("a few numbers take no mask")
-    if space.mask is not None and space.shape == mask.shape:
+    if space.mask is not None and space.shape in (mask.shape, mask.shape[1:]):
         mask = mask * space.mask
     kind: Any = type(space) if not isinstance(space, Mesh) else Mesh
     return kind(**space.geometry(), channels=space.given_channels, mask=mask)

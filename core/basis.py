@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, Protocol, TypeAlias
 
@@ -170,23 +171,31 @@ class WallBasis(Basis):
 
 
 class MatrixBasis(Basis):
-    """The same stored vectors in each channel, numbered by their rank."""
+    """Stored vectors, numbered by their rank: one set for all the channels, or a set for each."""
 
-    def __init__(self, grid: Points, vectors: Matrix, first_rank: int) -> None:
-        self._vectors = _with_positive_peaks(vectors)
-        rank, channel = np.indices((len(vectors), grid.channels or 1)).reshape(2, -1)
-        super().__init__(grid, rank[:, None] + first_rank, channel, np.zeros(len(rank), dtype=bool))
+    def __init__(self, grid: Points, vectors: Sequence[Matrix], first_rank: int) -> None:
+        counts, self._channels = [len(each) for each in vectors], grid.channels or 1
+        self._vectors = np.zeros((len(vectors), max(counts), vectors[0].shape[1]))
+        for padded, each in zip(self._vectors, vectors, strict=True):
+            padded[: len(each)] = _with_positive_peaks(each)
+        rank, channel = np.indices((max(counts), self._channels)).reshape(2, -1)
+        # A channel with few points has fewer vectors than the others.
+        exists = rank < np.resize(counts, self._channels)[channel]
+        self._rank, channel = rank[exists], channel[exists]
+        waves = self._rank[:, None] + first_rank
+        super().__init__(grid, waves, channel, np.zeros(len(waves), dtype=bool))
 
     def coefficients(self, states: States) -> Matrix:
-        by_channel = (
-            states.reshape(-1, self._vectors.shape[1]) @ constant_like(self._vectors, states).T
+        vectors, channel, rank = (
+            constant_like(each, states) for each in (self._vectors, self.channel, self._rank)
         )
-        return flat(by_channel.reshape(len(states), -1, len(self._vectors)).swapaxes(1, 2))
+        fields = states.reshape(len(states), self._channels, vectors.shape[2]).swapaxes(0, 1)
+        return (fields @ vectors.swapaxes(1, 2)).swapaxes(0, 1)[:, channel, rank]
 
     def states(self, coefficients: Matrix) -> States:
-        by_channel = coefficients.reshape(len(coefficients), len(self._vectors), -1).swapaxes(1, 2)
-        fields = by_channel.reshape(-1, len(self._vectors)) @ self._vectors
-        return fields.reshape(-1, *self.grid.state_shape)
+        table = np.zeros((self._channels, len(coefficients), self._vectors.shape[1]))
+        table[self.channel, :, self._rank] = coefficients.T
+        return (table @ self._vectors).swapaxes(0, 1).reshape(-1, *self.grid.state_shape)
 
 
 class PodBasis(Basis):

@@ -21,7 +21,8 @@ class Grid(Space):
         shape: The number of points, or one number for each axis.
         length: The domain's size, or one number for each axis.
         channels: How many fields a state holds on its first axis, if it has such an axis.
-        mask: True where a point counts. The others are never perturbed or scored.
+        mask: True where a point counts, in every channel or in each. The others are never
+            perturbed or scored.
 
     Example:
         >>> Grid((64, 32), length=(2.0, 1.0), channels=3).state_shape
@@ -119,7 +120,7 @@ class Numbers(Space):
         return ("identity", "pod")
 
     def _new_basis(self, name: BasisName, modes: int) -> Basis:
-        return MatrixBasis(self, np.ones((1, 1)), first_rank=1)
+        return MatrixBasis(self, [np.ones((1, 1))], first_rank=1)
 
     def anomaly_norms(self, states: Array) -> Array:
         """One number passes through its centre, so its error is set against its scale."""

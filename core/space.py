@@ -31,7 +31,8 @@ class Space(ABC):
     Attributes:
         shape: The shape of one field.
         channels: How many fields a state holds on its first axis, if it has such an axis.
-        mask: True where a point counts, or None if all do.
+        mask: True where a point counts, or None if all do. It has the shape of a field, or of a
+            state if it differs by channel.
         centre: Each channel's mean over the test set.
         scale: Each channel's standard deviation about it.
         has_scale: False for a constant channel, whose `scale` only sizes finite differences.
@@ -44,7 +45,9 @@ class Space(ABC):
     kind: ClassVar[str]
 
     def __init__(self, shape: tuple[int, ...], channels: int | None, mask: Any) -> None:
-        self.shape, self.mask = shape, _checked_mask(mask, shape)
+        self.shape, self.mask = shape, _checked_mask(mask, shape, channels)
+        if np.ndim(mask) > len(shape):
+            channels = len(mask)
         self._set_channels(channels, is_complex=False)
 
     def _set_channels(self, channels: int | None, *, is_complex: bool) -> None:
@@ -57,8 +60,34 @@ class Space(ABC):
     def with_channels(self, channels: int | None, *, is_complex: bool = False) -> Self:
         """The same points. A complex field is held as two channels, its real part first."""
         other = self._copy()
+        if self.has_mask_for_each_channel and channels != self.channels:
+            other = self._with_mask(np.any(self._channel_masks, axis=0))
+        if other.has_mask_for_each_channel and is_complex:
+            raise RequestError("complex fields take one mask for all of their channels")
         other._set_channels(channels, is_complex=is_complex)
         return other
+
+    def _with_mask(self, mask: Array) -> Self:
+        other = self._copy()
+        other.mask = None if mask.all() else mask
+        for cached in ("weights", "digest"):
+            vars(other).pop(cached, None)
+        return other
+
+    @property
+    def has_mask_for_each_channel(self) -> bool:
+        return np.ndim(self.mask) > len(self.shape)
+
+    @property
+    def _channel_masks(self) -> Array:
+        """One for each channel, or a single one that serves for all."""
+        mask = np.ones(self.shape, dtype=bool) if self.mask is None else self.mask
+        return mask.reshape(-1, *self.shape)
+
+    @property
+    def counted_points(self) -> int:
+        """The number of points that count, in the channel that has the most."""
+        return int(max(mask.sum() for mask in self._channel_masks))
 
     def _copy(self) -> Self:
         other = copy.copy(self)
@@ -95,8 +124,9 @@ class Space(ABC):
         return _basis(self, name, modes if name in ("laplacian", "harmonic") else 0)
 
     def _new_basis(self, name: BasisName, modes: int) -> Basis:
-        vectors = _eigenvectors(self.with_channels(None), max(modes, _LEAST_EIGENVECTORS) + 1)
-        return MatrixBasis(self, vectors, first_rank=0)
+        count = max(modes, _LEAST_EIGENVECTORS) + 1
+        fields = [self._with_mask(mask).with_channels(None) for mask in self._channel_masks]
+        return MatrixBasis(self, [_eigenvectors(field, count) for field in fields], first_rank=0)
 
     @property
     def dimensions(self) -> int:
@@ -124,7 +154,7 @@ class Space(ABC):
             return np.array(1.0)
         weights = np.ones(self.shape) if sizes is None else sizes
         weights = weights if self.mask is None else weights * self.mask
-        return weights / weights.mean()
+        return weights / weights.mean(axis=tuple(range(-self.dimensions, 0)), keepdims=True)
 
     @cached_property
     def digest(self) -> str:
@@ -206,7 +236,8 @@ class Space(ABC):
         for stack in stacks:
             stack = stack.reshape(-1, *self.state_shape)
             if origin is None:
-                origin = self.by_channel(stack[0])[:, np.argmax(self.weights)]
+                weights = self.by_channel(np.broadcast_to(self.weights, self.state_shape))
+                origin = self.by_channel(stack[0])[range(len(weights)), weights.argmax(axis=1)]
             moved = stack - self.per_channel(origin)
             sums += [self.means(moved).sum(axis=0), self.means(moved**2).sum(axis=0)]
             count += len(stack)
@@ -319,17 +350,24 @@ def _eigenvectors(space: Space, count: int) -> Array:
     return lowest_eigenvectors(space.edges(), np.broadcast_to(space.weights, space.shape), count)
 
 
-def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Array | None:
+def _checked_mask(mask: Any, shape: tuple[int, ...], channels: int | None) -> Array | None:
     if mask is None:
         return None
     values = as_numbers(mask, "mask")
-    if values.shape != shape:
+    if shape not in (values.shape, values.shape[1:]):
         raise RequestError(f"the mask has the shape {values.shape}, and a field has {shape}")
+    masks = values.reshape(-1, *shape)
+    if values.shape != shape and channels not in (None, len(masks)):
+        raise RequestError(f"there are masks for {len(masks)} channels, and channels is {channels}")
     if not np.isin(values, (0, 1)).all():
         raise RequestError("the mask must be True where a point counts, and False elsewhere")
     if not values.any():
         raise RequestError("the mask leaves no point; it must be True where a point counts")
-    return None if values.all() else values.astype(bool)
+    if empty := [channel for channel, each in enumerate(masks) if not each.any()]:
+        raise RequestError(f"the mask leaves no point in channel {empty[0]}; drop that channel")
+    if values.all():
+        return None
+    return (masks[0] if (masks == masks[0]).all() else masks).astype(bool)
 
 
 def as_numbers(values: Any, name: str) -> Array:

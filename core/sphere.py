@@ -22,7 +22,7 @@ class Sphere(Space):
         lat: The latitudes in degrees, rising or falling. They need not be evenly spaced.
         lon: The longitudes in degrees, rising. They may cover only a part of the globe.
         channels: How many fields a state holds on its first axis, if it has such an axis.
-        mask: True where a point counts, such as over the ocean.
+        mask: True where a point counts, such as over the ocean. It may differ by channel.
 
     Example:
         >>> audit(model=net, truth=solver, states=sst, space=Sphere(lat, lon, mask=ocean))

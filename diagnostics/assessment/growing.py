@@ -54,7 +54,7 @@ def growing(
 
 
 def _place(setup: Setup, energy: Array) -> list[float] | None:
-    space = setup.domain
+    space = setup.domain.with_channels(None)
     weights = np.broadcast_to(space.weights, space.shape).ravel()
     order = np.argsort(-energy / np.where(weights > 0, weights, np.inf))
     half = order[: np.searchsorted(energy[order].cumsum(), energy.sum() / 2) + 1]

@@ -147,6 +147,8 @@ def _grid(asked: Fields, declared: Fields, equation: Equation[Any] | None, field
     channels = channels or usual.channels
     axes = usual.dimensions if equation else np.size(n) if isinstance(n, tuple) else None
     if source.shape is not None:
+        if not equation and len(source.shape) > 1 and source.shape[0] == 1:
+            channels = channels or 1
         points = grid_axes(source.shape, channels, axes, field)
         axes = len(points)
         needed = 2 * max(asked.get(name, 0) for name in MODE_FIELDS)

@@ -13,6 +13,7 @@ from ...solvers.equation import LARGEST
 from ...solvers.registry import get_equation
 from .fields import MAX_STATES
 from .modes import MAX_COLUMNS, MODE_FIELDS, columns_up_to, highest_of
+from .slices import check_is_one_field
 from .sources import (
     Fields,
     Source,
@@ -91,8 +92,19 @@ def check_resolved(
     _check_lengths(fields, source.count, card)
     if not any(owner and owner.bases for owner in (card, truth)):  # their masks are not known here
         check_values(fields, space.mask)
+    _check_axes(fields, asked, card, truth)
     _check_prompt(fields, asked, card, truth, space)
     _check_modes(fields, space, source.count)
+
+
+def _check_axes(fields: Fields, asked: Fields, card: ModelCard, truth: ModelCard | None) -> None:
+    """Only where nobody has said what the axes of a state are."""
+    is_declared = any(owner and (owner.n or owner.bases) for owner in (card, truth))
+    if is_declared or fields["channels"] or asked.keys() & {"space", "n", "equation"}:
+        return
+    for name in ("data", "states"):
+        if isinstance(given := fields[name], UserArray) and fields["n"]:
+            check_is_one_field(given, name if fields["horizon"] else "inputs")
 
 
 def check_values(fields: Fields, mask: Any) -> None:

@@ -29,7 +29,7 @@ def highest_of(space: Space, basis: str, count: int) -> int:
     if basis == "pod":
         return min(count, space.size)
     if basis == "laplacian":
-        return max(1, (space.points if space.mask is None else int(space.mask.sum())) - 1)
+        return max(1, space.counted_points - 1)
     if basis == "harmonic":
         return highest_degree(space.shape)
     fewest = min(space.shape)

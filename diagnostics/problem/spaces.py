@@ -105,7 +105,7 @@ def grid_axes(shape: Shape, channels: int | None, axes: int | None, field: str) 
     expected = ", ".join([str(channels)] * bool(channels) + names)
     remedy = f"each axis in space needs {MIN_POINTS} or more points"
     if 1 in shape:
-        remedy = "drop its axes of length 1" + ("" if axes else ", or give channels=1")
+        remedy = "drop its axes of length 1"
     elif channels and shape[-1:] == (channels,):
         remedy = "move the channels to the front"
     elif channels:

@@ -86,7 +86,7 @@ class Correction:
     def _counted(self, values: Native, library: Library) -> Native:
         if (mask := self.space.mask) is None:
             return values
-        return library.xp.where(library.constant(mask.ravel()), values, 0)
+        return library.xp.where(library.constant(mask.reshape(-1, self.space.points)), values, 0)
 
     @cached_property
     def _factors(self) -> tuple[Array, Array]:

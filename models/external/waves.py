@@ -90,7 +90,7 @@ class _StoredWaves(Waves):
     """Harmonics, or the Laplacian's eigenvectors, as far as a matrix can hold them."""
 
     def __init__(self, space: Space, name: BasisName) -> None:
-        counted = space.points if space.mask is None else int(space.mask.sum())
+        counted = space.counted_points
         most = counted if counted <= _WHOLE_UP_TO else _MATRIX_VALUES // space.points
         if name == "harmonic":
             basis = space.basis(name, int(np.sqrt(most)))

@@ -193,7 +193,7 @@ def test_wrapped_elliptic_weights_take_any_number_of_components():
         ({"truth": "solver"}, "truth must be a callable"),
         ({"base": STATES[0]}, "either `base`"),
         ({"states": STATES[0]}, "single one is given as `base`"),
-        ({"states": STATES[:, None]}, "drop its axes of length 1, or give channels=1"),
+        ({"states": STATES[..., None]}, "drop its axes of length 1"),
         ({"states": np.stack([STATES, STATES], 1)}, "give channels=2"),
         ({"states": np.stack([STATES, STATES], 2), "channels": 2}, "channels to the front"),
         ({"states": np.where(np.eye(5, N, 3), np.nan, STATES)}, "index 0, 3 is nan"),
