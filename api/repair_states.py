@@ -84,7 +84,7 @@ class ReachedStates:
         self._patience = patience
         self._setup, self._rng, space = setup, rng, setup.domain
         with setup.running():
-            self._model = setup.operator(prompt_of(setup))
+            self._prompt = prompt_of(setup)
         self._largest = _SANE * max(space.norms(space.anomalies(u)) for u in setup.sample)
         self._frames: list[tuple[int, State]] = []
 
@@ -100,7 +100,10 @@ class ReachedStates:
         ]
         is_sane, end = np.ones(len(cases), dtype=bool), time.perf_counter() + self._patience
         with setup.running(), np.errstate(all="ignore"), suppress(ModelError):
-            side = model_side(setup, self._model, cases, first_frames(setup, cases))
+            # A new operator, since one that outlived a change of weights would take it for state.
+            side = model_side(
+                setup, setup.operator(self._prompt), cases, first_frames(setup, cases)
+            )
             while side.steps < steps and is_sane.any() and side.advance():
                 if side.steps in kept:
                     states = side.present(side.states)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Array, State, States, relative_distance
+from ...core.arrays import Array, State, States
 from ...core.device import values_in_a_pass
 from ...core.differences import Differences
 from ...core.memory import in_batches_that_fit
@@ -21,10 +21,9 @@ from .batch_push import BatchPush
 from .calling import Call
 from .eval_mode import EvalMode
 from .neighbourhood import Neighbourhood
+from .repeats import Repeats
 from .trials import compiled, with_batching
 
-# Repeats may differ by this much: sums on a GPU have no fixed order.
-_ROUNDING = 1e-5
 _WORST_DIFFERENCES = 0.05
 _NEARBY_TRIALS = 3
 # Looking for a way to batch costs a few calls, which only this many states repay.
@@ -40,11 +39,15 @@ class Adapter:
     """How to call and differentiate the function is found at the first state, and then kept."""
 
     def __init__(
-        self, signature: Signature, find_call: Callable[[State, Inputs], Call], mode: EvalMode
+        self,
+        signature: Signature,
+        find_call: Callable[[State, Inputs], tuple[Call, State]],
+        mode: EvalMode,
     ) -> None:
         self.signature, self.mode, self._find_call = signature, mode, find_call
         self._call: Call | None = None
-        self.repeat_error, self._states_met, self._tried_batches = 0.0, 0, False
+        self._repeats: Repeats | None = None
+        self._states_met, self._tried_batches = 0, False
         self._linearizer: Linearizer | None = None
         self._confirmed: list[Derivation] = []
         self._batch_push = BatchPush()
@@ -54,7 +57,12 @@ class Adapter:
 
     @property
     def is_random(self) -> bool:
-        return self.repeat_error > _ROUNDING
+        return bool(self._repeats and self._repeats.is_random)
+
+    @property
+    def repeats(self) -> Repeats:
+        assert self._repeats, "the function has not been called yet"
+        return self._repeats
 
     @property
     def device(self) -> Any:
@@ -78,31 +86,23 @@ class Adapter:
         return values_in_a_pass(self._call.device)
 
     def _first_call(self, state: State, inputs: Inputs) -> Call:
-        call = self._find_call(state, inputs)
-        self.mode.check_statistics()
-        twice = np.array([state, state]), rows_of(inputs, [0])
-        with call.seeded(None):
-            self.repeat_error = self._apart(*call.values(*twice, seeded=False))
-        if self.is_random and (drift := self._apart(*call.values(*twice))) > _ROUNDING:
-            raise ModelError(
-                f"the {call.role} is nondeterministic: two equal calls differ by {drift:.2%} "
-                "even with torch's seed fixed; turn off its noise, or seed it inside the call"
-            )
-        return compiled(call, state, inputs) if call.arrays == "jax" else call
+        call, output = self._find_call(state, inputs)
+        self.mode.check_trial()
+        self._repeats = Repeats(call, self.mode, state, inputs, output)
+        call = self._repeats.call
+        # Compiling would freeze whatever it draws.
+        is_compiled = call.arrays == "jax" and not (call.generators or self.is_random)
+        return compiled(call, state, inputs) if is_compiled else call
 
-    def _apart(self, a: State, b: State) -> float:
-        """Beside the output's anomaly, unless that is no more than the rounding of a long sum."""
-        if not np.isfinite(a).all():
-            return 0.0
-        plain = relative_distance(a, b, floor=0)
-        if not (codomain := self.signature.codomain) or not codomain.is_fitted or plain < 3e-7:
-            return plain
-        return relative_distance(codomain.anomalies(a), codomain.anomalies(b), floor=0)
+    def _count(self, call: Call, states: int) -> None:
+        if not call.compiled:
+            self.repeats.count(states if call.batching == "loop" else 1)
 
     def values(self, states: States, inputs: Inputs) -> States:
         with self.mode():
             self._states_met += len(states) * (len(states) > 1)
             call = self.call(states[0], inputs, batched=self._states_met >= _WORTH_BATCHING)
+            self._count(call, len(states))
             if call.is_dispatched:  # all at once, so that every worker has some
                 return self._with_masked_values(call.values(states, inputs), states)
 
@@ -128,6 +128,7 @@ class Adapter:
         with self.mode():
             self._asked += 1
             if self._is_trusted and self._asked % _CHECK_EVERY and self._linearizer:
+                self._count(self.call(state, inputs), 1)
                 tangent = self._linearizer(state, inputs)
                 tangent.output = self._with_masked_values(
                     self._finite(tangent.output)[None], state[None]
@@ -160,6 +161,7 @@ class Adapter:
             )
             if self.is_random or not linearizer.passes.pushed_together:
                 return None
+            self._count(call, len(states))
 
             def of_rows(rows: Array) -> Array:
                 outputs, responses = self._batch_push(
@@ -177,6 +179,7 @@ class Adapter:
 
     def _checked(self, state: State, inputs: Inputs) -> Tangent:
         output, call = self._finite(self.values(state[None], inputs)[0]), self.call(state, inputs)
+        self.repeats.require_seedable()
         if self._steadiest is None:
             self._linearizer = find_linearizer(call, self.mode, state, inputs)
         around = Neighbourhood(self.values, self.signature, state, inputs, output)
@@ -185,7 +188,7 @@ class Adapter:
         made = Derivation(
             "finite_differences",
             call.precision,
-            repeat_error=self.repeat_error,
+            repeat_error=self.repeats.error,
             check_uncertainty=differences.uncertainty,
             nondeterministic=self.is_random,
         )
@@ -203,6 +206,10 @@ class Adapter:
                 return self._checked(state, inputs)
             made, self._failed = replace(made, gradient_mismatch=True), True
         if not differences.uncertainty <= _WORST_DIFFERENCES:
+            if around.failure:
+                raise ModelError(
+                    f"{around.failure}, at the nearby states that finite differences need"
+                ) from around.failure
             raise ModelError(
                 f"autograd gives no right Jacobian for this {call.role}, and finite differences do "
                 f"not settle (they move by {differences.uncertainty:.0%}): its output is too "

@@ -1,8 +1,8 @@
 """Automatic derivatives of a user's function, in its own framework. The caller checks them."""
 
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ import numpy as np
 from ...core.arrays import Matrix, State, States, flat
 from ...core.device import values_in_a_pass
 from ...core.operator import MAX_DENSE, Derivation, Inputs, Tangent
+from ...errors import ModelError
 from ..autograd import Passes, TorchTangent
 from .calling import Call, Held, seed_of
 from .eval_mode import EvalMode
@@ -37,11 +38,16 @@ class TorchLinearizer:
     mode: EvalMode
     passes: Passes
 
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self.mode(), self.call.quoting():
+            yield
+
     def __call__(self, state: State, inputs: Inputs) -> Tangent:
         query = self.call.native(state).requires_grad_()
-        with self.call.seeded(seed_of(inputs)):
+        with self.call.quoting(), self.call.seeded(seed_of(inputs)):
             output = self.call.one(query.clone(), self.call.held(inputs))
-        return TorchTangent(output, query, self.passes, self.mode)
+        return TorchTangent(output, query, self.passes, self.running)
 
 
 def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
@@ -111,7 +117,7 @@ class _JaxTangent(Tangent):
             call.values(state[None], inputs)[0], Derivation("jax_autodiff"), state.shape
         )
         self._call, self._mode, self._push, self._pull = call, mode, push, pull
-        self._arguments = call.native(state), call.held(inputs)
+        self._arguments, self._seed = (call.native(state), call.held(inputs)), seed_of(inputs)
 
     def apply(self, directions: States) -> States:
         if self._push is None:  # as in a checkpointed loop, which can only be run backwards once
@@ -128,11 +134,15 @@ class _JaxTangent(Tangent):
     def apply_transpose(self, directions: States) -> States | None:
         try:
             return self._in_passes(self._pull, directions)
-        except (ValueError, NotImplementedError):  # a while loop has no reverse mode
-            return None
+        except ModelError as error:
+            if isinstance(error.__cause__, ValueError | NotImplementedError):
+                return None  # a while loop has no reverse mode
+            raise
 
     def _in_passes(self, one_pass: Any, directions: States) -> States:
         passes = min(len(directions), -(-directions.size // _JAX_PASS_VALUES))
-        with self._mode():
-            parts = map(self._call.native, np.array_split(directions, passes))
-            return np.concatenate([np.asarray(one_pass(*self._arguments, p), float) for p in parts])
+        found = []
+        for part in map(self._call.native, np.array_split(directions, passes)):
+            with self._mode(), self._call.quoting(), self._call.seeded(self._seed):
+                found.append(np.asarray(one_pass(*self._arguments, part), float))
+        return np.concatenate(found)

@@ -61,10 +61,15 @@ def _by_reverse_mode(
     checked: TorchLinearizer, call: Call, states: States, directions: Array, inputs: Inputs
 ) -> tuple[States, Array]:
     queries = call.native(states).requires_grad_()
-    outputs = call.batch(queries.clone(), call.held(inputs, None, len(states)))
+    with call.quoting():
+        outputs = call.batch(queries.clone(), call.held(inputs, None, len(states)))
     together = max(1, checked.passes.pushed_together // len(states))
     tangent = TorchTangent(
-        outputs, queries, Passes(together, together), checked.mode, keeps_output=is_resident(states)
+        outputs,
+        queries,
+        Passes(together, together),
+        checked.running,
+        keeps_output=is_resident(states),
     )
     return tangent.output, tangent.apply(directions)
 

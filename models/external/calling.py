@@ -20,6 +20,8 @@ from ...core.resident import placed
 from ...errors import ModelError
 from ..signature import Signature
 from .autocast import WithoutAutocast
+from .generators import Generator, seed_apart, states_kept
+from .nnx import unharmed
 from .wrappers import Arrays, ContextModel, FixedOperator
 
 # An array of the function's own framework.
@@ -48,6 +50,12 @@ class Dispatch(ABC):
         for outcome in (outputs := [outcomes[index] for index in range(len(calls))]):
             if isinstance(outcome, BaseException):
                 raise outcome
+        arrays = [each for each in outputs if isinstance(each, np.ndarray)]
+        if len({each.ctypes.data for each in arrays}) < len(arrays):
+            raise ModelError(
+                "two calls on the executor's threads returned the same array, so one overwrote "
+                "the other; make a new array in each call, or use `workers`"
+            )
         return outputs
 
 
@@ -76,6 +84,9 @@ class Call:
     drops_autocast: bool = False
     compiled: Callable[[Native, Held], Native] | None = None
     dispatch: Dispatch | None = None
+    # Those that it was seen to draw from.
+    generators: Sequence[Generator] = ()
+    nnx_parts: Sequence[Any] = ()
 
     @property
     def is_dispatched(self) -> bool:
@@ -122,7 +133,10 @@ class Call:
         first, named = self._arguments(query, held, index)
         if self.dispatch and self.is_dispatched:
             return self.dispatch.outputs(self.wrapper.function, [(first, named)])[0]
-        with WithoutAutocast() if self.drops_autocast else nullcontext():
+        with (
+            WithoutAutocast() if self.drops_autocast else nullcontext(),
+            unharmed(self.nnx_parts, query) if self.nnx_parts else nullcontext(),
+        ):
             return self.wrapper(*first, **named)
 
     def _arguments(self, query: Native, held: Held, index: tuple[Any, ...] | None) -> Arguments:
@@ -165,6 +179,8 @@ class Call:
 
     def _tidied(self, output: Native, leading: tuple[int, ...]) -> Native:
         signature, library, codomain = self.signature, self.library, self.signature.output_space
+        if self.arrays != "jax":  # the function may write its next output into the same array
+            output = output.clone() if torch.is_tensor(output) else np.array(output)
         output = output.reshape((*leading, *signature.returned_shape))
         output = codomain.from_given(output, library.concatenate)
         if signature.first_frame:
@@ -174,16 +190,19 @@ class Call:
         return library.where(self.native(codomain.mask), output, 0)
 
     @contextmanager
-    def seeded(self, seed: int | None = 0) -> Iterator[None]:
-        """The same noise for the same seed. The user's own random stream is left as it was."""
+    def seeded(self, seed: int = 0) -> Iterator[None]:
+        """The same noise for the same seed. The user's own random streams are left as they were."""
         others = [] if self.device.type == "cpu" else [self.device]
-        with torch.random.fork_rng(others, device_type=self.device.type if others else "cpu"):
-            if seed is not None:
-                torch.default_generator.manual_seed(seed)
-                if self.device.type == "cuda":
-                    torch.cuda.default_generators[self.device.index or 0].manual_seed(seed)
-                elif self.device.type == "mps":
-                    torch.mps.manual_seed(seed)
+        with (
+            torch.random.fork_rng(others, device_type=self.device.type if others else "cpu"),
+            states_kept(self.generators),
+        ):
+            seed_apart(self.generators, seed)
+            torch.default_generator.manual_seed(seed)
+            if self.device.type == "cuda":
+                torch.cuda.default_generators[self.device.index or 0].manual_seed(seed)
+            elif self.device.type == "mps":
+                torch.mps.manual_seed(seed)
             yield
 
     def values(self, states: States, inputs: Inputs, *, seeded: bool = True) -> States:
@@ -219,9 +238,14 @@ class Call:
 
     @contextmanager
     def _guarding(self) -> Iterator[None]:
+        with self.quoting(), torch.no_grad(), np.errstate(all="ignore"):
+            yield
+
+    @contextmanager
+    def quoting(self) -> Iterator[None]:
+        """Whatever the function or its derivative raises becomes a `ModelError`."""
         try:
-            with torch.no_grad(), np.errstate(all="ignore"):
-                yield
+            yield
         except Exception as error:
             raise ModelError(f"the {self.role} raised {described(error)}") from error
 
@@ -232,8 +256,10 @@ class Call:
             raise ModelError(f"{who} returned {type(output).__name__}; return only one array")
         try:
             values = as_values(output)
-        except (TypeError, ValueError, RuntimeError):
-            raise ModelError(f"{who} returned {type(output).__name__}, not an array") from None
+        except (TypeError, ValueError, RuntimeError) as error:  # JAX fails only when it is read
+            raise ModelError(
+                f"{who} returned {type(output).__name__}, not an array ({described(error)})"
+            ) from error
         if (codomain := signature.codomain) is None:
             return values
         if np.iscomplexobj(values) and not codomain.is_complex:

@@ -26,7 +26,8 @@ class InTurn(Dispatch):
     def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
         for index, (first, named) in enumerate(calls):
             try:
-                outcome = function(*first, **named)
+                # The function may write its next output into the same array.
+                outcome = copy.copy(function(*first, **named))
             except Exception as error:
                 outcome = error
             yield index, outcome

@@ -3,8 +3,9 @@
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -14,23 +15,58 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ...core.device import audit_mode, differentiable_recurrence
 from ...errors import ModelError
+from .contents import contents_of
+from .generators import Generator, generators_among, states_kept
 from .nnx import NnxSnapshot, is_nnx
 from .parallel import is_compiled, on_its_own, refuse_sharded
+from .snapshots import Attributes, Values
+
+# Each thread's modules that are held. A model and a truth may both meet one, and only the first
+# of them sees it as the user left it.
+_HELD: set[tuple[int, nn.Module]] = set()
 
 
 class EvalMode:
     """Holds the modules that it was told of, and any other that gets called."""
 
-    def __init__(self, held: list[Any]) -> None:
+    def __init__(self, function: Callable[..., Any], held: list[Any]) -> None:
         """`held` is what is `reachable` from the function."""
+        self._function = function
         self._modules = [item for item in held if isinstance(item, nn.Module)]
         self._nnx_parts = [i for i in held if is_nnx(i, "Module") or is_nnx(i, "Variable")]
-        self._nnx = NnxSnapshot([])
         self.replicas: list[DistributedDataParallel] = []
-        self._thread: int | None = None
+        # Copying the weights is dear, so it stops once a trial has left them as they were.
+        self._may_write_weights, self._was_tried = True, False
         self._held = ExitStack()
-        self._modes: dict[nn.Module, bool] = {}
-        self._saved: list[tuple[nn.Module, str, Tensor, Tensor]] = []
+        self._forget()
+
+    def _forget(self) -> None:
+        self._thread: int | None = None
+        self._met: set[nn.Module] = set()
+        self._nnx = NnxSnapshot([])
+        self._snapshots: list[Attributes | Values] = []
+        self._statistics: list[Values] = []
+        self._weights: list[Values] = []
+        self._last_checks: dict[Callable[[], None], None] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy finds the generators of its own function."""
+        found = ("_contents", "generators", "nnx_parts")
+        return {name: value for name, value in vars(self).items() if name not in found}
+
+    @cached_property
+    def _contents(self) -> list[object]:
+        return contents_of(self._function, *self._met)
+
+    @cached_property
+    def generators(self) -> list[Generator]:
+        return generators_among(self._contents)
+
+    @cached_property
+    def nnx_parts(self) -> list[Any]:
+        every = (*self._nnx_parts, *self._contents)
+        parts = (each for each in every if is_nnx(each, "Pytree") or is_nnx(each, "Variable"))
+        return list({id(each): each for each in parts}.values())
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
@@ -40,24 +76,46 @@ class EvalMode:
         with self._held as stack:
             for context in _exact_arithmetic():
                 stack.enter_context(context)
-            stack.callback(self._release)
+            stack.callback(self._forget)
             self._thread = threading.get_ident()
-            self._nnx = NnxSnapshot(self._nnx_parts)
-            stack.callback(self._nnx.restore)
-            self._nnx.enter_eval_mode()
+            stack.enter_context(states_kept(self.generators))
+            stack.callback(NnxSnapshot(self.nnx_parts).restore)
+            for module in (each for each in self.nnx_parts if is_nnx(each, "Module")):
+                module.eval()
+            self._nnx = NnxSnapshot(self.nnx_parts)
             for module in self._modules:
                 self._hold(module)
             stack.enter_context(nn.modules.module.register_module_forward_pre_hook(self._hold))
             yield
+            for check in list(self._last_checks):
+                check()
+            if self._was_tried and self._may_write_weights:
+                self._may_write_weights = any(each.changed for each in self._weights)
 
-    def check_statistics(self) -> None:
+    def before_release(self, check: Callable[[], None]) -> None:
+        """It runs once, while the modules still hold whatever the calls have left in them."""
+        self._last_checks[check] = None
+
+    @property
+    def changed(self) -> bool:
+        """Whether the calls have left anything in the modules."""
+        return self._nnx.changed or any(each.changed for each in self._snapshots + self._weights)
+
+    def finds_more_generators(self) -> bool:
+        """A function may make its generator at its first call."""
+        known = len(self.generators)
+        del self._contents, self.generators
+        self._held.enter_context(states_kept(self.generators))
+        return len(self.generators) > known
+
+    def check_trial(self) -> None:
         """Tracing and exporting freeze train mode into a graph, where eval() cannot reach it."""
-        for module, name, _, before in self._saved:
-            if name.startswith("running_") and not _equal(getattr(module, name), before):
-                raise ModelError(
-                    "the model updates its batch statistics even in eval mode, as one does that "
-                    "was traced or exported in train mode; call eval() before tracing or exporting"
-                )
+        self._was_tried = True
+        if any(each.changed for each in self._statistics):
+            raise ModelError(
+                "the model updates its batch statistics even in eval mode, as one does that "
+                "was traced or exported in train mode; call eval() before tracing or exporting"
+            )
         if self._nnx.statistics_changed:
             raise ModelError(
                 "the model updates its batch statistics even after its eval(); call it with "
@@ -65,47 +123,62 @@ class EvalMode:
             )
 
     def _hold(self, module: nn.Module, _inputs: Any = None) -> None:
-        if module in self._modes or threading.get_ident() != self._thread:
+        thread = threading.get_ident()
+        if module in self._met or thread != self._thread:
             return
-        parts = [part for part in module.modules() if part not in self._modes]
+        parts = [part for part in module.modules() if part not in self._met]
         refuse_sharded(parts)
+        self._met.update(parts)
         for ddp in (part for part in parts if isinstance(part, DistributedDataParallel)):
             self._held.enter_context(on_its_own(ddp))
             self.replicas += [ddp] * (ddp not in self.replicas)
         if any(map(is_compiled, parts)):  # it warns of our own hook, at every call
             self._held.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", ".*when there are global hooks on modules")
-        self._modes |= {part: getattr(part, "training", False) for part in parts}
         self._held.enter_context(differentiable_recurrence([module]))
+        if parts := [part for part in parts if (thread, part) not in _HELD]:
+            _HELD.update(own := {(thread, part) for part in parts})
+            self._held.callback(_HELD.difference_update, own)
+            self._enter_eval_mode(parts)
+            self._take_snapshots(module, parts)
+
+    def _enter_eval_mode(self, parts: list[nn.Module]) -> None:
         # A train() of the user's own may write into the weights, as LoRA's does.
-        rewrites = any(type(part).train is not nn.Module.train for part in parts)
-        for part in parts:
-            weights = part.named_parameters(recurse=False) if rewrites else ()
-            for name, tensor in (*part.named_buffers(recurse=False), *weights):
-                if not nn.parameter.is_lazy(tensor) and tensor.layout == torch.strided:
-                    self._saved.append((part, name, tensor, tensor.detach().clone()))
-        for part in parts:
-            _set_mode(part, False)
+        if any(type(part).train is not nn.Module.train for part in parts):
+            self._held.callback(Values([*_weights_of(parts), *_buffers_of(parts)]).restore)
+        modes = {part: getattr(part, "training", False) for part in parts}
+        self._held.callback(_set_modes, modes)
+        _set_modes(dict.fromkeys(parts, False))
 
-    def _release(self) -> None:
-        for module, training in self._modes.items():
-            _set_mode(module, training)
-        for module, name, tensor, before in self._saved:
-            if getattr(module, name, None) is not tensor:
-                setattr(module, name, tensor)
-            if not _equal(tensor, before):
-                tensor.data = before
-        self._thread, self._modes, self._saved = None, {}, []
+    def _take_snapshots(self, module: nn.Module, parts: list[nn.Module]) -> None:
+        statistics = Values(_buffers_of(parts, prefix="running_"))
+        weights = Values(_weights_of(parts) if self._may_write_weights else (), "cpu")
+        others: list[Attributes | Values] = [Attributes(module, parts), Values(_buffers_of(parts))]
+        for snapshot in (weights, *others):
+            self._held.callback(snapshot.restore)
+        self._statistics.append(statistics)
+        self._weights.append(weights)
+        self._snapshots += others
 
 
-def _set_mode(module: nn.Module, training: bool) -> None:
-    if getattr(module, "training", training) != training:
-        with suppress(NotImplementedError):  # an exported module has no modes
-            module.train(training)
+def _buffers_of(parts: list[nn.Module], prefix: str = "") -> Iterator[Tensor]:
+    for part in parts:
+        named = part.named_buffers(recurse=False)
+        yield from (tensor for name, tensor in named if name.startswith(prefix))
 
 
-def _equal(a: Tensor, b: Tensor) -> bool:
-    return a.shape == b.shape and bool(((a == b) | (a != a) & (b != b)).all())
+def _weights_of(parts: list[nn.Module]) -> Iterator[Tensor]:
+    """With the tensors that are plain attributes."""
+    for part in parts:
+        yield from part.parameters(recurse=False)
+        yield from (each for each in vars(part).values() if torch.is_tensor(each))
+
+
+def _set_modes(modes: dict[nn.Module, bool]) -> None:
+    for module, training in modes.items():
+        if getattr(module, "training", training) != training:
+            with suppress(NotImplementedError):  # an exported module has no modes
+                module.train(training)
 
 
 def _exact_arithmetic() -> Iterator[Any]:

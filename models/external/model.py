@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -87,6 +88,7 @@ class ExternalModel(Model):
         demos = [space.as_given(side) for space, side in sides if len(side)]
         eta = eta if self.card.takes_eta else None
         blank = Call(self.wrapper, self._role, signature, demos, eta, dispatch=self.dispatch)
+        blank = replace(blank, nnx_parts=self._eval_mode.nnx_parts)
         finder = partial(find_call, blank, self._weights, self._device)
         return ExternalOperator(Adapter(signature, finder, self._eval_mode))
 
@@ -153,7 +155,7 @@ class ExternalModel(Model):
         refuse_sharded(item for item in held if isinstance(item, nn.Module))
         weights = [t for t in tensors_of(held) if t.is_floating_point() or t.is_complex()]
         self._weights = max(weights, key=Tensor.numel, default=None)
-        self._eval_mode = EvalMode(held)
+        self._eval_mode = EvalMode(function, held)
         return held
 
     def _move_to(self, device: torch.device, present: torch.device) -> None:

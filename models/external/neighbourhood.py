@@ -28,6 +28,8 @@ class Neighbourhood:
         codomain = codomain if codomain.is_fitted else codomain.fitted([output])
         self._values, self._state, self.inputs, self._output = values, state, inputs, output
         self._codomain, self.origin = codomain, np.zeros(state.shape)
+        # The last exception at a trial step.
+        self.failure: ModelError | None = None
         self._unit = domain.filled(domain.per_channel(domain.scale))
         self._output_unit = codomain.per_channel(codomain.scale)
         # A step follows the scale. Rounding follows the absolute size, and may need a longer one.
@@ -46,7 +48,8 @@ class Neighbourhood:
         """A rough trial step may take a solver out of its range, which is not its fault."""
         try:
             return self(offsets)
-        except ModelError:
+        except ModelError as error:
+            self.failure = error
             if len(offsets) == 1:
                 return np.full((1, *self._output.shape), np.nan)
             return np.concatenate([self.tried(offset[None]) for offset in offsets])

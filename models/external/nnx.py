@@ -1,12 +1,13 @@
 """Flax nnx modules, which keep their statistics and their random counters as torch's do."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 
 def is_nnx(item: Any, kind: str) -> bool:
-    """`kind` is `Module` or `Variable`."""
+    """`kind` is a class of nnx, such as `Module` or `Variable`."""
     nnx = sys.modules.get("flax.nnx")
     return bool(nnx and issubclass(type(item), getattr(nnx, kind)))
 
@@ -22,21 +23,37 @@ def value_of(variable: Any) -> Any:
     return variable.get_raw_value() if hasattr(variable, "get_raw_value") else variable.raw_value
 
 
-def _set_value(variable: Any, value: Any) -> None:
+def set_value(variable: Any, value: Any) -> None:
     if hasattr(variable, "set_raw_value"):
         variable.set_raw_value(value)
     else:
         variable.raw_value = value
 
 
+@contextmanager
+def unharmed(parts: Sequence[Any], query: Any) -> Iterator[None]:
+    """Under a JAX transform, `nnx.jit` leaves tracers in a module, or fails and leaves it empty."""
+    snapshot, is_harmed = NnxSnapshot(parts), True
+    try:
+        yield
+        is_harmed = isinstance(query, sys.modules["jax"].core.Tracer)
+    finally:
+        if is_harmed:
+            snapshot.restore()
+
+
 class NnxSnapshot:
     def __init__(self, items: Iterable[Any]) -> None:
-        self._attributes = [(each, dict(vars(each))) for each in items if is_nnx(each, "Module")]
+        self._attributes = [(each, dict(vars(each))) for each in items if is_nnx(each, "Pytree")]
         self._values = [(each, value_of(each)) for each in items if is_nnx(each, "Variable")]
 
-    def enter_eval_mode(self) -> None:
-        for module, _ in self._attributes:
-            module.eval()
+    @property
+    def changed(self) -> bool:
+        return any(value_of(variable) is not value for variable, value in self._values) or any(
+            value is not before.get(name)
+            for module, before in self._attributes
+            for name, value in vars(module).items()
+        )
 
     @property
     def statistics_changed(self) -> bool:
@@ -53,4 +70,4 @@ class NnxSnapshot:
             vars(module).update(attributes)
         for variable, value in self._values:
             if value_of(variable) is not value:
-                _set_value(variable, value)
+                set_value(variable, value)

@@ -28,16 +28,18 @@ _MAX_COMPILED_OPERATIONS = 2000
 
 def find_call(
     blank: Call, weights: Tensor | None, device: torch.device | None, state: State, inputs: Inputs
-) -> Call:
-    """Try the likely kinds of input, and then the axes that a module written for batches needs."""
+) -> tuple[Call, State]:
+    """Try the likely kinds of input, and then the axes that a module written for batches needs.
+
+    The call's output comes with it.
+    """
     failures: dict[Arrays, Exception] = {}
     misshapen = None
     for added in range(_MOST_ADDED_AXES + 1):
         candidates = _candidates(replace(blank, added_axes=added), weights, device)
         if found := _first_that_runs(candidates, state, inputs, {} if added else failures):
             with suppress(ModelError):
-                found[0].checked(found[1])
-                return found[0]
+                return found[0], found[0].checked(found[1])
             misshapen = misshapen or found
             if not isinstance(blank.wrapper.function, torch.nn.Module):
                 break  # further axes would only hide the mistake

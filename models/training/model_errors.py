@@ -85,11 +85,12 @@ class ModelErrors:
         count = len(queries[0])
         if not self._is_random:
             together = call.native(np.concatenate(queries))
-            outputs = call.batch(together, call.held(held, None, len(together)))
+            with call.quoting():
+                outputs = call.batch(together, call.held(held, None, len(together)))
             return list(outputs.split(count))
         self._draws, outputs = self._draws + 1, []
         for stack in queries:
-            with call.seeded(self._draws):
+            with call.quoting(), call.seeded(self._draws):
                 outputs.append(call.batch(call.native(stack), call.held(held, None, count)))
         return list(outputs)
 
@@ -113,6 +114,7 @@ class ModelErrors:
             call = adapter.call(examples.targets.input[0], examples.held, batched=True)
         if call.arrays != "torch":
             raise ModelError(f"only a torch model can be trained, and this one takes {call.arrays}")
+        adapter.repeats.require_seedable()
         coarsest = seen.half_precision or getattr(torch, call.precision)
         if coarsest.itemsize not in STEPS:
             raise ModelError(

@@ -90,8 +90,9 @@ def test_a_solver_of_any_kind_is_the_truth(kind, method, dtype):
 def test_the_truth_is_checked_like_a_model():
     report = ts.audit(model=NOTHING, truth=lambda u: u + u.detach() ** 2, base=STATES[0])
     assert "truth_gradient_mismatch" in codes(report)
+    fresh = np.random.default_rng
     with pytest.raises(ModelError, match="the truth is nondeterministic"):
-        ts.audit(model=NOTHING, truth=lambda u: np.asarray(u) + np.random.rand(N), base=STATES[0])
+        ts.audit(model=NOTHING, truth=lambda u: np.asarray(u) + fresh().random(N), base=STATES[0])
     with pytest.raises(ModelError, match="the truth returned NaN or infinity for state 0"):
         ts.audit(model=NOTHING, truth=torch.log, states=STATES)
 

@@ -56,3 +56,52 @@ def test_the_hash_follows_the_weights():
     first, second = reports
     assert first.model.sha256 != second.model.sha256
     assert first.differentiation.method == "jax_autodiff"
+
+
+def test_a_module_behind_nnx_jit_is_audited_and_can_still_be_called():
+    before = everything_in(net := Net())
+    step = nnx.jit(lambda net, u: net(u))
+    learned = ts.jacobians(lambda u: step(net, u), truth=heat, base=TEST[0])[0]
+    expected = np.eye(N) + np.asarray(net.linear.kernel[...]).T / 5**0.5
+    assert learned == pytest.approx(expected, abs=1e-3)
+    assert everything_in(net) == before
+    assert step(net, TEST[0]).shape == (N,)
+
+
+def assert_noisy_identity(model):
+    report = ts.audit(model, truth=lambda u: u, base=TEST[0] - 290)
+    assert "nondeterministic" in [each.code for each in report.findings]
+    assert report.metrics.tangent_error < 1e-3
+
+
+def test_noise_from_a_flax_stream_is_noise():
+    rngs = nnx.Rngs(0)
+    assert_noisy_identity(lambda u: u + jax.random.normal(rngs(), u.shape))
+    assert rngs.default.count[...] == 0
+
+
+@pytest.mark.parametrize("new_key", [jax.random.key, jax.random.PRNGKey])
+def test_noise_from_a_key_that_the_function_splits_is_noise(new_key):
+    key = first = new_key(0)
+
+    def model(u):
+        nonlocal key
+        key, own = jax.random.split(key)
+        return jax.numpy.asarray(u) + jax.random.normal(own, u.shape)
+
+    assert_noisy_identity(ts.FixedOperator(model, arrays="jax"))
+    assert key is first
+
+
+def test_a_module_that_keeps_state_is_refused_and_left_as_it_was():
+    class Recurrent(nnx.Module):
+        def __init__(self):
+            self.hidden = nnx.Variable(jax.numpy.zeros(N))
+
+        def __call__(self, u):
+            self.hidden[...] = self.hidden[...] / 2 + jax.numpy.asarray(u)
+            return self.hidden[...]
+
+    with pytest.raises(ts.ModelError, match="keeps state"):
+        ts.audit(net := Recurrent(), truth=heat, base=TEST[0])
+    assert not net.hidden[...].any()

@@ -111,9 +111,8 @@ def test_hard_wired_dropout_is_a_finding_and_unseedable_noise_an_error():
     before = torch.get_rng_state()
     assert "nondeterministic" in examine(lambda u: nn.functional.dropout(u, 0.3))[2]
     assert torch.equal(torch.get_rng_state(), before)
-    noise = np.random.default_rng(0)
     with pytest.raises(ModelError, match="nondeterministic"):
-        examine(lambda u: np.asarray(u) + noise.normal(size=N) / 100)
+        examine(lambda u: np.asarray(u) + np.random.default_rng().normal(size=N) / 100)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
