@@ -23,6 +23,7 @@ class Sphere(Space):
         lon: The longitudes in degrees, rising. They may cover only a part of the globe.
         channels: How many fields a state holds on its first axis, if it has such an axis.
         mask: True where a point counts, such as over the ocean. It may differ by channel.
+        lon_first: Whether the fields have the shape (longitudes, latitudes) instead.
 
     Example:
         >>> audit(model=net, truth=solver, states=sst, space=Sphere(lat, lon, mask=ocean))
@@ -30,7 +31,15 @@ class Sphere(Space):
 
     kind = "sphere"
 
-    def __init__(self, lat: Any, lon: Any, channels: int | None = None, mask: Any = None) -> None:
+    def __init__(
+        self,
+        lat: Any,
+        lon: Any,
+        channels: int | None = None,
+        mask: Any = None,
+        lon_first: bool = False,
+    ) -> None:
+        self.lon_first = bool(lon_first)
         self.lat, self.lon = as_numbers(lat, "lat"), as_numbers(lon, "lon")
         for name, values in (("lat", self.lat), ("lon", self.lon)):
             if values.ndim != 1 or len(values) < 4:
@@ -46,10 +55,15 @@ class Sphere(Space):
         turn = np.ptp(self.lon) + np.diff(self.lon).mean()
         if np.abs(self.lat).max() < 1.6 and abs(turn - 2 * np.pi) < 1e-5:
             raise RequestError("lat and lon are in radians; give them in degrees")
-        super().__init__((len(self.lat), len(self.lon)), channels, mask)
+        shape = len(self.lat), len(self.lon)
+        super().__init__(shape[::-1] if lon_first else shape, channels, mask)
 
     def geometry(self) -> dict[str, Any]:
-        return {"lat": self.lat, "lon": self.lon}
+        return {"lat": self.lat, "lon": self.lon} | ({"lon_first": True} if self.lon_first else {})
+
+    def reordered(self, fields: Any) -> Any:
+        """From this sphere's order of axes to (latitudes, longitudes), or back."""
+        return fields.swapaxes(-1, -2) if self.lon_first else fields
 
     @property
     def _latitude_edges(self) -> Array:
@@ -81,7 +95,8 @@ class Sphere(Space):
         )
 
     def cell_sizes(self) -> Array:
-        return np.outer(np.abs(np.diff(np.sin(self._latitude_edges))), self._widths)
+        areas = np.outer(np.abs(np.diff(np.sin(self._latitude_edges))), self._widths)
+        return np.ascontiguousarray(self.reordered(areas))
 
     def edges(self) -> Edges:
         """Each face's length over the distance between the two centres."""
@@ -90,9 +105,10 @@ class Sphere(Space):
         northward = np.outer(np.cos(edges[1:]) / apart, widths)
         middles = (edges[1:] + edges[:-1]) / 2
         eastward = np.outer(np.abs(np.diff(edges)) / np.cos(middles), 1 / self._longitude_steps)
+        north, east = (1, 0) if self.lon_first else (0, 1)
         return Edges.joined(
-            Edges.along(self.shape, 0, northward, wraps=False),
-            Edges.along(self.shape, 1, eastward, wraps=self._wraps),
+            Edges.along(self.shape, north, self.reordered(northward), wraps=False),
+            Edges.along(self.shape, east, self.reordered(eastward), wraps=self._wraps),
         )
 
     @property
@@ -105,22 +121,25 @@ class Sphere(Space):
     def _new_basis(self, name: BasisName, modes: int) -> Basis:
         if name != "harmonic":
             return super()._new_basis(name, modes)
-        return HarmonicBasis(self, min(max(modes, _LEAST_DEGREE), highest_degree(self.shape)))
+        return HarmonicBasis(self, min(max(modes, _LEAST_DEGREE), highest_degree(self)))
 
     def __repr__(self) -> str:
         return self.describe(f"<{len(self.lat)} latitudes>", f"<{len(self.lon)} longitudes>")
 
 
-def highest_degree(shape: tuple[int, ...]) -> int:
+def highest_degree(space: Space) -> int:
     """Of the harmonics that these latitudes and longitudes can tell apart, two poles or not."""
-    return min(shape[0] - 2, (shape[1] - 1) // 2)
+    is_turned = isinstance(space, Sphere) and space.lon_first
+    latitudes, longitudes = space.shape[::-1] if is_turned else space.shape
+    return min(latitudes - 2, (longitudes - 1) // 2)
 
 
 class HarmonicBasis(Basis):
     """Real spherical harmonics. A wave is (degree, order), and a negative order is a sine."""
 
     def __init__(self, sphere: Sphere, degree: int) -> None:
-        channels, (latitudes, longitudes) = sphere.channels or 1, sphere.shape
+        channels, latitudes, longitudes = sphere.channels or 1, len(sphere.lat), len(sphere.lon)
+        self._reordered = sphere.reordered
         orders = np.arange(-degree, degree + 1)
         angles = np.outer(
             orders, np.radians(sphere.lon[0] + np.arange(longitudes) * 360 / longitudes)
@@ -128,7 +147,7 @@ class HarmonicBasis(Basis):
         around = np.where(orders[:, None] < 0, -np.sin(angles), np.cos(angles))
         self._around = around / np.linalg.norm(around, axis=1, keepdims=True)
         roots, colatitude = (
-            np.sqrt(sphere.weights[:, 0]),
+            np.sqrt(sphere.reordered(sphere.weights)[:, 0]),
             np.radians(90 - sphere.lat).clip(0, np.pi),
         )
         self._along = np.zeros((len(orders), degree + 1, latitudes))
@@ -146,7 +165,7 @@ class HarmonicBasis(Basis):
 
     def coefficients(self, states: States) -> Matrix:
         around, along = (constant_like(each, states) for each in (self._around, self._along))
-        fields = states.reshape(len(states), -1, *self.grid.shape) @ around.T
+        fields = self._reordered(states.reshape(len(states), -1, *self.grid.shape)) @ around.T
         by_order = fields.reshape(-1, *fields.shape[2:]).swapaxes(0, 2)
         table = (along @ by_order).swapaxes(0, 2).swapaxes(1, 2)
         return table.reshape(len(states), -1, *table.shape[1:])[:, *self._index]
@@ -155,7 +174,7 @@ class HarmonicBasis(Basis):
         table = np.zeros((len(coefficients), self.grid.channels or 1, *self._along.shape[:2]))
         table[:, *self._index] = coefficients
         fields = np.einsum("ncml,mlj->ncjm", table, self._along, optimize=True) @ self._around
-        return fields.reshape(-1, *self.grid.state_shape)
+        return self._reordered(fields).reshape(-1, *self.grid.state_shape)
 
 
 def _edges(centres: Array) -> Array:

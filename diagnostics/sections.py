@@ -184,6 +184,7 @@ class Geometry(Section):
     points: list[list[float]] | None = Field(description="A mesh's nodes")
     triangles: list[list[int]] | None = Field(description="Its cells, unless they are tetrahedra")
     cut: Cut | None = None
+    lon_first: bool = Field(False, description="On a sphere: the first axis is the longitude")
 
 
 class Spaces(Section):

@@ -63,8 +63,10 @@ def edges(positions: Sequence[Any]) -> tuple[float, float]:
 
 def canvas_of(space: Geometry, axes: Sequence[Any] | None = None) -> Canvas:
     """`axes` are those of a field that was thinned."""
+    if space.kind == "sphere":
+        return on_a_sphere(axes or space.axes or [], lon_first=space.lon_first)
     if space.kind != "mesh":
-        return (on_a_sphere if space.kind == "sphere" else on_a_grid)(axes or space.axes or [])
+        return on_a_grid(axes or space.axes or [])
     mesh = space.points, space.triangles, space.cut
     for known, canvas in list(_recent_meshes):
         if known == mesh:
@@ -82,9 +84,9 @@ def on_a_grid(axes: Sequence[Any]) -> Canvas:
     return Canvas(extent, lambda u: u[..., middle].T, note=f"Cut at z = {axes[2][middle]:.3g}.")
 
 
-def on_a_sphere(axes: Sequence[Any]) -> Canvas:
+def on_a_sphere(axes: Sequence[Any], *, lon_first: bool = False) -> Canvas:
     """North is up, and each pixel has the value of the cell that it lies in."""
-    lat, lon = map(numbers, axes)
+    lat, lon = map(numbers, axes[::-1] if lon_first else axes)
     (south, north), (west, east) = np.clip(sorted(edges([*lat])), -90, 90), edges([*lon])
 
     def cells(positions: Array, low: float, high: float) -> Array:
@@ -96,9 +98,9 @@ def on_a_sphere(axes: Sequence[Any]) -> Canvas:
     x, y = (each.ravel() for each in np.meshgrid(lon, lat))
     return Canvas(
         (west, east, south, north),
-        lambda u: u[pixels],
+        lambda u: (u.T if lon_first else u)[pixels],
         ("longitude (°)", "latitude (°)"),
-        points=lambda u: Points(x, y, u.ravel()),
+        points=lambda u: Points(x, y, (u.T if lon_first else u).ravel()),
     )
 
 

@@ -16,7 +16,7 @@ from .stability import stability
 def axes_of(space: Space, basis: str) -> list[Array]:
     """Between walls, a grid's points are the centres of its cells. A mesh has only its numbers."""
     if isinstance(space, Sphere):
-        return [space.lat, space.lon]
+        return [space.lon, space.lat] if space.lon_first else [space.lat, space.lon]
     if not isinstance(space, Grid):
         return [np.arange(space.state_shape[-1], dtype=float)]
     return [axis + (basis in ("sine", "cosine")) * axis[1:2].sum() / 2 for axis in space.axes()]
@@ -33,6 +33,7 @@ def geometry_of(space: Space, basis: str) -> Tree:
         "centre": space.centre,
         "scale": np.where(space.has_scale, space.scale, np.nan),
         "axes": None if is_mesh else [axis.tolist() for axis in axes_of(space, basis)],
+        "lon_first": isinstance(space, Sphere) and space.lon_first,
         "points": space.nodes if isinstance(space, Mesh) else None,
         "triangles": space.cells if isinstance(space, Mesh) and space.cells.shape[1] == 3 else None,
         "cut": _cut(space) if isinstance(space, Mesh) and space.cells.shape[1] == 4 else None,

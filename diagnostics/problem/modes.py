@@ -31,7 +31,7 @@ def highest_of(space: Space, basis: str, count: int) -> int:
     if basis == "laplacian":
         return max(1, space.counted_points - 1)
     if basis == "harmonic":
-        return highest_degree(space.shape)
+        return highest_degree(space)
     fewest = min(space.shape)
     return max(1, highest_mode(fewest) if basis == "fourier" else fewest - 1)
 
