@@ -13,7 +13,15 @@ import torch
 from ..diagnostics.assessment.card import Assessment
 from ..errors import ModelError, RequestError, TangentscopeError
 from ..models.external.calling import described
+from ..models.external.inspection import weights_digest
+from ..models.training.copying import modules_of
 from .training_audit import TrainingAudit
+from .training_checkpoints import (
+    saves_after_this_epoch,
+    saves_after_this_step,
+    scored_checkpoints,
+    weights_as_saved,
+)
 
 # Lightning goes by two names, and each accepts only subclasses of its own Callback.
 _PACKAGES = {"lightning": "lightning.pytorch", "pytorch_lightning": "pytorch_lightning"}
@@ -34,7 +42,8 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
         folder: Where the cards are saved. The default is `runs` in the trainer's
             `default_root_dir`, or the folder that a resumed run had.
         name: The run's label, and the start of its files' names. The default is the model's.
-        every: The number of epochs between audits. The first and the last are always audited.
+        every: The number of epochs between audits. The first and the last are always audited,
+            and so are the weights of any checkpoint that gets one of the numbers.
         prefix: What goes before the name of each number.
         **fields: The arguments of `assess`, such as `truth`, `data` and `free_steps`, and the
             model's `history` and `predicts`. A solver is called only at the start.
@@ -64,7 +73,10 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
         self._every, self._prefix = every, prefix
         self._audit: TrainingAudit | None = None
         self._state: dict[str, str] = {}
-        self._audited: tuple[int, int] | None = None
+        # The step of the last audit, and on rank 0 the hash of its weights.
+        self._audited_step: int | None = None
+        self._audited_weights = ""
+        self._checkpoints: list[Any] = []
 
     @property
     def card(self) -> Assessment | None:
@@ -92,17 +104,31 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
         text = trainer.strategy.broadcast(failure and described(failure))
         if text:
             raise failure or TangentscopeError(f"the audit's set-up failed on rank 0: {text}")
+        names = trainer.strategy.broadcast(self._audit and self._audit.names)
+        self._checkpoints = scored_checkpoints(trainer, names)
+        self._audited_step = None
+        # A new list, since Lightning is going through the old one.
+        callbacks = [each for each in trainer.callbacks if not self._is_own_helper(each)]
+        if self._checkpoints:
+            callbacks.insert(callbacks.index(self._checkpoints[0]), _BeforeCheckpoints(self))
+        trainer.callbacks = callbacks
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         """Checkpoints may be chosen right after a validation, before the epoch has ended."""
-        if trainer.state.fn == "fit" and not trainer.sanity_checking:
-            self._audit_if_due(trainer, pl_module)
+        if _is_training(trainer) and self._is_due(trainer):
+            # Those that come later still have their average swapped in.
+            earlier = trainer.callbacks[: trainer.callbacks.index(self)]
+            self._audit_new_weights(trainer, pl_module, earlier)
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        self._audit_if_due(trainer, pl_module)
+        if self._is_due(trainer):
+            self._audit_new_weights(trainer, pl_module, trainer.callbacks)
 
     def on_fit_end(self, trainer: Any, pl_module: Any) -> None:
-        self._audited = None
+        trainer.callbacks = [each for each in trainer.callbacks if not self._is_own_helper(each)]
+
+    def _is_own_helper(self, callback: Any) -> bool:
+        return isinstance(callback, _BeforeCheckpoints) and callback.owner is self
 
     def _start(self, trainer: Any, pl_module: Any) -> None:
         if not (trainer.ckpt_path or trainer.global_step):
@@ -145,19 +171,28 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
             if self._prefix and name.startswith(self._prefix) and not name.startswith(longer)
         ]
 
-    def _audit_if_due(self, trainer: Any, pl_module: Any) -> None:
-        epoch, step = now = trainer.current_epoch, trainer.global_step
+    def _is_due(self, trainer: Any) -> bool:
+        epoch, step = trainer.current_epoch, trainer.global_step
         is_last = epoch + 1 == trainer.max_epochs or step == trainer.max_steps
-        is_due = self._audited is None or (epoch + 1) % self._every == 0 or is_last
-        if now == self._audited or not is_due:
-            return
-        self._audited, found = now, None
+        return self._audited_step is None or (epoch + 1) % self._every == 0 or is_last
+
+    def _audit_new_weights(self, trainer: Any, pl_module: Any, callbacks: list[Any]) -> None:
+        """The averages that `callbacks` keep are swapped in for it."""
+        epoch, step, found = trainer.current_epoch, trainer.global_step, None
         if (audit := self._audit) and trainer.is_global_zero:
-            scalars = audit(epoch, step)
-            found = scalars, audit.measured(), {"folder": str(audit.folder), **audit.state_dict()}
-        scalars, measured, self._state = trainer.strategy.broadcast(found)
+            with weights_as_saved(trainer, pl_module, callbacks):
+                weights = weights_digest(modules_of(self._model_in(pl_module)))
+                if (step, weights) != (self._audited_step, self._audited_weights):
+                    self._audited_weights, scalars = weights, audit(epoch, step)
+                    state = {"folder": str(audit.folder), **audit.state_dict()}
+                    found = scalars, audit.measured(), state
+        if not (found := trainer.strategy.broadcast(found)):
+            return
+        self._audited_step, (scalars, measured, self._state) = step, found
+        # `log` would average two audits of one epoch.
         for name, value in scalars.items():
-            pl_module.log(name, torch.tensor(min(value, _WORST)), logger=False, sync_dist=True)
+            score = torch.tensor(min(value, _WORST), device=pl_module.device)
+            trainer.callback_metrics[name] = score
         # A curve shows only what was measured.
         for logger in trainer.loggers if trainer.is_global_zero else ():
             logger.log_metrics({**measured, "epoch": epoch}, step)
@@ -165,3 +200,28 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
         for name in self._monitored(trainer) if self.card else ():
             if name not in measured:
                 warnings.warn(f"{name} was not measured, and counts as the worst", stacklevel=2)
+
+
+class _BeforeCheckpoints(*_BASES):  # type: ignore[misc]
+    """Audits what a checkpoint is about to save, after any callback that changes the weights."""
+
+    def __init__(self, owner: AuditCallback) -> None:
+        self.owner = owner
+
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, *_: Any) -> None:
+        if any(saves_after_this_step(each, trainer) for each in self.owner._checkpoints):
+            self.owner._audit_new_weights(trainer, pl_module, trainer.callbacks)
+
+    def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
+        if _is_training(trainer):
+            self.on_train_epoch_end(trainer, pl_module)
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        owner = self.owner
+        saves = any(saves_after_this_epoch(each, trainer) for each in owner._checkpoints)
+        if saves or owner._audited_step == trainer.global_step:
+            owner._audit_new_weights(trainer, pl_module, trainer.callbacks)
+
+
+def _is_training(trainer: Any) -> bool:
+    return bool(trainer.state.fn == "fit" and not trainer.sanity_checking)

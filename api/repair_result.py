@@ -10,7 +10,8 @@ from ..diagnostics.report import Report
 from ..diagnostics.sections import Number, printable
 from ..diagnostics.wording import percent
 from ..models.checkpoint import save_checkpoint, save_weights
-from ..models.header import Header
+from ..models.external.inspection import weights_digest
+from ..models.header import Header, for_changed_weights
 from ..models.training.copying import modules_of
 from .repair_notes import Cards, on_the_cards, on_the_choice, table_of, verdict_on
 
@@ -49,7 +50,7 @@ class Repair:
         self.control: Repair | None = None
         self._cards = cards or {}
         self.model, self.record, self._header = model, record, header
-        self._audits = before, after
+        self._audits, self._digest = (before, after), weights_digest(modules_of(model))
         self._name = name or self.before.model.name
 
     @cached_property
@@ -136,11 +137,19 @@ class Repair:
         return [*notes, *filter(None, [self.verdict]), *self.record.get("caveats", ())]
 
     def save(self, path: str | os.PathLike[str], *, half: bool = False) -> None:
-        """Write a safetensors file: a checkpoint of ours, or else your module's state dict."""
+        """Write a safetensors file: a checkpoint of ours, or else your module's state dict.
+
+        If `model` has been trained further, the file holds none of the repair's losses and errors.
+        """
+        modules = modules_of(self.model)
+        record = self._header.training if self._header else self.record
+        if weights_digest(modules) != self._digest:
+            record = for_changed_weights(record)
         if self._header:
-            save_checkpoint(Path(path), self._header, self.model, half=half)
+            header = self._header.model_copy(update={"training": record})
+            save_checkpoint(Path(path), header, self.model, half=half)
         else:
-            save_weights(Path(path), modules_of(self.model), self.record)
+            save_weights(Path(path), modules, record)
 
     def to_html(self) -> str:
         """The report, as one page that needs no network."""

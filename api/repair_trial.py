@@ -1,5 +1,6 @@
 """The course of a repair: judge the given model, train a copy and its control, and judge those."""
 
+import copy
 import time
 from dataclasses import replace
 from functools import cached_property, partial
@@ -113,7 +114,8 @@ class Trial:
 
     def _without_cards(self, model: Any, declared: Any, record: Any, header: Any) -> Repair:
         # A copy, so that what is made later holds whatever is done to the model meanwhile.
-        problem, frozen = self._problem, declared if header else trainable_copy(declared)[0]
+        problem = self._problem
+        frozen = copy.deepcopy(declared) if header else trainable_copy(declared)[0]
 
         def cards() -> dict[str, Assessment]:
             whole, before = self._late_cards

@@ -1,6 +1,7 @@
 """A checkpoint's description, which can be read without loading torch."""
 
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,11 @@ class Header(BaseModel):
     training: dict[str, Any] = {}
     # Of the stored tensors. Versions 1 and 2 have none.
     checksum: str | None = None
+
+
+def for_changed_weights(record: Mapping[str, Any]) -> dict[str, Any]:
+    """What still holds of a record of training once the weights have changed: no loss or error."""
+    return {"changed_since": True} | ({"recipe": record["recipe"]} if "recipe" in record else {})
 
 
 class _Versioned(BaseModel):

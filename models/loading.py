@@ -24,7 +24,7 @@ from .external.inspection import weights_digest
 from .external.model import ExternalModel
 from .external.parallel import refuse_sharded
 from .external.wrappers import ContextModel, FixedOperator, wrap_hint
-from .header import FOREIGN, Header, read_header
+from .header import FOREIGN, Header, for_changed_weights, read_header
 from .model import Model
 from .networks.flax import read_flax
 from .networks.model import NetworkModel
@@ -103,7 +103,8 @@ def model_of(model: Any, device: str = "auto") -> Model:
         refuse_sharded(model.modules())
         card, digest_when_loaded = model.origin
         if (digest := weights_digest([model])) != digest_when_loaded:
-            card = card.model_copy(update={"sha256": digest, "source": "code"})
+            own = {"sha256": digest, "source": "code"}
+            card = card.model_copy(update=own | {"training": for_changed_weights(card.training)})
         if device != "auto" and not is_on(
             next(model.parameters()).device, to := choose_device(device)
         ):

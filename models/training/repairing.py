@@ -109,6 +109,8 @@ def repair_network(
     def describe(kept: Candidate) -> tuple[dict[str, Any], Header]:
         origin = {"name": card.name, "sha256": card.sha256, "training": card.training}
         run.history = kept.record | {"repaired": origin}
+        if (kept.step, kept.share) != (run.step, 1):
+            run.history["loss"] = None  # the running loss is that of the last step's weights
         header, digest = run.describe(), weights_digest([repaired])
         name = f"{card.name}-repaired"
         repaired.origin = ModelCard.of_checkpoint(name, digest, "user", header), digest
