@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ..core.device import full_precision
+from ..diagnostics.problem.prompting import prompt_of
 from ..errors import RequestError
-from ..models.training.copying import trainable_copy
+from ..models.training.copying import apart_from, trainable_copy
 from ..models.training.fine_tuning import FineTuner, RepairSettings, Trained
 from ..models.training.loop import OnProgress
 from ..models.training.shortlist import Candidate
@@ -37,6 +38,16 @@ class ModuleProblem:
         order = np.random.default_rng(settings.seed).permutation(count)
         self._reported, self._choosing, self._trained = np.split(order, [held, 2 * held])
         self.given = data.declared(self._model)
+        self._check_copy(model)
+
+    def _check_copy(self, original: Any) -> None:
+        setup = setup_of(self._data.fields(self._choosing[:1], self._model))
+        first, history = setup.sample.stack([0]), setup.framing.history
+        query = np.repeat(first[:, None], history, axis=1) if history else first
+        with setup.running():
+            operator = setup.model_step(setup.operator(prompt_of(setup)), [0])
+            with apart_from(original):
+                operator(query)
 
     def reported(self, count: int | None = None) -> dict[str, Any]:
         """The record names the states that were last asked for."""

@@ -15,6 +15,7 @@ from ..core.space import Space
 from ..core.stepping import Framing
 from ..errors import RequestError
 from ..models.architectures import Options
+from ..models.external.calling import as_values
 from ..models.external.model import ExternalModel
 from ..models.external.wrappers import ContextModel, FixedOperator
 from ..models.loading import truth_of
@@ -132,7 +133,7 @@ class TangentLoss:
         channel's scale. `draw` makes each direction, in place of white noise.
         """
         eta = self._eta if eta is None else eta
-        eta = None if eta is None else as_eta(np.asarray(eta, dtype=float))
+        eta = None if eta is None else as_eta(as_values(eta))
         arguments, is_step = arguments_of_batch(batch, inputs), batch is not None
         shapes = tuple((name, stack.shape[1:]) for name, stack in arguments.items())
         layout = is_step, self._framing_of(model), shapes

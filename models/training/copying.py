@@ -2,16 +2,21 @@
 
 import copy
 import functools
+import inspect
 import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from ...errors import ModelError
 from ..external.inspection import global_names, reachable, tensors_of
 from ..external.wrappers import ContextModel
 
+_COMPILER = "torch._dynamo."
 _REMEDY = (
     "repair takes a torch module, or a function that calls one, such as `lambda u: net(u[None])`"
 )
@@ -52,12 +57,44 @@ def trainable_copy(model: Any) -> tuple[Any, list[nn.Module]]:
     return copied, modules
 
 
+@contextmanager
+def apart_from(original: Any) -> Iterator[None]:
+    """For a call of the copy. Only a call shows for certain whose weights it uses."""
+    with _Uses(_weights(original)) as uses:
+        yield
+    if uses.found:
+        raise ModelError(
+            "a copy of this model still computes with the original's weights, which it reaches "
+            f"from outside its own attributes; {_REMEDY}"
+        )
+
+
+class _Uses(TorchFunctionMode):
+    def __init__(self, weights: list[Tensor]) -> None:
+        self._ids, self.found = {id(each) for each in weights}, False
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        for given in (*args, *(kwargs or {}).values()):
+            each = given if isinstance(given, list | tuple) else [given]
+            self.found |= not self._ids.isdisjoint(map(id, each))
+        return func(*args, **(kwargs or {}))
+
+
 def _weights(function: Any) -> list[Tensor]:
     return [each for each in tensors_of(reachable(function)) if isinstance(each, nn.Parameter)]
 
 
 def _copied(item: Any, memo: dict[int, Any]) -> Any:
     """`deepcopy` leaves a function as it is, and with it the modules that it names."""
+    # Training needs no compiler, and torch's wrapper cannot be copied.
+    if type(item) is types.FunctionType and _COMPILER in item.__globals__.get("__name__", ""):
+        return _copied(vars(item)["__wrapped__"], memo)
     if id(item) in memo or not (isinstance(item, nn.Module) or modules_of(item)):
         return memo.get(id(item), item)
     if isinstance(item, functools.partial):
@@ -66,7 +103,10 @@ def _copied(item: Any, memo: dict[int, Any]) -> Any:
             _copied(item.func, memo), *(_copied(part, memo) for part in item.args), **keywords
         )
     if not isinstance(item, types.FunctionType):
-        return copy.deepcopy(item, memo)
+        copied = copy.deepcopy(item, memo)
+        for part in (part for module in modules_of(item) for part in module.modules()):
+            _copy_functions(part, memo)
+        return copied
     names = dict(item.__globals__)
     cells = tuple(types.CellType() for _ in item.__closure__ or ())
     memo[id(item)] = new = types.FunctionType(item.__code__, names, item.__name__, None, cells)
@@ -78,4 +118,14 @@ def _copied(item: Any, memo: dict[int, Any]) -> Any:
         _copied(each, memo) for each in item.__defaults__
     )
     new.__kwdefaults__ = item.__kwdefaults__
+    vars(new)["__signature__"] = inspect.signature(item)  # a decorator's own says nothing
     return new
+
+
+def _copy_functions(module: nn.Module, memo: dict[int, Any]) -> None:
+    """Those that were assigned to it, as in `net.forward = torch.compile(net.forward)`."""
+    own = vars(memo[id(module)]) if id(module) in memo else {}
+    for name, value in vars(module).items():
+        if isinstance(value, types.FunctionType) and own.get(name) is value:
+            own[name] = None  # the function may lead back to this module
+            own[name] = _copied(value, memo)

@@ -98,7 +98,7 @@ class FineTuner(TrainingLoop):
             raise ModelError(
                 "no gradient reaches this model's weights; remove its no_grad or detach"
             )
-        torch.autograd.backward(value)
+        torch.autograd.backward(value, inputs=self.weights)
         return value.item()
 
     def _set_rates(self, done_after: float) -> None:

@@ -199,3 +199,33 @@ def test_minutes_bound_the_audits_as_well_as_the_training(monkeypatch):
     result = ts.repair(fitted_on_outputs(), truth=slow_solver, states=states, minutes=3)
     assert 120 < clock[0] - start < 180
     assert len(result.record["audited"]) < 16 and result.record["steps_done"] > 3
+
+
+def compiled_forward(net):
+    net.forward = torch.compile(net.forward, backend="eager")
+
+
+def wrapped_forward(net):
+    inner = net.forward
+    net.forward = lambda u: inner(u)
+
+
+@pytest.mark.parametrize("patch", [compiled_forward, wrapped_forward])
+def test_a_forward_that_was_replaced_is_copied_with_its_module(patch):
+    patch(model := Scale())
+    better = ts.repair(model, truth=lambda u: u, states=STATES, steps=10, free_steps=2)
+    assert (model.factor.item(), model.factor.grad) == (2, None)
+    assert better.model.eval()(torch.ones(1)).item() == better.model.factor.item() < 2
+
+
+def test_a_copy_that_would_use_the_original_s_weights_is_refused():
+    model = Scale()
+    model.register_forward_hook(lambda _, __, output: output * model.factor)
+    with pytest.raises(ModelError, match="the original's weights"):
+        ts.repair(model, truth=lambda u: u, states=STATES, steps=2)
+    assert model.factor.grad is None
+
+
+def test_eta_may_be_a_tensor_that_numpy_cannot_read():
+    loss, eta = TangentLoss(truth=lambda u, eta: eta * u), torch.tensor(0.5, requires_grad=True)
+    assert loss(Scale(), torch.randn(4, N), eta=eta).item() == pytest.approx(1.5, rel=1e-3)
