@@ -5,6 +5,12 @@ from collections.abc import Callable, Iterator
 from .arrays import Array
 from .resident import library_of
 
+# cuFFT, cuBLAS and cuDNN each have a status of their own, such as CUFFT_ALLOC_FAILED.
+_WORDS = (
+    *("OutOfMemoryError", "out of memory", "Out of memory", "allocate memory"),
+    *("_ALLOC_FAILED", "_ALLOCATION_FAILED"),
+)
+
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """The error, and those that it was raised from."""
@@ -15,9 +21,9 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def is_out_of_memory(error: BaseException) -> bool:
     return any(
-        isinstance(cause, MemoryError) or words in str(cause)
+        isinstance(cause, MemoryError) or words in f"{type(cause).__name__}: {cause}"
         for cause in causes(error)
-        for words in ("out of memory", "Out of memory", "allocate memory")
+        for words in _WORDS
     )
 
 

@@ -25,7 +25,7 @@ from ..model import Model
 from ..prompts import NO_PROMPT, Prompt
 from ..signature import Signature
 from .adapter import Adapter
-from .calling import Call, Dispatch
+from .calling import CPU, Call, Dispatch
 from .eval_mode import EvalMode
 from .inspection import reachable, tensors_of, weights_digest
 from .operator import ExternalOperator
@@ -154,7 +154,8 @@ class ExternalModel(Model):
         held = reachable(function)
         refuse_sharded(item for item in held if isinstance(item, nn.Module))
         weights = [t for t in tensors_of(held) if t.is_floating_point() or t.is_complex()]
-        self._weights = max(weights, key=Tensor.numel, default=None)
+        # A module on a GPU may also hold a larger table on the CPU, in another precision.
+        self._weights = max(weights, key=lambda t: (t.device != CPU, t.numel()), default=None)
         self._eval_mode = EvalMode(function, held)
         return held
 

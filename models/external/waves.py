@@ -8,6 +8,7 @@ import torch
 
 from ...core.arrays import Array
 from ...core.basis import BasisName
+from ...core.resident import constant_like
 from ...core.space import Space
 from .calling import Native
 
@@ -27,6 +28,14 @@ class Library:
     def constant(self, values: Array) -> Native:
         values = values.astype(self._dtype, copy=False) if values.dtype.kind == "f" else values
         return torch.from_numpy(values).to(self._like.device) if self.is_torch else values
+
+    def large_constant(self, values: Array) -> Native:
+        """For an array that never changes, which is then sent to a GPU only once."""
+        if not self.is_torch or self._like.device.type == "cpu":
+            return self.constant(values)
+        dtype = torch.float64 if self._dtype == np.float64 else torch.float32
+        # A copy, since autograd refuses a tensor that was first sent in inference mode.
+        return constant_like(values, self._like).to(dtype, copy=True)
 
     def cast(self, values: Native, dtype: Any) -> Native:
         return values.to(dtype) if self.is_torch else values.astype(dtype)
@@ -102,7 +111,7 @@ class _StoredWaves(Waves):
         self.shells, self.is_whole = basis.shells[kept], len(kept) == counted
 
     def coefficients(self, fields: Native, library: Library) -> Native:
-        return fields @ library.constant(self._vectors).T
+        return fields @ library.large_constant(self._vectors).T
 
     def fields(self, coefficients: Native, library: Library) -> Native:
-        return coefficients @ library.constant(self._vectors)
+        return coefficients @ library.large_constant(self._vectors)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ...core.device import bf16_is_faster
+from ...core.memory import is_out_of_memory
 from ...errors import CheckpointError, ModelError
 from ..architectures import get_architecture
 from ..checkpoint import build_network, load_tensors, save_checkpoint, save_tensors
@@ -49,7 +50,7 @@ class Trainer(TrainingLoop):
         self._pool: Pool | None = None
         self._header = Header(architecture=recipe.architecture, config=recipe.config, task=task)
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(recipe.seed)
+            torch.default_generator.manual_seed(recipe.seed)  # no GPU's generator is touched
             self.network = build_network(self._header).to(device)
         if start:
             self.network.load_state_dict(start.state_dict())
@@ -141,14 +142,14 @@ class Trainer(TrainingLoop):
                 torch.autograd.backward(loss := loss * (len(part.query) / prompts))
                 losses.append(loss.detach())
             return torch.stack(losses).sum()
-        except torch.OutOfMemoryError:
-            if self._together == 1:
-                raise
-            self._together = (self._together + 1) // 2
         except torch._dynamo.exc.TorchDynamoException as error:
             cause = str(error).splitlines()[0]
             warnings.warn(f"training without torch.compile: {cause}", stacklevel=1)
             self._compiled = None
+        except (RuntimeError, MemoryError) as error:
+            if self._together == 1 or not is_out_of_memory(error):
+                raise
+            self._together = (self._together + 1) // 2
         return self._backward(batch)
 
     def describe(self) -> Header:

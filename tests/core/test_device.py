@@ -47,11 +47,20 @@ def test_auto_falls_back_from_a_gpu_that_torch_sees_and_cannot_use(monkeypatch):
         device.choose_device("cuda")
 
 
-def test_directions_that_do_not_fit_are_pushed_in_halves():
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory"),
+        RuntimeError("cuFFT error: CUFFT_ALLOC_FAILED"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate(handle)"),
+        RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"),
+    ],
+)
+def test_directions_that_do_not_fit_are_pushed_in_halves(error):
     class Doubling(Tangent):
         def apply(self, directions):
             if len(directions) > 3:
-                raise torch.OutOfMemoryError("CUDA out of memory")
+                raise error
             return 2 * directions
 
     assert Doubling(np.zeros(11)).dense() == pytest.approx(2 * np.eye(11))

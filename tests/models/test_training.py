@@ -114,3 +114,11 @@ def test_a_batch_that_does_not_fit_gives_the_same_step_in_parts(monkeypatch):
     assert [*whole.run()] == [*parts.run()]
     assert parts.loss == pytest.approx(whole.loss)
     torch.testing.assert_close(parts.network.head.weight.grad, whole.network.head.weight.grad)
+
+
+def test_training_seeds_no_gpu_s_generator(monkeypatch):
+    seeds = []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", seeds.append)
+    first, second = trainer(None, steps=1), trainer(None, steps=1)
+    assert seeds == []
+    torch.testing.assert_close(first.network.state_dict(), second.network.state_dict())
