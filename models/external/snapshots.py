@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -61,6 +62,7 @@ class Values:
             for tensor in tensors
             if not nn.parameter.is_lazy(tensor) and tensor.layout == torch.strided
         ]
+        self._constants = [tensor for tensor, _ in self._saved if not tensor.requires_grad]
 
     @property
     def changed(self) -> bool:
@@ -70,6 +72,10 @@ class Values:
         for tensor, before in self._saved:
             if not _equal(tensor, before):
                 tensor.data = before.to(tensor.device)
+        for tensor in self._constants:
+            if tensor.grad_fn:  # an output was written into it, and with that its graph
+                with suppress(RuntimeError):  # a view cannot be detached in place
+                    tensor.detach_()
 
 
 def _containers_of(module: nn.Module) -> Iterator[Any]:

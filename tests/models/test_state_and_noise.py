@@ -61,6 +61,20 @@ def test_an_output_is_copied_before_the_function_overwrites_it(arrays):
     assert last_error(east, truth=reference, steps=5, tangents=False) < 1e-9
 
 
+def test_a_buffer_that_takes_the_output_gets_back_its_values_and_keeps_no_graph():
+    class Writing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("out", torch.zeros(N))
+
+        def forward(self, u):
+            return self.out.copy_(east(u))
+
+    assert jacobian(model := Writing()) == pytest.approx(EAST)
+    assert not model.out.any()
+    assert not model.out.requires_grad
+
+
 def test_threads_that_share_an_output_are_refused():
     step = ts.FixedOperator(reusing(np.empty_like), arrays="numpy")
     with ThreadPoolExecutor(2) as threads, pytest.raises(ts.ModelError, match="the same array"):
