@@ -35,7 +35,7 @@ _NAMES = {
     "diagnostics.studies.request": "StudyResult",
     "errors": (
         "AmbiguousStateError CheckpointError ModelError NotFoundError RequestError SolverError "
-        "NotHeldError SavedFileError StateError TangentscopeError"
+        "NotHeldError SavedFileError StateError StorageError TangentscopeError"
     ),
     "formats.meshes": "read_mesh",
     "formats.reader": "read_state read_states",
@@ -104,6 +104,7 @@ if TYPE_CHECKING:
     from .errors import SavedFileError as SavedFileError
     from .errors import SolverError as SolverError
     from .errors import StateError as StateError
+    from .errors import StorageError as StorageError
     from .errors import TangentscopeError as TangentscopeError
     from .formats.meshes import read_mesh as read_mesh
     from .formats.reader import read_state as read_state

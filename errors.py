@@ -84,4 +84,4 @@ class StorageError(TangentscopeError, OSError):
 
     def __init__(self, place: object, reason: str) -> None:
         super().__init__(f"cannot write {place}: {reason}")
-        self.reason = reason
+        self.place, self.reason = place, reason
