@@ -11,6 +11,8 @@ RUN pip install --no-cache-dir /tmp/source \
 USER 10001
 WORKDIR /home/tangentscope
 ENV TANGENTSCOPE_HOME=/data
+# On a GPU, torch would send some products to Triton, which needs a C compiler that is not here.
+ENV TORCH_DISABLE_NATIVE_JIT=1
 VOLUME /data
 EXPOSE 8000
 ENTRYPOINT ["tangentscope"]

@@ -2,10 +2,11 @@ x-tangentscope: &tangentscope
   build: .
   init: true
   restart: unless-stopped
-  volumes: [data:/data]
+  volumes: [data:/data, "redis:/redis:ro"]
   environment:
-    TANGENTSCOPE_REDIS_URL: redis://redis:6379/0
-    TANGENTSCOPE_TOKEN: ${TANGENTSCOPE_TOKEN:-}
+    TANGENTSCOPE_REDIS_URL: unix:///redis/redis.sock
+    # Required, since a later command without it would start the API again, open to anyone.
+    TANGENTSCOPE_TOKEN: ${TANGENTSCOPE_TOKEN:?write TANGENTSCOPE_TOKEN=your-secret into the file .env}
     TANGENTSCOPE_ALLOWED_HOSTS: ${TANGENTSCOPE_ALLOWED_HOSTS:-localhost}
     TANGENTSCOPE_ROOT_PATH: ${TANGENTSCOPE_ROOT_PATH:-}
     TANGENTSCOPE_THREADS: ${TANGENTSCOPE_THREADS:-1}
@@ -22,15 +23,19 @@ x-worker: &worker
     start_period: 60s
 
 services:
-  # Whoever can write to Redis can run code in the workers, so its port is never published.
+  # Whoever can write to Redis can run code in the workers, so it has no network at all. Only the
+  # containers that mount its volume reach its socket.
   # The cache bounds itself; eviction by Redis could drop a queued job.
   redis:
     image: redis:7
-    command: [redis-server, --appendonly, "yes", --maxmemory, 1gb, --maxmemory-policy, noeviction]
+    command: >-
+      redis-server --port 0 --unixsocket /data/redis.sock --unixsocketperm 666
+      --appendonly yes --maxmemory 1gb --maxmemory-policy noeviction
+    network_mode: none
     restart: unless-stopped
     volumes: [redis:/data]
     healthcheck:
-      test: [CMD, redis-cli, ping]
+      test: [CMD, redis-cli, -s, /data/redis.sock, ping]
       interval: 5s
 
   api:
