@@ -22,6 +22,11 @@ from ..solvers.equation import NUMERICS_VERSION
 FORMAT_VERSION = 1
 SUFFIX = ".tscope"
 MAX_HEADER_BYTES, MAX_BODY_BYTES = 2**20, 2**29
+# Parsed, each value of JSON takes up to 100 bytes of memory, however few it takes in the file.
+_MAX_PACKED_VALUES = 2**24
+_CHUNK_BYTES = 2**20
+# pydantic gives its first error only with all the others, at a kilobyte each.
+_MAX_LISTED_ERRORS = 1000
 MAX_LABELS = 100
 _HEADER, _BODY = "tangentscope.json", "body.json"
 
@@ -112,9 +117,22 @@ class SavedFile:
         with self.checking():
             return json.loads(self.body_text())
 
-    def body_text(self, limit: int = MAX_BODY_BYTES) -> bytes:
+    def body_text(self, max_bytes: int = MAX_BODY_BYTES, max_values: int | None = None) -> bytes:
+        """By default, only a file that is large itself may hold very many values."""
         with self.checking():
-            return self._read(_BODY, limit)
+            self._size(_BODY, max_bytes)
+            limit = max_values or _MAX_PACKED_VALUES + self._zip.getinfo(_BODY).compress_size
+            chunks, values = [], 0
+            with self._zip.open(_BODY) as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    chunks.append(chunk)
+                    # Each value follows one of these marks.
+                    values += sum(map(chunk.count, b",[{"))
+                    if values > limit:
+                        raise SavedFileError(
+                            f"{self.name} is too large: its {_BODY} holds over {limit:,} values"
+                        )
+            return b"".join(chunks)
 
     def array(self, name: str) -> np.ndarray:
         with self.checking():
@@ -136,6 +154,8 @@ class SavedFile:
         except SavedFileError:
             raise
         except ValidationError as error:
+            if (count := error.error_count()) > _MAX_LISTED_ERRORS:
+                raise SavedFileError(f"{self.name} is damaged ({count:,} wrong values)") from None
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))
             raise SavedFileError(f"{self.name} is damaged ({where:.80}: {first['msg']})") from None

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tracemalloc
 
 import pytest
 from fastapi.testclient import TestClient
@@ -99,6 +100,20 @@ def test_dropped_files_keep_each_other_and_leave_the_folder_alone(http, runs, tm
     declared = {"Content-Length": str(2 * MAX_DROPPED_BYTES)}
     assert "too large" in http.post("/results", headers=declared).json()["detail"]
     assert ([*runs.iterdir()], len(column(http, "kind"))) == ([], 1)
+
+
+def test_a_small_file_that_unpacks_to_millions_of_values_is_refused_unparsed(http, runs):
+    rewritten(SAVED / "card.tscope", runs / "a.tscope", "body.json", lambda _: b"[]," * 2**24)
+    tracemalloc.start()
+    dropped = http.post("/results", files={"file": ("a.tscope", (runs / "a.tscope").read_bytes())})
+    opened = http.get("/results/content?file=a.tscope")
+    with pytest.raises(ts.SavedFileError, match="too large"):
+        ts.load(runs / "a.tscope")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**26
+    for reply in (dropped, opened):
+        assert "a.tscope is too large" in reply.json()["detail"]
 
 
 def test_rows_sort_by_grade_and_by_number_with_the_unmeasured_last(http, runs):
