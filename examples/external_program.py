@@ -44,7 +44,7 @@ if __name__ == "__main__":
             states=ts.random_states(0, options.states, 16, bandwidth=3),
             steps=options.steps,
             gradients=not options.no_gradients,
-            executor=client.get_executor(pure=False),
+            executor=client.get_executor(),
             path="burgers.tscope",
         )
 

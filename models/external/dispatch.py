@@ -2,10 +2,13 @@
 
 import copy
 import numbers
+import operator
 import os
+import pickle
 import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
+from functools import partial
 from typing import Any, TypeVar
 
 from ...errors import RequestError
@@ -37,13 +40,22 @@ class OnExecutor(Dispatch):
     """Only the user's function and its arrays travel, so a worker needs no tangentscope."""
 
     def __init__(self, executor: Executor) -> None:
-        self._executor = executor
+        # Dask would answer a repeated call from the first, which hides a solver's noise.
+        options = {"pure": False} if type(executor).__module__.startswith("distributed.") else {}
+        self._submit = partial(executor.submit, **options)
 
     def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
+        # Bound here, so that no executor takes an input such as `key` for an option of its own.
+        bound = [partial(function, *first, **named) for first, named in calls]
+        if len(calls) == 2 and pickle.dumps(calls[0]) == pickle.dumps(calls[1]):
+            # A test for noise. Sent apart, each would get its own copy of the solver's generator.
+            both = self._submit(partial(list, map(operator.call, bound)))
+            yield from enumerate([both.exception()] * 2 if both.exception() else both.result())
+            return
         pending: dict[Any, int] = {}
         try:
-            for index, (first, named) in enumerate(calls):
-                pending[self._executor.submit(function, *first, **named)] = index
+            for index, call in enumerate(bound):
+                pending[self._submit(call)] = index
             for future in as_completed([*pending]):
                 yield pending.pop(future), future.exception() or future.result()
         finally:

@@ -50,3 +50,30 @@ def test_a_studys_calls_are_made_at_the_same_time():
         run = ts.rollout(steps=2, tangents=False, executor=executor, **fields)
     assert waited == [True]
     assert run.rows == ts.rollout(steps=2, tangents=False, **fields).rows
+
+
+@pytest.fixture(scope="module")
+def dask_executor():
+    from distributed import Client
+
+    with Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        yield client.get_executor()
+
+
+@pytest.mark.parametrize("noise", ["fresh", "own generator"])
+def test_a_random_solver_is_refused_through_dask_and_on_workers(dask_executor, noise):
+    own = np.random.default_rng(0)
+
+    def solver(u):
+        return u + (np.random.default_rng() if noise == "fresh" else own).normal(size=u.shape)
+
+    truth = FixedOperator(solver, arrays="numpy")
+    for spread in ({"executor": dask_executor}, {"workers": 2}):
+        with pytest.raises(ts.ModelError, match="nondeterministic|is random"):
+            ts.reference(truth, states=U, steps=1, gradients=False, **spread)
+
+
+def test_an_input_may_have_the_name_of_one_of_dask_s_options(dask_executor):
+    truth = FixedOperator(lambda u, key: np.asarray(key) * u, arrays="numpy")
+    fields = {"model": lambda u, key: u, "truth": truth, "states": U, "inputs": {"key": [1, 2, 3]}}
+    assert ts.audit(executor=dask_executor, **fields).scalars() == ts.audit(**fields).scalars()
