@@ -1,6 +1,9 @@
 """Where users' files live, and how they are written."""
 
 import os
+import re
+import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +14,9 @@ import filelock
 import platformdirs
 
 from .errors import RequestError, StorageError
+
+# What is being written has such a name. One that is untouched for an hour was left by a crash.
+_PARTIAL, _ABANDONED_SECONDS = re.compile(r"\.[0-9a-f]{32}\.partial"), 3600
 
 
 def home() -> Path:
@@ -27,7 +33,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Write so that a reader, or a crash, finds the old file or the whole new one."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = _new_partial(path.parent)
     with writing(path):
         file = partial.open("wb")
         try:
@@ -38,6 +44,35 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A folder inside `home` that lasts as long as this block."""
+    with writing(folder := _new_partial(home())):
+        folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _new_partial(folder: Path) -> Path:
+    remove_abandoned(folder)
+    return folder / f".{uuid.uuid4().hex}.partial"
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Delete what killed processes were writing in this folder."""
+    with suppress(OSError):
+        for name in filter(_PARTIAL.fullmatch, os.listdir(folder)):
+            with suppress(OSError):  # it is another user's, or has just gone
+                if time.time() - (path := folder / name).lstat().st_mtime < _ABANDONED_SECONDS:
+                    continue
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .. import __version__
 from ..errors import TangentscopeError
-from ..storage import home
+from ..storage import home, remove_abandoned
 from .broker import Broker
 from .failures import Failure
 from .guards import Guards, error_reply
@@ -25,6 +25,8 @@ from .service import Service
 from .settings import Settings
 from .shelf import Shelf
 from .worker import Worker
+
+_TIDY_SECONDS = 600
 
 
 def create_app(
@@ -42,9 +44,10 @@ def create_app(
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(service.broker)
             stack.push_async_callback(service.upload_reader.stop)
-            listening = asyncio.create_task(service.broker.listen(service.waiting.on_ended))
-            stack.push_async_callback(asyncio.wait, [listening])
-            stack.callback(listening.cancel)
+            for chore in (service.broker.listen(service.waiting.on_ended), _keep_home_tidy()):
+                task = asyncio.create_task(chore)
+                stack.push_async_callback(asyncio.wait, [task])
+                stack.callback(task.cancel)
             if not settings.redis_url:
                 worker = Worker(service.records, settings, models, plugins, truths)
                 await stack.enter_async_context(worker.running())
@@ -56,6 +59,13 @@ def create_app(
         app.include_router(routes)
     app.add_middleware(_Timing, monitor=service.monitor)
     return app
+
+
+async def _keep_home_tidy() -> None:
+    while True:
+        for folder in (home(), home() / "states", home() / "models", home() / "results"):
+            await asyncio.to_thread(remove_abandoned, folder)
+        await asyncio.sleep(_TIDY_SECONDS)
 
 
 def create_viewer(settings: Settings, shelf: Shelf) -> FastAPI:

@@ -3,6 +3,8 @@
 import gc
 import io
 import json
+import re
+import sys
 import time
 from contextlib import suppress
 from typing import Any
@@ -20,20 +22,24 @@ from ..diagnostics.studies.request import Step
 from ..diagnostics.studies.run import Run
 from ..errors import TangentscopeError
 from ..models import catalog
+from ..models.external.inspection import weights_digest
+from ..models.external.sources import sources_digest
 from ..models.loading import model_of
 from ..models.offers import models_from_specs, truths_from_specs
 from ..plugins import import_plugins
 from ..solvers.registry import equations
 from .child import Answer, Message, answer_calls, limit_memory
-from .records import Presence, Work, find_truth
+from .records import Offers, Presence, Work, find_truth
 
 # A study's step works this long at a time, and then lets long audits in and shows how far it is.
 _SLICE_SECONDS = 0.4
+# No plugin has been imported yet.
+_BUILT_IN = equations()
 
 
 class Computer:
     def __init__(self, settings: dict[str, Any]) -> None:
-        self.device = choose_device(settings["device"]).type
+        self.device = str(choose_device(settings["device"]))
         self.models = models_from_specs(settings["models"])
         self.truths = truths_from_specs(settings["truths"])
         threads = torch.get_num_threads()
@@ -41,9 +47,29 @@ class Computer:
         for each in (*self.models.values(), *self.truths.values()):
             each.fingerprint(settings["worker"])
         torch.set_num_threads(threads)
+        self.presence = self._presence(settings)
         # A worker takes one study at a time, so one step is all that can be under way.
         self._under_way: tuple[bytes, Run] | None = None
         self._threads = threads
+
+    def _presence(self, settings: dict[str, Any]) -> Presence:
+        """An edit to any of the user's files changes the hash of all that is offered as code."""
+        targets = [spec.partition("=")[2] for spec in (*settings["models"], *settings["truths"])]
+        packages = {re.split("[.:]", each)[0] for each in (*targets, *settings["plugins"])}
+        code = sources_digest([*sys.modules], packages)
+        for each in (*self.models.values(), *self.truths.values()):
+            sha256 = weights_digest([each.card.sha256, code])
+            each.card = each.card.model_copy(update={"sha256": sha256})
+        return Presence(
+            device=self.device,
+            cards=[model.card for model in self.models.values()],
+            truths=[truth.card for truth in self.truths.values()],
+            equations={each.name: code for each in equations() if each not in _BUILT_IN},
+        )
+
+    def _hashes(self, setup: Setup) -> list[str]:
+        cards = [model.card for model in (setup.model, setup.own_truth) if model]
+        return Offers([self.presence]).hashes_of(cards, setup.request.equation)
 
     def setup(self, request: AuditRequest) -> Setup:
         """Resolved again, in case the checkpoint was replaced by one for another task."""
@@ -69,14 +95,14 @@ class Computer:
             content = derivatives.jvp(setup, work.direction).model_dump_json().encode()
         else:
             content = audit.audit(setup).model_dump_json().encode()
-        return {"hashes": _hashes(setup), "seconds": time.perf_counter() - start}, content
+        return {"hashes": self._hashes(setup), "seconds": time.perf_counter() - start}, content
 
     def _advance(self, step: Step, identity: bytes) -> Message:
         """`ticks` in the header says that the step is unfinished."""
         (known, run), self._under_way = self._under_way or (None, None), None
         if run is None or known != identity:
             run = run_of(step, self.setup(step.request))
-        header: dict[str, Any] = {"hashes": _hashes(run.setup)}
+        header: dict[str, Any] = {"hashes": self._hashes(run.setup)}
         if not run.advance(_SLICE_SECONDS):
             self._under_way, header["ticks"] = (identity, run), run.ticks
         reading = run.reading() if "ticks" not in header or run.is_worth_showing() else None
@@ -91,10 +117,6 @@ def _jacobians(setup: Setup) -> bytes:
     return file.getvalue()
 
 
-def _hashes(setup: Setup) -> list[str]:
-    return [model.card.sha256 for model in (setup.model, setup.own_truth) if model]
-
-
 def set_up(settings: dict[str, Any]) -> tuple[Any, Answer]:
     if settings["threads"]:
         torch.set_num_threads(settings["threads"])
@@ -105,11 +127,7 @@ def set_up(settings: dict[str, Any]) -> tuple[Any, Answer]:
             audit.audit(computer.setup(AuditRequest(equation=equations()[0].name)))
     gc.freeze()  # torch's many objects would otherwise be rescanned during audits
     limit_memory(settings["job_gib"])
-    cards, truths = (
-        [each.card for each in held.values()] for held in (computer.models, computer.truths)
-    )
-    presence = Presence(device=computer.device, cards=cards, truths=truths)
-    return presence.model_dump(mode="json"), computer.answer
+    return computer.presence.model_dump(mode="json"), computer.answer
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ class Work(BaseModel):
         return cls(kind=kind, payload=whole_json(payload), direction=direction, **names)
 
     def key(self, hashes: Sequence[str]) -> str:
-        """Covers all that the result depends on. `hashes` are the model's and a user's truth's."""
+        """Covers all that the result depends on. `hashes` come from `Offers.hashes`."""
         kind: type = type(self.equation and get_equation(self.equation))
         code = self.equation and _source_digest(kind)
         parts = [
@@ -68,7 +68,7 @@ class Work(BaseModel):
 
 @cache
 def _source_digest(equation: type) -> str:
-    """A user's equation can be edited with no change of our version."""
+    """An equation's file can be edited with no change of our version."""
     try:
         source = inspect.getsource(inspect.getmodule(equation) or equation)
     except (OSError, TypeError):
@@ -90,6 +90,8 @@ class Presence(BaseModel):
     host: str = Field(default_factory=socket.gethostname)
     cards: list[ModelCard]
     truths: list[ModelCard] = []
+    # For each equation of a plugin, the hash of the user's source files.
+    equations: dict[str, str] = {}
 
 
 class Offers:
@@ -98,6 +100,7 @@ class Offers:
     def __init__(self, workers: Sequence[Presence]) -> None:
         self.models = {card.name: card for worker in workers for card in worker.cards}
         self.truths = {card.name: card for worker in workers for card in worker.truths}
+        self._equations = {k: v for worker in workers for k, v in worker.equations.items()}
 
     def card(self, equation: str | None, name: str | None) -> ModelCard:
         """Only names are looked up, never paths."""
@@ -115,7 +118,11 @@ class Offers:
 
     def hashes(self, work: Work) -> list[str]:
         cards = self.card(work.equation, work.model), self.truth(work.truth)
-        return [card.sha256 for card in cards if card]
+        return self.hashes_of([card for card in cards if card], work.equation)
+
+    def hashes_of(self, cards: Sequence[ModelCard], equation: str | None) -> list[str]:
+        """The model's comes first."""
+        return [*(card.sha256 for card in cards), self._equations.get(equation or "", "")]
 
     def plan(self, request: StudyRequest) -> Plan:
         return plan_of(

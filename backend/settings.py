@@ -1,7 +1,5 @@
 """Settings, each also read from TANGENTSCOPE_<NAME>."""
 
-from typing import Literal
-
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -15,7 +13,7 @@ class Settings(BaseSettings):
     redis_url: str | None = None
     token: SecretStr | None = None
     allowed_hosts: str = Field("", description="Further names of this server, with commas between")
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: str = "auto"
     threads: int | None = Field(None, ge=1, description="Of a worker; all cores by default")
     job_seconds: float = Field(300, gt=0, description="For one audit or one step of a study")
     job_gib: float | None = Field(None, gt=0, description="Memory of a worker's computing process")
@@ -29,5 +27,5 @@ class Settings(BaseSettings):
     @classmethod
     def _real_redis(cls, url: str | None) -> str | None:
         if url and not url.startswith(("redis://", "rediss://", "redis+sentinel://", "unix://")):
-            raise ValueError("must look like redis://host:6379/0")
+            raise ValueError("must look like redis://host:6379/0 or unix:///path/redis.sock")
         return url

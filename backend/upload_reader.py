@@ -2,9 +2,7 @@
 
 import math
 import re
-from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,7 @@ from ..formats.formula import evaluate_formula
 from ..formats.reader import read_state, read_states
 from ..formats.runs import read_runs
 from ..formats.state import MAX_VALUES, BaseState
-from ..storage import home, writing
+from ..storage import scratch_folder, writing
 from .child import Answer, Message, answer_calls, limit_memory
 from .failures import Failure
 from .previews import preview
@@ -51,10 +49,9 @@ def _model(fields: dict[str, Any], content: bytes) -> str:
             f"{given.name[:80]!r} is neither a safetensors checkpoint of tangentscope nor one of "
             "the paper's Flax checkpoints"
         )
-    with ExitStack() as cleanup:
-        with writing(home() / "upload"):
-            folder = cleanup.enter_context(TemporaryDirectory(prefix=".upload", dir=home()))
-            (path := Path(folder, name + suffix)).write_bytes(content)
+    with scratch_folder() as folder:
+        with writing(path := folder / (name + suffix)):
+            path.write_bytes(content)
         import_checkpoint(path, name, fields["equation"], fields["bandwidth"], force=False)
     return name
 

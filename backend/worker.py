@@ -97,15 +97,13 @@ class Worker:
         """With no outcome left behind, whoever waits submits the job again."""
         job = json.loads(payload)
         key, work = job["key"], Work(**job["work"])
-        # A job from an API of an older release has no kind, and nobody marks it as wanted.
-        kind = job.get("kind", "")
         try:
             await self._records.set_outcome(key, None)
-            if kind and not await self._records.is_wanted(key):
+            if not await self._records.is_wanted(key):
                 return
             async with self._holding(key):
-                result = self._result(child, work, kind)
-                ending = {"key": (await self._unless_leaving(result, key if kind else ""))[0]}
+                result = self._result(child, work, job["kind"])
+                ending = {"key": (await self._unless_leaving(result, key))[0]}
         except (_Leaving, RedisDown, RedisFull):
             return
         except Exception as error:
