@@ -17,10 +17,11 @@ from ..core.space import Space
 from ..core.stepping import Framing
 from ..diagnostics.problem.fields import space_to_json
 from ..diagnostics.reference import questions
-from ..diagnostics.reference.answers import Answers, as_point, name_of
+from ..diagnostics.reference.answers import Answer, Answers, as_point, name_of
 from ..diagnostics.reference.contents import Contents, Forecast, forecast
-from ..diagnostics.reference.journal import Journal, JournalledCalls
+from ..diagnostics.reference.journal import Journal, JournalledCalls, opened_journal
 from ..diagnostics.reference.questions import Task
+from ..diagnostics.reference.rechecking import Recheck
 from ..diagnostics.reference.recording import Recording
 from ..diagnostics.reference.reference import Body, Reference
 from ..errors import ModelError, RequestError
@@ -28,10 +29,12 @@ from ..formats.tscope import SavedFile, array_bytes
 from ..models.architectures import Options
 from ..models.external.calling import Dispatch
 from ..models.external.dispatch import InTurn, dispatched
+from ..models.external.solver_hash import solver_hash
 from ..models.external.wrappers import FixedOperator
 from ..models.loading import truth_of
 from ..models.prompts import NO_PROMPT
 from ..models.signature import Signature
+from ..progress import messages
 from ..storage import replacing
 from .preparing import setup_of
 from .studies import study
@@ -40,8 +43,6 @@ from .subsets import arguments_at, fields_at
 _KEPT_FIELDS = ("eta", "horizon", "length", "channels", "basis", "modes", "max_mode")
 _OTHER_FIELDS = ("states", "inputs", "space", "output_space", "n", "endpoint", "base_seed")
 _STEPS, _ADJOINT_STEPS, _ADJOINTS_UP_TO = 50, 10, 1024
-# Two solves of one state may differ by this share of its output, as sums in another order do.
-_SAME_SOLVER = 1e-5
 
 
 class Maker:
@@ -92,7 +93,8 @@ class Maker:
             operator = self._solver.mapping(signature, NO_PROMPT, Options(), eta)
             told = whole.inputs.at(np.array([case]), np.array([0]), without=whole.varied)
             try:
-                output = operator.told(told)(whole.sample.stack([case]))[0]
+                self._solve_first = partial(operator.told(told), whole.sample.stack([case]))
+                output = self._solve_first()[0]
             except ModelError as error:
                 failure = failure or error
                 continue
@@ -131,9 +133,11 @@ class Maker:
         """The file itself, if it already holds what is asked for."""
         if not (earlier := self._earlier(path)):
             return None
-        body = earlier.body
-        is_same = (body.contents, body.fields) == (self._contents, self._fields)
-        return earlier if is_same and not (body.failures or body.gaps) else None
+        body, asked = earlier.body, (self._contents, self._fields, self._solver_hash)
+        if (body.contents, body.fields, body.card.sha256) != asked or body.failures or body.gaps:
+            return None
+        self._still_true(earlier.answers, body.card.sha256, path)
+        return earlier
 
     def _earlier(self, path: Path | None) -> Reference | None:
         if not (path and path.exists()):
@@ -141,42 +145,53 @@ class Maker:
         earlier = Reference(SavedFile(path))
         if earlier.body.problem != self._problem:
             raise RequestError(f"{path} is a reference for other states; choose another path")
-        self._check_solver(earlier.answers, path)
         return earlier
 
-    def _check_solver(self, answers: Answers, path: Path) -> None:
-        point = as_point(arguments_at(self._whole, np.array([self._first_case])))
-        if (stored := answers.values("output", name_of(point))) is None:
-            return
-        mask, now = self._whole.grid.mask, self._first_output
-        if now.size == stored.size:
-            counts = mask if mask is not None and stored.shape[-mask.ndim :] == mask.shape else True
-            old, new = (np.where(counts, each, 0) for each in (stored, now.reshape(stored.shape)))
-            if np.allclose(
-                old, new, _SAME_SOLVER, _SAME_SOLVER * np.abs(old).std(), equal_nan=True
-            ):
-                return
-        raise RequestError(
-            f"{path} was made by a solver that gives other outputs; choose another path, or "
-            "delete that file"
-        )
+    @cached_property
+    def _solver_hash(self) -> str:
+        return solver_hash(self._solver.wrapper.function, self._solve_first)
+
+    def _still_true(self, answers: Answers, solver: str, path: Path) -> list[Answer]:
+        """Those answers of an earlier `solver` that hold for this one. Its outputs all must."""
+        cases = [
+            case
+            for case in range(self._first_case, self._count)
+            if answers.of("output", name_of(as_point(arguments_at(self._whole, np.array([case])))))
+        ]
+        if not cases:
+            return []
+        fields = self._given | fields_at(self._whole, np.array(cases), self._main)
+        setup = setup_of(fields | {"model": self._idle, "truth": self._solver})
+        with self._solver.running(), np.errstate(all="ignore"):
+            recheck = Recheck(setup, answers, str(path))
+            recheck.check_extremes()
+            if solver == self._solver_hash:
+                return answers.all
+            messages.print(f"The solver may have changed since {path} was made; checking it all.")
+            return recheck.confirmed()
+
+    def _resume(self, journal: Journal, unfinished: Path, path: Path) -> None:
+        if journal.all:
+            answers = self._still_true(journal, journal.solver, unfinished)
+        elif earlier := self._earlier(path):
+            answers = self._still_true(earlier.answers, earlier.card.sha256, path)
+            journal.take([], ((n, earlier.file.content(n)) for n in earlier.body.array_names()))
+        else:
+            answers = []
+        if (journal.solver, journal.all) != (self._solver_hash, answers):
+            journal.hand_to(self._solver_hash, answers)
 
     def make(self, path: Path | None, on_progress: Callable[[float], None]) -> Reference:
         unfinished = path and path.with_name(f"{path.name}.partial")
-        journal, is_whole = Journal(unfinished, self._problem), False
-        try:
-            if unfinished:
-                self._check_solver(journal, unfinished)
-            if not journal.all and (earlier := self._earlier(path)):
-                names = earlier.body.array_names()
-                journal.take(earlier.body.answers, ((n, earlier.file.content(n)) for n in names))
+        with opened_journal(unfinished, self._problem) as journal:
+            if path and unfinished:
+                self._resume(journal, unfinished, path)
             solver = dispatched(self._solver, JournalledCalls(self._dispatch, journal))
             with solver.running(), np.errstate(all="ignore"):
                 gaps = self._ask_all(Recording(solver, journal), journal, on_progress)
             reference = self._written(journal, gaps, path)
-            is_whole = not self._failures
-        finally:
-            journal.close(delete=is_whole)
+        if unfinished and not self._failures:
+            unfinished.unlink()
         if (
             lacks := [f"no. {case} is left out: {why}" for case, why in self._failures.items()]
             + gaps
@@ -253,6 +268,7 @@ class Maker:
         declared = {
             name: self._fields[name] for name in ("horizon", "length") if name in self._fields
         }
+        declared["sha256"] = self._solver_hash
         body = Body(
             card=self._solver.card.model_validate(dict(self._solver.card) | declared),
             contents=self._contents,

@@ -13,6 +13,8 @@ from ...core.operator import Derivation
 
 # A state that was rounded to float32 is still the same state.
 _SINGLE_ROUNDING, _ROUNDING = 2e-7, 1e-12
+# Two solves of one state may differ by this share of its spread, as sums in another order do.
+_SAME_IN_SINGLE, _SAME_IN_DOUBLE = 1e-4, 1e-5
 
 
 class Answer(BaseModel):
@@ -43,6 +45,15 @@ def as_point(arguments: Mapping[str, Any]) -> Array:
     parts = [np.ravel(arguments[name]) for name in sorted(arguments)]
     real = [p.astype("<c16").view("<f8") if np.iscomplexobj(p) else p.astype("<f8") for p in parts]
     return np.nan_to_num(np.concatenate(real), posinf=0, neginf=0) + 0.0
+
+
+def agree(stored: Array, solved: Array) -> bool:
+    """Whether one solver may have given both outputs. Each has a row for each channel."""
+    is_single = np.array_equal(stored, stored.astype("f4"))
+    share, rounding = (_SAME_IN_SINGLE, 1e-6) if is_single else (_SAME_IN_DOUBLE, _ROUNDING)
+    allowed = share * stored.std(axis=1) + rounding * np.abs(stored).max()
+    allowed += _SINGLE_ROUNDING * np.abs(stored).max(axis=1)
+    return bool((np.sqrt(np.mean((solved - stored) ** 2, axis=1)) <= allowed).all())
 
 
 class Answers:

@@ -16,9 +16,9 @@ from torch import Tensor, nn
 
 from .nnx import is_nnx, parts_of, value_of
 
-_MAX_OBJECTS = 20_000
+MAX_OBJECTS = 20_000
 _MAX_DEPTH = 8
-_LIBRARIES = ("torch.", "numpy", "scipy", "jax", "logging", "threading", "onnxruntime")
+LIBRARIES = ("torch.", "numpy", "scipy", "jax", "logging", "threading", "onnxruntime")
 
 
 def reachable(model: Any) -> list[Any]:
@@ -26,7 +26,7 @@ def reachable(model: Any) -> list[Any]:
     found: list[Any] = []
     seen: dict[int, Any] = {}  # holds each object, so that its id is not reused
     pending = deque([(model, 0)])
-    while pending and len(seen) < _MAX_OBJECTS:
+    while pending and len(seen) < MAX_OBJECTS:
         item, depth = pending.popleft()
         if isinstance(item, bool | int | float | complex | str):
             found.append(item)
@@ -34,18 +34,18 @@ def reachable(model: Any) -> list[Any]:
             seen[id(item)] = item
             if isinstance(item, nn.Module | Tensor | np.ndarray | types.CodeType):
                 found.append(item)
-            elif _is_jax_array(item) and item.dtype.name.startswith(("float", "complex")):
+            elif is_jax_array(item) and item.dtype.name.startswith(("float", "complex")):
                 found.append(np.asarray(item))
             elif is_nnx(item, "Module") or is_nnx(item, "Variable"):
                 found.append(item)
                 # However deep the module lies, none of its parts may be missed.
                 pending.extend((part, 0) for part in parts_of(item) if id(part) not in seen)
-            pending.extend((child, depth + 1) for child in _children(item))
+            pending.extend((child, depth + 1) for child in children_of(item))
     return found
 
 
-def _children(item: Any) -> Iterable[Any]:
-    if isinstance(item, Tensor | np.ndarray | types.ModuleType | type) or _is_jax_array(item):
+def children_of(item: Any) -> Iterable[Any]:
+    if isinstance(item, Tensor | np.ndarray | types.ModuleType | type) or is_jax_array(item):
         return ()
     if is_nnx(item, "Variable"):
         return (value_of(item),)
@@ -62,7 +62,7 @@ def _children(item: Any) -> Iterable[Any]:
     if isinstance(item, nn.Module):
         settings = [v for k, v in vars(item).items() if not k.startswith("_") and k != "training"]
         return *item.children(), inspect.getattr_static(type(item), "forward"), *settings
-    if str(getattr(item, "__module__", "")).startswith(_LIBRARIES):
+    if str(getattr(item, "__module__", "")).startswith(LIBRARIES):
         return ()
     if isinstance(item, types.FunctionType):
         named = [item.__globals__.get(name) for name in global_names(item.__code__)]
@@ -88,7 +88,7 @@ def global_names(code: types.CodeType) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*names, *(name for each in inner for name in each)]))
 
 
-def _is_jax_array(item: Any) -> bool:
+def is_jax_array(item: Any) -> bool:
     return "jax" in sys.modules and isinstance(item, sys.modules["jax"].Array)
 
 

@@ -1,5 +1,6 @@
 """A reference gives what its solver gives, with no call, and names whatever it does not hold."""
 
+import os
 import pickle
 import warnings
 
@@ -182,26 +183,36 @@ def test_a_model_with_a_history_and_a_parameter_for_each_state():
 SMALL = {"states": U, "steps": 3, "gradients": False, **QUIET}
 
 
-def test_an_interrupted_reference_resumes_at_its_last_call(tmp_path):
+def while_broken(fails):
+    """The solver fails for a cause outside its code."""
+    return lambda u, calls: "BROKEN_NODE" in os.environ and fails(u, calls)
+
+
+def test_an_interrupted_reference_resumes_at_its_last_call(tmp_path, monkeypatch):
+    def solver():
+        return BlackBox(while_broken(lambda _, calls: calls > 100), KeyboardInterrupt)
+
+    monkeypatch.setenv("BROKEN_NODE", "1")
     path, whole = tmp_path / "a.tscope", BlackBox()
     expected = ts.reference(whole, **SMALL)
     with pytest.raises(KeyboardInterrupt):
-        ts.reference(BlackBox(lambda _, calls: calls > 100, KeyboardInterrupt), path=path, **SMALL)
+        ts.reference(solver(), path=path, **SMALL)
+    monkeypatch.delenv("BROKEN_NODE")
     with pytest.raises(ts.RequestError, match="other states"):
         ts.reference(BlackBox(), path=path, **SMALL | {"states": 2 * U})
     with pytest.raises(ts.RequestError, match="gives other outputs"):
         ts.reference(rough, path=path, **SMALL)
-    resumed = ts.reference(rest := BlackBox(), path=path, **SMALL)
+    resumed = ts.reference(rest := solver(), path=path, **SMALL)
     assert rest.calls <= whole.calls - 100 + 40  # the step of a difference is chosen again
     assert [*tmp_path.iterdir()] == [path]
     model = FixedOperator(rough)
     assert_same(ts.audit(model=model, truth=resumed), ts.audit(model=model, truth=expected))
-    longer = ts.reference(more := BlackBox(), path=path, **SMALL | {"steps": 5})
+    longer = ts.reference(more := solver(), path=path, **SMALL | {"steps": 5})
     assert (longer.steps, more.calls < 25) == (5, True)
 
 
 @pytest.mark.parametrize("where", ["run", "tangent"])
-def test_a_failing_call_leaves_out_one_state_and_is_tried_again_alone(tmp_path, where):
+def test_a_failing_call_leaves_out_one_state_and_is_tried_again_alone(tmp_path, monkeypatch, where):
     def fails(u, _):
         apart = np.abs(u - (step(U[1]) if where == "run" else U[1]))
         return (
@@ -209,14 +220,16 @@ def test_a_failing_call_leaves_out_one_state_and_is_tried_again_alone(tmp_path, 
         )
 
     path, model = tmp_path / "a.tscope", FixedOperator(rough)
+    monkeypatch.setenv("BROKEN_NODE", "1")
     with pytest.warns(UserWarning, match="no. 1 is left out.*node lost"):
-        partial = ts.reference(BlackBox(fails), path=path, **SMALL)
+        partial = ts.reference(BlackBox(while_broken(fails)), path=path, **SMALL)
+    monkeypatch.delenv("BROKEN_NODE")
     assert (partial.kept, [*partial.failures]) == ([0, 2], [1])
     assert_same(
         ts.audit(model=model, truth=partial), ts.audit(model=model, truth=step, states=U[::2])
     )
     with warnings.catch_warnings(action="error", category=UserWarning):
-        whole = ts.reference(again := BlackBox(), path=path, **SMALL)
+        whole = ts.reference(again := BlackBox(while_broken(fails)), path=path, **SMALL)
     assert (whole.kept, again.calls < 90) == ([0, 1, 2], True)
 
 

@@ -1,0 +1,155 @@
+"""Whether today's solver still gives the answers that were stored."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import groupby, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array, State
+from ...core.operator import Operator
+from ...core.space import Space
+from ...errors import NotHeldError, RequestError
+from ...models.signature import Signature
+from ..problem.setup import Setup
+from ..studies.gradients import displaced
+from .answers import Answer, Answers, agree, name_of
+from .questions import views_of
+from .replay import StoredOperator
+
+# The steps that are solved together hold this many values.
+_BATCH_VALUES = 2**22
+# Two derivatives may differ by this share, on top of their noise.
+_SAME_DERIVATIVE = 1e-4
+
+
+class _Step(NamedTuple):
+    """One stored step of a run of this `case`. `place` is its name among the answers."""
+
+    case: int
+    number: int
+    place: str
+    state: State
+    output: State
+
+
+class _ExactlyStored(StoredOperator):
+    def find(self, state: State) -> tuple[str, State | None]:
+        place = name_of(self._point(state, 0))
+        return place, self._output(place) if self.answers.of("output", place) else None
+
+
+class Recheck:
+    """`setup` has today's solver as its truth. An output that differs refuses the file `name`."""
+
+    def __init__(self, setup: Setup, answers: Answers, name: str) -> None:
+        self._setup, self._answers, self._name = setup, answers, name
+        self._solver = setup.unscaled_truth()
+
+    def check_extremes(self) -> None:
+        """The first and the last step, and those where a limiter or a clip is likeliest to act."""
+        records: dict[int, tuple[float, _Step]] = {}
+        for order, step in enumerate(self._steps(self._setup, self._setup.sample.__getitem__)):
+            for kind, score in enumerate([-order, order, *self._extremes(step)]):
+                if kind not in records or score > records[kind][0]:
+                    records[kind] = score, step
+        for step in {step.place: step for _, step in records.values()}.values():
+            self._check_outputs(self._setup, self._solver, [step])
+
+    def confirmed(self) -> list[Answer]:
+        """The answers that still hold, after every step has been solved again.
+
+        A derivative can change at a kink while no output does. Then none of them is kept.
+        """
+        checked: set[str] = set()
+        derivatives_agree = True
+        for view, start in self._runs():
+            solver = self._solver if view is self._setup else view.truth
+            for steps in _in_batches(self._steps(view, start), view.grid.size):
+                if new := [step for step in steps if step.place not in checked]:
+                    self._check_outputs(view, solver, new)
+                    checked.update(step.place for step in new)
+                if derivatives_agree:
+                    derivatives_agree = all(self._derivative_agrees(view, step) for step in steps)
+        held = [each for each in self._answers.all if each.at in checked]
+        return held if derivatives_agree else [each for each in held if each.kind == "output"]
+
+    def _runs(self) -> Iterator[tuple[Setup, Callable[[int], State]]]:
+        """Runs start at the states, and those for a misfit's gradient start beside them."""
+        for view in views_of(self._setup):
+            yield view, view.sample.__getitem__
+            yield view, partial(displaced, view)
+
+    def _steps(self, view: Setup, start: Callable[[int], State]) -> Iterator[_Step]:
+        signature = Signature(view.grid, self._solver.codomain, view.varied)
+        stored, seen = _ExactlyStored(self._answers, signature, NotHeldError), set[str]()
+        for cases in view.sample.batches(_BATCH_VALUES):
+            states, number = {case: start(case) for case in cases.tolist()}, 0
+            while states:
+                reached = {}
+                for case, state in states.items():
+                    told = view.true_step([case], number, stored)
+                    assert isinstance(told, _ExactlyStored)
+                    place, output = told.find(state)
+                    if output is not None and place not in seen:  # a run may go round in a circle
+                        seen.add(place)
+                        reached[case] = output
+                        yield _Step(case, number, place, state, output)
+                states, number = reached if view.is_stepper else {}, number + 1
+
+    def _check_outputs(self, view: Setup, solver: Operator, steps: list[_Step]) -> None:
+        told = view.true_step([step.case for step in steps], steps[0].number, solver)
+        outputs, space = told(np.array([step.state for step in steps])), self._solver.codomain
+        for step, output in zip(steps, outputs, strict=True):
+            if not agree(_by_channel(step.output, space), _by_channel(output, space)):
+                raise RequestError(
+                    f"{self._name} was made by a solver that gives other outputs; choose another "
+                    "path, or delete that file"
+                )
+
+    def _extremes(self, step: _Step) -> Iterator[float]:
+        """The highest and the lowest value of each channel and input, and the steepest jump."""
+        setup = self._setup
+        state = _by_channel(step.state, setup.grid)
+        inputs = setup.inputs.at(np.array([step.case]), np.array([step.number]), setup.varied)
+        for values in (*state, *(np.nan_to_num(each.real * 1.0) for each in inputs.values())):
+            yield from (values.max(), -values.min())
+        yield np.abs(np.diff(state)).max(initial=0)
+
+    def _derivative_agrees(self, view: Setup, step: _Step) -> bool:
+        """In one random direction, among those that are stored."""
+        answers, where = self._answers, (step.place, view.varied)
+        domain, codomain = view.domain, view.codomain
+        rng = np.random.default_rng([step.case, step.number])
+        if (jacobian := answers.values("jacobian", *where)) is not None:
+            kind, direction = "push", domain.physical(rng.normal(size=step.state.shape))
+            stored = (jacobian @ direction.ravel()).reshape(step.output.shape)
+        elif found := answers.of("push", *where) or answers.of("pull", *where):
+            kind, weights = found[0].kind, rng.normal(size=len(found[0].rows))
+            direction = np.tensordot(weights, answers.array(found[0].given or ""), 1)
+            stored = np.tensordot(weights, answers.array(found[0].values or ""), 1)
+        else:
+            return True
+        # The answers are in the user's units, and this tangent in standard coordinates.
+        tangent = view.true_step([step.case], step.number).linearize(step.state)
+        if kind == "pull":  # ⟨w, J d⟩ = ⟨Jᵀw, d⟩ spares a black box its whole Jacobian
+            direction, stored = codomain.physical(direction), domain.physical(stored)
+            probe = rng.normal(size=stored.shape)
+            apart = abs(np.vdot(direction, tangent.push(probe[None])[0]) - np.vdot(stored, probe))
+        else:
+            direction, stored = domain.standard(direction), codomain.standard(stored)
+            apart = np.linalg.norm(tangent.push(direction[None])[0] - stored)
+        noise = 3 * tangent.derivation.noise * (np.linalg.norm(stored) + np.linalg.norm(direction))
+        return bool(apart <= _SAME_DERIVATIVE * np.linalg.norm(stored) + noise)
+
+
+def _in_batches(steps: Iterator[_Step], size: int) -> Iterator[list[_Step]]:
+    """Those of a batch have one number, so that they are told the inputs of one frame."""
+    for _, together in groupby(steps, lambda step: step.number):
+        while batch := [*islice(together, 1 + _BATCH_VALUES // size)]:
+            yield batch
+
+
+def _by_channel(state: State, space: Space) -> Array:
+    return space.filled(state).reshape(space.channels or 1, -1)
