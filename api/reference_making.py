@@ -268,9 +268,9 @@ class Maker:
         declared = {
             name: self._fields[name] for name in ("horizon", "length") if name in self._fields
         }
-        declared["sha256"] = self._solver_hash
+        card = dict(self._solver.card) | declared | {"sha256": self._solver_hash}
         body = Body(
-            card=self._solver.card.model_validate(dict(self._solver.card) | declared),
+            card=self._solver.card.model_validate(card),
             contents=self._contents,
             problem=self._problem,
             fields=self._fields,

@@ -6,8 +6,8 @@ import operator
 import os
 import pickle
 import weakref
-from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from functools import partial
 from typing import Any, TypeVar
 
@@ -42,7 +42,7 @@ class OnExecutor(Dispatch):
     def __init__(self, executor: Executor) -> None:
         # Dask would answer a repeated call from the first, which hides a solver's noise.
         options = {"pure": False} if type(executor).__module__.startswith("distributed.") else {}
-        self._submit = partial(executor.submit, **options)
+        self._submit: Callable[..., Future[Any]] = partial(executor.submit, **options)
 
     def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
         # Bound here, so that no executor takes an input such as `key` for an option of its own.

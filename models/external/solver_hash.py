@@ -5,6 +5,7 @@ import os
 import shutil
 import types
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -29,8 +30,9 @@ def solver_hash(solver: object, call_it: Callable[[], object]) -> str:
 
 
 def _unchanged(before: _Tree, after: _Tree) -> Iterator[str]:
-    if before[0] == after[0] and len(before[1]) == len(after[1]):
+    if before[0] == after[0]:
         yield before[0]
+    if len(before[1]) == len(after[1]):
         for pair in zip(before[1], after[1], strict=True):
             yield from _unchanged(*pair)
 
@@ -55,7 +57,8 @@ class _Snapshot:
         self._seen[id(item)] = item
         self.modules.add(_module_of(item))
         if is_jax_array(item):
-            return weights_digest([np.asarray(item)] if item.dtype.name[0] in "fciub" else []), []
+            with suppress(TypeError):  # a random key is no array of numbers
+                return weights_digest([np.asarray(item)]), []
         has_values = isinstance(item, nn.Module | Tensor | np.ndarray | types.CodeType)
         parts = [self._tree(part, depth + 1) for part in self._parts(item)]
         return weights_digest([item]) if has_values else type(item).__name__, parts
