@@ -49,7 +49,8 @@ class OnExecutor(Dispatch):
         bound = [partial(function, *first, **named) for first, named in calls]
         if len(calls) == 2 and pickle.dumps(calls[0]) == pickle.dumps(calls[1]):
             # A test for noise. Sent apart, each would get its own copy of the solver's generator.
-            both = self._submit(partial(list, map(operator.call, bound)))
+            outputs = map(copy.copy, map(operator.call, bound))  # it may reuse its array
+            both = self._submit(partial(list, outputs))
             yield from enumerate([both.exception()] * 2 if both.exception() else both.result())
             return
         pending: dict[Any, int] = {}

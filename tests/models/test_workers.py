@@ -77,3 +77,10 @@ def test_an_input_may_have_the_name_of_one_of_dask_s_options(dask_executor):
     truth = FixedOperator(lambda u, key: np.asarray(key) * u, arrays="numpy")
     fields = {"model": lambda u, key: u, "truth": truth, "states": U, "inputs": {"key": [1, 2, 3]}}
     assert ts.audit(executor=dask_executor, **fields).scalars() == ts.audit(**fields).scalars()
+
+
+def test_a_solver_on_workers_may_reuse_its_array():
+    out = np.empty(16)
+    truth = FixedOperator(lambda u: np.multiply(u, 0.5, out=out), arrays="numpy")
+    report = ts.audit(model=FixedOperator(lambda u: u / 2), truth=truth, states=U, workers=2)
+    assert report.metrics.tangent_error < 1e-6
