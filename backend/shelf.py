@@ -16,7 +16,7 @@ from ..storage import write_atomically, writing
 from .failures import Failure
 
 # The page parses a result in the service's own process.
-_MAX_OPENED_BYTES, _MAX_OPENED_VALUES = 2**27, 2**22
+_MAX_OPENED_BYTES = 2**27
 
 
 class Shelf:
@@ -62,7 +62,7 @@ class Shelf:
 
 def _checked_body(file: SavedFile) -> bytes:
     check_is_result(file)
-    text = file.body_text(_MAX_OPENED_BYTES, _MAX_OPENED_VALUES)
+    text = file.body_text(_MAX_OPENED_BYTES)
     with file.checking():
         result_of(file.header.kind, from_json(text))
     return text

@@ -22,8 +22,6 @@ from ..solvers.equation import NUMERICS_VERSION
 FORMAT_VERSION = 1
 SUFFIX = ".tscope"
 MAX_HEADER_BYTES, MAX_BODY_BYTES = 2**20, 2**29
-# Parsed, each value of JSON takes up to 100 bytes of memory, however few it takes in the file.
-_MAX_PACKED_VALUES = 2**24
 _CHUNK_BYTES = 2**20
 # pydantic gives its first error only with all the others, at a kilobyte each.
 _MAX_LISTED_ERRORS = 1000
@@ -117,11 +115,14 @@ class SavedFile:
         with self.checking():
             return json.loads(self.body_text())
 
-    def body_text(self, max_bytes: int = MAX_BODY_BYTES, max_values: int | None = None) -> bytes:
-        """By default, only a file that is large itself may hold very many values."""
+    def body_text(self, max_bytes: int = MAX_BODY_BYTES) -> bytes:
+        """Only a file that is large itself may hold very many values."""
         with self.checking():
             self._size(_BODY, max_bytes)
-            limit = max_values or _MAX_PACKED_VALUES + self._zip.getinfo(_BODY).compress_size
+            # Parsed, each value takes up to 100 bytes of memory, however few it takes in the file.
+            # A real result has one for every 3 packed bytes, and for every 13 unpacked ones.
+            packed_bytes = self._zip.getinfo(_BODY).compress_size
+            limit = min(max_bytes // 32 + packed_bytes, max_bytes // 8)
             chunks, values = [], 0
             with self._zip.open(_BODY) as file:
                 while chunk := file.read(_CHUNK_BYTES):

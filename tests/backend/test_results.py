@@ -13,6 +13,7 @@ from tangentscope.backend.app import create_viewer
 from tangentscope.backend.settings import Settings
 from tangentscope.backend.shelf import Shelf
 from tangentscope.formats.folder import MAX_DROPPED_BYTES, Folder
+from tangentscope.formats.tscope import SavedFile
 
 
 @pytest.fixture
@@ -114,6 +115,12 @@ def test_a_small_file_that_unpacks_to_millions_of_values_is_refused_unparsed(htt
     assert peak < 2**26
     for reply in (dropped, opened):
         assert "a.tscope is too large" in reply.json()["detail"]
+
+
+def test_a_real_result_that_just_fits_in_bytes_has_not_too_many_values():
+    file = SavedFile(SAVED / "card.tscope")
+    text = file.body_text()
+    assert file.body_text(max_bytes=len(text)) == text
 
 
 def test_rows_sort_by_grade_and_by_number_with_the_unmeasured_last(http, runs):
