@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from ..diagnostics.assessment.card import Assessment
+from ..diagnostics.studies.request import Bounds
 from ..models.loading import model_of
 from .audits import OnProgress
 from .preparing import arguments, bare_model_wrapped
@@ -22,10 +23,13 @@ def assess(
     steps: int | None = None,
     free_steps: int | None = None,
     members: int | None = None,
+    bounds: Bounds | Mapping[int | str, Bounds] | None = None,
+    stationary: bool | None = None,
+    noise: float | Mapping[int | str, float] | None = None,
     on_progress: OnProgress | None = None,
     **fields: Any,
 ) -> Assessment:
-    """Measure what a model is good for: forecasts, long runs, statistics and gradients.
+    """Measure what a model is good for: forecasts, long runs, statistics, physics and gradients.
 
     Args:
         model: A function or a module of one state or of a batch, in torch, JAX or NumPy, or
@@ -38,16 +42,23 @@ def assess(
             file of them.
         inputs: A steady map's inputs, or by name what a step is told besides its state.
         outputs: In place of a solver, a steady map's true outputs.
-        steps: The length of the forecast. The default is 50, or all that `data` has.
+        steps: The length of the forecast. The default is 50, or less if `data` is shorter.
         free_steps: How long the model runs alone. The default is 1,000.
-        members: For a random model: how many forecasts to make from each state.
+        members: For a random model: how many forecasts to make from each state. By default it
+            makes one, and 8 if that one is not good.
+        bounds: The least and the largest value that the physics allows, with None for an open
+            end. With several channels, a dict of such pairs by each one's number or name.
+        stationary: Whether the true runs have settled, so that the statistics of a long run
+            should be theirs. By default that is tested.
+        noise: The standard deviation of the data's noise, in its units, or a dict of them by
+            channel. By default it is estimated.
         on_progress: Called with the work done and the work in all.
         **fields: Any other argument of `audit`, such as `channels` and `space`, and for a file
             `variable` and `layout`.
 
     Returns:
-        A card with `grades`, `scalars()`, `advice`, `audit`, `rollout` and `figure()`. Printing
-        it gives each grade with its number, its cause and the next step.
+        A card with `grades`, `scalars()`, `advice`, `per_run`, `audit`, `rollout` and `figure()`.
+        Printing it gives each grade with its number, its cause and the next step.
 
     Example:
         >>> print(assess(fno, data=runs))

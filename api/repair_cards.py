@@ -13,7 +13,7 @@ from ..core.operator import MAX_DENSE
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.assessment.changes import changes, net_gain, newly_blows_up
 from ..diagnostics.assessment.grading import card_of
-from ..diagnostics.assessment.measuring import Measurements
+from ..diagnostics.assessment.measuring import RunMeasurements, measurements_of
 from ..diagnostics.assessment.misfit_gradients import STEPS, states_for
 from ..diagnostics.assessment.solved import Solved
 from ..diagnostics.assessment.study import FREE_STEPS
@@ -69,14 +69,14 @@ class Cards:
         start, setup = time.perf_counter() - self._solved.seconds, copy.copy(self._setup)
         setup.model = chosen_model(model, setup.request.equation, setup.device)
         setup.request = setup.request.model_copy(update={"model": setup.model.card.name})
-        found = Measurements(setup, self._settings, self._solved, self._explains)
+        found = measurements_of(setup, self._settings, self._solved, explains=self._explains)
         with setup.running(), np.errstate(all="ignore"):
             for _ in found.take():
                 pass
             card = card_of(found)
         self.seconds = time.perf_counter() - self._solved.seconds - start
-        if free := found.free:
-            self.seconds += (free.steps - free.side.steps) * self._step_seconds
+        if isinstance(found, RunMeasurements):
+            self.seconds += (found.free.steps - found.free.side.steps) * self._step_seconds
         return card
 
 

@@ -24,6 +24,7 @@ def compare(results: Mapping[str, Result] | str | os.PathLike[str]) -> "DataFram
 
     Returns:
         A DataFrame with the columns of `scalars()` and the verdict or grades, or of `summary`.
+        A card that was graded by older rules has `older` in a column `rules`.
         A folder's also has the labels. `to_csv` and `to_latex` write every name as plain text.
 
     Example:

@@ -11,10 +11,12 @@ from ..core.arrays import Array
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.assessment.stabilizing import Choice, choose, split
 from ..diagnostics.assessment.stabilizing_notes import notes_on
+from ..diagnostics.assessment.study import CARD_FIELDS
 from ..diagnostics.problem.sample import RunSample, stored_values
 from ..diagnostics.problem.setup import Setup
 from ..diagnostics.problem.sources import named_inputs
 from ..diagnostics.sections import printable
+from ..diagnostics.studies.trajectories import recorded_steps
 from ..errors import RequestError
 from ..models.external.stabilized import stabilized
 from ..models.external.wrappers import ContextModel
@@ -24,7 +26,6 @@ from .assessing import assess
 from .preparing import arguments, bare_model_wrapped, setup_of, with_data
 
 _DRAWN_STATES = 16
-_OF_THE_CARDS = ("steps", "free_steps", "threshold", "members")
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,8 +107,8 @@ def stabilize(
     judged |= _only(setup, judging)
     before = assess(declared, **judged)
     with setup.running():
-        lengths = before.settings["steps"], before.settings["free_steps"]
-        choice = choose(setup, choosing, *lengths, ceiling)
+        steps = steps or recorded_steps(setup.request, setup.framing) or before.settings["steps"]
+        choice = choose(setup, choosing, steps, before.settings["free_steps"], ceiling)
     cured, after = model, before
     if choice.correction:
         cured, declared = _wrapped(model, external_model(declared).wrapper, choice)
@@ -126,7 +127,7 @@ def _prepared(model: Any, given: dict[str, Any]) -> tuple[Setup, dict[str, Any]]
         given["equation"] = model_of(model).card.equation
     if given.get("equation") and not given.keys() & {"data", "states", "base"}:
         given["states"] = _DRAWN_STATES
-    problem = {name: value for name, value in given.items() if name not in _OF_THE_CARDS}
+    problem = {name: value for name, value in given.items() if name not in CARD_FIELDS}
     setup = setup_of(problem | {"model": model})
     if not setup.is_stepper:
         raise RequestError("a steady map makes no runs, so it has none to stabilize")

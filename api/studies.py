@@ -237,7 +237,8 @@ def parameter_sensitivity(
         **fields: Any other argument of `audit`, and `on_progress`.
 
     Returns:
-        The columns `eta`, `error`, `cosine` and `norm_ratio`.
+        The columns `eta`, `error`, `cosine` and `norm_ratio`. With named `inputs` there is a row
+        for each scalar input and each state: `input` has its name, and `eta` its value.
 
     Example:
         >>> parameter_sensitivity("burgers", c=0.02).column("error")

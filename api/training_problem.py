@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from ..diagnostics.assessment.card import Assessment
+from ..diagnostics.assessment.study import CARD_FIELDS
 from ..diagnostics.problem.prompting import prompt_of
 from ..diagnostics.problem.setup import Setup
 from ..diagnostics.reference.reference import Reference
@@ -20,7 +21,6 @@ from .assessing import assess
 from .preparing import bare_model_wrapped, request_fields, setup_of, with_data
 from .references import reference
 
-_OF_THE_STUDY = ("steps", "free_steps", "threshold", "members")
 # What a reference is told, and then brings along itself.
 _OF_THE_TRUTH = (
     *("states", "inputs", "space", "output_space", "n", "endpoint", "base_seed", "eta", "horizon"),
@@ -29,7 +29,8 @@ _OF_THE_TRUTH = (
 _DECLARED = {"n", "length", "horizon", "channels", "history", "predicts"}
 _OF_RUNS = (
     *("one_step_error", "valid_steps", "bounded_steps", "compounded_error", "statistics_error"),
-    *("spectrum_error", "variance_error", "mean_error"),
+    *("spectrum_error", "variance_error", "mean_error", "level_error", "quantile_error"),
+    "change_error",
 )
 
 
@@ -50,7 +51,7 @@ class TrainingProblem:
         model, self._fields = with_data(model, given)  # files are opened once
         is_named = isinstance(self._fields.get("inputs"), Mapping)
         self._model = bare_model_wrapped(model, is_named=is_named)
-        asked = {name: value for name, value in self._fields.items() if name not in _OF_THE_STUDY}
+        asked = {name: value for name, value in self._fields.items() if name not in CARD_FIELDS}
         setup = setup_of(asked | {"model": self._model})
         # The trial below has its own `free_steps`, and comes after the solving.
         study = {"study": "assess", "equation": self._fields.get("equation")}
@@ -63,7 +64,7 @@ class TrainingProblem:
             self._solve_once(setup)
         has_gradients = not isinstance(truth, Reference) or truth.body.contents.gradients
         self.scores = [
-            "anomaly_error",
+            *("anomaly_error", "vrmse", "crps", "physics_error"),
             *_OF_RUNS * setup.is_stepper,
             "unseen_share",
             *["tangent_error"] * setup.request.has_solver,

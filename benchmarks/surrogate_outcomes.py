@@ -14,20 +14,32 @@ def sizes(states):
     return states.flatten(1).norm(dim=1)
 
 
+def anomaly_errors(forecasts, runs):
+    """Of each run at each step, against how much that run moves."""
+
+    def squares(fields):
+        fields = fields.flatten(2)
+        return torch.stack([fields.var(2, correction=0), fields.mean(2) ** 2])
+
+    pattern, mean = squares(runs - runs.mean(1, keepdim=True)).mean(2, keepdim=True)
+    return (squares(forecasts - runs) / torch.stack([pattern, pattern + mean])).sum(0).sqrt()[:, 1:]
+
+
 @torch.no_grad()
 def run_outcomes(net, flow, free_steps):
     runs = runs_of(flow, "outcomes").float()
-    centre, u, errors = runs.mean(), runs[:, 0], []
+    centre, u, frames = runs.mean(), runs[:, 0], [runs[:, 0]]
     largest, blew_up_at = sizes(runs.flatten(0, 1) - centre).max(), math.inf
+    low, high = runs.aminmax()
     for step in range(1, free_steps + 1):
         u = net(u)
         if step < runs.shape[1]:
-            errors.append((sizes(u - runs[:, step]) / sizes(runs[:, step] - centre)).mean())
-        if not sizes(u - centre).max() <= 10 * largest:
+            frames.append(u)
+        if not low - 3 * (high - low) <= u.min() <= u.max() <= high + 3 * (high - low):
             blew_up_at = min(blew_up_at, step)
         if blew_up_at <= step >= runs.shape[1]:
             break
-    errors = torch.stack(errors).nan_to_num(math.inf, math.inf)
+    errors = anomaly_errors(torch.stack(frames, 1), runs).mean(0).nan_to_num(math.inf, math.inf)
     return {
         "valid_steps": int((errors <= 0.3).cumprod(0).sum()),
         "error_20": float(errors[19]),

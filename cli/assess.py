@@ -6,14 +6,13 @@ from typing import Annotated
 import typer
 
 from ..diagnostics.assessment.card import USES, Assessment, Scores
+from ..diagnostics.grades.scale import RANKS
 from ..errors import RequestError
 from ..storage import write_atomically
 from . import options
 from .gates import GATE_FAILED, FailOver, FailUnder, Gate, enforce, gates
 from .options import messages, out
 from .setups import arguments_of
-
-_RANKS = {"poor": 0, "fair": 1, "good": 2}
 
 
 def assess(
@@ -63,7 +62,7 @@ def assess(
     missed = [
         use
         for use, least in required.items()
-        if _RANKS.get(card.grades[use] or "", -1) < _RANKS[least]
+        if RANKS.get(card.grades[use] or "", -1) < RANKS[least]
     ]
     for use in missed:
         messages.print(
@@ -77,10 +76,10 @@ def assess(
 def _required(texts: list[str]) -> dict[str, str]:
     pairs = [text.partition("=")[::2] for text in texts]
     for text, (use, grade) in zip(texts, pairs, strict=True):
-        if use not in USES or grade not in _RANKS:
+        if use not in USES or grade not in RANKS:
             raise RequestError(
                 f"--require takes USE=GRADE, got {text!r}; uses: {', '.join(USES)}; grades: "
-                f"{', '.join(_RANKS)}"
+                f"{', '.join(RANKS)}"
             )
     return dict(pairs)
 

@@ -76,7 +76,7 @@ class Space(ABC):
 
     @property
     def has_mask_for_each_channel(self) -> bool:
-        return np.ndim(self.mask) > len(self.shape)
+        return self.mask is not None and self.mask.ndim > len(self.shape)
 
     @property
     def _channel_masks(self) -> Array:
@@ -212,6 +212,17 @@ class Space(ABC):
         """One number for each channel, in a shape that multiplies states."""
         ones = [1] * (len(self.state_shape) - 1)
         return numbers.reshape(-1, *ones) if self.channels else numbers.reshape(())
+
+    def as_field(self, numbers: Array, states: Array) -> Array:
+        """One number for each channel of each state, in a shape that is added to the states."""
+        leading = numbers.shape if self.channels else numbers.shape[:-1]
+        return like(numbers.reshape(*leading, *[1] * (states.ndim - len(leading))), states)
+
+    def of_scored(self, numbers: Array) -> Array:
+        """From one number for each scored channel to one for each channel, with zeros between."""
+        every = np.zeros(len(self.scale), dtype=numbers.dtype)
+        every[self.scored] = numbers
+        return every
 
     # Units
 

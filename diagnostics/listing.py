@@ -17,7 +17,7 @@ from .table import Cell, Row, Table
 Form = Literal["csv", "latex"]
 GRADES = ("good", "fair", "poor")
 _FIRST, _LAST = ("model", "kind", "epoch"), ("saved", "file", "title", "numerics")
-_JUDGEMENTS = (*USES, "verdict")
+_JUDGEMENTS = ("rules", *USES, "verdict")
 _MEASURES = frozenset({*_JUDGEMENTS, *Scores.model_fields, *METRIC_NAMES})
 _MAIN_NUMBERS = {
     "card": ("anomaly_error", "valid_steps", "gradient_error"),
@@ -40,7 +40,7 @@ class Listing(Table):
         rows = [_row(name, header) for name, header in results.items()]
         found = dict.fromkeys(name for row in rows for name in row)
         summed = {name for header in results.values() for name in header.summary}
-        labels = [name for name in found if name not in summed and name not in _LAST]
+        labels = [name for name in found if name not in {*summed, *_JUDGEMENTS, *_LAST}]
         ordered = [*_FIRST, *labels, *_JUDGEMENTS, *(n for n in found if n not in _LAST), *_LAST]
         columns = [name for name in dict.fromkeys(ordered) if name in found]
         return cls.model_construct(
@@ -96,6 +96,8 @@ class Listing(Table):
         """By default, CSV has every column and LaTeX those that fit a page."""
         if not self.rows:
             raise NotFoundError("there are no results to put in a table")
+        if columns and any(row.get("rules") for row in self.rows):
+            columns = [*columns, "rules"]
         if form == "csv":
             return self.table(columns or self.columns).to_csv()
         return self.table(columns or self.main_columns()).to_latex()
@@ -139,6 +141,8 @@ def _row(file: str, header: Header) -> Row:
     own = {"model": str(labels.pop("name", ", ".join(header.models))), "kind": kind}
     own |= {"saved": header.saved, "file": file, "title": header.title}
     own |= {"numerics": header.versions.get("numerics", "")}
+    if header.kind == "assessment" and header.format == 1:
+        own["rules"] = "older"
     # A label must not pass for something that was measured. Commas part the columns in a link.
     taken = {*own, *header.summary, *_MEASURES}
     named = {f"label_{k}" if k in taken else k.replace(",", ";"): v for k, v in labels.items()}

@@ -55,7 +55,8 @@ def result_of(kind: str, body: Any) -> Result:
 def summary_of(result: Result) -> dict[str, Any]:
     """Its row in a table."""
     if isinstance(result, Assessment):
-        return {**result.grades, **result.scalars()}
+        older = {"rules": "older"} if result.has_older_rules else {}
+        return {**older, **result.grades, **result.scalars()}
     if isinstance(result, Report):
         return {**result.scalars(), "verdict": result.findings[0].code}
     return result.summary

@@ -45,14 +45,14 @@ def headline(report: Report) -> dict[str, str]:
         }
     figures = {
         "Tangent error": shown("tangent_error", percent),
+        "Anomaly error": shown("anomaly_error", percent),
         "Prediction error": shown("prediction_error", percent),
         "Map error": shown("map_error", percent),
         "Trusted modes": shown("trusted_modes", "{:.3g}".format, is_mean=False),
         "Excess growth": shown("excess_growth", lambda v: f"{round(v, 3) + 0:+.1%}", is_mean=False),
-        "Compounded error": shown("compounded_error", percent),
     }
     if not report.request.horizon:
-        del figures["Excess growth"], figures["Compounded error"]
+        del figures["Excess growth"]
     return figures
 
 
@@ -65,7 +65,6 @@ def further_figures(report: Report) -> dict[str, str]:
 
     metrics, stability, unsure = report.metrics, report.stability, report.uncertainty
     figures = {
-        "Anomaly error": _if_defined(metrics.anomaly_error),
         **{
             f"Tangent error by {name}": percent(each.tangent_error)
             for name, each in (report.by_input or {}).items()
@@ -75,6 +74,7 @@ def further_figures(report: Report) -> dict[str, str]:
         "Anomaly error of each channel": report.by_channel
         and ", ".join(map(percent, report.by_channel.anomaly_error)),
         "Tangent error along the data": _if_defined(metrics.tangent_error_along_data),
+        "Compounded error, for ranking models": _if_defined(metrics.compounded_error),
         "Gain error": _if_defined(metrics.gain_error),
         "Phase error, every mode weighted alike": None
         if metrics.phase_error is None

@@ -19,7 +19,8 @@ from .. import __version__
 from ..errors import SavedFileError
 from ..solvers.equation import NUMERICS_VERSION
 
-FORMAT_VERSION = 1
+# Version 2 gives a card its rules, its physics, each run's scores and its fields.
+FORMAT_VERSION = 2
 SUFFIX = ".tscope"
 MAX_HEADER_BYTES, MAX_BODY_BYTES = 2**20, 2**29
 _CHUNK_BYTES = 2**20

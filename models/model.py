@@ -24,6 +24,8 @@ class Model(ABC):
     output_space: Space | None = None
     # Whether it is what `stabilize` returned.
     is_stabilized = False
+    # For a reference: how many frames follow each of its states.
+    stored_frames: int | None = None
 
     @abstractmethod
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:

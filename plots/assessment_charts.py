@@ -1,35 +1,119 @@
 """The figure of an assessment: for each grade, the plot that explains it."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..diagnostics.assessment.card import Assessment
+from ..diagnostics.assessment.card import Assessment, Fields
 from ..diagnostics.studies.rollout import VALID_ERROR
+from . import rollout_charts
 from .audit_charts import gains
-from .charts import MODEL, NEUTRAL, OTHER, TRUE, Band, Curves, Series, Sheet, in_rows, numbers
+from .charts import (
+    MODEL,
+    NEUTRAL,
+    OTHER,
+    TRUE,
+    Band,
+    Chart,
+    Curves,
+    Series,
+    Sheet,
+    in_rows,
+    numbers,
+)
+from .field_charts import both
+
+_MOST_INPUTS = 6
+# An exact run would otherwise fall off the logarithmic axis.
+_LEAST_DRAWN = 1e-4
 
 
-def explaining(card: Assessment, *, log_gains: bool = False) -> dict[str, list[Curves]]:
+def explaining(card: Assessment, *, log_gains: bool = False) -> dict[str, list[Chart]]:
     """By use. What was not measured has no chart."""
+    curves, fields = _curves(card, log_gains), _fields(card)
+    return {use: [*curves[use][:1], *fields.get(use, []), *curves[use][1:]] for use in card.uses}
+
+
+def assessment_sheet(card: Assessment, *, log_gains: bool = False) -> Sheet:
+    curves = _curves(card, log_gains).values()
+    leading, further = [own[0] for own in curves if own], [c for own in curves for c in own[1:]]
+    rows = [row for row in _fields(card).values() if row]
+    return Sheet(card.marked(card.title), [*in_rows([*leading, *further]), *rows])
+
+
+def _curves(card: Assessment, log_gains: bool) -> dict[str, list[Curves]]:
+    audited = gains(card.audit, log=log_gains) if card.audit else None
     charts = {
-        "forecast": [_forecast(card), gains(card.audit, log=log_gains) if card.audit else None],
+        "forecast": [_forecast(card), *_by_input(card), audited],
         "stability": [_free_run(card), _growing(card)],
         "statistics": [_spectrum(card)],
         "gradients": [_gradient(card)],
     }
-    return {use: [c for c in charts[use] if c and not c.is_empty] for use in card.uses}
+    return {use: [c for c in charts.get(use, []) if c and not c.is_empty] for use in card.uses}
 
 
-def assessment_sheet(card: Assessment, *, log_gains: bool = False) -> Sheet:
-    charts = explaining(card, log_gains=log_gains).values()
-    leading, further = [own[0] for own in charts if own], [c for own in charts for c in own[1:]]
-    return Sheet(card.title, in_rows([*leading, *further]))
+def _fields(card: Assessment) -> dict[str, list[Chart]]:
+    return {
+        "forecast": _worst_run(card) or _both(card.worst_output, "worst output"),
+        "statistics": _both(card.time_means, "time mean"),
+    }
+
+
+def _worst_run(card: Assessment) -> list[Chart]:
+    if not ((shown := card.shown) and card.rollout and (frames := card.rollout.fields)):
+        return []
+    frame = int(np.abs(np.array(frames.step) - shown.step).argmin())
+    where = f"run {shown.run}" + (f" from frame {shown.start}" if shown.start else "")
+    if (rollout_charts.channels_of(card.rollout) or 1) > 1:
+        where += f", channel {shown.channel}"
+    charts = rollout_charts.runs(card.rollout, shown.channel, frame)
+    return [replace(c, title=f"{c.title} ({where})", name=c.name or c.title) for c in charts]
+
+
+def _both(fields: Fields | None, what: str) -> list[Chart]:
+    if not fields:
+        return []
+    space = fields.space.model_copy(update={"axes": fields.axes})
+    *sides, difference = both(space, numbers(fields.model), numbers(fields.true), what)
+    charts = [*sides, replace(difference, title=f"Error of the {what}")]
+    if (space.channels or 1) == 1 or space.kind == "numbers":
+        return charts
+    return [replace(c, title=f"{c.title} (channel {fields.channel})", name=c.title) for c in charts]
+
+
+def _by_input(card: Assessment) -> list[Curves]:
+    if not (runs := card.runs):
+        return []
+    errors, charts = runs.column("anomaly_error"), []
+    blows_up = np.array([row.get("blew_up_at") is not None for row in runs.rows])
+    # A forecast that is not finite is drawn above all the others.
+    errors = np.where(blows_up & np.isnan(errors), 10 * np.nanmax([*errors, 1]), errors)
+    errors = np.maximum(errors, _LEAST_DRAWN)
+    for name in [name for name in card.inputs if np.ptp(runs.column(name))][:_MOST_INPUTS]:
+        x = runs.column(name)
+        series = [Series("model", x[~blows_up], errors[~blows_up], MODEL, "points")]
+        series.append(Series("blows up", x[blows_up], errors[blows_up], OTHER, "points"))
+        series.append(_level([x.min(), x.max()], VALID_ERROR))
+        charts.append(
+            Curves(
+                f"Error against {name}",
+                name,
+                "largest anomaly error",
+                [each for each in series if len(each.x)],
+                "A point for each run or case, no lower than 0.01%. Above the line it is poor.",
+                log_x=bool(0 < 30 * x.min() < x.max()),
+                log_y=True,
+                decades=14,
+            )
+        )
+    return charts
 
 
 def _title(card: Assessment, use: str) -> str:
     return f"{use.capitalize()}: {card.grades[use] or 'no grade'}"
 
 
-def _level(ends: list[int], height: float) -> Series:
+def _level(ends: list[float], height: float) -> Series:
     return Series("limit", ends, [height] * 2, NEUTRAL, "dotted", legend="")
 
 
@@ -61,13 +145,13 @@ def _free_run(card: Assessment) -> Curves | None:
     return Curves(
         _title(card, "stability"),
         "step",
-        "size over the largest true one",
+        "size over the data's largest" if card.has_older_rules else "extreme, in half ranges",
         [
             Series("largest run", run.step, run.largest, MODEL),
             Series("mean", run.step, run.mean, MODEL, "dashed"),
             _level([1, card.settings["free_steps"]], run.limit),
         ],
-        "The model runs alone. It has blown up where it crosses the dotted line.",
+        "The model runs alone. The data stays under 1, and the dotted line is a blow-up.",
         log_x=True,
         log_y=True,
         decades=6,
@@ -98,7 +182,7 @@ def _spectrum(card: Assessment) -> Curves | None:
             Series("true runs", k, energy.true, TRUE),
             Series("free run", k, energy.model, MODEL, "dashed"),
         ],
-        "Time-averaged spectra. They can only agree if the true runs have settled.",
+        "The spectra of the anomalies, over the steps that the statistics compare.",
         log_y=True,
         decades=10,
     )

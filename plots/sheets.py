@@ -28,6 +28,7 @@ def overlaid(
     """A colour for each result. A curve that all share, such as the truth, is drawn once."""
     by_title: dict[str, dict[str, Curves]] = {}
     for name, result in results.items():
+        name = result.marked(name) if isinstance(result, Assessment) else name
         if isinstance(result, Report):
             charts = drawable(audit_charts.spectra(result, log_gains=log_gains))
         else:

@@ -163,6 +163,7 @@ def _with_threshold(result: StudyResult, plot: Plot) -> Plot:
 
 def _drawn(result: StudyResult, plot: Plot) -> Curves:
     over_eta, x = plot.x == "eta", result.column(plot.x)
+    plot = replace(plot, by="input") if "input" in result.columns else plot
     label = result.parameter if over_eta else plot.x_label or plot.x
     chart = sweep(result, plot.x, next(iter(plot.curves)), label, plot.by)
     series, band = [*chart.series], trained_band(result) if over_eta else None

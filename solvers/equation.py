@@ -14,7 +14,7 @@ from .checked import CheckedSolver
 from .solver import ACCURACY, Linearization, Solution, Solver
 
 # Part of every cache key: raise it when a change moves any reported number.
-NUMERICS_VERSION = 4
+NUMERICS_VERSION = 5
 # Lengths, times, parameters and states stay under this, so that no product of them overflows.
 LARGEST = 1e30
 POSITIVE = (1 / LARGEST, LARGEST)

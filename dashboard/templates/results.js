@@ -112,5 +112,5 @@ Object.assign(MAKERS, {
   },
 });
 
-const GRADED = ["forecast", "stability", "statistics", "gradients"];
+const GRADED = ["forecast", "stability", "statistics", "physics", "gradients"];
 const TONES = new Map([["good", "is-info"], ["fair", "is-warning"], ["poor", "is-error"]]);

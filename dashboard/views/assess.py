@@ -84,7 +84,7 @@ class Assess(View):
         state = "".join(f"The assessment is {status_of(job)}." for job in jobs.all)
         of_runs = [
             select(session, "runs", {truth: "", **runs}, look="medium"),
-            typed(session, "steps", "all" if session.selection.look.runs else "50", look="narrow"),
+            typed(session, "steps", "50", look="narrow"),
             typed(session, "free_steps", "1000", look="narrow"),
         ]
         self._controls.write(
@@ -129,7 +129,11 @@ class Assess(View):
             for name, use in card.uses.items()
         ]
         title = session.named(f"{card.title} {job['request'].get('data', '')}".strip())
-        self._card.write(parts.hint(f"{title}."), *(part for row in rows for part in row))
+        self._card.write(
+            parts.hint(f"{title}. {card.opening}"),
+            *(part for row in rows for part in row),
+            parts.paragraph(" ".join(card.trust)) if card.trust else None,
+        )
         self._heading.write(
             parts.heading(f"What explains the {chosen}") if charts[chosen] else None
         )

@@ -159,8 +159,13 @@ def _described(opened: Opened, mark: str) -> Markup:
         return heading + parts.box("error", opened.problem, "not opened", "alert")
     labels = "".join(f", {name} {as_cell(value)}" for name, value in header.labels.items())
     if isinstance(result, Assessment):
+        opening = parts.box("warning", result.opening, "older rules")
         found = Markup().join(
-            parts.graded(name, use.grade, _said(use)) for name, use in result.uses.items()
+            [
+                opening if result.has_older_rules else parts.hint(result.opening),
+                *(parts.graded(name, use.grade, _said(use)) for name, use in result.uses.items()),
+                *map(parts.paragraph, result.trust),
+            ]
         )
     else:
         found = parts.finding_list(result.findings) if isinstance(result, Report) else Markup()

@@ -77,8 +77,11 @@ class Results(View):
         listed = found.narrowed(latest=look.latest, **order)
         chosen = [name for name in look.columns.split(",") if name in found.columns]
         usual = ["model", *listed.main_columns(), "saved"]
+        marks = [name for name in found.columns if name == "rules"]
         self._listing = found
-        self._columns = [*dict.fromkeys(["model", *chosen] if chosen else usual)][:_MOST_COLUMNS]
+        self._columns = [*dict.fromkeys(["model", *marks, *chosen] if chosen else usual)][
+            :_MOST_COLUMNS
+        ]
         asked = {"find": look.find, "latest": look.latest, "columns": ",".join(chosen)}
         # Without a choice, a paper's table is by model and epoch, and not the newest first.
         self._write_top(listed, asked | (order if look.sort == order["sort"] else {}))
@@ -107,6 +110,8 @@ class Results(View):
             text += (
                 " They come from different versions of the numerics, so numbers may not compare."
             )
+        if any(row.get("rules") for row in listed.rows):
+            text += " Cards with older rules cannot be compared with today's; assess those again."
         if {"card", "report"} <= {*listed.distinct("kind")} and "anomaly_error" in self._columns:
             text += " A card's anomaly error is that of a forecast, and a report's of one step."
         self._top.write(

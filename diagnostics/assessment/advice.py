@@ -1,12 +1,19 @@
 """Why a use is not good, and what to do next. A cause names only what was measured."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ...core.arrays import Array
 from ..audit.responses import GOOD
+from ..grades.forecast import mean_errors
+from ..grades.physics import Violation
+from ..studies.request import StudyResult
+from ..studies.scores import BAND_STARTS
 from ..wording import percent
-from .measuring import Measurements
+from .measuring import Measurements, RunMeasurements
+from .misfit_gradients import MisfitGradients
 
 Advice = tuple[str | None, str | None]
 
@@ -16,7 +23,18 @@ _CAUSES = {
     "coupling": "in how it mixes waves",
     "mean": "because it does not conserve the mean",
 }
-_BANDS = {"error_low": "modes 0 to 4", "error_mid": "modes 5 to 12", "error_high": "modes above 12"}
+_MID, _HIGH = BAND_STARTS
+_BANDS = {
+    "error_low": f"modes 0 to {_MID - 1}",
+    "error_mid": f"modes {_MID} to {_HIGH - 1}",
+    "error_high": f"the modes from {_HIGH} up",
+}
+_KEEPING = {
+    "sign": "Clamp its output at zero, or predict the field through a softplus or its logarithm.",
+    "held": "Set those points to their given values after each call, in training too.",
+    "mean": "Subtract the error of the mean from its output, in training too.",
+    "bounds": "Clamp its output to the bounds, in training too.",
+}
 _MORE_TRAINING = "Train it for longer, or on more data."
 _UNROLLED = "Train it for longer, with a loss over several steps in a row."
 
@@ -77,6 +95,54 @@ class Adviser:
     def _is_rough(self) -> bool:
         return bool(self._found.audit and (self._found.audit.metrics.tangent_error or 0) >= GOOD)
 
+    @cached_property
+    def worst_gradient(self) -> MisfitGradients:
+        return max(self._found.gradients, key=lambda each: np.nan_to_num(each.error, nan=-1))
+
+    def forecast(self) -> Advice:
+        if "setup_mismatch" in self._findings:
+            return self._findings["setup_mismatch"], None
+        return self._jacobian, _MORE_TRAINING
+
+    def physics(self, worst: Violation) -> Advice:
+        return None, _KEEPING[worst.law]
+
+    def gradients(self) -> Advice:
+        if (found := self.worst_gradient).broke_down:
+            return None, None
+        if found.derivatives():
+            return (
+                "Its outputs do not follow that input as the true ones do.",
+                "Train it on more values of that input, and check that the input is normalised.",
+            )
+        if (share := found.unseen_share_of_error) > 0.7:
+            text = (
+                f"{share**2:.0%} of that error's energy lies in directions that the data leaves "
+                "out, where training on outputs teaches nothing."
+            )
+        else:
+            text = "Much of that error lies in the waves that the data has."
+            text += f" {self._jacobian}" * bool(self._jacobian)
+        return text, self._repair
+
+
+class RunAdviser(Adviser):
+    """For a step in time. `spectra` are the model's and the true one, if both were measured."""
+
+    _found: RunMeasurements
+
+    def __init__(
+        self, found: RunMeasurements, rollout: StudyResult, spectra: tuple[Array, Array] | None
+    ) -> None:
+        super().__init__(found)
+        self._rows, self._spectra = rollout.rows, spectra
+        self._blew_up_at = min(found.blew_up_at[found.blew_up_at > 0], default=None)
+        drifts = found.forecasts.largest("own_drift").mean(axis=2)
+        # For each channel, how far the model's mean moves during a forecast, over its scale.
+        self.drifts = found.setup.domain.of_scored(
+            np.max(drifts, axis=(0, 1), where=np.isfinite(drifts), initial=0)
+        )
+
     def _growing_waves(self) -> str | None:
         if not (found := self._found.growing) or found["factor"] <= 1:
             return None
@@ -96,9 +162,8 @@ class Adviser:
         return f"{text}.{beyond}"
 
     def _lost_mean(self) -> str | None:
-        true, free = self._found.true, self._found.free
-        assert true and free
-        if not (drifts := np.where(true.conserves_means, free.drift, 0)).any():
+        drifts = self.drifts * self._found.setup.domain.of_scored(self._found.kept.means)
+        if drifts.max() < 1e-3:
             return None
         of = f" of channel {drifts.argmax()}" * (len(drifts) > 1)
         return (
@@ -108,78 +173,66 @@ class Adviser:
 
     def stability(self) -> Advice:
         found = self._found
-        assert found.free and found.true
-        if found.free.blew_up_at and found.free.mean_share() > 0.5:
-            is_kept = found.true.conserves_means.any()
-            cause = f"Its mean drifts away{', and the true runs keep theirs' * bool(is_kept)}."
-            return cause, self._stabilize if is_kept else _UNROLLED
+        if found.free.mean_share() > 0.5:
+            if found.kept.means.any():
+                return "Its mean drifts away, and the true runs keep theirs.", self._stabilize
+            return "Its mean drifts away.", _UNROLLED
         slow = "No perturbation grew where that run left the data, so its errors simply add up."
         # `stabilize` leaves a model alone that stays bounded.
-        cure = self._stabilize if found.free.blew_up_at else self._repair
+        cure = self._stabilize if self._blew_up_at else self._repair
         return self._growing_waves() or (slow if found.growing else None), cure
 
+    def roughness(self) -> Advice:
+        return self._growing_waves(), self._stabilize
+
+    def ensemble(self) -> Advice:
+        return None, "Train it with a proper score, such as the CRPS, over several steps in a row."
+
     def forecast(self) -> Advice:
-        found = self._found
+        found, errors = self._found, mean_errors(self._found.forecasts.worst_errors)
         if "setup_mismatch" in self._findings:
-            return self._findings["setup_mismatch"], None
-        jacobian = self._jacobian
-        if not found.rollout:
-            return jacobian, _MORE_TRAINING
-        assert found.free and found.true
-        errors, rows = found.errors, found.rollout.rows
-        crossed = int(np.argmax(errors > min(0.3, 0.99 * np.nanmax(errors)))) if len(errors) else 0
-        if not len(errors) or (found.free.blew_up_at or np.inf) <= 2 * crossed + 10:
+            return super().forecast()
+        if errors.max() < GOOD:
+            return "The other runs are good.", "Train it on more runs like the worst one."
+        crossed = int(np.argmax(errors > min(0.3, 0.99 * errors.max())))
+        if crossed >= len(self._rows) or (self._blew_up_at or np.inf) <= 2 * crossed + 10:
             return self.stability()
-        row: dict[str, Any] = rows[crossed]
-        band = _BANDS[max(_BANDS, key=lambda name: row[name] or 0)]
-        text = f"One step is {percent(errors[0])} off. By step {row['step']}"
-        if (left := found.true.sizes[crossed + 1] / (found.true.sizes[0] or np.inf)) < 0.3 and left:
-            text += f" the truth has decayed to {percent(left)} of its size, and"
-        text += f" most of the error is in {band}."
+        row: dict[str, Any] = self._rows[crossed]
+        jacobian, band = self._jacobian, _BANDS[max(_BANDS, key=lambda name: row[name] or 0)]
+        text = f"One step is {percent(errors[0])} off."
+        if found.setup.domain.points > 1:
+            text += f" By step {row['step']} most of the error is in {band}."
         if (mean := self._lost_mean()) and row["mean_drift"] > 0.7 * (row["absolute_error"] or 0):
             return f"{text} {mean}", self._stabilize
-        if errors[0] > 0.1:
+        if errors[0] > GOOD:
             text = f"A single step is already {percent(errors[0])} off."
             return f"{text} {jacobian}" if jacobian else text, _MORE_TRAINING
         if mean and jacobian and _CAUSES["mean"] in jacobian:
             return f"{text} {jacobian}", self._stabilize
-        is_fine_scale = band == _BANDS["error_high"] or found.free.blew_up_at
+        is_fine_scale = band == _BANDS["error_high"] or self._blew_up_at
         if found.growing and found.growing["is_beyond_data"] and is_fine_scale:
             return " ".join(filter(None, [text, self._growing_waves()])), self._stabilize
         return f"{text} {jacobian or ''}".strip(), self._repair if self._is_rough else _UNROLLED
 
-    def statistics(self) -> Advice:
-        true, free = self._found.true, self._found.free
-        assert true and free
-        if free.blew_up_at:
-            return self.stability()
-        own, exact = free.statistics.spectrum, true.statistics.spectrum
+    def statistics(self, worst: str) -> Advice:
+        cure = self._repair if self._request.has_solver and self._is_rough else _UNROLLED
+        if worst in ("mean", "level"):
+            return (mean, self._stabilize) if (mean := self._lost_mean()) else (None, cure)
+        if worst == "change" or not self._spectra:
+            return None, cure
+        own, exact = self._spectra
         shell = int(np.abs(own - exact).argmax())
-        if shell == 0 and (mean := self._lost_mean()):
-            return mean, self._stabilize
         amount = "too much" if own[shell] > exact[shell] else "too little"
         where = f"mode {shell}" if shell else "the mean"
-        text = f"Its long runs have {amount} energy, most of all in {where}."
+        text = f"Its anomalies have {amount} energy, most of all in {where}."
         if own[shell] > 10 * exact[shell]:
             return " ".join(filter(None, [text, self._growing_waves()])), self._stabilize
-        return text, self._repair if self._request.has_solver else _UNROLLED
+        return text, cure
+
+    def physics(self, worst: Violation) -> Advice:
+        if not np.isfinite(worst.size) or self._found.forecast_faults[0].any():
+            return self.stability()
+        return (None, self._stabilize) if worst.law == "mean" else super().physics(worst)
 
     def gradients(self) -> Advice:
-        found = self._found.gradients
-        assert found
-        if found.broke_down:
-            return self.stability() if self._found.free else (None, None)
-        if not self._request.has_solver:
-            return (
-                "Training on outputs cannot teach a model how to respond in those directions.",
-                self._stabilize,
-            )
-        if (share := found.unseen_share_of_error) > 0.7:
-            text = (
-                f"{share**2:.0%} of that error's energy lies in directions that the data leaves "
-                "out, where training on outputs teaches nothing."
-            )
-        else:
-            text = "Much of that error lies in the waves that the data has."
-            text += f" {self._jacobian}" * bool(self._jacobian)
-        return text, self._repair
+        return self.stability() if self.worst_gradient.broke_down else super().gradients()

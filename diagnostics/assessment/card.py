@@ -1,18 +1,28 @@
 """The result of an assessment."""
 
 import textwrap
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, computed_field
 
+from ...errors import RequestError
 from ..drawn import Drawn
+from ..grades.scale import Grade
 from ..report import Report
-from ..sections import Both, Curve, Number, Section, printable
+from ..sections import Both, Curve, Geometry, Number, Rows, Section, Values, printable
 from ..studies.request import StudyResult
 from ..table import Table
 
-Grade: TypeAlias = Literal["good", "fair", "poor"]
-USES = ("forecast", "stability", "statistics", "gradients")
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+USES = ("forecast", "stability", "statistics", "physics", "gradients")
+# Raised whenever the same measurements would get other numbers or grades.
+RULES = 2
+OLDER_RULES = (
+    "This card was graded by older rules, so its numbers and grades cannot be compared with "
+    "today's. Assess the model again."
+)
 
 
 class Use(Section):
@@ -25,16 +35,25 @@ class Use(Section):
 class Scores(Section):
     anomaly_error: Number = Field(None, description="The largest along the forecast")
     one_step_error: Number = Field(None, description="The anomaly error of a single step")
+    vrmse: Number = Field(None, description="The Well's score, as the mean along the forecast")
+    crps: Number = Field(
+        None, description="Over the channel's scale; the absolute error of one run"
+    )
+    spread_ratio: Number = Field(None, description="An ensemble's spread over its error, at worst")
     valid_steps: int | None = Field(None, description="Before the anomaly error passes 30%")
     persistence_steps: int | None = Field(
         None, description="The same for repeating the first state"
     )
-    blew_up_at: int | None = Field(None, description="The step at which a free run left its bounds")
+    blew_up_at: int | None = Field(None, description="The step at which a run left its bounds")
     bounded_steps: int | None = Field(None, description="The steps before that, or all of them")
-    statistics_error: Number = Field(None, description="The largest of the next three")
+    statistics_error: Number = Field(None, description="The largest of the next six")
     spectrum_error: Number = None
-    variance_error: Number = None
-    mean_error: Number = None
+    variance_error: Number = Field(None, description="Of the size of the anomalies at each point")
+    mean_error: Number = Field(None, description="Of the time-mean map")
+    level_error: Number = Field(None, description="Of each run's distance from the others")
+    quantile_error: Number = None
+    change_error: Number = Field(None, description="Of the change in one step")
+    physics_error: Number = Field(None, description="The largest violation of what the data keeps")
     gradient_error: Number = None
     unseen_share: Number = Field(None, description="Of the gradient, where the data has no energy")
     compounded_error: Number = None
@@ -42,7 +61,7 @@ class Scores(Section):
 
 
 class FreeRun(Section):
-    """Sizes are centred norms, over the largest in the true runs."""
+    """Sizes are distances from the middle of the data's range, in half widths of that range."""
 
     step: list[int]
     largest: Curve = Field(description="Over the runs")
@@ -83,6 +102,33 @@ class GradientSpectrum(Section):
     data: Curve
 
 
+class Derivatives(Section):
+    """Of the misfit with respect to one scalar input, in each case."""
+
+    model: Curve
+    true: Curve
+    sign_right: Number = Field(description="The share of the cases in which the signs agree")
+
+
+class Shown(Section):
+    """The forecast whose frames `rollout.fields` holds."""
+
+    run: int
+    start: int = Field(description="The frame of that run at which it began")
+    step: int = Field(description="Where its error first passes 30%, or else peaks")
+    channel: int = Field(description="The one with the largest error")
+
+
+class Fields(Section):
+    """The model's field and the true one, in the channel where they differ most."""
+
+    channel: int
+    axes: Rows
+    model: Values
+    true: Values
+    space: Geometry = Field(description="Its `axes` are those before any thinning")
+
+
 class Assessment(Drawn):
     """What `assess` returns. Printing it gives the card.
 
@@ -92,7 +138,10 @@ class Assessment(Drawn):
     """
 
     title: str
+    read: str = Field("", description="How the data was read: runs, frames, channels and grid")
+    rules: int = Field(1, description="The version of the rules that gave the grades")
     uses: dict[str, Use]
+    trust: list[str] = Field([], description="The worst run, and where the failures lie")
     scores: Scores
     notes: list[str] = Field(description="What was assumed or decided on the way")
     settings: dict[str, Any]
@@ -106,12 +155,40 @@ class Assessment(Drawn):
     spectrum: Spectrum | None = None
     growing: Growing | None = None
     gradient: GradientSpectrum | None = None
+    derivatives: dict[str, Derivatives] = {}
+    runs: Table | None = Field(None, description="Each run's scalar inputs and its scores")
+    inputs: list[str] = Field([], description="The columns of `runs` that hold inputs")
+    shown: Shown | None = None
+    time_means: Fields | None = Field(None, description="Over the steps of the statistics")
+    worst_output: Fields | None = Field(None, description="For a map")
+
+    @property
+    def per_run(self) -> "DataFrame":
+        """Each run's scalar inputs, its error, its valid steps and the step of its blow-up."""
+        if not self.runs:
+            raise RequestError(f"this card holds no scores of single runs. {OLDER_RULES}")
+        return self.runs.to_pandas().set_index("run", drop=False).rename_axis(None)
+
+    @property
+    def has_older_rules(self) -> bool:
+        """True for a card that an earlier release saved."""
+        return self.rules < RULES
+
+    @property
+    def opening(self) -> str:
+        """What a reader must know before the grades."""
+        return OLDER_RULES if self.has_older_rules else self.read
+
+    def marked(self, name: str) -> str:
+        """A name for this card among others, which says so if its rules are older."""
+        return f"{name} (older rules)" if self.has_older_rules else name
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def grades(self) -> dict[str, Grade | None]:
         """`good`, `fair` or `poor` for each use, and None for what could not be measured."""
-        return {name: self.uses[name].grade if name in self.uses else None for name in USES}
+        names = [name for name in USES if name != "physics" or not self.has_older_rules]
+        return {name: self.uses[name].grade if name in self.uses else None for name in names}
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -130,10 +207,12 @@ class Assessment(Drawn):
 
     def to_csv(self) -> str:
         """One row, of the grades and the numbers."""
-        return Table.of([self.grades | dict(self.scores)]).to_csv()
+        older = {"rules": "older"} if self.has_older_rules else {}
+        return Table.of([self.grades | dict(self.scores) | older]).to_csv()
 
     def __repr__(self) -> str:
         lines, said = [self.title], dict[str, str]()
+        lines += textwrap.wrap(self.opening, _WIDTH)
         for name, use in self.uses.items():
             lines += _wrapped(use.text, f"  {name:11}{use.grade or '-':6}")
             if use.cause and said.setdefault(use.cause, name) != name:
@@ -142,17 +221,18 @@ class Assessment(Drawn):
             lines += _wrapped(f"Why: {use.cause}") * bool(use.cause)
             # A call stays on one line, so that it can be pasted.
             lines += [f"{'':{_INDENT}}Next: {use.next_step}"] * bool(use.next_step)
-        return "\n".join(
-            [*lines, *(line for note in self.notes for line in _wrapped(note, "  note"))]
-        )
+        lines += _wrapped(" ".join(self.trust), "  where")
+        for note in self.notes:
+            lines += _wrapped(note, "  note")
+        return "\n".join(lines)
 
     __str__ = printable
 
 
-_INDENT = 19
+_INDENT, _WIDTH = 19, 100
 
 
 def _wrapped(text: str, label: str = "") -> list[str]:
     return textwrap.wrap(
-        text, 100, initial_indent=label.ljust(_INDENT), subsequent_indent=" " * _INDENT
+        text, _WIDTH, initial_indent=label.ljust(_INDENT), subsequent_indent=" " * _INDENT
     )

@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass
 
+from ..grades.scale import RANKS
 from ..studies.trajectories import plural
 from ..wording import percent
 from .card import Assessment
 
-_RANKS = {"poor": 0, "fair": 1, "good": 2}
 _ERRORS = {
     "forecast": "anomaly_error",
     "statistics": "statistics_error",
+    "physics": "physics_error",
     "gradients": "gradient_error",
 }
 # Errors are compared by their ratio after this is added to both, since few states tell no less.
@@ -37,13 +38,19 @@ class Change:
 def changes(old: Assessment, new: Assessment) -> list[Change]:
     """For each use that both cards grade."""
     found = []
-    for use, was in old.grades.items():
-        if was and (now := new.grades[use]):
-            fell = _RANKS[now] < _RANKS[was]
-            found.append(
-                Change(use, graded(old, use), graded(new, use), _gain(old, new, use), fell)
-            )
+    for use in old.grades:
+        was, now = _rank(old, use), _rank(new, use)
+        if was is not None and now is not None:
+            gain = _gain(old, new, use, was, now)
+            found.append(Change(use, graded(old, use), graded(new, use), gain, now < was))
     return found
+
+
+def _rank(card: Assessment, use: str) -> int | None:
+    """A bounded run that is too short for a grade is still better than a blow-up."""
+    if grade := card.grades[use]:
+        return RANKS[grade]
+    return RANKS["good"] if use == "stability" and card.scores.bounded_steps else None
 
 
 def net_gain(old: Assessment, new: Assessment) -> float:
@@ -58,9 +65,9 @@ def graded(card: Assessment, use: str) -> str:
     """The grade with its number, in a few words."""
     grade, scores = card.grades[use], card.scores
     if grade is None:
-        return "no grade"
+        return "no grade" if _rank(card, use) is None else "no grade (bounded)"
     if use == "stability":
-        how = "bounded" if grade == "good" else "false growth"
+        how = "bounded" if grade == "good" else "rough, or false growth"
         return f"{grade} ({f'blows up at {scores.blew_up_at:,}' if scores.blew_up_at else how})"
     error = getattr(scores, _ERRORS[use])
     numbers = [] if error is None else [percent(error)]
@@ -69,8 +76,7 @@ def graded(card: Assessment, use: str) -> str:
     return f"{grade} ({', '.join(numbers)})" if numbers else grade
 
 
-def _gain(old: Assessment, new: Assessment, use: str) -> float:
-    was, now = (_RANKS[card.grades[use] or "poor"] for card in (old, new))
+def _gain(old: Assessment, new: Assessment, use: str, was: int, now: int) -> float:
     if use == "stability":
         if was and now:
             return (now - was) / 2

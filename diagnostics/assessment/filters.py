@@ -10,13 +10,13 @@ from ...core.basis import BasisName
 from ...core.space import Space
 from ...models.external.correction import Bands, Correction
 from ...models.external.waves import Library, Waves
+from ..grades.physics import kept_by
+from ..grades.summary import Summary
 
 # Amplitudes under this share of a typical anomaly are too small to need a ceiling,
 _LOWEST_CEILING = 1e-3
 # and a remainder over this share is something that the data holds.
 _HELD_REMAINDER = 1e-2
-# A mean is conserved if it moves by under this share of how far the field moves.
-_CONSERVED = 3e-3
 _CUT_ORDERS, _CUTS_AN_OCTAVE = (16, 6), 3
 _FAINT_LEVELS = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
 
@@ -34,7 +34,7 @@ class Filter(NamedTuple):
 class Envelope:
     """What true runs, of the shape (runs, frames, *state), hold in each wave."""
 
-    def __init__(self, space: Space, basis: BasisName, runs: Array) -> None:
+    def __init__(self, space: Space, basis: BasisName, runs: Array, summary: Summary) -> None:
         # A band may grow to this many times its largest amplitude. Few runs show less of its range.
         self.headroom = max(1.5, 1 + 4 / len(runs))
         self._waves = waves = Waves.of(space, basis)
@@ -44,12 +44,8 @@ class Envelope:
         reference = space.means(runs)[..., None] if is_uniform else fields
         self.blank = Correction(space, Bands(waves), reference.mean(axis=(0, 1)))
         # A channel that the runs hold fixed, such as a coefficient, is left as the model gives it.
-        changes = np.ptp(fields, axis=1).max(axis=(0, 2))
-        self._moves = space.scored & (changes > 1e-6 * space.scale)
-        moved = space.standard(runs - runs[:, :1])
-        drifts = np.abs(space.means(runs - runs[:, :1])) / space.scale * space.typical_norm
-        is_kept = drifts.mean(axis=(0, 1)) < _CONSERVED * space.channel_norms(moved).mean((0, 1))
-        self.conserved = self._moves & is_kept
+        self._moves = space.of_scored(summary.motion.moves)
+        self.conserved = space.of_scored(kept_by(space, summary).means)
 
         library, power, largest, left_over = Library(fields), [], [], []
         for run in fields:

@@ -1,6 +1,6 @@
 """The model alone, for far longer than any true run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -9,108 +9,147 @@ from ...core.operator import Operator
 from ...core.resident import fetched, like
 from ...core.trees import Tree
 from ...errors import ModelError, RequestError
-from ..problem.setup import Setup
-from ..studies.trajectories import Side, first_frames, model_side, true_side
-from .statistics import Statistics
+from ..grades.stability import BLOWN_UP, ROUGHER, Range, extent_of, is_still_growing
+from ..studies.trajectories import first_frames, model_side, true_side
+from .pieces import Pieces
 from .true_runs import TrueRuns
+from .windows import Watch
 
-# A run has blown up past this many times the largest true one, and is still sane under the second.
-LIMIT, _SANE = 10.0, 1.5
+_FREE_RUNS, _WORST, _MOST_RUNS = 16, 4, 32
+# A run is still like the data within this many half widths of the middle of its range.
+_SANE = 1.5
 _KEPT_POINTS = 250
+# A truth that is larger than this is about to overflow a model in float32.
+_OVERFLOWING = 1e30
+
+
+def cases_to_run(errors: Array, sizes: Array, inputs: Iterable[Array]) -> Array:
+    """The worst forecasts, the extremes of the size and of each input, and a spread of the rest."""
+    ranked = np.lexsort((sizes, errors))[::-1]
+    extremes = [
+        ranked[pick(values[ranked])]
+        for values in (*inputs, sizes)
+        for pick in (np.argmin, np.argmax)
+    ]
+    chosen = [*dict.fromkeys([*ranked[:_WORST], *extremes])][:_MOST_RUNS]
+    rest = ranked[~np.isin(ranked, chosen)]
+    count = int(np.clip(_FREE_RUNS - len(chosen), 0, len(rest)))
+    return np.sort([*chosen, *rest[np.linspace(0, len(rest) - 1, count).astype(int)]])
 
 
 class FreeRuns:
-    def __init__(self, setup: Setup, model: Operator, true: TrueRuns, steps: int) -> None:
-        self._setup, self._true, self.steps = setup, true, steps
-        self._cases = cases = np.arange(true.free_runs)
-        self._frames = first_frames(setup, cases)
-        self.side = model_side(setup, model, cases, self._frames)
-        self.side.stays_on_device = True
-        self.statistics = Statistics(setup.domain, setup.weighting.basis, len(cases), steps)
-        self.blew_up_at: int | None = None
-        # Whether it left the bounds of true runs that were themselves still growing.
-        self.is_in_doubt = False
-        self.drift = np.zeros(len(setup.domain.scale))
-        self._largest = true.largest
-        self._sizes: list[Array] = []
+    """Each run goes on until it blows up, or until its forcing ends."""
+
+    def __init__(
+        self, pieces: Pieces, model: Operator, true: TrueRuns, cases: Array, steps: int
+    ) -> None:
+        self._setup, self._true, self.cases = pieces.setup, true, cases
+        self._ends = np.minimum(steps, pieces.forced_steps[cases]).astype(int)
+        self.steps = int(self._ends.max())
+        self._frames = first_frames(self._setup, cases)
+        self.side = model_side(self._setup, model, cases, self._frames)
+        self.side.stays_on_device = self.side.outlives = True
+        space, extent = self._setup.domain, true.summary.extent
+        self._range, self._longer = Range.of(space, extent), None
+        if is_still_growing(space, extent, self.steps):
+            self._longer = true_side(self._setup, cases, self._frames)
+        # For each run, the first step at which it was out of bounds, or too rough; else 0.
+        self.blew_up_at, self.rough_at = 0 * cases, 0 * cases
+        # The step at which it left the bounds of true runs that were themselves still growing.
+        self.doubt_at: int | None = None
+        # What the model raised, which says nothing of its stability.
+        self.refusal: str | None = None
+        self._reaches: list[Array] = []
         # For each run, the last step at which it was sane, and its window there.
         self._sane_steps, self._sane = 0 * cases, self.side.states.copy()
+        self._first_to_blow_up: tuple[int, State] | None = None
 
-    def follow(self) -> Iterator[float]:
+    def follow(self, watches: list[Watch]) -> Iterator[float]:
         """Yields the share that is done."""
-        side, space = self.side, self._setup.domain
-        first, longer = space.means(self._frames[:, -1]), self._longer_truth()
-        while side.steps < self.steps:
-            if not self._advance():
-                self.blew_up_at = side.steps + 1
+        side = self.side
+        while (is_going := (self.blew_up_at == 0) & (side.steps < self._ends)).any():
+            before, step = side.present(side.states), side.steps + 1
+            try:
+                has_advanced = side.advance()
+            except ModelError as error:
+                if step == 1:
+                    raise
+                self.refusal = str(error)
                 return
-            states = side.present(side.states)
-            self._sizes.append(sizes := space.norms(space.anomalies(states)))
-            if sizes.max() > LIMIT * self._largest and longer:
-                self.is_in_doubt = not self._widen(longer, side.steps)
-            if sizes.max() > LIMIT * self._largest:
-                self.blew_up_at = side.steps
+            if not self._judge(step, is_going) or not has_advanced:
                 return
-            sane = np.flatnonzero(sizes <= _SANE * self._largest)
-            self._sane = like(self._sane, side.states)
-            self._sane[sane], self._sane_steps[sane] = side.states[sane], side.steps
-            self.statistics.add(side.steps, self._cases, states)
-            if side.steps <= self._true.steps:
-                self.drift = np.maximum(
-                    self.drift, np.abs(space.means(states) - first).mean(axis=0) / space.scale
-                )
-            yield side.steps / self.steps
+            for watch in watches:
+                watch.add(step, before, side.present(side.states))
+            # A run that has ended goes back to a state that the model can take.
+            if len(ended := np.flatnonzero((self.blew_up_at > 0) | (step >= self._ends))):
+                side.states[ended] = self._sane[ended]
+            yield step / self.steps
 
-    def _advance(self) -> bool:
-        try:
-            return self.side.advance()
-        except ModelError:
-            if not self.side.steps:
-                raise
-            return False  # it refuses a state that it has made itself
+    def _judge(self, step: int, is_going: Array) -> bool:
+        """Whether the runs may go on."""
+        side, is_lost = self.side, self.side.lost_at > 0
+        extent = extent_of(self._setup.domain, side.present(side.states))
 
-    def _longer_truth(self) -> Side | None:
-        return (
-            true_side(self._setup, self._cases, self._frames)
-            if self._true.is_still_growing
-            else None
-        )
+        def faults() -> tuple[Array, Array, Array]:
+            reach = np.where(is_lost, np.inf, self._range.reach(extent))
+            is_rough = (self._range.rougher(extent) > ROUGHER) & (not self.rough_at.any())
+            return reach, is_going & (reach > BLOWN_UP), is_going & is_rough
 
-    def _widen(self, truth: Side, step: int) -> bool:
-        """Follow a truth that was still growing up to this step. Data and references end sooner."""
-        space = self._setup.domain
-        if not self._setup.request.has_solver:
-            return step <= self._true.steps
+        reach, is_out, is_rough = faults()
+        if (is_out | is_rough).any() and self._longer and step > self._true.steps:
+            if self.blew_up_at.any():  # the grade is settled, and more solving would not change it
+                return False
+            is_followed = self._follow_the_truth(step)
+            reach, is_out, is_rough = faults()
+            if (is_out | is_rough).any() and not is_followed:
+                self.doubt_at = step
+                return False
+        if is_out.any() and not self.blew_up_at.any():
+            run = int(np.where(is_going, reach, 0).argmax())
+            self._first_to_blow_up = run, np.array(fetched(side.states[run]))
+        if not self.blew_up_at.any():
+            self._reaches.append(np.where(is_going, reach, np.nan))
+        self.blew_up_at[is_out], self.rough_at[is_rough] = step, step
+        sane = np.flatnonzero(is_going & (reach <= _SANE))
+        self._sane = like(self._sane, side.states)
+        self._sane[sane], self._sane_steps[sane] = side.states[sane], step
+        return True
+
+    def _follow_the_truth(self, step: int) -> bool:
+        """Widens the range by a truth that was still growing. Data and references end sooner."""
+        truth = self._longer
+        if not (truth and self._setup.request.has_solver):
+            return False
         try:
             while truth.steps < step and truth.advance():
-                self._largest = max(self._largest, space.norms(space.anomalies(truth.states)).max())
+                self._range = self._range.including(extent_of(self._setup.domain, truth.states))
         except RequestError:
             return False
-        return truth.steps >= step
+        return truth.steps >= step and self._range.width.max() < _OVERFLOWING
 
-    def before_the_blow_up(self) -> tuple[int, int, State]:
-        """The worst run, its last sane step, and its window there."""
-        run = int(self._sizes[-1].argmax()) if self._sizes else 0
-        return run, int(self._sane_steps[run]), fetched(self._sane[run])
+    def first_blow_up(self) -> tuple[int, int, State, State] | None:
+        """Its case, its last sane step, its window there, and its window at the end."""
+        if not self._first_to_blow_up:
+            return None
+        run, last = self._first_to_blow_up
+        return int(self.cases[run]), int(self._sane_steps[run]), fetched(self._sane[run]), last
 
     def mean_share(self) -> float:
-        """How much of the worst run's last energy lies in its means."""
-        space, run = self._setup.domain, self.before_the_blow_up()[0]
-        state = self.side.present(self.side.states)[run]
+        """How much of the first blow-up's energy lies in its means."""
+        if not self._first_to_blow_up:
+            return 0.0
+        space, state = self._setup.domain, self.side.present(self._first_to_blow_up[1])
         offsets = ((space.means(state) - space.centre) / space.scale)[space.scored]
-        return float(
-            np.sum((offsets * space.typical_norm) ** 2)
-            / (space.norms(space.anomalies(state)) ** 2 or 1)
-        )
+        energy = space.norms(space.anomalies(state)) ** 2
+        return float(np.sum((offsets * space.typical_norm) ** 2) / (energy or 1))
 
     def curves(self) -> Tree:
-        sizes = np.reshape(self._sizes, (-1, len(self._cases))) / self._largest
-        kept = np.unique(np.geomspace(1, max(len(sizes), 1), _KEPT_POINTS).round().astype(int))[
-            : len(sizes)
-        ]
+        reaches = np.ma.masked_invalid(np.reshape(self._reaches, (-1, len(self.cases))))
+        steps = np.geomspace(1, max(len(reaches), 1), _KEPT_POINTS).round().astype(int)
+        kept = np.unique(steps)[: len(reaches)]
         return {
             "step": kept,
-            "largest": sizes[kept - 1].max(axis=1),
-            "mean": sizes[kept - 1].mean(axis=1),
-            "limit": LIMIT,
+            "largest": reaches[kept - 1].max(axis=1).filled(np.nan),
+            "mean": reaches[kept - 1].mean(axis=1).filled(np.nan),
+            "limit": BLOWN_UP,
         }

@@ -5,17 +5,20 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from ...core.arrays import Array, State
+from ...core.grid import Numbers
 from ...core.operator import Operator
 from ...core.trees import Tree
 from ...errors import ModelError, RequestError, SolverError
-from ..problem.setup import Setup
-from ..studies.gradients import displaced, gradients, misfit_seed, sides_from
+from ..problem.setup import Setup, numbered
+from ..studies.gradients import DISPLACEMENT, displaced, gradients, misfit_seed, sides_from
 from .solved import Solved
 from .true_runs import UNSEEN
 
 STEPS = 10
 # A solver with no reverse mode is called twice for each value of a state, at each step.
 _STATES, _DEAR_STATES, _CHEAP_VALUES = 8, 2, 256
+# An input that is the same in every case moves by this share of its scale.
+_NUDGE = 0.1
 
 
 def states_for(size: int, *, has_reverse_mode: bool) -> int:
@@ -28,7 +31,7 @@ class MisfitGradients:
     def __init__(self, setup: Setup, model: Operator, steps: int, solved: Solved | None) -> None:
         self.setup, self._model, self.steps = setup, model, steps
         self._solved = solved = solved or Solved()
-        runs = solved.runs
+        runs = solved.runs if setup.is_stepper else None
         self._seen = runs.seen_directions() if runs else None
         self._amplitudes = runs.amplitudes if runs else setup.spectrum.amplitudes
         # For each state, in standard coordinates. The model's is NaN if its run did not last.
@@ -44,13 +47,13 @@ class MisfitGradients:
         setup, has_solver, case = self.setup, self.setup.request.has_solver, 0
         count = min(_STATES, len(setup.sample))
         while case < count:
-            state = displaced(setup, case)
+            state = self._first_guess(case)
             lowest, guessed = (self._lowest(each) for each in (setup.sample[case], state))
             self.changes_sign |= bool(((lowest > 0) & (guessed <= 0)).any())
             try:
                 own = yield from self._gradient(case, state, case / count, of_model=True)
             except (ModelError, RequestError, SolverError) as error:
-                self.obstacle, self._own = str(error), []
+                self.obstacle, self._own, self._true = str(error), [], []
                 return
             try:
                 if has_solver and not self.obstacle:
@@ -61,6 +64,16 @@ class MisfitGradients:
             if case == 0 and self._true and self._is_dear(state):
                 count = min(count, _DEAR_STATES)
             case += 1
+
+    def _first_guess(self, case: int) -> State:
+        setup = self.setup
+        if setup.is_stepper or setup.is_map:
+            return displaced(setup, case)
+        # A step's input moves towards another case's, and so stays in the range that was learned.
+        own, other = setup.sample[case], setup.sample[(case + 1) % len(setup.sample)]
+        if setup.domain.filled(other - own).any():
+            return np.asarray(own + DISPLACEMENT * (other - own))
+        return np.asarray(own + _NUDGE * setup.domain.physical(np.ones(own.shape)))
 
     def _lowest(self, state: State) -> Array:
         domain = self.setup.domain
@@ -87,9 +100,13 @@ class MisfitGradients:
             operator = (
                 setup.model_step(self._model, [case]) if of_model else setup.true_step([case])
             )
+            # Both pull the true residual, so that an error of the output is none of the gradient.
             tangent = operator.linearize(state)
             yield done
-            return tangent.pull(space.standard(tangent.output - target)[None])[0]
+            reached = tangent.output
+            if of_model and setup.request.has_solver and not self.obstacle:
+                reached = setup.true_step([case])(state[None])[0]
+            return tangent.pull(space.standard(reached - target)[None])[0]
         side, start = sides_from(setup, self._model, case, state)[not of_model]
         sweep = gradients(
             side, start, self.steps, misfit_seed(setup, case, self.steps), every_step=False
@@ -114,6 +131,24 @@ class MisfitGradients:
             return np.nan
         errors = space.norms(np.array(self._own) - self._true)[sizes > 0] / sizes[sizes > 0]
         return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).mean())
+
+    def derivatives(self) -> Tree:
+        """For each number of a scalar input, both sides' derivatives in each case."""
+        space = self.setup.domain
+        if self.setup.is_stepper or not isinstance(space, Numbers) or not self._true:
+            return {}
+        name = self.setup.varied or "input"
+        own, true = (
+            numbered(name, (np.array(side) * space.to_standard).T)
+            for side in (self._own, self._true)
+        )
+        found = {}
+        for label in own:
+            # Where the true one is zero there is no sign to get right.
+            signs = np.sign(own[label] * true[label])[true[label] != 0]
+            share = float((signs > 0).mean()) if len(signs) else None
+            found[label] = {"model": own[label], "true": true[label], "sign_right": share}
+        return found
 
     @property
     def broke_down(self) -> bool:

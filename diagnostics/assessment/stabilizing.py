@@ -8,17 +8,19 @@ import numpy as np
 from ...core.arrays import Array, State, States
 from ...core.basis import BasisName
 from ...core.operator import Inputs, Operator, Tangent
-from ...errors import ModelError, RequestError
+from ...errors import RequestError
 from ...models.external.correction import Correction
+from ..grades.motion import anomaly_errors, parts_of, yardsticks_of
+from ..grades.stability import ROUGHER, Extent, Range, extent_of, is_still_growing
+from ..grades.summary import summary_of
 from ..problem.prompting import prompt_of
 from ..problem.setup import Setup
-from ..studies.scores import DECAYED
 from ..studies.trajectories import Side, first_frames, model_side, plural, recorded_steps, true_side
 from .filters import Envelope, Filter
 
 _FEWEST_STEPS = 5
 _MOST_RUNS, _SCORED_STEPS, _HELD_VALUES = 16, 100, 2**24
-# A run that passes this many times the largest true one is on its way to a blow-up.
+# A run this many half widths from the middle of the data's range is on its way to a blow-up.
 _STRAYED = 3.0
 # Ratios of errors: as good as the best, worth a change, and harm to a model that needs no cure.
 _TIE, _WORTHWHILE, _HARM = 1.03, 0.95, 1.1
@@ -60,7 +62,7 @@ def _check_length(steps: int, setup: Setup, why: str = "") -> None:
 
 def choose(setup: Setup, cases: Array, steps: int, free_steps: int, ceiling: bool | None) -> Choice:
     trials = _Trials(setup, cases, steps, free_steps)
-    envelope = Envelope(setup.domain, _basis_name(setup), trials.runs)
+    envelope = Envelope(setup.domain, _basis_name(setup), trials.runs, trials.summary)
     plain, strays = trials.errors(None), trials.strays(None)
     has_ceiling = strays if ceiling is None else ceiling
     if plain.mean() < _EXACT and not (strays or has_ceiling):
@@ -106,7 +108,7 @@ class _Trials:
         space = setup.domain
         steps = min(steps, max(_HELD_VALUES // space.size, _FEWEST_STEPS))
         self._cases = cases = cases[: max(1, _HELD_VALUES // (steps * space.size))]
-        self._setup, self._free_steps = setup, free_steps
+        self._setup = setup
         self._model, self._first = setup.operator(prompt_of(setup)), first_frames(setup, cases)
         truth = true_side(setup, cases, self._first)
         frames = [truth.states]
@@ -114,11 +116,12 @@ class _Trials:
             frames.append(truth.states)
         _check_length(truth.steps, setup, f"; the truth {truth.ended}" * bool(truth.ended))
         self.runs = np.stack(frames, axis=1)
-        sizes = space.channel_norms(space.anomalies(self.runs))[..., space.scored]
-        if not np.ptp(space.filled(self.runs), axis=1).any() or not sizes.any():
+        self.summary = summary = summary_of(space, self.runs)
+        if not summary.motion.moves.any():
             raise RequestError("the true runs stay at rest, so they show nothing to stabilize by")
-        self._sizes = np.maximum(sizes, DECAYED * sizes.max(axis=(0, 1)).clip(1e-300))
-        self._largest = np.linalg.norm(sizes, axis=-1).max(axis=0)
+        self._yardsticks = yardsticks_of(space, summary.motion)
+        forced = setup.inputs.frames - setup.framing.reads + 1
+        self._free_steps = int(min(free_steps, forced))
 
     def errors(self, correction: Correction | None, give_up_at: float = np.inf) -> Array:
         """At each step, the mean over the runs of the worst channel's error, capped at 1."""
@@ -127,23 +130,25 @@ class _Trials:
         while errors[: side.steps].sum() <= give_up_at * len(errors) and side.steps < len(errors):
             if not _advance(side):
                 break
-            apart = space.standard(side.present(side.states) - self.runs[:, side.steps])
-            each = space.channel_norms(apart)[:, space.scored] / self._sizes[:, side.steps]
-            errors[side.steps - 1] = each.max(axis=1).clip(max=1).mean()
+            apart = parts_of(space, side.present(side.states) - self.runs[:, side.steps])
+            each = np.fmax.reduce(anomaly_errors(apart, self._yardsticks), axis=1)
+            errors[side.steps - 1] = each.clip(max=1).mean()
         return errors
 
     def strays(self, correction: Correction | None) -> bool:
-        """Past the end of true runs that still grew, the limit grows at twice their last rate."""
-        side, space, true = self._side(correction), self._setup.domain, self._largest
-        grows = true[-1] == true.max() > 1.1 * true[: len(true) // 2 + 1].max()
+        """Past the end of true runs that still grew, the limits grow at twice their last rate."""
+        side, space, true = self._side(correction), self._setup.domain, self.summary.extent
+        data, frames, rate = Range.of(space, true), self.runs.shape[1], 0.0
+        if is_still_growing(space, true, self._free_steps):
+            early = Range.of(space, Extent(*(each[: frames // 2 + 1] for each in true)))
+            growth = np.r_[data.width / early.width, data.roughness / early.roughness].max()
+            rate = np.log(growth) / (frames // 2)
         while side.steps < self._free_steps:
             if not _advance(side):
                 return True
-            limit = _STRAYED * true.max()
-            if grows and side.steps >= len(true):
-                rate = np.log(true[-1] / true[len(true) // 2]) / (len(true) // 2)
-                limit *= np.exp(min(2 * rate * (side.steps - len(true)), 300))
-            if space.norms(space.anomalies(side.present(side.states))).max() > limit:
+            extent = extent_of(space, side.present(side.states))
+            excess = max(data.reach(extent).max() / _STRAYED, data.rougher(extent).max() / ROUGHER)
+            if np.log(max(excess, 1)) > 2 * rate * max(side.steps - frames, 0):
                 return True
         return False
 
@@ -155,13 +160,8 @@ class _Trials:
 
 
 def _advance(side: Side) -> bool:
-    try:
-        with np.errstate(all="ignore"):
-            return side.advance()
-    except ModelError:
-        if not side.steps:
-            raise
-        return False  # it refuses a state that it has made itself
+    with np.errstate(all="ignore"):
+        return side.advance()
 
 
 @dataclass

@@ -13,6 +13,7 @@ from ...core.resident import largest, placed
 from ...core.stepping import Frames, History, Pick, chained
 from ...core.trees import Tree
 from ...errors import NotHeldError
+from ..grades.motion import LEAST_CASES, anomaly_errors, parts_of
 from ..problem.setup import Setup
 from . import spectral
 from .probes import DENSE_FOR_ONE_LINE, Probes
@@ -134,8 +135,13 @@ class Comparison:
     @cached_property
     def anomaly_errors(self) -> Array:
         """For each predicted frame and channel."""
-        model, true = self._outputs
-        return self._space.anomaly_errors(model - true, true)
+        (model, true), space, setup = self._outputs, self._space, self.setup
+        if not setup.is_map or len(setup.sample) < LEAST_CASES:
+            return space.anomaly_errors(model - true, true)
+        errors = np.full((len(true), len(space.scale)), np.nan)
+        yardsticks = setup.cases.yardsticks(true)
+        errors[:, space.scored] = anomaly_errors(parts_of(space, model - true), yardsticks)
+        return errors
 
     @property
     def compounded_errors(self) -> Array:

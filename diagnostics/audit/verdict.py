@@ -11,8 +11,6 @@ from .evidence import Evidence
 from .mismatch import Mismatch
 from .responses import GOOD, POOR
 
-# A forecast of the error past this has left the range of the data.
-EXPLODES = 10.0
 WRONG_PREDICTION = 0.3
 _GRADES = [
     ("operator_matches", "matches"),
@@ -31,25 +29,16 @@ def verdict(report: Report, evidence: Evidence) -> Finding:
     severity: Any = _SEVERITY.get(code, "warning")
     if code == "operator_matches" and evidence.growth.is_shown:
         severity = "warning"
-    if (metrics.compounded_error or 0) > EXPLODES or (
-        metrics.anomaly_error or 0
-    ) >= WRONG_PREDICTION:
+    if (metrics.anomaly_error or 0) >= WRONG_PREDICTION:
         severity = "error"
     parts = _outputs(report), judged, _growth(report, evidence)
     return finding(code, " ".join(filter(None, parts)), severity)
 
 
 def _outputs(report: Report) -> str:
-    error, forecast = report.metrics.anomaly_error, report.metrics.compounded_error
-    if error is None:
+    if (error := report.metrics.anomaly_error) is None:
         return ""
-    text = f"Its predictions are {percent(error)} off{_where(report, 'anomaly_error')}"
-    if forecast is None:
-        return f"{text}."
-    ending = "explodes, to" if forecast > EXPLODES else "is"
-    return (
-        f"{text}, and a linear forecast of its error after 20 steps {ending} {percent(forecast)}."
-    )
+    return f"Its anomaly error is {percent(error)}{_where(report, 'anomaly_error')}."
 
 
 def _where(report: Report, metric: str) -> str:
@@ -94,7 +83,7 @@ def _reach(report: Report) -> str:
     metrics, modes = report.metrics, len(report.phase.k)
     if report.spaces.input.kind == "numbers" or metrics.map_error is None:
         return ""
-    text = f"With modes 1 to {modes} weighted alike it is {percent(metrics.map_error)} off"
+    text = f"With modes 1 to {modes} weighted alike, its map error is {percent(metrics.map_error)}"
     if (metrics.trusted_modes or 0) >= max(modes, len(report.gains.k)):
         return f"{text}."
     if metrics.trusted_modes == 0:
@@ -112,7 +101,9 @@ def _growth(report: Report, evidence: Evidence) -> str:
         return f"Some perturbation grows {percent(growth.value)} a step; the truth's may too."
     if growth.is_shown:
         excess = percent(growth.value)
-        return f"It may not stay bounded: some perturbation grows {excess} a step too fast."
+        return (
+            f"It may not stay bounded: some perturbation has an excess growth of {excess} a step."
+        )
     if growth.is_open:
         return "The audit can't tell whether some perturbation grows too fast."
     return "No perturbation grows too fast in one step."

@@ -8,7 +8,7 @@ import numpy as np
 from ...core.arrays import Array, State, States
 from ...core.operator import NOISE, Inputs, Operator, Tangent, rows_of
 
-_KEPT_VALUES = 2**22
+_KEPT_VALUES = 2**24
 
 
 class Remembered(Operator):

@@ -35,9 +35,6 @@ from .user_arrays import as_array
 MAX_CONTEXTS = 100
 # Over REST, where two such matrices are 40 MB of JSON.
 MAX_JACOBIAN_VALUES = 1024
-# A plugin's parameter may have one of these names and keeps it; any other field's name wins.
-_YIELDING_FIELDS = {"length", "channels", "basis", "shown", "varied", "truth", "notes"}
-_YIELDING_FIELDS |= {*ARRAY_FIELDS} - {"base"}
 
 
 Seed = Annotated[int, Field(ge=0, lt=2**32 + MAX_CONTEXTS)]
@@ -144,7 +141,7 @@ class AuditRequest(BaseModel):
                 "name an equation, such as burgers, or give your solver as `truth`, or your runs "
                 "as `data`, or a steady map's `outputs`"
             )
-        if alias in cls.model_fields and (alias not in _YIELDING_FIELDS or "eta" in given):
+        if alias in cls.model_fields:  # a plugin's parameter with a field's name goes by `eta`
             alias = "eta"
         for other in given.keys() & {e.parameter.name for e in equations()} - {alias}:
             if other not in cls.model_fields:

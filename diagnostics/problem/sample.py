@@ -14,12 +14,15 @@ from ...errors import RequestError
 from ...formats import store
 from ...formats.endpoint import JUDGED_STATES, without_repeats
 from ...formats.resampling import resampled, resampling_note, seam_notes
+from ...models.task import MIN_POINTS
 from .request import ResolvedRequest
 from .sources import differentiated_inputs, named_inputs
 from .spaces import declared_for, declared_space, on_points_of, plain_space
 from .user_arrays import UserArray, UserRuns, as_floats, check_finite
 
 _BATCH_VALUES, _READ_AHEAD_VALUES = 2**16, 2**22
+# An input's second axis may count this many numbers or fields. A longer one counts frames.
+_MOST_NUMBERS = 16
 
 
 class Sample:
@@ -91,11 +94,12 @@ class RunSample(Sample):
             starts.append([(run, int((i + offset) * frames / repeats)) for i in range(repeats)])
         return cls(runs, space, np.concatenate(starts), notes)
 
-    def from_the_start(self, count: int | None) -> "RunSample":
-        """The first frame of every run, or of `count` of them."""
+    def from_the_start(self, count: int | None, firsts: Array) -> "RunSample":
+        """The frames `firsts` of every run, or of `count` of them."""
         count = min(count or self.run_count, self.run_count)
         runs = np.arange(count) * self.run_count // count
-        other = RunSample(self.runs, self.space, np.c_[runs, 0 * runs], self.notes)
+        starts = np.c_[runs.repeat(len(firsts)), np.tile(firsts, count)]
+        other = RunSample(self.runs, self.space, starts, self.notes)
         # A file is slow to give one frame at a time.
         other._read_ahead = int(np.clip(_READ_AHEAD_VALUES // self.space.size // 2, 1, 8))
         return other
@@ -107,12 +111,12 @@ class RunSample(Sample):
         """Counted from the state's own frame."""
         run, first = self._values[index]
         start, stop = first + start, first + stop
-        known, block = self._blocks.get(run, (0, np.empty(0)))
+        known, block = self._blocks.get(index, (0, np.empty(0)))
         if not known <= start <= stop <= known + len(block):
             if sum(each.size for _, each in self._blocks.values()) > _READ_AHEAD_VALUES:
                 self._blocks.clear()
             known, block = start, self.runs.frames(run, start, max(stop, start + self._read_ahead))
-            self._blocks[run] = known, block
+            self._blocks[index] = known, block
         values = block[start - known : stop - known]
         check_finite(
             values, self.space.mask, f"data: in run {run}, the value at (frame, point)", start
@@ -192,15 +196,24 @@ class NamedInputs:
         return {name: self.values(name, rows, frames) for name in self._stacks if name != without}
 
     def values(self, name: str, rows: Array, frames: Array) -> Array:
-        """A forcing that has ended stays as it last was."""
+        """A run that has outlasted its forcing is told the last value again."""
         stack = self._stacks[name]
         picked = stack[rows % len(stack), np.minimum(frames, stack.shape[1] - 1)]
         is_held = picked.dtype.kind in "biu" and name not in self.differentiated
         return picked if is_held else as_floats(picked)
 
+    def is_steady(self, name: str) -> bool:
+        return self._stacks[name].shape[1] == 1
+
     @property
     def change_in_time(self) -> bool:
-        return any(stack.shape[1] > 1 for stack in self._stacks.values())
+        return not all(map(self.is_steady, self._stacks))
+
+    @property
+    def frames(self) -> float:
+        """Of the shortest forcing; infinite if there is none."""
+        lengths = (stack.shape[1] for stack in self._stacks.values())
+        return min((each for each in lengths if each > 1), default=np.inf)
 
 
 class InputSample(Sample):
@@ -216,9 +229,14 @@ class InputSample(Sample):
 
 
 def _has_frames(name: str, values: Array, space: Space, frames: int | None) -> bool:
-    if frames is None or values.ndim < 2 or values.shape[1] not in (frames, frames - 1):
+    if frames is None or values.ndim < 2 or values.shape[1] < frames - 1:
         return False
-    if values.shape[1:] == space.given_shape or values.shape[1:] == space.shape:
+    is_field = values.shape[1:] in (space.given_shape, space.shape)
+    if values.shape[1] > frames:
+        each = values.shape[2:]
+        fits = np.prod(each) < MIN_POINTS or on_points_of(space, each) is not None
+        return bool(fits and not is_field and values.shape[1] > _MOST_NUMBERS)
+    if is_field:
         raise RequestError(
             f"the second axis of the input {name} may count frames or points, since there are "
             f"{values.shape[1]} of both; give it a frame axis and a field, of shape "

@@ -1,7 +1,7 @@
 """A request made real: its test set, its spaces, and the model and the truth as operators."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array, Eta, State, States
-from ...core.grid import Grid, as_product
+from ...core.grid import Grid, Numbers, as_product
 from ...core.operator import STATE, Inputs, Operator, Tangent
 from ...core.scaling import StandardOperator
 from ...core.space import Space
@@ -22,6 +22,7 @@ from ...models.model import Model
 from ...models.prompts import NO_PROMPT, Prompt, Stream
 from ...models.signature import Signature
 from ...solvers.registry import get_equation
+from ..grades.motion import LEAST_CASES, Cases
 from . import limits
 from .recorded import CASE, STEP, Recorded
 from .remembered import Remembered
@@ -34,7 +35,7 @@ from .user_arrays import UserArray, as_floats
 from .weighting import Weighting
 
 # True outputs of up to this many values are kept, and not asked for again.
-_KEPT_VALUES = 2**22
+_KEPT_VALUES = 2**24
 
 
 @dataclass
@@ -82,26 +83,48 @@ class Setup:
         other.varied, other.framing, other.is_stepper = name, Framing(), False
         other._stepper = self if self.varied == STATE else None
         vars(other)["codomain"] = self.codomain
+        if self.is_map:
+            vars(other)["cases"] = self.cases
         return other
+
+    def views(self) -> list["Setup"]:
+        """One for each argument that can be differentiated, the main one first."""
+        return [*map(self.varying, dict.fromkeys([self.varied, *self.inputs.differentiated]))]
+
+    def scalar_inputs(self) -> dict[str, Array]:
+        """Each input that is one number for each case. A short vector counts as several."""
+        cases, stacks = np.arange(len(self.sample)), {}
+        if not self.is_stepper and self.varied == STATE and isinstance(self.grid, Numbers):
+            stacks["input"] = self.sample.stack(cases)
+        for name in self.inputs:
+            if isinstance(self.inputs.spaces[name], Numbers) and self.inputs.is_steady(name):
+                stacks[name] = self.inputs.values(name, *self.sample.rows(cases))
+        return {
+            label: values
+            for name, stack in stacks.items()
+            for label, values in numbered(name, stack.reshape(len(cases), -1).T).items()
+        }
 
     def as_asked(self) -> "Setup":
         """With the input varying that the request names, if it names one."""
         return self.varying(self.request.varied or self.varied)
 
-    def from_the_start(self) -> "Setup":
-        """For runs: with a data set, its first frames in place of frames from all over it."""
+    def from_the_start(self, firsts: Sequence[int] | Array = (0,)) -> "Setup":
+        """For runs: with a data set, these frames of each run in place of some from all over it."""
         if not isinstance(self.sample, RunSample):
             return self
         other = self._sharing(
             "domain", "codomain", "weighting", *["truth"] * self.request.has_solver
         )
-        other.sample = self.sample.from_the_start(self.request.states)
+        other.sample = self.sample.from_the_start(self.request.states, np.array(firsts))
         return other
 
     def first(self, count: int) -> "Setup":
         """With only the first states, which are still measured in the units of them all."""
         other = self._sharing("domain", "codomain", "weighting", "truth")
         other.sample = self.sample.first(count)
+        if self.is_map:
+            vars(other)["cases"] = self.cases
         return other
 
     def remembering(self) -> "Setup":
@@ -285,6 +308,20 @@ class Setup:
             yield stack
         self._kept_outputs.extend(outputs)
 
+    @property
+    def is_map(self) -> bool:
+        """False also for a view of a step in time."""
+        return not self.request.horizon
+
+    @cached_property
+    def cases(self) -> Cases:
+        """How a map's true outputs vary, from as many as can be held."""
+        most = max(LEAST_CASES, _KEPT_VALUES // self.codomain.size)
+        if len(self.sample) <= most:
+            return Cases(self.codomain, np.concatenate([*self.true_outputs()]))
+        some = np.arange(most) * len(self.sample) // most
+        return Cases(self.codomain, self.true_step(some)(self.sample.stack(some)))
+
     @cached_property
     def _kept_outputs(self) -> list[States]:
         return []
@@ -357,6 +394,11 @@ class Setup:
         )
         basis = space.basis(None if request.basis == "pod" else request.basis)
         return space.physical(DataSpectrum.smooth(basis, request.bandwidth).draw(rng, count))
+
+
+def numbered(name: str, rows: Array) -> dict[str, Array]:
+    """Each row under a name of its own: `nu`, or `shape_0`, `shape_1` and so on."""
+    return {name if len(rows) == 1 else f"{name}_{i}": row for i, row in enumerate(rows)}
 
 
 def _assumed(name: str, value: Any) -> str:

@@ -20,7 +20,6 @@ from ..audit.probes import Probes
 from ..problem.setup import Setup
 from ..studies.adjoint import MAX_STEPS
 from ..studies.request import MAX_TIME_STEPS
-from .questions import views_of
 from .recording import UsersTruth
 
 # The calls that choose and check a difference's step: at the first state, and at each further one.
@@ -82,7 +81,7 @@ def forecast(setup: Setup, contents: Contents, first_output: State, is_black_box
     parts = {name: np.zeros(3) for name in ("runs", "tangents", "gradients", "studies")}
     parts["runs"] += count * np.array([frames, frames * outputs + 2 * setup.grid.size, frames + 1])
     further = 0
-    for view in views_of(setup):
+    for view in setup.views():
         probes, size, steps = Probes(view), view.grid.size, framing.window if view.is_stepper else 1
         pushed = probes.along_data.stop
         is_whole = probes.dense or size <= min(2 * pushed, MAX_DENSE) and outputs <= 2 * pushed
@@ -100,11 +99,11 @@ def forecast(setup: Setup, contents: Contents, first_output: State, is_black_box
         ]
         pull = np.array([1 + _CHECK + (2 * size if is_black_box else 1), 2 * outputs + size, 4])
         can_pull = size <= MAX_DENSE or not is_black_box
-        if contents.gradients and can_pull and (view is setup or not setup.is_stepper):
+        if contents.gradients and can_pull:
             states = min(
                 count, misfit_gradients.states_for(size, has_reverse_mode=not is_black_box)
             )
-            steps = misfit_gradients.STEPS + framing.reads - 1 if setup.is_stepper else 1
+            steps = misfit_gradients.STEPS + framing.reads - 1 if view.is_stepper else 1
             parts["gradients"] += states * steps * pull
         if view.is_stepper and contents.tangents:
             carried = np.array([_CHECK + push * _CARRIED, 2 * _CARRIED * size, 3])

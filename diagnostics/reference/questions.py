@@ -26,11 +26,6 @@ class Task(NamedTuple):
     case: int | None = None
 
 
-def views_of(setup: Setup) -> list[Setup]:
-    """One for each argument that an audit varies."""
-    return [*map(setup.varying, dict.fromkeys([setup.varied, *setup.inputs.differentiated]))]
-
-
 def runs(setup: Setup, steps: int) -> Iterator[Task]:
     """Before the spaces are fitted, which needs every state's output."""
     for cases in setup.sample.batches(_BATCH_VALUES):
@@ -63,7 +58,7 @@ def _follow(setup: Setup, cases: Array, steps: int) -> dict[int, str]:
 
 
 def tangents(setup: Setup) -> Iterator[Task]:
-    for view in views_of(setup):
+    for view in setup.views():
         probes = Probes(view)
         for case in range(len(view.sample)):
             name = f"tangent along {view.varied or 'the state'} at {case}"
@@ -83,7 +78,7 @@ def _probe(probes: Probes, case: int) -> None:
 
 
 def gradients(setup: Setup) -> Iterator[Task]:
-    for view in [setup] if setup.is_stepper else views_of(setup):
+    for view in setup.views():
         yield Task(f"gradients along {view.varied or 'the state'}", partial(_differentiate, view))
 
 

@@ -18,6 +18,7 @@ from ...models.card import ModelCard
 from ...models.prompts import Prompt
 from ...models.signature import Signature
 from ...storage import replacing
+from ..grades.motion import WINDOW
 from ..studies.request import StudyRequest
 from ..studies.trajectories import plural
 from .answers import Answer, Answers
@@ -81,6 +82,7 @@ class Reference(UsersTruth):
             self.body = body = Body.model_validate(file.body())
         self.file, self.card, self.answers = file, body.card, Answers(body.answers, file.array)
         self.steps, self.kept, self.failures = body.contents.steps, body.kept, body.failures
+        self.stored_frames = body.contents.frames
 
     @property
     def states(self) -> Any:
@@ -134,7 +136,8 @@ class Reference(UsersTruth):
         if not self.body.is_stepper or study not in ("rollout", "assess", "adjoint"):
             return {}
         held = contents.frames - reads + 1
-        if (steps := request.steps or max(held, 1)) > held and study != "adjoint":
+        usual = min(held, WINDOW) if study == "assess" else held
+        if (steps := request.steps or max(usual, 1)) > held and study != "adjoint":
             raise self._refusal(
                 f"runs of {plural(steps)}", f"Make it with steps={steps + reads - 1}"
             )

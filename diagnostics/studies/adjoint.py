@@ -6,6 +6,8 @@ from ...core.arrays import Array, State
 from ...core.trees import Tree
 from ...errors import RequestError
 from ..audit.responses import worst_of
+from ..grades.motion import anomaly_errors, parts_of, yardsticks_of
+from ..grades.summary import summary_of
 from ..problem.prompting import prompt_of
 from ..problem.setup import Setup
 from ..table import Table
@@ -57,12 +59,15 @@ def _measure(setup: Setup, step: Step) -> Progress:
         state = displaced(setup, case) if is_misfit else setup.sample[case]
         seed = misfit_seed(setup, case, steps) if is_misfit else plain_seed
         found: list[Gradients] = []
-        for name, (side, start) in zip(ended, sides_from(setup, model, case, state), strict=True):
+        sides = sides_from(setup, model, case, state)
+        first = sides[1][0].states[0]
+        for name, (side, start) in zip(ended, sides, strict=True):
             found.append((yield from gradients(side, start, steps, seed)))
             ended[name] = ended[name] or side.ended
         learned, exact = found
+        motion = summary_of(space, np.array([[first, *exact.states]])).motion
         apart = [
-            worst_of(space.anomaly_errors(a - b, b))
+            worst_of(anomaly_errors(parts_of(space, a - b), yardsticks_of(space, motion)[0]))
             for a, b in zip(learned.states, exact.states, strict=False)
         ]
         is_at_rest = len(exact.logs) and not (exact.logs > np.log(1e-12 * space.typical_norm))[0]

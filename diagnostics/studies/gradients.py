@@ -15,7 +15,7 @@ from ..problem.setup import Setup
 from .trajectories import Side, first_frames, model_side, starts_of, true_side
 
 # The misfit's gradient is taken at a state plus this share of another one's anomaly.
-_DISPLACEMENT = 0.3
+DISPLACEMENT = 0.3
 
 # The objective's gradient in standard coordinates, from a step's number and its state.
 Seed: TypeAlias = Callable[[int, State], State]
@@ -37,7 +37,7 @@ def displaced(setup: Setup, case: int) -> State:
         other = domain.anomalies(sample[(case + 1) % len(sample)])
     else:
         other = setup.spectrum.draw(Stream.DIRECTIONS.seeded(3), 1)[0]
-    return np.asarray(sample[case] + _DISPLACEMENT * domain.physical(other))
+    return np.asarray(sample[case] + DISPLACEMENT * domain.physical(other))
 
 
 def misfit_seed(setup: Setup, case: int, steps: int) -> Seed:

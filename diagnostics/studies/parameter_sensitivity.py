@@ -5,11 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from ...core.arrays import Array, Eta, States, flat, norms, ratio
+from ...core.grid import Numbers
 from ...core.trees import Tree
 from ...errors import NotFiniteError, RequestError
 from ...models.prompts import Prompt, as_eta
 from ..problem.prompting import prompt_of
-from ..problem.setup import Setup
+from ..problem.setup import Setup, numbered
+from ..problem.sources import named_inputs
 from ..table import Table
 from ..wording import percent
 from .request import Step
@@ -23,6 +25,11 @@ _LADDER = 0.1 * 0.3 ** np.arange(7)
 
 def _points(scope: Scope) -> Points:
     card, eta = scope.cards[0], scope.fixed.eta
+    if named_inputs(vars(scope.fixed)) and eta is None:
+        if scope.request.values:
+            raise RequestError("named inputs are compared at their own values; leave out `values`")
+        yield {}, {}
+        return
     if not (card.uses_prompt or card.takes_eta):
         raise RequestError(
             f"{card.name} has no prompt or second argument, so η cannot move it; write f(u, eta)"
@@ -36,6 +43,35 @@ def _points(scope: Scope) -> Points:
 
 
 def _measure(setup: Setup, step: Step) -> Progress:
+    return _of_eta(setup, step) if "eta" in step.point else _of_named_inputs(setup)
+
+
+def _of_named_inputs(setup: Setup) -> Progress:
+    """A row for each scalar input and each case, at that case's own value."""
+    setup = setup.from_the_start()
+    asked = [setup.request.varied] if setup.request.varied else setup.inputs.differentiated
+    views = [view for view in map(setup.varying, asked) if isinstance(view.grid, Numbers)]
+    if not views:
+        raise RequestError(
+            "parameter_sensitivity needs an input that is a number, as floats; for a field, use "
+            "`audit` with `varied`"
+        )
+    names, values, learned, exact = [], [], [], []
+    for view in views:
+        model, directions = view.operator(prompt_of(setup)), np.eye(view.grid.size)
+        for case, state in enumerate(view.sample):
+            own, true = view.model_step(model, [case]), view.true_step([case])
+            learned += [*flat(own.linearize(state).push(directions))]
+            exact += [*flat(true.linearize(state).push(directions))]
+            names += [*numbered(view.varied, state)]
+            values += state.tolist()
+            yield None
+    samples = _compared(np.array(learned), np.array(exact))
+    at = {"input": names, "eta": values}
+    yield lambda: {"at": at, "samples": {name: value[None] for name, value in samples.items()}}
+
+
+def _of_eta(setup: Setup, step: Step) -> Progress:
     assert (eta := step.request.eta) is not None
     cases, framing, space = np.arange(len(setup.sample)), setup.framing, setup.codomain
     states, prompt = setup.sample.stack(cases), prompt_of(setup)
@@ -61,13 +97,16 @@ def _measure(setup: Setup, step: Step) -> Progress:
     for side in (model, true):
         slopes.append(flat(_slope(side, eta)))
         yield None
-    learned, exact = slopes
-    samples = {
+    samples = _compared(*slopes)
+    yield lambda: {"at": {}, "samples": {name: value[:, None] for name, value in samples.items()}}
+
+
+def _compared(learned: Array, exact: Array) -> dict[str, Array]:
+    return {
         "error": ratio(norms(learned - exact), norms(exact), 0),
         "cosine": ratio((learned * exact).sum(axis=1), norms(learned) * norms(exact), 0),
         "norm_ratio": ratio(norms(learned), norms(exact), 0),
     }
-    yield lambda: {"at": {}, "samples": {name: value[:, None] for name, value in samples.items()}}
 
 
 def _slope(function: Callable[[Eta], States], eta: Eta) -> Array:
@@ -89,9 +128,17 @@ def _slope(function: Callable[[Eta], States], eta: Eta) -> Array:
 
 
 def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
-    worst = max(filter(np.isfinite, table.column("error")), default=None)
-    at_most = "at most " * (len(table.rows) > 1)
-    return {"notes": [f"The model's ∂u/∂η is {at_most}{percent(worst)} off the true one."]}
+    tables = {"η": table}
+    if "input" in table.columns:
+        tables = {name: table.where(input=name) for name in table.distinct("input")}
+    notes = []
+    for name, own in tables.items():
+        worst = max(filter(np.isfinite, own.column("error")), default=None)
+        at_most = "at most " if len(own.rows) > 1 else ""
+        notes.append(f"The model's ∂u/∂{name} is {at_most}{percent(worst)} off the true one.")
+    return (
+        {"notes": notes, "parameter": ", ".join(tables)} if "η" not in tables else {"notes": notes}
+    )
 
 
 STUDY = Study(

@@ -91,7 +91,7 @@ def result_of(
     own = study.finish(table, readings, first)
     equation = get_equation(first.request.equation) if first.request.equation else None
     parameter = equation.parameter if equation else None
-    name = parameter.name if parameter else "η"
+    name = own.pop("parameter", parameter.name if parameter else "η")
     shared = {
         field
         for field, value in first.request

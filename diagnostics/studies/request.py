@@ -1,9 +1,11 @@
 """What a study is asked, and what it answers."""
 
+import json
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ...errors import RequestError
 from ..drawn import Drawn
@@ -32,6 +34,31 @@ StudyName: TypeAlias = Literal[
 ]
 Settings: TypeAlias = dict[str, Any]
 Names = Annotated[list[str], Field(min_length=1, max_length=16)]
+Bounds: TypeAlias = tuple[float | None, float | None]
+Deviation = Annotated[float, Field(ge=0)]
+
+
+def _by_text(given: object) -> object:
+    """The keys of JSON are text, so a channel's number becomes text too."""
+    if isinstance(given, str) and given.lstrip().startswith("{"):
+        given = json.loads(given)
+    return {str(k): v for k, v in given.items()} if isinstance(given, Mapping) else given
+
+
+def _checked_bounds(given: object) -> object:
+    """The command line gives `0,` for a lower bound alone."""
+    if isinstance(given := _by_text(given), dict):
+        return {channel: _checked_bounds(pair) for channel, pair in given.items()}
+    ends: Any = given.split(",") if isinstance(given, str) else given
+    try:
+        low, high = (None if end is None or end == "" else float(end) for end in ends)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"expected (least, largest), with None for an open end, got {given!r:.60}"
+        ) from None
+    if low is not None and high is not None and low > high:
+        raise ValueError(f"the least value comes first, got {low:g} and {high:g}")
+    return None if low == -math.inf else low, None if high == math.inf else high
 
 
 class StudyRequest(BaseModel):
@@ -65,6 +92,19 @@ class StudyRequest(BaseModel):
     free_steps: int | None = Field(
         None, ge=1, le=MAX_TIME_STEPS, description="For `assess`: how long the model runs alone"
     )
+    bounds: Annotated[Bounds | dict[str, Bounds], BeforeValidator(_checked_bounds)] | None = Field(
+        None,
+        description="For `assess`: the least and the largest value allowed, either of which may "
+        "be null; or such a pair under each channel's number",
+    )
+    stationary: bool | None = Field(
+        None, description="For `assess`: whether the true runs have settled; tested by default"
+    )
+    noise: Annotated[Deviation | dict[str, Deviation], BeforeValidator(_by_text)] | None = Field(
+        None,
+        description="For `assess`: the standard deviation of the data's noise, or one under each "
+        "channel's number; estimated by default",
+    )
     tangents: bool | None = Field(
         None, description="For `rollout`: whether perturbations are carried along, which is slow"
     )
@@ -91,7 +131,7 @@ class StudyRequest(BaseModel):
     def parse(cls, fields: Mapping[str, Any]) -> Self:
         given = {name: value for name, value in fields.items() if value is not None}
         for name in given.keys() & cls.model_fields:
-            if isinstance(given[name], bool) and name != "tangents":
+            if isinstance(given[name], bool) and name not in ("tangents", "stationary"):
                 raise RequestError(f"{name}: true and false are not allowed")
             given[name] = given[name].tolist() if hasattr(given[name], "tolist") else given[name]
         try:

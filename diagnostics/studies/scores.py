@@ -1,81 +1,80 @@
-"""The scores of a run's frames against the true ones. None depends on the units but the first."""
+"""The scores of a run's frames against the true ones."""
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, States
 from ...core.basis import Basis
 from ...core.resident import fetched
 from ...core.space import Space
-from ...core.trees import Tree
+from ..grades.forecast import vrmse
+from ..grades.motion import parts_of, sizes_of
 
 # A truth that has decayed to this share of its first size is near the rounding of float32.
 DECAYED = 1e-6
-# The last shell of the low and of the middle band, as PDEBench has them.
-_BAND_ENDS = (4, 12)
+# The first shell of the middle and of the high band, as PDEBench has them.
+BAND_STARTS = (4, 12)
 BANDS = ("error_low", "error_mid", "error_high")
 
 
-def scores(space: Space, basis: Basis, model: Array, true: Array, first: Array) -> Tree:
-    """Frames have the shape (steps, runs, *state), and `first` is each run's first state.
+def scores(
+    space: Space, basis: Basis, model: Array, true: Array, first: States, mean_maps: States
+) -> dict[str, Array]:
+    """Frames have the shape (steps, runs, *state), and a score begins with those two axes.
 
-    A score has the shape (steps, runs). Those under "channels" have a further axis.
+    `first` and `mean_maps` have each true run's first state and its mean in time. The scores
+    `error` and `bands` still have to be set against a yardstick.
     """
-    scored, leading = space.scored, model.shape[:2]
-    own, exact, errors = space.anomalies(model), space.anomalies(true), space.standard(model - true)
-    own_sizes, sizes, apart = (
-        space.channel_norms(each)[..., scored] for each in (own, exact, errors)
-    )
-    start = space.channel_norms(space.anomalies(first))[:, scored]
+    errors, scored = model - true, space.scored
+    own, exact = space.anomalies(model), space.anomalies(true)
+    size = space.norms(exact)
     # A run that starts at the centre has no size of its own, so the test set's stands in.
-    at_rest = start <= DECAYED * space.typical_norm
-    floor = DECAYED * np.where(at_rest, space.typical_norm, start)
-    alive = np.where(sizes > floor, sizes, np.nan)
-    whole = _total(sizes)
-    whole = np.where(whole > _total(floor), whole, np.nan)
+    start = space.norms(space.anomalies(first))
+    start = np.where(start > DECAYED * space.typical_norm, start, np.nan)
+    size = np.where(size > DECAYED * np.nan_to_num(start, nan=space.typical_norm), size, np.nan)
     plain = space.plain_norms(true)
     plain = np.where(plain > DECAYED * space.plain_norms(first), plain, np.nan)
-    overlaps = space.overlaps(own, exact)[..., scored]
+    apart = space.norms(space.standard(errors))
     error_shells, *spectra = (
-        basis.shell_energies(each.reshape(-1, *space.state_shape)) for each in (errors, own, exact)
+        basis.shell_energies(each.reshape(-1, *space.state_shape)).reshape(*size.shape, -1)
+        for each in (space.standard(errors), own, exact)
     )
-    inner = [error_shells[:, : top + 1].sum(axis=1).reshape(leading) for top in _BAND_ENDS]
-    bands = np.diff([0 * inner[0], *inner, _total(apart) ** 2], axis=0).clip(0)
+    inner = [error_shells[..., :start_of_next].sum(axis=-1) for start_of_next in BAND_STARTS]
+    bands = np.diff(np.stack([0 * apart, *inner, apart**2], axis=-1)).clip(0)
     return {
-        "prediction_error": space.plain_norms(model - true) / plain,
-        "energy_ratio": (_total(own_sizes) / whole) ** 2,
-        "absolute_error": _total(apart) / np.where(at_rest.all(axis=1), np.nan, _total(start)),
-        "correlation": np.fmin.reduce(overlaps / (alive * np.maximum(own_sizes, 1e-300)), axis=-1),
-        **dict(zip(BANDS, np.sqrt(bands) / whole, strict=True)),
-        "max_error": space.peaks(model - true)[..., scored].max(axis=-1),
-        "mean_drift": (np.abs(space.means(model - true)) / space.scale)[..., scored].max(axis=-1),
-        "channels": {
-            "anomaly_error": apart / alive,
-            # Once the truth has decayed, the error is set against that floor.
-            "judged": np.where(
-                at_rest & (sizes <= floor), np.nan, apart / np.maximum(sizes, floor)
-            ),
-        },
-        "energy": np.sum(spectra, axis=1),
+        "error": parts_of(space, errors),
+        "bands": np.sqrt(bands) / space.typical_norm,
+        "prediction_error": space.plain_norms(errors) / plain,
+        "energy_ratio": (space.norms(own) / size) ** 2,
+        "absolute_error": apart / start,
+        "correlation": _correlations(space, model - mean_maps, true - mean_maps, mean_maps),
+        "vrmse": vrmse(space, model, true),
+        "max_error": space.peaks(errors)[..., scored].max(axis=-1),
+        "mean_drift": (np.abs(space.means(errors)) / space.scale)[..., scored].max(axis=-1),
+        "absolute": (space.means(abs(errors)) / space.scale)[..., scored].max(axis=-1),
+        "energy": np.sum(spectra, axis=(1, 2)),
     }
 
 
-def ensemble_scores(space: Space, members: Array, true: Array) -> Tree:
-    """`members` has the shape (steps, runs, members, *state). Each score is the worst channel's."""
+def _correlations(space: Space, own: Array, exact: Array, mean_maps: States) -> Array:
+    """The worst channel's. A true frame that is its mean map but for rounding has none."""
+    sizes = sizes_of(space, exact)
+    sizes = np.where(sizes > DECAYED * sizes_of(space, mean_maps), sizes, np.nan)
+    overlaps = space.overlaps(space.standard(own), space.standard(exact))[..., space.scored]
+    products = sizes * np.maximum(sizes_of(space, own), 1e-150) * space.typical_norm**2
+    return np.asarray(np.fmin.reduce(overlaps / products, axis=-1))
+
+
+def ensemble_scores(space: Space, members: Array, true: Array) -> dict[str, Array]:
+    """`members` has the shape (steps, runs, members, *state). Only `crps` needs no yardstick."""
     members, true = fetched(members), fetched(true)
-    count, sizes = members.shape[2], space.anomaly_norms(true)
-    errors = space.filled(members - true[:, :, None])
+    count, errors = members.shape[2], space.filled(members - true[:, :, None])
     mean = errors.mean(axis=2)
-    variance = (space.channel_norms(space.standard(errors - mean[:, :, None])) ** 2).sum(axis=2)
+    variance = (parts_of(space, errors - mean[:, :, None]) ** 2).sum(axis=2) / (count - 1)
     # The fair CRPS, E|X − y| − E|X − X′| / 2, with the pairs summed through the sorted members.
     ranks = (2 * np.arange(count) - count + 1) / (count * (count - 1))
     crps = np.abs(errors).mean(axis=2) - np.tensordot(np.sort(errors, axis=2), ranks, (2, 0))
-    found = {
-        "spread": np.sqrt(variance / (count - 1)) / sizes,
-        "error_of_mean": space.channel_norms(space.standard(mean)) / sizes,
-        "crps": space.means(crps) / space.scale,
+    return {
+        "spread": np.sqrt(variance),
+        "error_of_mean": parts_of(space, mean),
+        "crps": (space.means(crps) / space.scale)[..., space.scored].max(axis=-1),
     }
-    return {name: np.fmax.reduce(each[..., space.scored], axis=-1) for name, each in found.items()}
-
-
-def _total(by_channel: Array) -> Array:
-    return np.asarray(np.sqrt((by_channel**2).sum(axis=-1)))

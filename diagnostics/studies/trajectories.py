@@ -55,7 +55,7 @@ def checked_steps(
         what = scope.equation.name if scope.equation and not scope.truth else "this map"
         raise RequestError(f"{what} is a steady problem, so it has no steps to take")
     recorded = recorded_steps(request, framing) if follows_data else None
-    steps = scope.request.steps or recorded or default
+    steps = scope.request.steps or default
     if recorded and steps > recorded:
         read = f", of which the model's history takes {framing.reads}" * bool(framing.history)
         raise RequestError(
@@ -93,6 +93,10 @@ class Side:
         self.stays_on_device = False
         # Why the run could not take its next step.
         self.ended: str | None = None
+        # Whether the other runs go on when one is no longer finite. That one then stands still.
+        self.outlives = False
+        # For each run, the first step at which it was not finite, or 0.
+        self.lost_at = np.zeros(len(self.states), dtype=int)
 
     def present(self, values: Array) -> Array:
         return self.framing.present(values, len(self.space.state_shape))
@@ -109,8 +113,15 @@ class Side:
             self.ended = f"could not be solved at step {self.steps + 1} ({error})"
             return False
         if not largest(self.space.filled(self.present(states))) < _BLOWN_UP:
-            self.ended = f"gave NaN or infinity at step {self.steps + 1}"
-            return False
+            is_lost = ~(self.space.peaks(self.present(states)) * self.space.scale < _BLOWN_UP).all(
+                1
+            )
+            self.lost_at[is_lost & (self.lost_at == 0)] = self.steps + 1
+            if self.lost_at.all() or not self.outlives:
+                self.ended = f"gave NaN or infinity at step {self.steps + 1}"
+                return False
+            lost = np.flatnonzero(is_lost)
+            states[lost] = like(self.states[lost], states)
         self.states, self.steps = states, self.steps + 1
         return True
 
@@ -128,30 +139,38 @@ class Side:
         return operator(self.states), None
 
 
-def first_frames(setup: Setup, cases: Any, states: States | None = None) -> Array:
-    """For each case, the frames that the model reads first. The truth makes any further ones."""
-    states = setup.sample.stack(cases) if states is None else states
-    return setup.true_frames(cases, states, setup.framing.reads - 1)
+def first_frames(setup: Setup, cases: Any, start: int = 0) -> Array:
+    """For each case, the frames that the model reads first, `start` steps along its true run."""
+    frames = [setup.sample.stack(cases)]
+    # Data gives any frame at once, where a solver has to make the ones before it.
+    skipped = 0 if setup.request.has_solver else max(start - 1, 0)
+    for step in range(skipped, start + setup.framing.reads - 1):
+        noise = _noise(setup, 2 * np.asarray(cases) + 1, step - setup.framing.reads + 1)
+        frames.append(setup.true_step(cases, step, noise=noise)(frames[-1]))
+        del frames[: -setup.framing.reads]
+    return np.stack(frames, axis=1)
 
 
-def model_side(setup: Setup, model: Operator, cases: Any, frames: Array, members: int = 1) -> Side:
+def model_side(
+    setup: Setup, model: Operator, cases: Any, frames: Array, members: int = 1, start: int = 0
+) -> Side:
     """It keeps one prompt for its whole run. A random model draws new noise at each step."""
     framing, cases = setup.framing, np.repeat(cases, members)
     streams = cases * members + np.arange(len(cases)) % members
 
     def operator_at(step: int) -> Operator:
-        noise = _noise(setup, 2 * streams, step)
-        return framing.step(setup.model_step(model, cases, step, noise), step)
+        noise = _noise(setup, 2 * streams, start + step)
+        return framing.step(setup.model_step(model, cases, start + step, noise), step)
 
     frames = np.repeat(frames, members, axis=0)
     windows = frames[:, np.arange(framing.window).clip(0, framing.reads - 1)]
     return Side(setup.domain, operator_at, windows if framing.has_window else frames[:, 0], framing)
 
 
-def true_side(setup: Setup, cases: Any, frames: Array) -> Side:
+def true_side(setup: Setup, cases: Any, frames: Array, start: int = 0) -> Side:
     def operator_at(step: int) -> Operator:
-        noise = _noise(setup, 2 * np.asarray(cases) + 1, step)
-        return setup.true_step(cases, step + setup.framing.reads - 1, noise=noise)
+        noise = _noise(setup, 2 * np.asarray(cases) + 1, start + step)
+        return setup.true_step(cases, start + step + setup.framing.reads - 1, noise=noise)
 
     return Side(setup.domain, operator_at, frames[:, -1])
 

@@ -113,8 +113,10 @@ def tensors_of(items: Iterable[Any]) -> Iterator[Tensor]:
 def weights_digest(items: list[Any]) -> str:
     digest = hashlib.sha256()
     for tensor in tensors_of(items):
-        dense = tensor.detach().cpu().to_dense().resolve_conj().contiguous()
-        digest.update(dense.flatten().view(torch.uint8).numpy().data)
+        flat = tensor.detach().cpu().to_dense().resolve_conj().flatten()
+        # A copy, since `contiguous` leaves any stride to a single value.
+        flat = flat.clone(memory_format=torch.contiguous_format)
+        digest.update(flat.view(torch.uint8).numpy().data)
     for item in items:
         if isinstance(item, np.ndarray) and item.dtype != object:
             digest.update(item.tobytes())

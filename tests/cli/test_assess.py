@@ -8,7 +8,7 @@ from linear import runs_of, zero_mean_states
 
 import tangentscope
 
-OWN = "assess --model lossy=own_code:make --data runs.npy --free-steps 30"
+OWN = "assess --model lossy=own_code:make --data runs.npy --free-steps 100"
 
 
 @pytest.fixture(autouse=True)
@@ -22,9 +22,9 @@ def _runs(tmp_path):
 
 
 def test_a_card_from_a_file_with_gates_and_a_report(run, tmp_path):
-    code, out, _ = run(f"{OWN} --fail-under valid_steps=17 --fail-under blew_up_at=9 --html a.html")
-    assert (code, "for 17 of 20 steps" in out) == (0, True)
-    assert "stays under 30% for 17" in (tmp_path / "a.html").read_text()
+    code, out, _ = run(f"{OWN} --fail-under valid_steps=14 --fail-under blew_up_at=9 --html a.html")
+    assert (code, "for 14 of 20 steps" in out) == (0, True)
+    assert "stays under 30% for 14" in (tmp_path / "a.html").read_text()
     code, out, err = run(f"{OWN} --require forecast=fair --require stability=good --json")
     assert (code, "forecast is poor" in err, "stability is" in err) == (1, True, False)
     assert json.loads(out)["grades"]["stability"] == "good"
@@ -52,3 +52,12 @@ def test_the_steps_before_a_blow_up_pass_no_gate(run, tmp_path, command):
     assert run(f"{gated} 2")[0] == 0
     code, _, err = run(f"{gated} 15")
     assert (code, "anomaly_error is undefined" in err) == (1, True)
+
+
+def test_bounds_noise_and_stationary_are_options(run):
+    card = json.loads(run(f"{OWN} --bounds -99, --noise 0.01 --stationary true --json")[1])
+    stated = {"bounds": [-99, None], "noise": 0.01, "stationary": True}
+    assert card["settings"].items() >= stated.items()
+    assert "your bounds" in card["uses"]["physics"]["text"]
+    code, _, err = run(f"{OWN} --bounds 5")
+    assert (code, "None for an open end" in " ".join(err.split())) == (2, True)

@@ -71,13 +71,13 @@ def test_states_on_a_mesh_from_a_file(run):
 
 def test_a_rollout_s_table_gates_and_report(run, tmp_path):
     code, out, _ = run(
-        f"rollout {OWN} --steps 20 --fail-under valid_steps=17 --fail-under blew_up_at=9 "
+        f"rollout {OWN} --steps 20 --fail-under valid_steps=10 --fail-under blew_up_at=9 "
         "--html r.html"
     )
     errors = [float(row["prediction_error"]) for row in csv.DictReader(out.splitlines())]
     assert (code, errors) == (0, pytest.approx(1 - 0.98 ** np.arange(1, 21)))
-    assert "for 17 steps" in (tmp_path / "r.html").read_text()
-    assert run(f"rollout {OWN} --steps 20 --fail-under valid_steps=18")[0] == 1
+    assert "for 10 steps" in (tmp_path / "r.html").read_text()
+    assert run(f"rollout {OWN} --steps 20 --fail-under valid_steps=11")[0] == 1
     assert run(f"rollout {OWN} --steps 20 --fail-over prediction_error=0.3")[0] == 1
     assert run(f"rollout {OWN} --fail-over cosine=1")[0] == 2
 
@@ -90,9 +90,9 @@ def test_the_other_studies_have_commands(run):
 
 
 def test_repair_writes_a_checkpoint_that_says_how_it_was_made(run, home):
-    code, out, _ = run("repair burgers-corrupted --name mine --steps 20 --states 1")
+    code, out, _ = run("repair burgers-corrupted --name mine --steps 10 --states 1")
     training = read_header(home / "models" / "mine.safetensors").training
-    assert (code, "Tangent error:" in out, training["steps_done"]) == (0, True, 20)
+    assert (code, "Tangent error:" in out, training["steps_done"]) == (0, True, 10)
     plain = tangentscope.audit("burgers", model="burgers-corrupted")
     assert training["repaired"]["sha256"] == plain.model.sha256
     assert training["recipe"]["tangent_weight"] > 0

@@ -28,12 +28,12 @@ def test_a_folder_s_table_is_the_same_from_python_and_from_the_command(run, tmp_
     assert [*pd.read_csv(io.StringIO(printed)).gradient_error] == [0.123456789, 2.5e-7]
     assert run("table . --columns model,statistics,gradient_error --out t.tex")[0] == 0
     assert (tmp_path / "t.tex").read_text().splitlines() == [
-        r"\begin{tabular}{lrr}",
+        r"\begin{tabular}{lrrl}",
         r"\toprule",
-        r"model & statistics & gradient\_error \\",
+        r"model & statistics & gradient\_error & rules \\",
         r"\midrule",
-        r"fno & -- & $0.123$ \\",
-        r"fno & -- & $2.50 \times 10^{-7}$ \\",
+        r"fno & -- & $0.123$ & older \\",
+        r"fno & -- & $2.50 \times 10^{-7}$ & older \\",
         r"\bottomrule",
         r"\end{tabular}",
     ]
@@ -45,7 +45,7 @@ def test_names_stay_text_in_spreadsheets_and_in_latex(run, tmp_path):
     (row,) = csv.DictReader(io.StringIO(run("table .")[1]))
     assert (row["model"], row["'@by"]) == (f"'{ODD_NAME}", "'\n-me")
     assert (row["forecast"], row["label_forecast"]) == ("fair", "good")
-    assert f"\n{IN_LATEX} & fair & " in run("table . --latex")[1]
+    assert f"\n{IN_LATEX} & older & fair & " in run("table . --latex")[1]
 
     frame = ts.compare({ODD_NAME: card, "b": card}).sort_index()[["gradients", "gradient_error"]]
     assert frame.to_csv().splitlines()[1].startswith(f"'{ODD_NAME},poor,0.95241423")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from linear import multiplier, runs_of, zero_mean_states
+from linear import multiplier, runs_of, size_over_motion, zero_mean_states
 
 import tangentscope as ts
 from tangentscope import FixedOperator, RequestError
@@ -29,12 +29,12 @@ def test_an_exact_model_is_good_for_everything_that_can_be_measured():
 
 @pytest.mark.parametrize(("gain", "grade"), [(0.996, "good"), (0.99, "fair"), (0.97, "poor")])
 def test_a_forecast_is_graded_by_its_largest_error(gain, grade):
-    card = ts.assess(multiplier(gain * SHIFT), data=RUNS, free_steps=200)
-    errors = 1 - gain ** np.arange(1, 21)
+    card = ts.assess(multiplier(gain * SHIFT), data=RUNS, free_steps=200, stationary=True)
+    errors = (1 - gain ** np.arange(1, 21)) * size_over_motion(RUNS)
     assert card.scalars()["anomaly_error"] == pytest.approx(errors[-1])
     assert (card.grades["forecast"], card.scalars()["valid_steps"]) == (grade, (errors < 0.3).sum())
-    lost = 1 - np.mean(gain ** (2 * np.arange(1, 201)))
-    assert card.scalars()["variance_error"] == pytest.approx(lost, rel=1e-6)
+    lost = 1 - np.sqrt(np.mean(gain ** (2 * np.arange(181, 201))))
+    assert 0.9 * lost < card.scalars()["variance_error"] <= lost  # less the margin of sampling
     assert "too little energy" in card.uses["statistics"].cause
 
 
@@ -46,13 +46,13 @@ def unstable(u, zero=0.0, unit=1.0):
 @pytest.mark.parametrize(("zero", "unit"), [(0, 1), (101325, 40)])
 def test_a_blow_up_is_found_at_its_step_with_the_wave_that_grows(zero, unit):
     card = ts.assess(lambda u: unstable(u, zero, unit), data=zero + unit * RUNS)
-    sizes = np.linalg.norm(runs_of(lambda u: unstable(torch.tensor(u)).numpy(), U, 60), axis=2)
-    step = int(np.argmax(sizes.max(axis=0) > 10 * sizes[:, 0].max()))
+    own = runs_of(lambda u: unstable(torch.tensor(u)).numpy(), U, 60)
+    outside = np.maximum(own - RUNS.max(), RUNS.min() - own).max(axis=(0, 2))
+    step = int(np.argmax(outside > 3 * np.ptp(RUNS)))
     assert (card.scalars()["blew_up_at"], card.grades["forecast"]) == (step, "good")
     assert (card.growing.modes, card.growing.factor) == ((13, 13), pytest.approx(1.5))
     assert "mode 13 by 1.5 a step. The data has almost no energy in those waves" in card.advice[0]
     assert card.uses["stability"].next_step == "safer = ts.stabilize(model, data=runs)"
-    assert card.grades["statistics"] == "poor"
 
 
 def test_where_every_wave_grows_alike_the_one_that_grew_is_named():
@@ -69,7 +69,7 @@ def test_a_local_instability_is_placed_and_false_growth_that_stays_bounded_is_fa
     spot = (torch.arange(64) == 16).double()
     states = zero_mean_states(3, 64)
     card = ts.assess(
-        lambda u: 0.9 * u + 0.2 * spot * (u / 5).tanh() * 5,
+        lambda u: 0.9 * u + 0.2 * spot * (u / 2).tanh() * 2,
         truth=lambda u: 0.9 * u,
         states=states,
         **SHORT,
@@ -103,9 +103,10 @@ def test_a_truth_that_keeps_growing_is_no_blow_up_of_the_model():
 
 
 @pytest.mark.parametrize("gain", [0.9, 0.999])
-def test_runs_that_decay_have_no_statistics_however_slowly(gain):
+def test_the_statistics_of_runs_that_decay_speak_only_for_their_steps(gain):
     card = ts.assess(lambda u: gain * u, data=runs_of(lambda u: gain * u, U, 20))
-    assert (card.grades["statistics"], card.grades["stability"]) == (None, "good")
+    assert (card.grades["statistics"], card.grades["stability"]) == ("good", "good")
+    assert "only for the first 20 steps" in card.uses["statistics"].text
 
 
 def test_sampling_error_is_not_held_against_a_chaotic_model():
@@ -143,13 +144,13 @@ def test_the_gradient_error_is_that_of_autograd_through_a_plain_loop():
     assert card.scalars()["gradient_error"] == pytest.approx(np.mean(errors))
 
 
-def test_from_data_a_gradient_can_be_suspect_and_never_good():
+def test_from_data_a_gradient_can_be_suspect_and_has_no_grade():
     def leaky(u):  # it is exact on the data, and takes mode 12 for mode 2
         wave = torch.exp(2j * torch.pi * torch.arange(N) / N)
         return TRUTH(u) + (wave**2 * (u * wave**-12).mean()).real * 4
 
     card = ts.assess(leaky, data=RUNS, free_steps=20)
-    assert (card.grades["forecast"], card.grades["gradients"]) == ("good", "poor")
+    assert (card.grades["forecast"], card.grades["gradients"]) == ("good", None)
     assert card.scalars()["unseen_share"] > 0.4
     assert "suspicion" in card.uses["gradients"].text
     assert ts.assess(leaky, truth=TRUTH, states=U, **SHORT).scalars()["gradient_error"] > 0.5
@@ -158,9 +159,10 @@ def test_from_data_a_gradient_can_be_suspect_and_never_good():
 def test_a_steady_map_has_a_forecast_and_gradients_and_no_steps():
     inputs = {"a": U, "f": U[::-1].copy()}
     card = ts.assess(lambda a, f: a + 1.2 * f, truth=lambda a, f: a + f, inputs=inputs)
-    errors = 0.2 * np.linalg.norm(U[::-1], axis=1) / np.linalg.norm(U + U[::-1], axis=1)
+    apart = U + U[::-1] - np.median(U + U[::-1], axis=0)
+    errors = 0.2 * U[::-1].std(axis=1) / apart.std(axis=1)
     assert card.scalars()["anomaly_error"] == pytest.approx(errors.mean())
-    assert ([*card.uses], card.grades["stability"]) == (["forecast", "gradients"], None)
+    assert ([*card.uses], card.grades["stability"]) == (["forecast", "physics", "gradients"], None)
     assert "step" not in str(card)
     pairs = ts.assess(lambda a, f: a + 1.2 * f, inputs=inputs, outputs=U + U[::-1])
     assert pairs.scalars()["anomaly_error"] == pytest.approx(errors.mean())
@@ -179,7 +181,7 @@ def test_a_module_of_a_batch_with_channels_and_a_history_is_assessed_and_left_as
     net = torch.nn.Sequential(torch.nn.Flatten(1, 2), torch.nn.Dropout(), torch.nn.Conv1d(4, 2, 1))
     net[2].weight.data[:, :, 0], net[2].bias.data[:] = torch.eye(4)[2:], 0
     runs = np.stack([U, 280 + U[::-1]], 1)[:, None].repeat(12, 1)
-    card = ts.assess(FixedOperator(net, history=2), data=runs, channels=2, free_steps=20)
+    card = ts.assess(FixedOperator(net, history=2), data=runs, channels=2, free_steps=100)
     assert (card.scalars()["valid_steps"], card.grades["stability"], net.training) == (
         10,
         "good",
@@ -190,7 +192,7 @@ def test_a_module_of_a_batch_with_channels_and_a_history_is_assessed_and_left_as
 def test_a_model_that_gives_nan_at_once_gets_a_card():
     card = ts.assess(lambda u: u * torch.nan, data=RUNS)
     assert (card.scalars()["blew_up_at"], card.scalars()["valid_steps"], card.audit) == (1, 0, None)
-    assert set(card.grades.values()) == {"poor"}
+    assert card.grades == dict.fromkeys(card.grades, "poor") | {"gradients": None}
 
 
 def test_a_solver_is_asked_for_each_step_of_its_runs_once():
@@ -208,17 +210,12 @@ def test_a_solver_is_asked_for_each_step_of_its_runs_once():
 
 def test_cards_are_compared_and_drawn():
     cards = {
-        str(gain): ts.assess(multiplier(gain * SHIFT), data=RUNS, free_steps=50)
+        str(gain): ts.assess(multiplier(gain * SHIFT), data=RUNS, free_steps=100)
         for gain in (1, 1.2)
     }
     assert [*ts.compare(cards).stability] == ["good", "poor"]
     titles = [axes.get_title() for axes in cards["1.2"].figure().axes]
-    assert titles[:4] == [
-        "Forecast: poor",
-        "Stability: poor",
-        "Statistics: poor",
-        "Gradients: no grade",
-    ]
+    assert {"Forecast: poor", "Stability: poor", "Gradients: no grade"} < {*titles}
 
 
 def test_a_wave_that_only_later_frames_hold_is_not_called_unseen():

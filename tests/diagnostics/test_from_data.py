@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from linear import codes, model_of, multiplier, runs_of, zero_mean_states
+from linear import codes, model_of, multiplier, runs_of, size_over_motion, zero_mean_states
 
 import tangentscope as ts
 from tangentscope import FixedOperator, RequestError
@@ -45,7 +45,8 @@ def test_a_rollout_from_data_is_that_with_the_solver(framing):
 
     model, steps = FixedOperator(model, **framing), 13 - framing.get("history", 1)
     run = ts.rollout(model=model, data=RUNS)
-    assert run.column("anomaly_error") == pytest.approx(1.02 ** STEPS[:steps] - 1)
+    errors = (1.02 ** STEPS[:steps] - 1) * size_over_motion(RUNS[:, -steps - 1 :])
+    assert run.column("anomaly_error") == pytest.approx(errors)
     solved = ts.rollout(model=model, truth=multiplier(SHIFT), states=U, steps=steps, tangents=False)
     # The scale is taken from a few frames of the data, so it differs a little.
     assert run.to_pandas().to_numpy() == pytest.approx(
@@ -106,13 +107,13 @@ def test_the_scores_are_those_of_apebench_s_exponax():
     own = runs_of(multiplier(gains * SHIFT, "numpy"), U, 12)[:, -1, None]
     true, last = RUNS[:, -1, None], run.rows[-1]
 
-    def mean(metric, **band):
-        return float(metrics.mean_metric(metric, own, true, **band))
-
-    assert last["anomaly_error"] == pytest.approx(mean(metrics.nRMSE), rel=1e-5)
-    assert last["correlation"] == pytest.approx(mean(metrics.correlation), rel=1e-5)
-    sizes = np.sqrt((true**2).mean(axis=(1, 2)))
-    for name, low, high in (("error_low", 0, 4), ("error_mid", 5, 12), ("error_high", 13, 16)):
+    maps = RUNS.mean(axis=1, keepdims=True)
+    nrmse = metrics.mean_metric(metrics.nRMSE, own, true)
+    assert last["prediction_error"] == pytest.approx(float(nrmse), rel=1e-5)
+    correlation = metrics.mean_metric(metrics.correlation, own - maps, true - maps)
+    assert last["correlation"] == pytest.approx(float(correlation), rel=1e-5)
+    sizes = (RUNS - maps).std(axis=(1, 2))
+    for name, low, high in (("error_low", 0, 3), ("error_mid", 4, 11), ("error_high", 12, 16)):
         each = [
             metrics.fourier_RMSE(a, b, low=low, high=high) for a, b in zip(own, true, strict=True)
         ]
@@ -129,7 +130,7 @@ def test_each_channel_has_its_error_and_the_largest_error_and_the_drift_are_in_i
     drift = 0.1 * STEPS / (5 * ts.audit(model=model, data=runs, channels=2).spaces.input.scale[0])
     for column in ("mean_drift", "max_error"):
         assert run.column(column) == pytest.approx(drift, rel=1e-6)
-    errors = np.mean(0.02 / U.std(axis=1)) * STEPS
+    errors = np.mean(0.02 / RUNS.var(axis=1).mean(axis=1) ** 0.5) * STEPS
     assert run.column("anomaly_error_0") == pytest.approx(0 * STEPS, abs=1e-12)
     assert run.column("anomaly_error") == pytest.approx(errors, rel=1e-6)
     assert run.summary["valid_steps"] == (errors <= 0.1).sum()

@@ -55,7 +55,7 @@ def test_once_the_truth_has_decayed_relative_errors_are_undefined():
     assert np.isnan(result.column("prediction_error")).tolist() == (STEPS >= 20).tolist()
     assert result.column("absolute_error").max() < 1e-7
     assert result.summary["valid_steps"] == 40
-    assert "From step 20" in result.notes[1]
+    assert result.column("anomaly_error").max() < 1e-6
 
 
 def test_long_runs_are_thinned_evenly():

@@ -116,7 +116,7 @@ def test_a_model_that_predicts_several_frames_steps_one_frame_at_a_time(history)
     fields = {"model": model, "truth": lambda u, nu: u.roll(1) + nu, "states": U}
     fields["inputs"] = {"nu": 0.0}
     run = ts.rollout(steps=7, **fields)
-    for column in ("anomaly_error", "tangent_error"):
+    for column in ("prediction_error", "tangent_error"):
         assert run.column(column) == pytest.approx(1.01**steps - 1)
     assert ts.adjoint(steps=7, **fields).column("norm_ratio") == pytest.approx(1.01 ** (2 * steps))
     exponent = ts.lyapunov(steps=30, spin_up=30, exponents=1, **fields).column("model")

@@ -64,10 +64,22 @@ def test_files_of_every_version_open_whole(folder):
     assert report.scalars().items() >= expected["report"].items()
     assert (run.summary, card.grades) == (expected["study"], expected["card"])
     assert "damped" in report.title()
-    for name in ("reference", "reference-large"):
+    for name in expected.keys() & {"reference", "reference-large"}:
         card = ts.assess(MODEL, truth=folder / f"{name}.tscope", free_steps=3)
-        assert card.scores.one_step_error == pytest.approx(0.1)
+        assert card.rollout.rows[0]["prediction_error"] == pytest.approx(0.1)
         assert card.scores.tangent_error == pytest.approx(expected[name], rel=1e-4)
+
+
+def test_a_card_of_older_rules_keeps_its_numbers_and_is_marked(tmp_path):
+    old, new = (ts.load(folder / "card.tscope") for folder in (FIXTURES[0], FIXTURES[-1]))
+    stored = SavedFile(FIXTURES[0] / "card.tscope").header.summary
+    assert {name: (old.grades | old.scalars())[name] for name in stored} == stored
+    assert ("older rules" in str(old), "older rules" in str(new)) == (True, False)
+    assert [*ts.compare({"old": old, "new": new}).rules.fillna("")] == ["older", ""]
+    assert ts.load(old.save(tmp_path / "again.tscope")).has_older_rules
+    assert old.figure().axes[0].has_data()
+    with pytest.raises(ts.RequestError, match="Assess the model again"):
+        _ = old.per_run
 
 
 def test_a_result_of_a_plugin_s_equation_prints_and_draws_without_the_plugin(tmp_path):
@@ -106,7 +118,11 @@ def test_a_bad_label_is_refused_and_leaves_the_old_file(tmp_path, labels):
         ("tangentscope.json", lambda text: text + b" " * 2**21, "too large"),
         ("body.json", lambda text: text.replace(b'"metrics"', b'"other"'), "damaged .metrics"),
         ("body.json", lambda text: b"[1]", "damaged"),
-        ("tangentscope.json", lambda text: text.replace(b": 1,", b': "2",'), "damaged .format"),
+        (
+            "tangentscope.json",
+            lambda text: text.replace(b'"format": 1', b'"format": "a"'),
+            "damaged .format",
+        ),
         ("tangentscope.json", lambda text: text.replace(b"7.0", b"NaN"), "damaged .summary"),
         ("tangentscope.json", lambda text: text.replace(b"Model", rb"\ud800"), "damaged"),
     ],

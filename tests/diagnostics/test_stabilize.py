@@ -66,7 +66,7 @@ def test_a_growing_wave_that_the_data_lacks_is_removed_and_the_mean_is_restored(
 
 def test_the_cards_are_those_of_the_runs_that_did_not_choose(cured):
     net, result = cured
-    assert result.before.scalars() == ts.assess(net, data=RUNS[1::2], free_steps=60).scalars()
+    assert result.before.scalars() == ts.assess(net, data=RUNS[1::2], free_steps=100).scalars()
     other = RUNS.copy()
     other[1::2] *= 3
     again = ts.stabilize(net, data=other, **QUICK)
@@ -122,7 +122,10 @@ def test_growth_in_the_data_s_own_waves_is_held_by_the_ceiling_and_called_no_mor
         return 1.1 * shift(u)
 
     result = ts.stabilize(swelling, data=RUNS, **QUICK)
-    assert (result.before.scores.blew_up_at, result.after.scores.blew_up_at) == (25, None)
+    own, judging = runs_from(swelling, RUNS[1::2, 0], 30), RUNS[1::2]
+    outside = np.maximum(own - judging.max(), judging.min() - own).max(axis=(0, 2))
+    step = np.argmax(outside > 3 * np.ptp(judging))
+    assert (result.before.scores.blew_up_at, result.after.scores.blew_up_at) == (step, None)
     last = runs_from(result.model, RUNS[0, 0][None], 200)[0, -1]
     assert np.abs(np.fft.rfft(last))[1] == pytest.approx(2 * N / 4)  # four runs choose
     assert "need not be right" in " ".join(str(result).split())

@@ -11,6 +11,7 @@ from stabilizing import QUICK, runs_from
 import tangentscope as ts
 from tangentscope import FixedOperator
 from tangentscope.diagnostics.assessment.filters import Envelope
+from tangentscope.diagnostics.grades.summary import summary_of
 from tangentscope.models.external.waves import Library, Waves
 
 N = 32
@@ -103,7 +104,8 @@ def test_what_lies_beyond_a_short_basis_is_kept_if_the_data_holds_it(detail, kep
     smooth = np.sin(np.radians(space.lat))[:, None]
     amounts = np.random.default_rng(0).standard_normal((2, 2, 6, 1, 1))
     runs = amounts[0] * smooth + detail * amounts[1] * fine
-    envelope = Envelope(space.fitted([runs]), "harmonic", runs)
+    space = space.fitted([runs])
+    envelope = Envelope(space, "harmonic", runs, summary_of(space, runs))
     strongest = replace(envelope.blank, gains=[*envelope.filters()][-1].gains)
     plain, rough = (strongest(u, u) for u in np.reshape([0 * fine, fine], (2, 1, 1, 1, -1)))
     np.testing.assert_allclose((rough - plain).ravel(), kept * fine.ravel(), atol=1e-9)

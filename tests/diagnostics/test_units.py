@@ -38,7 +38,8 @@ def everything(zeros, scales):
     fields = {"model": FixedOperator(model), "truth": truth, "states": states, "channels": 2}
     report, run = ts.audit(**fields), ts.rollout(steps=12, threshold=0.1, **fields)
     numbers = {k: v for k, v in report.scalars().items() if not k.startswith("prediction_error")}
-    numbers |= {k: v for k, v in run.rows[-1].items() if not k.startswith("prediction_error")}
+    in_own_units = ("prediction_error", "vrmse")
+    numbers |= {k: v for k, v in run.rows[-1].items() if not k.startswith(in_own_units)}
     numbers |= run.summary | {"exponent": ts.lyapunov(steps=5, **fields).rows[0]["model"]}
     for objective in ("norm", "misfit"):
         numbers[objective] = ts.adjoint(steps=3, objective=objective, **fields).rows[-1]["error"]
@@ -101,7 +102,7 @@ def test_the_anomaly_error_sees_what_the_prediction_error_hides():
     assert report.metrics.anomaly_error == pytest.approx(np.mean(0.5 / U.std(axis=1)))
     verdict = report.findings[0]
     assert (verdict.code, verdict.severity) == ("operator_matches", "error")
-    assert verdict.text.startswith(f"Its predictions are {report.metrics.anomaly_error:.1%} off")
+    assert verdict.text.startswith(f"Its anomaly error is {report.metrics.anomaly_error:.1%}")
 
 
 def test_a_channel_that_is_passed_through_does_not_dilute_another():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from lightning.pytorch import callbacks
+from linear import size_over_motion
 from lit_model import QUIET
 from safetensors import safe_open
 from torch.utils.data import DataLoader
@@ -26,7 +27,7 @@ SCORE = "audit/one_step_error"
 
 
 class Gain(lightning.LightningModule):
-    """Its error is exactly 1 − gain."""
+    """Its relative error is exactly 1 − gain."""
 
     def __init__(self):
         super().__init__()
@@ -56,7 +57,8 @@ def audit(**options):
 
 
 def error_of(path):
-    return 1 - torch.load(path, weights_only=True)["state_dict"]["gain"].item()
+    gain = torch.load(path, weights_only=True)["state_dict"]["gain"].item()
+    return (1 - gain) * size_over_motion(RUNS)
 
 
 def assert_scores_are_their_own(checkpoint, count):

@@ -91,11 +91,15 @@ def test_weights_that_blow_up_are_not_kept_though_their_loss_is_lowest():
     waves /= waves.std(axis=1, keepdims=True)
 
     def truth(u):
-        return 1.05 * u / (1 + torch.relu(u.square().mean(-1, keepdim=True) - 1.2))
+        return 1.05 * u.roll(2, -1) / (1 + torch.relu(u.square().mean(-1, keepdim=True) - 1.2))
+
+    class Travelling(Gain):
+        def forward(self, u):
+            return super().forward(u.roll(2, -1))
 
     fields = {"steps": 40, "rate": 0.03, "run_share": 0, "free_steps": 80, **QUIET}
-    result = ts.repair(Gain(0.9), truth=truth, states=waves, **fields)
-    assert "stability from good (bounded) to poor (blows up at" in result.record["avoided"]
+    result = ts.repair(Travelling(0.9), truth=truth, states=waves, **fields)
+    assert "stability from no grade (bounded) to poor (blows up at" in result.record["avoided"]
     assert result.record["kept_share"] == 0.6
     assert result.model.factor.item() == pytest.approx(0.9 + 0.6 * 0.15, abs=0.005)
     assert result.cards["repaired"].scores.blew_up_at is None

@@ -20,7 +20,7 @@ STATES = ts.random_states(0, 4, N, bandwidth=4)
 RUNS = np.stack([np.roll(STATES, step, -1) for step in range(11)], axis=1)
 EAST = np.roll(np.eye(N), 1, axis=0)
 # Four independent draws add up to twice the noise of one, which is 0.1.
-SPREAD = np.mean(0.2 / STATES.std(axis=1))
+SPREAD = np.mean(0.2 / RUNS[:, :5].var(axis=1).mean(axis=1) ** 0.5)
 my_code = types.ModuleType("my_code")
 
 

@@ -79,9 +79,10 @@ def test_data_alone_a_history_and_a_steady_map_are_audited():
     persistence = ts.TrainingAudit(lambda u: u[-1] + 0, history=2, data=RUNS, free_steps=2)(0)
     assert (persistence["audit/bounded_steps"], "audit/tangent_error" in persistence) == (2, False)
     inputs = TEST - 290
+    vrmse = np.mean(0.1 * np.sqrt((inputs**2).mean(axis=1)) / inputs.std(axis=1, ddof=1))
     for truth in ({"outputs": 2 * inputs}, {"truth": lambda a: 2 * a}):
         scalars = ts.TrainingAudit(lambda a: 2.2 * a, inputs=inputs, **truth)(0)
-        assert scalars["audit/anomaly_error"] == pytest.approx(0.1)
+        assert scalars["audit/vrmse"] == pytest.approx(vrmse, rel=1e-4)
         assert "audit/valid_steps" not in scalars
     assert scalars["audit/tangent_error"] == pytest.approx(0.1)
 
@@ -92,7 +93,7 @@ def test_a_solver_that_no_reference_can_stand_for_is_called_each_epoch():
 
     with pytest.warns(UserWarning, match="called after each epoch: the truth is random"):
         audit = ts.TrainingAudit(Net(), truth=solver, states=TEST[:1], steps=1, free_steps=1)
-    assert audit(0)["audit/anomaly_error"] < 1
+    assert audit(0)["audit/bounded_steps"] == 1
 
 
 def test_a_model_that_diverges_or_fails_counts_as_the_worst_and_may_recover(reference, tmp_path):

@@ -50,3 +50,9 @@ def runs_of(step, states, steps):
     for _ in range(steps):
         frames.append(step(frames[-1]))
     return np.stack(frames, 1)
+
+
+def size_over_motion(runs):
+    """For runs that keep their size, the anomaly error of a forecast that is 100% too large."""
+    axes = tuple(range(1, runs.ndim))
+    return np.mean(runs.std(axis=axes) / (runs - runs.mean(axis=1, keepdims=True)).std(axis=axes))

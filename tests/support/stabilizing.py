@@ -2,7 +2,7 @@
 
 import numpy as np
 
-QUICK = {"free_steps": 60, "quiet": True}
+QUICK = {"free_steps": 100, "quiet": True}
 
 
 def runs_from(step, u, steps=12):

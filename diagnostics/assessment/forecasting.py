@@ -1,0 +1,173 @@
+"""A card's forecasts: from each start, then an ensemble or a noisy twin where those are needed."""
+
+from collections.abc import Iterator
+from functools import cached_property, reduce
+
+import numpy as np
+
+from ...core.arrays import Array, States
+from ...core.operator import Operator
+from ..grades import ensemble
+from ..grades.forecast import mean_errors, valid_steps
+from ..grades.motion import Motion, anomaly_errors, parts_of, yardsticks_of
+from ..grades.noise import noise_explains
+from ..grades.physics import Kept, held_errors
+from ..grades.stability import Extent, extent_of
+from ..problem.setup import Setup
+from ..studies.forecasts import Forecasts
+from ..studies.trajectories import first_frames, model_side, true_side
+from .pieces import forecast_starts
+
+# An ensemble and a twin are made for this many runs at most, which hold up to so many values.
+_FURTHER_RUNS, _FURTHER_VALUES = 64, 2**20
+
+
+class CardForecasts:
+    """Arrays have the shape (starts, steps, runs, channels), unless they say otherwise."""
+
+    def __init__(
+        self, setup: Setup, model: Operator, kept: Kept, recorded: int, steps: int, members: int
+    ) -> None:
+        self._setup, self._model, self._kept = setup, model, kept
+        self._each = [
+            Forecasts(setup, model, steps, start, members, outlive=True, further=self._further)
+            for start in forecast_starts(recorded, steps)
+        ]
+        self.starts = np.array([each.start for each in self._each])
+        self.ensemble: Forecasts | None = None
+        self.calibration: ensemble.Calibration | None = None
+
+    def follow(self) -> Iterator[float]:
+        """Yields the share that is done."""
+        for index, forecasts in enumerate(self._each):
+            yield from ((index + part) / len(self._each) for part in forecasts.follow())
+
+    def _further(self, model: Array, true: Array, first: States) -> dict[str, Array]:
+        space = self._setup.domain
+        low, high, roughness = extent_of(space, model)
+        return {
+            "persistence": parts_of(space, true - first),
+            "own_drift": parts_of(space, model - first)[..., 1],
+            "mean_error": parts_of(space, model - true)[..., 1],
+            "held_error": held_errors(space, self._kept, model - true),
+            # With this sign, the largest is the worst, as for all the others.
+            "depth": -low,
+            "high": high,
+            "roughness": roughness,
+        }
+
+    @cached_property
+    def motion(self) -> Motion:
+        return reduce(Motion.or_larger, (each.motion for each in self._each))
+
+    @cached_property
+    def yardsticks(self) -> Array:
+        """Each run's largest, over its starts."""
+        return yardsticks_of(self._setup.domain, self.motion)
+
+    @cached_property
+    def errors(self) -> Array:
+        return np.array([each.errors_of("error", self.yardsticks) for each in self._each])
+
+    @cached_property
+    def worst(self) -> Forecasts:
+        """Those from the start that is valid for the fewest steps, or has the largest error."""
+        curves = [mean_errors(each) for each in self.errors]
+        ranks = [(-valid_steps(curve), curve.max(initial=0)) for curve in curves]
+        return self._each[ranks.index(max(ranks))]
+
+    @cached_property
+    def worst_errors(self) -> Array:
+        """With the shape (steps, runs, channels)."""
+        return self.worst.errors_of("error", self.yardsticks)
+
+    @property
+    def persistence(self) -> Array:
+        """At each step, the error of repeating the first state."""
+        if not self.worst.scores:
+            return np.empty(0)
+        errors = anomaly_errors(self.worst.scores["persistence"][:, :, 0], self.yardsticks)
+        measured = np.ma.masked_invalid(errors[: self.worst.length])
+        return np.asarray(measured.mean(axis=1).max(axis=1).filled(np.nan))
+
+    def largest(self, name: str) -> Array:
+        """Over the members."""
+        return np.array([each.largest(name) for each in self._each])
+
+    @cached_property
+    def extent(self) -> Extent:
+        return Extent(-self.largest("depth"), self.largest("high"), self.largest("roughness"))
+
+    def film(self, run: int) -> Iterator[float]:
+        """One run's frames go into the worst forecasts. Which run matters is known only now."""
+        worst = self.worst
+        frames = first_frames(self._setup, [run], worst.start)
+        model = model_side(self._setup, self._model, [run], frames, worst.members, worst.start)
+        true = true_side(self._setup, [run], frames, worst.start)
+        while True:
+            worst.film.add(model.steps, model.present(model.states)[0], true.states[0])
+            if model.steps == worst.length or not (true.advance() and model.advance()):
+                return
+            yield model.steps / worst.length
+
+    @property
+    def _few(self) -> Setup:
+        most = np.clip(_FURTHER_VALUES // self._setup.domain.size, 4, _FURTHER_RUNS)
+        return self._setup.first(int(most))
+
+    def calibrate(self, mean_map: Array) -> Iterator[float]:
+        """Sets `ensemble` and, if all of its members stay finite, `calibration`."""
+        self.ensemble = found = self.worst
+        if found.members == 1:
+            few, members = self._few, ensemble.MEMBERS
+            self.ensemble = found = Forecasts(few, self._model, found.length, found.start, members)
+            yield from found.follow()
+        if found.lost_at.any():
+            return
+        yardsticks = self.yardsticks[: len(found.lost_at)]
+        persistence, *mean_maps = anomaly_errors(self._baselines(found, mean_map), yardsticks)
+        spread, error = (found.errors_of(name, yardsticks) for name in ("spread", "error_of_mean"))
+        # A channel at rest, such as a coefficient, has nothing to be unsure about.
+        moves = self.motion.moves
+        self.calibration = ensemble.calibration(
+            spread[..., moves],
+            error[..., moves],
+            found.members,
+            persistence[:, moves],
+            [each[:, moves] for each in mean_maps],
+        )
+
+    def _baselines(self, found: Forecasts, mean_map: Array) -> Array:
+        """One step's errors of the first state, the mean map, and that map at the run's level."""
+        space, parts = self._setup.domain, []
+        for cases in found.setup.sample.batches():
+            frames = first_frames(found.setup, cases, found.start)
+            true, first = true_side(found.setup, cases, frames, found.start), frames[:, -1]
+            true.advance()
+            guesses = [first, mean_map]
+            if space.points > 1:
+                guesses.append(mean_map + space.as_field(space.means(first - mean_map), first))
+            parts.append([parts_of(space, guess - true.states) for guess in guesses])
+        return np.concatenate(parts, axis=1)
+
+    def is_explained_by(self, noise: Array) -> bool:
+        """Whether the model is as far from a twin with this noise as it is from the data."""
+        setup, space, start = self._few, self._setup.domain, self.worst.start
+        cases, rng = np.arange(len(setup.sample)), np.random.default_rng(0)
+
+        def noisy(states: Array) -> Array:
+            white = rng.standard_normal(states.shape)
+            return np.asarray(states + white * space.per_channel(space.of_scored(noise)))
+
+        frames, parts = first_frames(setup, cases, start), list[Array]()
+        plain, twin = (
+            model_side(setup, self._model, cases, each, start=start)
+            for each in (frames, noisy(frames))
+        )
+        while len(parts) < self.worst.length:
+            if not (plain.advance() and twin.advance()):
+                return False
+            apart = twin.present(twin.states) - noisy(plain.present(plain.states))
+            parts.append(parts_of(space, apart))
+        own = anomaly_errors(np.array(parts), self.yardsticks[cases])
+        return noise_explains(own, self.worst_errors)

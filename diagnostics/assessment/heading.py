@@ -1,0 +1,48 @@
+"""The first lines of a card: what was compared, and how the data was read."""
+
+import numpy as np
+
+from ...core.grid import Grid, Numbers, as_product
+from ...core.mesh import Mesh
+from ...core.space import Space
+from ..problem.sample import RunSample
+from ..problem.setup import Setup
+from ..studies.trajectories import plural
+from .measuring import Measurements, RunMeasurements
+
+
+def title_of(setup: Setup) -> str:
+    request, truth = setup.request, setup.request.reference
+    count, noun = len(setup.from_the_start().sample), "run" if setup.is_stepper else "input"
+    if request.has_solver and "solver" not in truth.lower():
+        truth = f"the solver {truth}" if request.truth else f"the {truth} solver"
+    return f"Model {setup.model.card.name} against {truth}, on {plural(count, noun)}"
+
+
+def how_it_was_read(found: Measurements) -> str:
+    setup, sample = found.setup, found.setup.sample
+    if not isinstance(found, RunMeasurements):
+        spaces = _described(setup.domain), _described(setup.codomain)
+        return f"Read as {plural(len(sample), 'case')}, each from {spaces[0]} to {spaces[1]}."
+    runs, pieces = len(np.unique(found.pieces.runs)), len(found.pieces.runs)
+    what = plural(runs, "first state")
+    if isinstance(sample, RunSample):
+        what = f"{plural(sample.run_count, 'run')} of {plural(sample.frame_count, 'frame')}"
+    text = f"Read as {what}, with {_described(setup.domain)}."
+    if pieces > runs:
+        frames = found.pieces.steps + setup.framing.reads
+        text += f" Each run is cut into {pieces // runs} pieces of {frames:,} frames."
+    return text
+
+
+def _described(space: Space) -> str:
+    if isinstance(space, Numbers):
+        return plural(space.size, "number")
+    fields = plural(space.given_channels or 1, "complex channel" if space.is_complex else "channel")
+    where = f"a sphere of {space.shape[0]} latitudes and {space.shape[-1]} longitudes"
+    if isinstance(space, Mesh):
+        where = f"a mesh of {space.points:,} nodes"
+    elif isinstance(space, Grid):
+        where = f"a grid of {as_product(space.shape)} points"
+    masked = "" if space.mask is None else f", {1 - space.mask.mean():.0%} of them masked"
+    return f"{fields} on {where}{masked}"

@@ -1,0 +1,77 @@
+"""The grade of a random model, whose single forecasts cannot follow a random truth."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from .scale import Grade, grade_of
+
+MEMBERS = 8
+_GOOD_SPREAD, _FAIR_SPREAD = 1.25, 2.0
+# An error within these factors of another one ties with it.
+_BEATS, _LOSES = 0.9, 1.1
+# A ratio is sure beyond this many standard errors. The worst of many steps is taken, hence not 2.
+_STANDARD_ERRORS = 3.0
+_NO_SPREAD = 0.1
+
+Outcome = Literal["mean_map", "persistence", "tie", "few_runs", "one_run", "spread"]
+
+
+class Calibration(NamedTuple):
+    grade: Grade | None
+    # What settled the grade.
+    outcome: Outcome
+    # The spread over the error, at the step and in the channel where it is farthest from 1.
+    spread_ratio: float
+
+
+def calibration(
+    spread: Array, error_of_mean: Array, members: int, persistence: Array, mean_maps: list[Array]
+) -> Calibration:
+    """All are anomaly errors, of the shape (steps, runs, channels).
+
+    Those of repeating the first state, and of each version of the mean map, are for one step only.
+    """
+    # The mean of a few members is itself uncertain.
+    error = error_of_mean / np.sqrt(1 + 1 / members)
+    logs, margins = _log_ratio(spread, error)
+    ratio = float(np.exp(logs.flat[np.abs(logs).argmax()]))
+    for mean_map in mean_maps:
+        skill, margin = _log_ratio(error[0], mean_map)
+        if (skill - margin > np.log(_BEATS)).any():
+            return Calibration("poor", "mean_map", ratio)
+    skill, margin = _log_ratio(error[0], persistence)
+    if (skill - margin > np.log(_LOSES)).any():
+        return Calibration("poor", "persistence", ratio)
+    # One step's estimate of its own margin is too rough, with few runs.
+    typical = np.sqrt((margins**2).mean(axis=0))
+    factor = float(np.exp((np.abs(logs) - np.maximum(margins, typical)).max()))
+    if (grade := grade_of(factor, _GOOD_SPREAD, _FAIR_SPREAD)) == "poor":
+        return Calibration(grade, "spread", ratio)
+    if (skill > np.log(_BEATS)).any():
+        return Calibration(None, "tie", ratio)
+    is_unsure = any((_log_ratio(error[0], each)[0] > np.log(_BEATS)).any() for each in mean_maps)
+    if is_unsure or typical.max() > np.log(_FAIR_SPREAD):
+        return Calibration(None, "few_runs", ratio)
+    if grade == "good" and _is_sure_and_wrong(spread, error):
+        return Calibration("fair", "one_run", ratio)
+    return Calibration(grade, "spread", ratio)
+
+
+def _is_sure_and_wrong(spread: Array, error: Array) -> bool:
+    """In any one run. Such an outlier widens the margins by as much as it moves the ratio."""
+    own, wrong = spread.mean(axis=0), error.mean(axis=0)
+    return bool((own < _NO_SPREAD * np.minimum(wrong, np.median(own, axis=0))).any())
+
+
+def _log_ratio(above: Array, below: Array) -> tuple[Array, Array]:
+    """Of their RMS over the runs, and the margin that sampling the runs leaves."""
+    squares = [np.maximum(each**2, 1e-30) for each in (above, below)]
+    means = [each.mean(axis=-2, keepdims=True) for each in squares]
+    influence = (squares[0] / means[0] - squares[1] / means[1]) / 2
+    runs = influence.shape[-2]
+    logs = np.log(means[0] / means[1])[..., 0, :] / 2
+    if runs < 2:
+        return logs, np.full(logs.shape, np.inf)
+    return logs, _STANDARD_ERRORS * influence.std(axis=-2, ddof=1) / np.sqrt(runs)

@@ -1,0 +1,241 @@
+"""The model's runs beside the true ones, with each run's scores at each step."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.arrays import Array, States
+from ...core.operator import Operator
+from ...core.resident import like, stacked
+from ...models.prompts import Stream
+from ..grades.motion import WINDOW, Motion, MotionSums, anomaly_errors, yardsticks_of
+from ..problem.setup import Setup
+from .film import Film
+from .scores import DECAYED, ensemble_scores, scores
+from .trajectories import first_frames, model_side, starts_of, true_side
+
+DIRECTIONS = 4
+# The runs that go together hold this many values, and so do the frames that are scored together.
+_BATCH_VALUES, _SCORED_VALUES = 2**17, 2**15
+
+# Scores of the model's frames, from those, the true ones and the first ones.
+FurtherScores = Callable[[Array, Array, States], dict[str, Array]]
+
+
+@dataclass
+class Forecasts:
+    """A few runs go at a time, so that the memory does not grow with their number."""
+
+    setup: Setup
+    model: Operator
+    steps: int
+    # How many steps along the true runs the forecasts begin.
+    start: int = 0
+    members: int = 1
+    tangents: bool = False
+    # Whether the other runs go on when one of the model's is no longer finite.
+    outlive: bool = False
+    further: FurtherScores | None = None
+    # The run whose frames are kept in `film`.
+    shown: int | None = None
+
+    def __post_init__(self) -> None:
+        runs, space = len(self.setup.sample), self.setup.domain
+        # Each has the shape (steps, runs, members or 1, …), and is NaN until it is measured.
+        self.scores: dict[str, Array] = {}
+        self.motion = Motion(*np.zeros((3, runs, int(space.scored.sum()))))
+        # For each run, the first step at which the model was not finite, or 0.
+        self.lost_at = np.zeros(runs, dtype=int)
+        # How far the runs have been followed, and why a side could not go on.
+        self.length = 0
+        self.ended: dict[str, str | None] = {"model": None, "truth": None}
+        # The model's and the true energy in each shell, summed over `frames`.
+        self.energy = np.zeros((2, self.setup.weighting.basis.shells.max() + 1))
+        self.frames = 0
+        self.film = Film(space, self.setup.weighting.basis_name)
+        self._batch: _Batch | None = None
+
+    def follow(self) -> Iterator[float]:
+        """Yields the share that is done, once for each step."""
+        setup, steps, taken = self.setup, self.steps, 0
+        batches = setup.sample.batches(_BATCH_VALUES // (self.members * setup.framing.window))
+        batches.sort(key=lambda cases: self.shown not in cases)
+        for cases in batches:
+            self._batch = batch = _Batch(self, cases)
+            while batch.model.steps < steps and batch.advance():
+                self.length = max(self.length, batch.model.steps)
+                if (taken := taken + 1) % len(batches) == 0:
+                    yield taken / len(batches) / self.steps
+            ended = {"model": batch.model.ended, "truth": batch.true.ended}
+            batch.finish()
+            lost = np.where(batch.model.lost_at, batch.model.lost_at, np.inf)
+            lost = lost.reshape(len(cases), -1).min(axis=1)
+            self.lost_at[cases] = np.where(np.isfinite(lost), lost, 0)
+            if batch.model.steps < steps and (ended["truth"] or not self.outlive):
+                # No run is followed past the step at which another one ended.
+                steps, self.ended = batch.model.steps, ended
+        self._batch, self.length = None, steps
+
+    def score_so_far(self) -> None:
+        if self._batch:
+            self._batch.score()
+
+    @property
+    def finite_steps(self) -> int:
+        """Those for which every run has its scores."""
+        return int(np.min(self.lost_at - 1, where=self.lost_at > 0, initial=self.length))
+
+    def yardsticks(self) -> Array:
+        return yardsticks_of(self.setup.domain, self.motion)
+
+    def errors_of(self, name: str, yardsticks: Array) -> Array:
+        """Anomaly errors of the shape (steps, runs, channels), as the mean over the members."""
+        if name not in self.scores:
+            return self.largest(name)
+        return self._without_lost(anomaly_errors(self.scores[name], yardsticks[:, None]).mean(2))
+
+    def largest(self, name: str) -> Array:
+        """A score of the shape (steps, runs, channels), as the largest of the members."""
+        unmeasured = np.full((self.steps, len(self.lost_at), 1, self.motion.whole.shape[1]), np.nan)
+        return self._without_lost(self.scores.get(name, unmeasured).max(axis=2))
+
+    def _without_lost(self, values: Array) -> Array:
+        is_lost = (np.arange(1, self.steps + 1)[:, None] >= self.lost_at) & (self.lost_at > 0)
+        return np.where(is_lost[..., None], np.inf, values)[: self.length]
+
+    def store(self, name: str, step: int, cases: Array, values: Array) -> None:
+        """`values` begins with the steps from `step` on, and these runs with any members."""
+        values = values.reshape(len(values), len(cases), -1, *values.shape[2:])
+        if name not in self.scores:
+            self.scores[name] = np.full((self.steps, len(self.lost_at), *values.shape[2:]), np.nan)
+        self.scores[name][step : step + len(values), cases] = values
+
+
+class _Batch:
+    """Both sides' runs from a few states. Frames wait until their window's mean map is known."""
+
+    def __init__(self, forecasts: Forecasts, cases: Array) -> None:
+        self._forecasts, self._cases = forecasts, cases
+        setup, members, start = forecasts.setup, forecasts.members, forecasts.start
+        self._space = setup.domain
+        # For each of the model's runs, the true one that it goes with.
+        self._runs = np.arange(len(cases)).repeat(members)
+        frames = first_frames(setup, cases, start=start)
+        self.model = model_side(setup, forecasts.model, cases, frames, members, start)
+        self.true = true_side(setup, cases, frames, start)
+        self.model.stays_on_device = self.true.stays_on_device = True
+        self.model.outlives = forecasts.outlive
+        self._first = self._window_start = self.true.states
+        self._waiting: list[tuple[States, States]] = []
+        # True frames of this window that the model did not reach.
+        self._beyond: list[States] = []
+        # The steps of earlier windows, and of this one whose energy has been added up.
+        self._closed = self._counted = 0
+        self._motion = Motion(*np.zeros((3, len(cases), int(self._space.scored.sum()))))
+        if forecasts.tangents:
+            directions = setup.spectrum.draw(Stream.DIRECTIONS.seeded(0), DIRECTIONS)
+            starts = [starts_of(setup, setup.history(case)) for case in cases]
+            own, self.true.directions = (
+                np.array([s.push(directions) for s in side]) for side in zip(*starts, strict=True)
+            )
+            self.model.directions = np.repeat(own, members, axis=0)
+        # The directions are kept at size 1, and this is how large they would be.
+        self._shrunk = np.ones(len(cases))
+        self._rescale()
+        self._film()
+
+    def advance(self) -> bool:
+        if not (self.true.advance() and self.model.advance()):
+            return False
+        self._shrunk = self._shrunk * self._rescale()
+        model = self.model.present(self.model.states)
+        self._waiting.append((model, like(self.true.states, model)))
+        errors = self._tangent_errors()[None]
+        self._forecasts.store("tangent_error", self.model.steps - 1, self._cases, errors)
+        self._film()
+        if len(self._waiting) == WINDOW:
+            self._motion = self.score()
+            self._window_start, self._waiting = self._waiting[-1][1], []
+            self._closed, self._counted = self.model.steps, 0
+        return True
+
+    def finish(self) -> None:
+        """The truth goes on to the end of its window, so that no model shortens its yardstick."""
+        true, end = self.true, min(self._closed + WINDOW, self._forecasts.steps)
+        true.directions = None
+        if true.steps > self.model.steps:
+            self._beyond.append(true.states)
+        while not true.ended and true.steps < end and true.advance():
+            self._beyond.append(true.states)
+        self.score()
+
+    def _film(self) -> None:
+        for at in np.flatnonzero(self._cases == self._forecasts.shown):
+            model = self.model.present(self.model.states)[at * self._forecasts.members]
+            self._forecasts.film.add(self.model.steps, model, self.true.states[at])
+
+    def score(self) -> Motion:
+        """The open window, as far as it goes. Returns the runs' largest motion so far."""
+        size = max(1, _SCORED_VALUES // (len(self._runs) * self._space.size))
+        # A chunk is either counted already or new.
+        edges = sorted({*range(0, len(self._waiting), size), self._counted, len(self._waiting)})
+        chunks = [*map(slice, edges, edges[1:])]
+        sums = MotionSums(self._space, like(self._window_start, self.model.states))
+        for chunk in chunks:
+            sums.add(self._frames(chunk)[1])
+        for states in self._beyond:
+            sums.add(like(states, self.model.states)[None])
+        mean_maps = sums.mean_maps
+        for chunk in chunks:
+            self._score(chunk, mean_maps)
+        self._counted, motion = len(self._waiting), self._motion.or_larger(sums.motion())
+        for whole, part in zip(self._forecasts.motion, motion, strict=True):
+            whole[self._cases] = part
+        return motion
+
+    def _frames(self, chunk: slice) -> list[Array]:
+        sides = zip(*self._waiting[chunk], strict=True)
+        return [like(stacked(side), self.model.states) for side in sides]
+
+    def _score(self, chunk: slice, mean_maps: States) -> None:
+        forecasts, space, runs = self._forecasts, self._space, self._runs
+        model, true = self._frames(chunk)
+        paired = model, true[:, runs], like(self._first, model)[runs]
+        found = scores(space, forecasts.setup.weighting.basis, *paired, mean_maps[runs])
+        energy = found.pop("energy")
+        if chunk.start >= self._counted:
+            forecasts.energy += energy
+            forecasts.frames += math.prod(model.shape[:2])
+        if forecasts.members > 1:
+            members = model.reshape(*true.shape[:2], forecasts.members, *true.shape[2:])
+            found |= ensemble_scores(space, members, true)
+        if forecasts.further:
+            found |= forecasts.further(*paired)
+        for name, values in found.items():
+            forecasts.store(name, self._closed + chunk.start, self._cases, values)
+
+    def _rescale(self) -> Array:
+        """Divide both sides' directions by the size of the true ones, which is returned."""
+        if self.true.directions is None:
+            return np.array(np.nan)
+        sizes = self._sizes(self.true.directions)
+        divisors = np.where(sizes > 0, sizes, 1)
+        for side, own in ((self.model, divisors[self._runs]), (self.true, divisors)):
+            if side.directions is not None:
+                shape = (-1, *[1] * (side.directions.ndim - 1))
+                side.directions = side.directions / like(own.reshape(shape), side.directions)
+        return sizes
+
+    def _sizes(self, directions: Array) -> Array:
+        """Of each run's directions together."""
+        return np.linalg.norm(self._space.norms(directions), axis=1)
+
+    def _tangent_errors(self) -> Array:
+        model, true = self.model, self.true
+        if model.directions is None or true.directions is None:
+            return np.full(len(model.states), np.nan)
+        own = model.present(model.directions)
+        errors = self._sizes(own - like(true.directions, own)[self._runs])
+        return np.where(self._shrunk[self._runs] > DECAYED, errors, np.nan)
