@@ -59,8 +59,11 @@ def read_mesh(path: str | Path, *, file_format: str | None = None) -> MeshWithFi
         ):
             raise StateError(f"cells of the kind {block.type!r} are not read; save triangles")
         cells += [block.data[:, [*map(int, corners)]] for corners in parts.split()]
+    simplices = np.concatenate(cells or [np.empty((0, 3))])
+    # A quadrilateral that names a corner twice is a triangle, and its other half is nothing.
+    simplices = simplices[np.diff(np.sort(simplices, axis=1), axis=1).all(axis=1)]
     try:
-        mesh = MeshWithFields(stored.points, np.concatenate(cells or [np.empty((0, 3))]))
+        mesh = MeshWithFields(stored.points, simplices)
     except RequestError as error:
         raise StateError(f"{str(path)!r} holds no usable mesh: {error}") from None
     given = {name: u for name, u in stored.point_data.items() if not name.startswith("gmsh:")}

@@ -71,3 +71,15 @@ def test_runs_on_a_mesh(write):
     u, mesh = np.random.default_rng(0).standard_normal((4, 2, 5)), Mesh(SQUARE, TRIANGLES)
     runs = read_runs(write.npy(u), layout="node channel time", space=mesh)
     assert (runs.space, (runs[0] == u.T).all()) == (mesh.with_channels(2), True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "points", "cells", "expected"),
+    [
+        ("quad", SQUARE, [[0, 1, 2, 2], [0, 0, 2, 3]], 2),
+        ("hexahedron", BOX[[0, 1, 2, 4, 5, 6]], [[0, 1, 2, 2, 3, 4, 5, 5]], 3),
+    ],
+)
+def test_a_cell_may_name_a_corner_twice(tmp_path, kind, points, cells, expected):
+    meshio.Mesh(points, {kind: cells}).write(tmp_path / "collapsed.vtu")
+    assert size(read_mesh(tmp_path / "collapsed.vtu")) == pytest.approx(expected)
