@@ -76,7 +76,8 @@ def with_data(model: Any, given: Arguments) -> tuple[Any, dict[str, Any]]:
         model = bare_model_wrapped(model, is_named=is_named)
     data = given.get("data")
     if isinstance(data, os.PathLike) or isinstance(data, str) and not store.is_id(data):
-        reading = {name: given.pop(name) for name in ("variable", "layout") if name in given}
+        options = ("variable", "layout", "dimensions", "endpoint")
+        reading = {name: given.pop(name) for name in options if name in given}
         given["data"] = read_runs(
             Path(data), channels=given.get("channels"), space=given.get("space"), **reading
         )
@@ -95,11 +96,7 @@ def request_fields(given: Arguments) -> tuple[dict[str, Any], Model | None]:
     dispatch = dispatch_for(fields.pop("workers", None), fields.pop("executor", None))
     for name in ("base", "states", "inputs", "outputs"):
         if isinstance(state := fields.get(name), BaseState):  # what the readers return
-            fields |= {name: state.values, "notes": state.notes}
-    if isinstance(inputs := fields.get("inputs"), Mapping):
-        fields["inputs"] = {
-            k: v.values if isinstance(v, BaseState) else v for k, v in inputs.items()
-        }
+            fields["notes"] = state.notes
     if (solver := fields.get("truth")) is None:
         return fields, None
     truth = solver if isinstance(solver, UsersTruth) else dispatched(truth_of(solver), dispatch)

@@ -143,7 +143,7 @@ def _only(setup: Setup, cases: Array) -> dict[str, Any]:
         for name, each in named_inputs(vars(setup.request)).items()
     }
     inputs = {name: v[rows % len(v)] if np.ndim(v) else v for name, v in inputs.items()}
-    kept: dict[str, Any] = {"inputs": inputs or None}
+    kept: dict[str, Any] = {"inputs": inputs or None, "n": setup.request.n}
     if isinstance(sample, RunSample):
         return kept | {"data": _SomeRuns(sample.runs.values, rows), "states": None}
     return kept | {"states": setup.grid.as_given(sample.stack(cases)), "endpoint": False}

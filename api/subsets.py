@@ -19,5 +19,6 @@ def arguments_at(setup: Setup, cases: Array) -> Inputs:
 def fields_at(setup: Setup, cases: Array, main: str) -> dict[str, Any]:
     """`main` is the field that held the argument that goes by position."""
     named = dict(arguments_at(setup, cases))
-    fields = {main: named.pop(STATE), "endpoint": False} if STATE in named else {}
+    settled = {"endpoint": False, "n": setup.request.n}
+    fields = {main: named.pop(STATE), **settled} if STATE in named else {}
     return fields | ({"inputs": named} if named else {})

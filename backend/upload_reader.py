@@ -11,7 +11,9 @@ from ..core.grid import Grid
 from ..diagnostics.problem.fields import space_to_json
 from ..errors import CheckpointError, StateError, StateTooLargeError
 from ..formats import store
+from ..formats.domain import domain_of
 from ..formats.formula import evaluate_formula
+from ..formats.periodic import is_regular
 from ..formats.reader import read_state, read_states
 from ..formats.runs import read_runs
 from ..formats.state import MAX_VALUES, BaseState
@@ -67,12 +69,24 @@ def _state(fields: dict[str, Any], content: bytes) -> dict[str, Any]:
         state, details = _runs(content, fields)
     else:
         state = (read_states if stack else read_state)(content, **fields)
+    details |= _grid_details(state)
     if state.space:
         details["space"] = space_to_json(state.space, whole=True)
     stored = (store.save if keep else store.record)(
         state, name, stack=bool(stack or runs), **details
     )
-    return preview(stored, state.values, details, state.file_points).model_dump(mode="json")
+    return preview(stored, state.values, details, state).model_dump(mode="json")
+
+
+def _grid_details(state: BaseState) -> dict[str, Any]:
+    """What an audit needs to know of the grid besides the values."""
+    details: dict[str, Any] = {"has_walls": True} if state.has_walls else {}
+    if not all(map(is_regular, state.positions)):
+        details["positions"] = [x if x is None else x.tolist() for x in state.positions]
+    is_line = state.values.ndim == len(state.positions) == 1
+    if is_line and domain_of(state.values, state.positions[0], state.endpoint).repeats_first_point:
+        details["endpoint"] = True
+    return details
 
 
 def _runs(content: bytes, fields: dict[str, Any]) -> tuple[BaseState, dict[str, Any]]:
@@ -89,8 +103,8 @@ def _runs(content: bytes, fields: dict[str, Any]) -> tuple[BaseState, dict[str, 
         "parameters": {k: v.tolist() for k, v in runs.parameters.items() if np.isfinite(v).all()},
     }
     is_plain = isinstance(runs.space, Grid) and runs.mask is None
-    notes = tuple(note for note in runs.notes if "give length=" not in note)  # it is kept
-    return BaseState(runs[:], notes, runs.length, None, None if is_plain else runs.space), details
+    space = None if is_plain else runs.space
+    return BaseState(runs[:], runs.notes, runs.length, (), space, has_walls=runs.has_walls), details
 
 
 def _set_up(gibibytes: float) -> tuple[None, Answer]:

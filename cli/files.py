@@ -16,7 +16,7 @@ READING_OPTIONS = {
     "sample": "Which member of a batch, from 0",
     "frame": "Which time of a run, from 0",
     "dimensions": "How many axes are space, if the file does not name them",
-    "regrid": "true moves values at cell centres or on an uneven mesh to even nodes",
+    "regrid": "true moves the values to an even periodic grid, also for your own solver",
 }
 
 
@@ -75,14 +75,9 @@ def _read_runs(field: str, fields: dict[str, Any], given: dict[str, Any]) -> Any
 def _read_states(field: str, fields: dict[str, Any], given: dict[str, Any]) -> Any:
     from ..formats.reader import read_state, read_states
 
-    as_stored = {"regrid": False} if fields.keys() & {"truth", "space"} else {}
-    reading = _checked(as_stored | given)
-    words = reading.get("layout", "").replace(",", " ").split()
-    is_field = reading.get("channels") or reading.get("dimensions", 1) > 1 or "y" in words
-    if field == "base" and not is_field:
-        # The reader of lines knows their positions, and so settles the end point itself.
-        reading["endpoint"] = fields.pop("endpoint", False if as_stored else None)
-    state = (read_states if field == "states" else read_state)(fields[field], **reading)
+    if field == "base":  # a single state sets the size of the grid
+        given = given | {"endpoint": fields.pop("endpoint", None)}
+    state = (read_states if field == "states" else read_state)(fields[field], **_checked(given))
     if state.space:
         fields.setdefault("space", state.space)
     return state

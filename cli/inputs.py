@@ -47,9 +47,9 @@ def _values(
 
     from ..formats.reader import read_states
 
-    stack = read_states(path, variable=array.path, layout=layout, regrid=False, endpoint=False)
+    stack = read_states(path, variable=array.path, layout=layout, endpoint=False)
     for note in stack.notes:
         messages.print(f"{Path(path).name}: {note}")
     if stack.space:
         fields.setdefault(space, stack.space.with_channels(None))
-    return stack.values
+    return stack

@@ -1,4 +1,8 @@
-"""Which axes of an array are space, and which hold samples, frames and channels."""
+"""Which axes of an array are space, and which hold samples, frames and channels.
+
+Names decide, then the coordinates that fit an axis, and then the usual order: samples, time,
+space. Where that order is in doubt, the user is asked.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -6,10 +10,10 @@ from itertools import product
 import numpy as np
 
 from ..errors import StateError
+from . import doubts
 from .coordinates import Coordinates
 from .layouts import which_layout
-from .looks import is_steadier, label_end, moves_gently, smoothest_axis, starts_with_positions
-from .names import names_channel, names_sample, names_time, names_wavenumber, space_rank
+from .names import names_lead, names_wavenumber
 from .options import Options
 from .state import MIN_POINTS
 from .variables import Question, Variable, listed
@@ -17,182 +21,200 @@ from .variables import Question, Variable, listed
 
 @dataclass(frozen=True)
 class Axes:
-    # In the order x, y, z.
+    # Those of x, y and z, wherever they are stored.
     space: list[int]
-    sample: int | None = None
-    frame: int | None = None
-    channel: int | None = None
+    # Forecasts have two: their members and their starts.
+    samples: list[int]
+    frame: int | None
+    channel: int | None
     # False where only the order of the axes says that `frame` is time.
     knows_time: bool = False
 
 
 def axes_of(state: Variable, found: Coordinates, options: Options) -> Axes:
-    if spectral := state.axes_named(names_wavenumber):
+    if spectral := [name for name in state.axis_names if names_wavenumber(name)]:
         raise StateError(
-            f"{state.label} runs along {listed([state.axis_names[a] for a in spectral])}, so it "
-            "holds spectral coefficients; save its values on a grid"
+            f"{state.label} runs along {listed(spectral)}, so it holds spectral coefficients; "
+            "save its values on a grid"
         )
-    space = _named_space(state, found, options) or _guessed_space(state, found, options)
+    space = _known_space(state, found, options) or _usual_space(state, found, options)
     others = [axis for axis in state.long_axes if axis not in space]
-    frame = _time_axis(state, others, found)
-    others = [axis for axis in others if axis != frame]
-    if options.axis is None and not any(state.axis_names):
-        # Where sizes cannot tell space from samples, the values may speak against the usual order.
-        for axis, twin in product(space, others):
-            same = state.shape[axis] == state.shape[twin]
-            if same and moves_gently(state, twin) and not moves_gently(state, axis):
-                raise which_layout(state, options, "space could run along several of its axes")
+    frame = _time_axis(state, others, found, options)
+    if frame is not None:
+        others.remove(frame)
+        has_twin = state.shape[frame] in [state.shape[a] for a in space if not state.role(a)]
+        if has_twin and not (state.role(frame) or found.is_pdebench or options.axis is not None):
+            asked = replace(options, dimensions=len(space))
+            raise which_layout(state, asked, "time and space have the same length", is_run=True)
     channel = _channel_axis(state, others, space, frame, options)
-    samples = state.axes_named(names_sample)
-    others = sorted(set(others) - {channel}, key=lambda axis: (axis not in samples, axis))
-    if len(others) + (frame is not None) > 2:
+    others = [axis for axis in others if axis != channel]
+    samples = [axis for axis in others if state.role(axis) in ("sample", "time")]
+    unnamed = [axis for axis in others if axis not in samples]
+
+    if len(unnamed) > (not samples) + (frame is None):
         doubt = f"more axes than sample, time and {len(space)} in space"
         raise which_layout(state, replace(options, dimensions=None), doubt)
-    if len(others) == 2 and (timed := [a for a in others if state.role(a) == "time"]):
-        others, frame = [axis for axis in others if axis != timed[-1]], timed[-1]
-    # An axis such as a pressure level is no time.
-    if len(others) == 2 and state.is_foreign(others[1]):
-        raise which_layout(state, options, "the names do not say which axis is time")
-    if options.kind == "runs" and not _are_plainly_runs(state, space, frame, others, found):
+    if options.kind == "runs" and not _are_plainly_runs(state, space, frame, unnamed):
         raise which_layout(state, options, "nothing says for sure which axes hold runs and time")
-    if frame is not None or len(others) != 1:
-        sample, second = [*others, None, None][:2]
-        return Axes(space, sample, second if frame is None else frame, channel, frame is not None)
-    # A lone unnamed axis is a batch or a trajectory, whichever the user says.
-    [lone] = others
-    after_one_sample = lone > 0 and state.shape[0] == 1 and len(state.shape) > len(space) + 1
-    is_time = {
-        "state": after_one_sample or options.frame is not None,
-        "stack": after_one_sample and options.frame is not None,
-        "runs": state.role(lone) != "sample",
-    }
-    if is_time[options.kind] and not options.sample:
-        return Axes(space, None, lone, channel)
-    return Axes(space, lone, None, channel)
+    if frame is not None or not unnamed:
+        return Axes(space, samples + unnamed, frame, channel, knows_time=True)
+    if len(others) == 1 and not _lone_axis_is_time(state, unnamed[0], len(space), options):
+        return Axes(space, unnamed, None, channel)
+    if len(others) > 1 and state.is_foreign(unnamed[-1]):  # such as a pressure level
+        raise which_layout(state, options, "the names do not say which axis is time")
+    return Axes(space, samples + unnamed[:-1], unnamed[-1], channel)
 
 
-def _named_space(state: Variable, found: Coordinates, options: Options) -> list[int]:
+def _known_space(state: Variable, found: Coordinates, options: Options) -> list[int]:
     """By the names of the axes, or else by the coordinates beside the array."""
-    ranks = {axis: space_rank(name) for axis, name in enumerate(state.axis_names)}
-    space = [a for rank in range(3) for a in state.long_axes if ranks.get(a) == rank]
+    space = [axis for word in "xyz" for axis in state.long_axes if state.role(axis) == word]
     if options.words and not space:
         raise StateError(f"in this layout, {state.label} of shape {state.shape} has one point")
     if options.axis is not None and len(space) < 2 and not options.words:
-        return []
+        count = options.dimensions or 1
+        if options.axis + count > len(state.shape):
+            last = len(state.shape) - 1
+            raise StateError(f"{state.label} has axes 0 to {last}, not {options.axis}")
+        return [*range(options.axis, options.axis + count)]
     if not space and len(found.grids) > 1:
         fits = [[*axes] for axes in product(*(grid.axes for grid in found.grids))]
         fits = [axes for axes in fits if len(set(axes)) == len(axes)]
         # Where sizes are equal, space is the last run of axes, in the array's own order.
         space = max(fits, key=lambda a: (-np.ptp(a), max(a), a == sorted(a)), default=[])
+        _check_samples_first(state, {axis for axes in fits for axis in axes} - {*space}, options)
     if space and options.dimensions not in (None, len(space)) and "node" not in options.words:
-        count = {1: "one space dimension"}.get(options.dimensions or 0, f"{options.dimensions}")
+        count_in_words = "one space dimension" if options.dimensions == 1 else options.dimensions
         raise StateError(
             f"{state.label} of shape {state.shape} varies in {len(space)} space dimensions, and "
-            f"not in {count}; set dimensions to {len(space)}, or save a slice of it"
+            f"not in {count_in_words}; set dimensions to {len(space)}, or save a slice of it"
         )
     return space
 
 
-def _guessed_space(state: Variable, found: Coordinates, options: Options) -> list[int]:
-    shape = state.shape
-    count = options.dimensions or (
-        _usual_runs(state, found, options) if options.kind == "runs" else 1
-    )
-    if options.axis is not None:
-        if options.axis + count > len(shape):
-            raise StateError(f"{state.label} has axes 0 to {len(shape) - 1}, not {options.axis}")
-        return [*range(options.axis, options.axis + count)]
-    axes = [axis for axis in state.long_axes if shape[axis] >= MIN_POINTS]
+def _usual_space(state: Variable, found: Coordinates, options: Options) -> list[int]:
+    """The last axes that can be space."""
+    shape, count = state.shape, options.dimensions or _usual_dimensions(state, found, options)
+    axes = [axis for axis in state.long_axes if shape[axis] >= MIN_POINTS and not state.role(axis)]
     if count == 1 and found.grids:
         axes = found.grids[0].axes or axes
     if len(shape) > count and shape[-count - 1] != options.channels == shape[-1]:
         axes = [axis for axis in axes if axis != len(shape) - 1] or axes
-    time = _time_axis(state, axes, found)
-    # An axis as long as t is time, unless another is as long too.
-    is_alone = time is not None and sum(shape[axis] == shape[time] for axis in axes) == 1
-    if len(axes) > count and (is_alone or state.axes_named(names_time)):
+    time = _time_axis(state, state.long_axes, found, options)
+    if time in axes and len(axes) > count:
         axes = [axis for axis in axes if axis != time]
-    if count > 1:
-        return _guessed_field(state, axes, count, options)
-    if len(axes) <= 1:
+    if count == 1 and len(axes) <= 1:
         return axes or [int(np.argmax(shape))]
-    prefer_last = state.space_last or (options.many and not any(map(bool, state.positions)))
-    if (best := smoothest_axis(state, axes, prefer_last=prefer_last)) is not None:
-        return [best]
-    doubt = "x could run along several axes"
-    if len(choices := [each for axis in axes for each in _readings(state, axis)]) > len(axes):
-        raise Question(f"{doubt} of {state.label}, whose shape is {shape}", choices)
-    raise which_layout(state, replace(options, dimensions=1), doubt, is_run=bool(found.time))
+    if len(axes) < count:
+        raise StateError(
+            f"{state.label} has the shape {shape}, and a field needs {count} axes of "
+            f"{MIN_POINTS} or more points"
+        )
+    if count == 1 and not any(state.positions) and not found.grids:
+        _check_first_lines(state)
+    last, before = axes[-count:], axes[-count - 1 : -1]
+    is_oblong = len(axes) > count and len({shape[axis] for axis in last}) > 1
+    has_extra = len(axes) > count + 1
+    is_square_before = len({shape[axis] for axis in before}) == 1
+    may_end_in_time = has_extra and time is None and state.origin == "matlab"
+    if may_end_in_time or (is_oblong and (has_extra or is_square_before)):
+        raise which_layout(state, options, "its last axis may be time or space")
+    asked = options if options.kind == "runs" else replace(options, dimensions=count)
+    if count == 1 and doubts.is_more_like_space(state, axes[-2], axes[-1]):
+        raise which_layout(state, asked, "its last axis may be samples, time or space")
+    _check_samples_first(state, {*axes} - {*last}, asked)
+    return last
 
 
-def _usual_runs(state: Variable, found: Coordinates, options: Options) -> int:
-    """The dimensions of (sample, time, a line, square or cube), with any channels beside space."""
-    if len(state.long_axes) <= 2 and (len(state.shape) <= 2 or state.shape[0] == 1):
+def _usual_dimensions(state: Variable, found: Coordinates, options: Options) -> int:
+    """One, or for runs those of (sample, time, a line, square or cube), with any channels."""
+    is_one_run = len(state.long_axes) <= 2 and (len(state.shape) <= 2 or state.shape[0] == 1)
+    if options.kind != "runs" or is_one_run:
         return 1
-    time = _time_axis(state, state.long_axes, found)
+    time = _time_axis(state, state.long_axes, found, options)
     rest = state.shape[1:] if time == 0 else np.delete(state.shape, [0, time or 1]).tolist()
     space = [size for size in rest if MIN_POINTS <= size != options.channels]
     is_cube = 0 < len(space) <= 3 and len({*space}) == 1
-    may_be_one_run = state.shape[0] > 2 * MIN_POINTS and moves_gently(state, 0)
-    if not is_cube or (time is None and (may_be_one_run or state.shape[1] in space)):
+    if not is_cube or (time is None and (state.shape[1] in space or state.origin == "matlab")):
         raise which_layout(state, options, "nothing says which axes are time and space")
     return len(space)
 
 
+def _check_first_lines(state: Variable) -> None:
+    for axis in state.long_axes:
+        # A first row of positions above independent samples is the usual order.
+        if doubts.starts_with_positions(state, axis) and (
+            not axis or doubts.is_in_sequence(state, 0)
+        ):
+            line = "row" if axis else "column"
+            choices = [f"{axis}:first=x", f"{1 - axis}:skip=first", "1", "0"]
+            raise Question(
+                f"the first {line} of {state.label} may hold positions, times or values",
+                [f"{state.path}:axis={choice}" for choice in choices],
+            )
+    if len(state.shape) == 2 and (end := doubts.labelled_end(state, 1)):
+        choices = [f"1:skip={end}", "1", "0"]
+        raise Question(
+            f"the {end} column of {state.label} stands apart, like a count, time or parameter",
+            [f"{state.path}:axis={choice}" for choice in choices],
+        )
+
+
+def _check_samples_first(state: Variable, rivals: set[int], options: Options) -> None:
+    """`rivals` could be space as well. The usual order takes the first axis for samples."""
+    first, *_, last = axes = state.long_axes
+    if first not in rivals or state.shape[first] <= 2 * MIN_POINTS:
+        return
+    if doubts.is_in_sequence(state, first):
+        # The frames of one periodic run are in the usual order too.
+        is_wide = len(axes) == 2 and state.shape[first] < state.shape[last]
+        if not (is_wide and doubts.is_more_like_space(state, last, first, margin=10)):
+            raise which_layout(state, options, "its first axis may be samples, time or space")
+
+
 def _are_plainly_runs(
-    state: Variable, space: list[int], frame: int | None, others: list[int], found: Coordinates
+    state: Variable, space: list[int], frame: int | None, unnamed: list[int]
 ) -> bool:
     """An axis that no name marks as samples must be the first, or it could hold channels."""
-    unnamed = [axis for axis in others if not state.role(axis)]
     if any(map(state.is_foreign, unnamed)):
         return False
     if frame is None:
-        return len(unnamed) < 2 or not is_steadier(state, unnamed[0], unnamed[1])
-    is_pdebench = found.time is not None and found.time.name == "t-coordinate"
-    has_twin = state.shape[frame] in (state.shape[axis] for axis in space)
-    is_settled = state.role(frame) or is_pdebench or not has_twin or len(state.long_axes) == 2
-    return bool(is_settled) and all(axis < min(frame, *space) for axis in unnamed)
+        return len(unnamed) < 2 or not doubts.is_more_like_time(state, *unnamed[:2])
+    return all(axis < min(frame, *space) for axis in unnamed)
 
 
-def _readings(state: Variable, axis: int) -> list[str]:
-    plain, end = f"{state.path}:axis={axis}", label_end(state, axis)
-    further = [f"{plain}:first=x"] * starts_with_positions(state, axis)
-    return [*[f"{plain}:skip={end}"] * bool(end), *further, plain]
+def _lone_axis_is_time(state: Variable, axis: int, dimensions: int, options: Options) -> bool:
+    """It is a batch or a trajectory, whichever the user says."""
+    if options.kind == "runs" or options.sample:
+        return options.kind == "runs"
+    after_one_sample = axis > 0 and state.shape[0] == 1 and len(state.shape) > dimensions + 1
+    if options.kind == "stack":
+        return after_one_sample and options.frame is not None
+    return after_one_sample or options.frame is not None
 
 
-def _guessed_field(state: Variable, axes: list[int], count: int, options: Options) -> list[int]:
-    if len(axes) < count:
-        raise StateError(
-            f"{state.label} has the shape {state.shape}, and a field needs {count} axes of "
-            f"{MIN_POINTS} or more points"
-        )
-    last, before = axes[-count:], axes[-count - 1 : -1]
-    is_square = [len({state.shape[a] for a in run}) == 1 for run in (last, before)]
-    # Samples come first and jump about. Any other axis before an oblong field may be space.
-    is_oblong = len(axes) > count and not is_square[0]
-    if is_oblong and (is_square[1] or len(axes) > count + 1 or moves_gently(state, before[0])):
-        raise which_layout(state, options, "its last axis may be time or space")
-    return last
-
-
-def _time_axis(state: Variable, axes: list[int], found: Coordinates) -> int | None:
-    if named := state.axes_named(names_time):
-        return named[-1] if named[-1] in axes else None
-    if found.time is None:
-        return None
+def _time_axis(
+    state: Variable, axes: list[int], found: Coordinates, options: Options
+) -> int | None:
+    timed = [axis for axis in axes if state.role(axis) == "time"]
+    if len(timed) > 1:  # a forecast runs along its lead time, from each of its starts
+        timed = [axis for axis in timed if names_lead(state.axis_names[axis])]
+        if len(timed) != 1:
+            raise which_layout(state, options, "several of its axes are time")
+    if timed or found.time is None:
+        return timed[0] if timed else None
     size = max(found.time.shape)
     # PDEBench stores one time more than it has frames.
-    sizes = (size - 1, size) if found.time.name == "t-coordinate" else (size, size - 1)
-    free = [axis for axis in axes if state.role(axis) in ("", "time")]
+    sizes = (size - 1, size) if found.is_pdebench else (size, size - 1)
+    free = [axis for axis in axes if not state.role(axis)]
     return next((a for own in sizes for a in reversed(free) if state.shape[a] == own), None)
 
 
 def _channel_axis(
     state: Variable, others: list[int], space: list[int], frame: int | None, options: Options
 ) -> int | None:
-    if named := [axis for axis in state.axes_named(names_channel) if axis in others]:
+    if named := [axis for axis in others if state.role(axis) == "channel"]:
         return named[-1]
-    others = [axis for axis in others if axis not in state.axes_named(names_sample)]
+    others = [axis for axis in others if not state.role(axis)]
     before = [axis for axis in others if axis < min(space)][-1:]
     after = [axis for axis in others if axis > max(space)][-1:]
     if options.channels:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import StateError
-from .coordinates import coordinates_of, is_even_vector, is_like_positions
-from .names import names_coefficients, names_space, names_state, names_time
+from .coordinates import coordinates_of, holds_times, is_even_vector, is_like_positions
+from .names import names_coefficients, names_space, names_state, role_of
 from .options import Options
 from .state import MIN_POINTS, check_points
 from .variables import Index, Question, Variable, listed, quoted, sparse
@@ -65,7 +65,7 @@ def choose(variables: list[Variable], options: Options) -> list[Variable]:
     if fields := [one for one in states if one.field_order]:
         return sorted(fields, key=lambda one: one.field_order)
     if options.kind == "runs" and not _are_samples(states):
-        timed = [one for one in states if one.axes_named(names_time)]
+        timed = [one for one in states if "time" in map(one.role, range(len(one.shape)))]
         states = timed or [one for one in states if len(one.long_axes) > 1] or states
         if {*_GAS[:3]} <= {*(by_name := {one.name: one for one in states})} <= {*_GAS}:
             return [by_name[name] for name in _GAS if name in by_name]
@@ -84,12 +84,16 @@ def choose(variables: list[Variable], options: Options) -> list[Variable]:
     is_alike = len({one.shape for one in states}) == 1
     if options.channels == len(states) or (is_alike and options.kind == "runs"):
         choices = [",".join(choices), *choices]
-    raise Question(first.doubt or "the file holds several possible states", choices)
+    doubt = "the file holds several possible states"
+    has_times = any(role_of(name) == "time" for one in pool for name in (one.name, *one.axis_names))
+    if options.kind == "runs" and not has_times:
+        doubt += " and no times (a steady map takes its arrays as `inputs` and `outputs`)"
+    raise Question(first.doubt or doubt, choices)
 
 
 def _states(pool: list[Variable]) -> list[Variable]:
     """The variables that are not coordinates of another."""
-    states = [one for one in pool if not (one.is_grid or names_time(one.name))]
+    states = [one for one in pool if not (one.is_grid or holds_times(one))]
     if all(names_space(one.name) or is_like_positions(one) for one in states):
         states = [one for one in pool if one.name == "T"] or states or pool  # T: a temperature
     if len(pool) > 200:  # too many to compare in pairs

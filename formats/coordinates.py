@@ -1,12 +1,12 @@
 """Which arrays of a file give the positions and the times of another."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .names import names_another_grid, names_space, names_state, names_time, space_rank
-from .positions import could_be_positions, fit_even_grid, is_monotone
+from .positions import closes_smoothly, could_be_positions, fit_even_grid, is_monotone
 from .state import MAX_POINTS, MIN_POINTS
 from .variables import Variable
 
@@ -32,6 +32,10 @@ class Coordinates:
     def misfit(self) -> bool:
         return bool(self.grids) and not self.grids[0].axes
 
+    @property
+    def is_pdebench(self) -> bool:
+        return self.time is not None and self.time.name == "t-coordinate"
+
 
 def coordinates_of(state: Variable, variables: list[Variable]) -> Coordinates:
     near = _neighbours(state, variables)
@@ -46,6 +50,44 @@ def coordinates_of(state: Variable, variables: list[Variable]) -> Coordinates:
             break
         grids.append(grid)
     return Coordinates(grids, time)
+
+
+def dated(variables: list[Variable]) -> list[Variable]:
+    """A single number called t or time is the date of the arrays beside it."""
+    dates = {one.group: one for one in variables if one.name in ("t", "time") and not one.long_axes}
+    return [
+        replace(one, date=date) if (date := dates.get(one.group)) and not one.date else one
+        for one in variables
+    ]
+
+
+def times_of(state: Variable, axis: int | None, variables: list[Variable]) -> Variable | None:
+    """The array whose last long axis holds the time of each frame, or of the only one."""
+    if axis is None:
+        return state.date
+    if state.positions and state.positions[axis]:
+        return state.positions[axis]
+    for one in _neighbours(state, variables):
+        is_smaller = len(one.long_axes) < len(state.long_axes)
+        # PDEBench stores one time more than it has frames.
+        fits = one.long_axes and one.shape[one.long_axes[-1]] - state.shape[axis] in (0, 1)
+        if names_time(one.name) and fits and (is_smaller or holds_times(one)):
+            return one
+    return None
+
+
+def holds_times(variable: Variable) -> bool:
+    """A field may be called t, T or ts too, as a temperature is."""
+    if variable.name.lower() not in ("t", "ts"):
+        return names_time(variable.name)
+    if any(variable.role(axis) in ("x", "y", "z") for axis in variable.long_axes):
+        return False
+    if len(variable.long_axes) > 1:
+        return _ordered(variable, variable) is not None
+    if variable.name == "T":
+        return is_even_vector(variable)
+    steps = np.diff(variable.line(variable.long_axes[0], part=slice(MAX_POINTS)).real)
+    return bool((steps >= 0).all())
 
 
 def is_even_vector(variable: Variable) -> bool:
@@ -67,6 +109,7 @@ def _neighbours(state: Variable, variables: list[Variable]) -> list[Variable]:
         one
         for one in variables
         if one is not state and max(one.shape) + 2 * names_time(one.name) >= MIN_POINTS
+        if len(one.long_axes) == 1 or not any(one.axis_names)  # else it is a field
         if not one.group
         or f"{state.group}/".startswith(f"{one.group}/")
         or one.group.rpartition("/")[::2] in [(state.group, name) for name in _GRID_GROUPS]
@@ -122,10 +165,9 @@ def _are_untidy_positions(found: Positions, state: Variable) -> bool:
     if not np.isfinite(x).all():
         return is_monotone(x[np.isfinite(x)])  # so that the gap is reported
     if not found.axes or is_monotone(x):
-        return is_monotone(x) and could_be_positions(x, x)
-    if state.name == "y":  # an input and its target: only an even grid can pass for positions
-        return could_be_positions(x, np.zeros_like(x))
-    return could_be_positions(x, state.line(found.axes[0]).real)
+        return is_monotone(x) and could_be_positions(x)
+    # Beside y, an array called x is more often an input.
+    return could_be_positions(x) or not (state.name == "y" or closes_smoothly(x))
 
 
 def _unnamed(state: Variable, near: list[Variable]) -> Positions | None:

@@ -6,15 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.grid import Grid
-from ..core.sphere import Sphere
 from ..errors import AmbiguousStateError, StateError
 from .choosing import choose, usable
-from .domain import on_even_grid
+from .coordinates import dated
 from .files.opening import DataFile
 from .hyperslab import Hyperslab, select
 from .options import Options
-from .state import BaseState
 from .variables import (
     NEGLIGIBLE_IMAGINARY,
     Question,
@@ -24,7 +21,6 @@ from .variables import (
     real_and_finite,
 )
 
-FIRST, LAST = slice(1), slice(-1, None)
 _MOST_TRIED = 12
 
 
@@ -32,9 +28,9 @@ class Fields:
     """The chosen arrays of an open file, with the axes (sample, frame, channel, *space)."""
 
     def __init__(self, source: str | Path | bytes, options: Options) -> None:
-        self.file, self._options = DataFile(source), options
+        self.file, self.options = DataFile(source), options
         with self.file.reading():
-            variables = usable(self.file.variables)
+            variables = usable(dated(self.file.variables))
             try:
                 self.slabs = _select(variables, options)
             except Question as question:
@@ -46,60 +42,61 @@ class Fields:
         self.channels = len(self.names) if len(self.names) > 1 or options.channels else None
         self.notes = [note for slab in self.slabs for note in slab.notes]
 
-    def read(self, samples: slice, frames: slice, where: str = "") -> np.ndarray:
-        """Without the axis of channels, if there are none."""
-        parts = []
-        for slab, values in zip(self.slabs, self._stored(samples, frames), strict=True):
-            if not (keep := self._is_complex) and (share := imaginary_share(values)) is not None:
+    def read(
+        self, sample: int | None, frames: slice, mask: np.ndarray | None, where: str = ""
+    ) -> np.ndarray:
+        """Finite where `mask` is true, and without the axis of channels if there are none."""
+        parts, channel = [], 0
+        masks = np.broadcast_to(True if mask is None else mask, (len(self.names), *self.points))
+        for slab in self.slabs:
+            with self.file.reading():
+                values = slab.values(sample, frames)
+                self._check_written(slab, values, range(self.frames)[frames], where)
+            if not (where or self._is_complex) and (share := imaginary_share(values)) is not None:
                 note = f"the imaginary part is at most {share:.2g} of the peak"
-                self.notes += [f"Read complex values as real: {note}."] * (not where)
-            parts.append(real_and_finite(values, slab.state.label + where, self.mask, keep))
+                self.notes.append(f"Read complex values as real: {note}.")
+            own = None if mask is None else masks[channel : (channel := channel + slab.shape[2])]
+            parts.append(real_and_finite(values, slab.state.label + where, own, self._is_complex))
         whole = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
         return whole if self.channels else whole[:, :, 0]
 
-    def _stored(self, samples: slice, frames: slice) -> list[np.ndarray]:
+    def frame(self, sample: int, frame: int) -> np.ndarray:
+        """One state as it is stored, with the axes (channel, *space)."""
         with self.file.reading():
-            return [slab.values(samples, frames) for slab in self.slabs]
-
-    @cached_property
-    def _first(self) -> list[np.ndarray]:
-        return self._stored(FIRST, FIRST)
+            parts = [slab.values(sample, slice(frame, frame + 1))[0, 0] for slab in self.slabs]
+        return np.concatenate(parts)
 
     @cached_property
     def _is_complex(self) -> bool:
         """Only runs may be. One that starts from a real state shows it in its last frame."""
-        if self._options.kind != "runs" or not any(map(np.iscomplexobj, self._first)):
+        if self.options.kind != "runs" or not np.iscomplexobj(first := self.frame(0, 0)):
             return False
-        ends = *self._first, *self._stored(FIRST, LAST)
+        ends = first, self.frame(0, self.frames - 1)
         return any((imaginary_share(each) or 0) >= NEGLIGIBLE_IMAGINARY for each in ends)
 
-    @cached_property
-    def mask(self) -> np.ndarray | None:
-        """From the first state and the last. A NaN anywhere else is an error when it is read."""
-        if self.samples * self.frames == 1 or not any(np.isnan(u).any() for u in self._first):
-            return None
-        ends = (np.concatenate(parts, axis=2) for parts in (self._first, self._stored(LAST, LAST)))
-        missing = np.logical_and(*map(np.isnan, ends)).any(axis=(0, 1, 2))
-        if missing.all() or not missing.any():
-            return None
-        self.notes.append(f"Masked {missing.sum():,} of {missing.size:,} points, which hold NaN.")
-        return np.asarray(~missing)
+    def _check_written(
+        self, slab: Hyperslab, values: np.ndarray, frames: range, where: str
+    ) -> None:
+        """zarr reads a lost chunk as its fill value, and stores no chunk that holds only that."""
+        if (fill := slab.state.fill_value) is None:
+            return
 
-    def placed(self, values: np.ndarray) -> BaseState:
-        """On the audit's kind of grid. On a sphere, a mesh or a masked grid, nothing is moved."""
-        slab, options, space = self.slabs[0], self._options, None
-        if slab.sphere:
-            space = Sphere(slab.sphere.lat, slab.sphere.lon, self.channels, self.mask)
-        if slab.sphere or "node" in options.words:
-            return BaseState(values, (*dict.fromkeys(self.notes),), space=space)
-        regrid = options.regrid if self.mask is None else False
-        with self.file.reading():
-            state = on_even_grid(values, slab.positions, options.endpoint, regrid)
-        if self.mask is not None:
-            shape = state.values.shape[-len(self.points) :]
-            mask = self.mask[tuple(map(slice, shape))]
-            state = replace(state, space=Grid(shape, state.length or 1.0, self.channels, mask))
-        return replace(state, notes=(*dict.fromkeys(self.notes), *state.notes))
+        def blank(values: np.ndarray) -> np.ndarray:
+            return np.asarray(np.isclose(values, fill, atol=0).all(tuple(range(3, values.ndim))))
+
+        lost = blank(values)
+        if self.options.kind == "runs" and frames[0] == 0 and self.frames > 1:
+            lost[:, 0] = False  # a run may start from rest
+        if lost.any() and len(self.names) > 1:  # and one of its fields may stay at rest
+            at_rest = blank(slab.values(0, slice(-1, None)))
+            lost &= ~at_rest | (self.frame(0, self.frames - 1) == fill).all()
+        if lost.any():
+            sample, frame, _ = np.argwhere(lost)[0]
+            place = f"index {frame}" if where else f"sample {sample}, frame {frame}"
+            raise StateError(
+                f"{slab.state.label}{where} holds only its fill value, {fill:g}, at {place}, so a "
+                "chunk may be lost; if these are its values, save it with NaN as the fill value"
+            )
 
 
 def _select(variables: list[Variable], options: Options) -> list[Hyperslab]:
@@ -111,6 +108,9 @@ def _select(variables: list[Variable], options: Options) -> list[Hyperslab]:
     names = listed([state.path for state in chosen])
     if len({(one.shape[:2], one.shape[3:]) for one in slabs}) > 1:
         raise StateError(f"{names} differ in shape, so they are not the channels of one state")
+    orders = {tuple(one.state.role(axis.index) for axis in one.space) for one in slabs}
+    if len({order for order in orders if all(order)}) > 1:
+        raise StateError(f"{names} store space in different orders, so their points do not match")
     if options.channels not in (None, count := sum(one.shape[2] for one in slabs)):
         raise StateError(
             f"channels is {options.channels}, but {names} of shape {chosen[0].shape} gives "
@@ -127,7 +127,7 @@ def _working(variables: list[Variable], options: Options, question: Question) ->
     for choice in question.choices:
         try:
             for slab in _select(variables, replace(options, variable=choice)):
-                slab.state.line(slab.axes[-1] or 0)
+                slab.state.line(slab.space[-1].index)
             working.append(choice)
         except Question as further:
             is_new = choice not in further.choices and further.choices != question.choices

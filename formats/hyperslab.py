@@ -1,44 +1,55 @@
-"""Step two of reading: the part of a labelled array that holds the wanted states."""
+"""The part of a labelled array that holds the wanted states."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.sphere import Sphere
-from ..errors import AmbiguousStateError, RequestError, StateError, StateTooLargeError
+from ..errors import AmbiguousStateError, StateError, StateTooLargeError
 from .axes import Axes, axes_of
-from .coordinates import Coordinates, coordinates_of
+from .coordinates import Coordinates, coordinates_of, times_of
+from .doubts import labelled_end, starts_with_positions
 from .layouts import with_layout
-from .looks import label_end, may_be_a_state, starts_with_positions
-from .names import names_channel, names_latitude, names_longitude, names_space
+from .names import names_space
 from .options import Options
-from .positions import labels_stacked_states
-from .state import MAX_VALUES, check_points
-from .variables import Question, Variable, counted, real_and_finite
+from .positions import labels_stacked_states, may_be_a_state
+from .state import MAX_VALUES, MIN_POINTS, check_points
+from .variables import Question, Variable, counted, in_memory, real_and_finite
 
-# The positions along one axis, after the name of their source.
-Labelled = tuple[str, np.ndarray] | None
+
+@dataclass(frozen=True)
+class SpaceAxis:
+    index: int
+    # The file's name of the axis or of its positions, or else x, y or z.
+    name: str
+    positions: np.ndarray | None
+    source: Variable | None
 
 
 @dataclass(frozen=True)
 class Hyperslab:
     state: Variable
+    axes: Axes
+    # In the order in which they are stored.
+    space: list[SpaceAxis]
     # What is taken of each of the array's axes.
     taken: list[range]
-    # Those of samples, frames and channels (or None), and then those of space.
-    axes: list[int | None]
-    positions: list[np.ndarray | None]
-    sphere: Sphere | None
+    times: Variable | None
     notes: list[str]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(1 if axis is None else len(self.taken[axis]) for axis in self.axes)
+        return self._shape_of(self.taken)
+
+    def _shape_of(self, taken: list[range]) -> tuple[int, ...]:
+        """(samples, frames, channels, *space)"""
+        rest = self.axes.frame, self.axes.channel, *(axis.index for axis in self.space)
+        samples = math.prod(len(taken[axis]) for axis in self.axes.samples)
+        return samples, *(1 if axis is None else len(taken[axis]) for axis in rest)
 
     @property
     def channel_names(self) -> list[str]:
-        if (axis := self.axes[2]) is None:
+        if (axis := self.axes.channel) is None:
             return [self.state.name]
         names = self.state.channel_names
         return [
@@ -46,132 +57,120 @@ class Hyperslab:
             for at in self.taken[axis]
         ]
 
-    def values(self, samples: slice, frames: slice) -> np.ndarray:
-        """With the axes (sample, frame, channel, *space)."""
-        narrowed = dict(zip(self.axes, (samples, frames), strict=False))
-        taken = [whole[narrowed.get(axis, slice(None))] for axis, whole in enumerate(self.taken)]
+    def values(self, sample: int | None, frames: slice) -> np.ndarray:
+        """Of one sample or of all, with the axes (sample, frame, channel, *space)."""
+        axes, taken = self.axes, [*self.taken]
+        if sample is not None:
+            for axis, at in _unravelled(sample, {a: len(taken[a]) for a in axes.samples}).items():
+                taken[axis] = taken[axis][at : at + 1]
+        if axes.frame is not None:
+            taken[axes.frame] = taken[axes.frame][frames]
         values = self.state.block(tuple(slice(at.start, at.stop, at.step) for at in taken))
-        order = [axis for axis in self.axes if axis is not None]
-        shape = [1 if axis is None else len(taken[axis]) for axis in self.axes]
-        return np.moveaxis(values, order, range(len(order))).reshape(shape)
+        first = [axis for axis in (*axes.samples, axes.frame, axes.channel) if axis is not None]
+        return np.moveaxis(values, first, range(len(first))).reshape(self._shape_of(taken))
 
 
-def select(state: Variable, variables: list[Variable], options: Options) -> Hyperslab:
-    found, state = coordinates_of(state, variables), with_layout(state, options)
+def select(stored: Variable, variables: list[Variable], options: Options) -> Hyperslab:
+    found, state = coordinates_of(stored, variables), with_layout(stored, options)
     if found.time and options.variable is None and not options.words:
         _check_one_frame(state, found.time)
-    axes = axes_of(state, found, options)
+    axes, notes = axes_of(state, found, options), [*state.notes]
     for axis in axes.space:
         check_points(state.shape[axis], state.label)
-    notes, space = [*state.notes], axes.space
-    grids = [_positions(state, space, rank, found, options, notes) for rank in range(len(space))]
-    taken = {axis: range(state.shape[axis]) for axis in space}
-    embedded, axis = False, space[0]
-    if grids == [None] and not options.channels:
-        if embedded := _has_positions_first(state, axis, options):
-            grids = [("its first " + ("row" if axis else "column"), state.line(axis))]
+    sources = [_positions(state, axes, axis, found, options, notes) for axis in axes.space]
+    taken = {axis: range(state.shape[axis]) for axis in axes.space}
+    has_x_first, axis = False, axes.space[0]
+    if sources == [None] and not options.channels:
+        if has_x_first := _has_positions_first(state, axis, options):
+            sources = [in_memory("the first " + ("row" if axis else "column"), state.line(axis))]
         elif options.skip:
             taken[axis] = taken[axis][1:] if options.skip == "first" else taken[axis][:-1]
             notes.append(f"Skipped the {options.skip} entry of each state.")
-    if sphere := _sphere(grids, notes):
-        if names_longitude(grids[0][0] if grids[0] else ""):
-            space, grids = space[::-1], grids[::-1]
-        taken[space[1]] = range(len(sphere.lon))
     for option in ("sample", "frame", "channel"):
-        taken |= _pick(state, axes, option, int(embedded), options, notes)
+        taken |= _pick(state, axes, option, int(has_x_first), options, notes)
 
+    space = []
+    for word, axis, source in zip("xyz", axes.space, sources, strict=False):
+        is_named = stored.role(axis) in ("x", "y", "z")
+        name = stored.axis_name(axis) if is_named else source.name if source else word
+        x = real_and_finite(source.line(source.long_axes[-1]), source.label) if source else None
+        space.append(SpaceAxis(axis, name, x, source))
     slab = Hyperslab(
         state,
+        axes,
+        sorted(space, key=lambda axis: axis.index),
         [taken.get(axis, range(1)) for axis in range(len(state.shape))],
-        [axes.sample, axes.frame, axes.channel, *space],
-        [grid and real_and_finite(grid[1], grid[0]) for grid in grids],
-        sphere,
+        times_of(state, axes.frame, variables),
         notes,
     )
-    samples, frames, _, *points = slab.shape
-    what = counted(samples * frames, "state")
-    what = f"{counted(samples, 'run')} of {frames:,} frames" if options.kind == "runs" else what
     if options.kind != "runs" and (size := math.prod(slab.shape)) > MAX_VALUES:
+        what = counted(math.prod(slab.shape[:2]), "state")
         raise StateTooLargeError(f"{what} would hold {size:,} values; the limit is {MAX_VALUES:,}")
-    what = f"{what} of " * options.many + " × ".join(map(str, points))
-    along = f"ax{'ie'[len(space) > 1]}s {' and '.join(map(str, space))}"
-    where = f" along {along} of shape {state.shape}" * (len(state.long_axes) > 1)
-    given = " and ".join(dict.fromkeys(grid[0] for grid in grids if grid))
-    how = f"at the positions in {given}" if given else "as evenly spaced"
-    how = "as the nodes of a mesh" if "node" in options.words else how
-    notes.insert(0, f"Read {what} points from variable {state.label}{where}, {how}.")
+    notes.insert(0, _summary(slab, options))
     return slab
 
 
+def _summary(slab: Hyperslab, options: Options) -> str:
+    state, (samples, frames, _, *points) = slab.state, slab.shape
+    what = {
+        "state": "",
+        "stack": f"{counted(samples * frames, 'state')} of ",
+        "runs": f"{counted(samples, 'run')} of {counted(frames, 'frame')} of ",
+    }[options.kind]
+    text = f"Read {what}{' × '.join(map(str, points))} points from variable {state.label}"
+    if len(state.long_axes) > 1:
+        indices = " and ".join(str(axis.index) for axis in slab.space)
+        text += f" along {'axes' if points[1:] else 'axis'} {indices} of shape {state.shape}"
+    if labels := dict.fromkeys(axis.source.label for axis in slab.space if axis.source):
+        return f"{text}, at the positions in {' and '.join(labels)}."
+    return f"{text}, as {'the nodes of a mesh' if 'node' in options.words else 'evenly spaced'}."
+
+
 def _positions(
-    state: Variable,
-    space: list[int],
-    rank: int,
-    found: Coordinates,
-    options: Options,
-    notes: list[str],
-) -> Labelled:
-    """Those of x, y or z."""
-    axis, is_chosen = space[rank], options.variable is not None or options.words
+    state: Variable, axes: Axes, axis: int, found: Coordinates, options: Options, notes: list[str]
+) -> Variable | None:
     if "node" in options.words:
         return None
     if state.positions and (own := state.positions[axis]):
-        return own.label, own.line(len(own.shape) - 1)
-    if rank >= len(found.grids):
+        return own
+    if (rank := axes.space.index(axis)) >= len(found.grids):
         return None
     source, x = found.grids[rank].source, found.grids[rank].x
     if len(x) != state.shape[axis]:
-        if not is_chosen:
+        if options.variable is None and not options.words:
             raise StateError(
                 f"{source.label} has {len(x)} positions but {state.label} has shape {state.shape}; "
                 f"set variable to {state.label} to read it as evenly spaced"
             )
         notes.append(f"Ignored {source.label}, which has another length.")
         return None
-    if len(space) > 1 or names_space(source.name):
-        return source.label, x
+    vector = in_memory(source.name, x, group=source.group)
+    if len(axes.space) > 1 or names_space(source.name):
+        return vector
     if options.variable is None and may_be_a_state(x, state.line(axis).real):
         raise Question(
             f"{source.label} may be a state, or the positions of {state.label} "
             "(which :axis reads as evenly spaced)",
             [source.path, f"{state.path}:axis={axis}", state.path],
         )
-    return (source.label, x) if options.axis is None else None
-
-
-def _sphere(grids: list[Labelled], notes: list[str]) -> Sphere | None:
-    lat, lon = (
-        [grid[1].real for grid in grids if grid and names_it(grid[0])]
-        for names_it in (names_latitude, names_longitude)
-    )
-    if not (lat and lon and len(grids) == 2):
-        return None
-    repeats = bool(abs(np.ptp(lon[0]) - 360) < 1e-4)
-    try:
-        sphere = Sphere(lat[0], lon[0][: -1 if repeats else None])
-    except RequestError as error:
-        notes.append(f"Read it as a plane and not as a sphere, where {error}.")
-        return None
-    notes += ["Dropped the last longitude, which repeats the first."] * repeats
-    notes.append("The states lie on a sphere, with the axes (latitude, longitude).")
-    return sphere
+    return vector if options.axis is None else None
 
 
 def _has_positions_first(state: Variable, axis: int, options: Options) -> bool:
     """It asks if the first entries of an array without names may be something else than values."""
     if options.axis is not None or options.words:
         return options.first_is_x and len(state.shape) == 2
+    if any(state.axis_names):
+        return False
     plain = f"{state.path}:axis={axis}"
-    if starts_with_positions(state, axis):
+    if (axis or min(state.shape) < MIN_POINTS) and starts_with_positions(state, axis):
         if may_be_a_state(*(state.line(axis, {1 - axis: line}).real for line in (0, 1))):
             doubt = f"the first line of {state.label} may be a state, or the positions of the rest"
             raise Question(doubt, [plain, f"{plain}:first=x"])
         return True
-    if not any(state.axis_names) and not options.skip and (end := label_end(state, axis)):
+    if not options.skip and (end := labelled_end(state, axis)):
         doubt = f"the {end} value of {state.label} stands apart, like a count, time or parameter"
-        across = len(state.shape) == 2 and starts_with_positions(state, 1 - axis)
-        further = [f"{state.path}:axis={1 - axis}:first=x"] * across
-        raise Question(doubt, [f"{plain}:skip={end}", plain, *further])
+        raise Question(doubt, [f"{plain}:skip={end}", plain])
     return False
 
 
@@ -179,42 +178,50 @@ def _pick(
     state: Variable, axes: Axes, option: str, first: int, options: Options, notes: list[str]
 ) -> dict[int, range]:
     """What is taken of the samples, frames or channels. `first` is 1 if line 0 holds x."""
-    axis, value = getattr(axes, option), getattr(options, option)
-    if axis is None:
+    along = axes.samples if option == "sample" else [getattr(axes, option)]
+    sizes = {axis: state.shape[axis] - first for axis in along if axis is not None}
+    value, count = getattr(options, option), math.prod(sizes.values())
+    if not sizes:
         if value:
             raise StateError(
                 f"{option} {value} does not apply: {state.label} of shape {state.shape} has no "
                 f"{option} {value}; leave {option} out"
             )
         return {}
-    count = state.shape[axis] - first
     keeps_all = {
         "sample": options.many,
-        "frame": options.many and axes.sample is None,  # a trajectory is a test set too
+        "frame": options.many and not axes.samples,  # a trajectory is a test set too
         # The last axis of a nameless line may hold anything, such as x beside u.
-        "channel": options.channels or len(axes.space) > 1 or state.axes_named(names_channel),
+        "channel": options.channels or len(axes.space) > 1 or state.role(along[0]),
     }
     if value is None and (keeps_all[option] or options.kind == "runs"):
-        return {axis: range(first, state.shape[axis])}
+        return {axis: range(first, state.shape[axis]) for axis in sizes}
     if value is None and option == "channel":
-        name = state.path + f":axis={options.axis}" * (options.axis is not None)
+        name = state.path if options.axis is None else f"{state.path}:axis={options.axis}"
         choices = [f"{name}:channel={n}" for n in range(count)]
         raise Question(f"{state.label} has {count} channels", choices)
     if value is None and option == "frame" and options.many and not axes.knows_time:
         raise AmbiguousStateError(
-            f"{state.label} of shape {state.shape} has {count} entries along axis {axis}; set "
-            f"frame to one of 0 to {count - 1}, or `dimensions` if that axis is space",
+            f"{state.label} of shape {state.shape} has {count} entries along axis {axes.frame}; "
+            f"set frame to one of 0 to {count - 1}, or `dimensions` if that axis is space",
             "frame",
             [str(choice) for choice in range(min(count, 100))],
         )
-    if not 0 <= (at := value or 0) < count:
+    if not 0 <= (chosen := value or 0) < count:
         raise StateError(
             f"{option} {value} is out of range: {state.label} has {option}s 0 to {count - 1}"
         )
-    unsure = option == "sample" and value is None and axes.frame is None
-    also = " (or frame 0, if it is a trajectory)" * unsure
-    notes += [f"Took {option} {at} of {count}{also}."] * (count > 1)
-    return {axis: range(at + first, at + first + 1)}
+    if count > 1:
+        is_unsure = option == "sample" and value is None and axes.frame is None
+        also = " (or frame 0, if it is a trajectory)" if is_unsure else ""
+        notes.append(f"Took {option} {chosen} of {count}{also}.")
+    places = _unravelled(chosen, sizes)
+    return {axis: range(at + first, at + first + 1) for axis, at in places.items()}
+
+
+def _unravelled(number: int, sizes: dict[int, int]) -> dict[int, int]:
+    """The index along each of some axes that are counted through as one."""
+    return dict(zip(sizes, map(int, np.unravel_index(number, [*sizes.values()])), strict=True))
 
 
 def _check_one_frame(state: Variable, time: Variable) -> None:

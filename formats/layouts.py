@@ -33,13 +33,16 @@ def which_layout(
     """A question that offers each layout that fits the sizes and the names, usual ones first."""
     axes, sizes = state.long_axes, state.shape
     names = [state.axis_name(axis) for axis in axes]
+    roles = [role_of(name) for name in names]
+    if roles.count("time") > 1:
+        roles = ["" if role == "time" else role for role in roles]
     counts = [options.dimensions] if options.dimensions else [1, 2, 3]
     needs_time = options.kind == "runs" or options.frame is not None
     lone, choices = "time" if is_run or needs_time else "sample", []
     for end, count in product(range(len(axes), 0, -1), counts):
         if count > end or min(sizes[axis] for axis in axes[end - count : end]) < MIN_POINTS:
             continue
-        own = [*map(role_of, names[end - count : end])]
+        own = roles[end - count : end]
         space = own if sorted(own) == [*"xyz"[:count]] else [*"xyz"[:count]]
         for rest in permutations(("sample", "time", "channel"), len(axes) - count):
             words = [*rest[: end - count], *space, *rest[end - count :]]
@@ -47,7 +50,7 @@ def which_layout(
             held = sizes[axes[at["channel"]]] if "channel" in at else 1
             is_few = held <= _FEW_CHANNELS or names[at["channel"]]
             if (
-                all(role_of(name) in ("", word) for name, word in zip(names, words, strict=True))
+                all(role in ("", word) for role, word in zip(roles, words, strict=True))
                 and (held == options.channels if options.channels else is_few)
                 and (lone in at or len(rest) <= bool(options.channels) or any(names))
                 and ("time" in at or not needs_time)
@@ -56,7 +59,7 @@ def which_layout(
     choices.sort(key=_pairs_out_of_order)
     shape = f"{state.label} has the shape {state.shape}" + f" along {listed(names)}" * any(names)
     if not choices:
-        return StateError(f"{shape}: {doubt}")
+        return StateError(f"{shape}: {doubt}; name its axes with layout, or save a slice of it")
     message = f"{shape}: {doubt}; set layout to one of {listed(choices)}"
     return AmbiguousStateError(message, "layout", choices)
 

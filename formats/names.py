@@ -10,6 +10,7 @@ _AXES = (
     r"z[szc]?|z[ _.-]?(grid|coord(inate)?s?)",
 )
 _STEPS = r"((\w+_)?time_?(step)?|step|frame|snapshot|iteration|hour|day|date|month|year)s?"
+_MEMBERS = r"(reali[sz]ation|ens(emble)?(_member)?|member_id|number|seed|simulation|run)s?"
 
 
 def _matches(pattern: str, name: str) -> bool:
@@ -38,6 +39,11 @@ def names_sample(name: str) -> bool:
     return _matches(r"samples?|batch|run|case|frame|member|trajectory", name)
 
 
+def names_lead(name: str) -> bool:
+    """The time since the start of a forecast."""
+    return _matches(r"steps?|lead([ _]?time)?s?|\w*timedelta|forecast_(period|hour|time)", name)
+
+
 def names_channel(name: str) -> bool:
     return _matches(r"(channel|component|field|variable)s?", name)
 
@@ -55,18 +61,19 @@ def names_coefficients(name: str) -> bool:
 
 
 def names_latitude(name: str) -> bool:
-    return _matches(r"lat(itude)?s?", name.strip("'").rpartition("/")[2])
+    return _matches(r"lat(itude)?s?", name)
 
 
 def names_longitude(name: str) -> bool:
-    return _matches(r"lon(gitude)?s?", name.strip("'").rpartition("/")[2])
+    return _matches(r"lon(gitude)?s?", name)
 
 
 def role_of(axis: str) -> str:
     """The word of a layout that an axis's name stands for, if it stands for one."""
-    if names_time(axis) or _matches(_STEPS, axis):
+    if names_time(axis) or names_lead(axis) or _matches(_STEPS, axis):
         return "time"
-    if names_sample(axis) or _matches(r"(reali[sz]ation|ensemble|seed|simulation|run)s?", axis):
+    if names_sample(axis) or _matches(_MEMBERS, axis):
         return "sample"
-    rank = space_rank(axis)
-    return "channel" * names_channel(axis) if rank is None else "xyz"[rank]
+    if names_channel(axis):
+        return "channel"
+    return "" if (rank := space_rank(axis)) is None else "xyz"[rank]

@@ -33,10 +33,12 @@ class Options:
         if self.dimensions not in (None, 1, 2, 3):
             raise StateError(f"dimensions must be 1, 2 or 3, got {self.dimensions}")
         words, space = {*self.words}, {*self.words} - {*WORDS[:3]}
-        if words and (words - {*WORDS} or len(words) < len(self.words) or not space):
+        repeats = any(self.words.count(word) > 1 for word in WORDS[1:])
+        if words and (words - {*WORDS} or repeats or not space):
             raise StateError(
-                f"a layout gives each axis one of the words {', '.join(WORDS)}, each word once "
-                f"and space among them, as in 'sample time x'; got {self.layout!r:.80}"
+                f"a layout gives each axis one of the words {', '.join(WORDS)}, with space among "
+                "them and each word once except sample, as in 'sample time x'; got "
+                f"{self.layout!r:.80}"
             )
         if "node" in space and len(space) > 1:
             raise StateError("the nodes of a mesh lie on one axis; give node, or x, y and z")

@@ -40,20 +40,31 @@ def labels_stacked_states(labels: np.ndarray) -> bool:
     return MIN_POINTS * len(np.unique(labels)) <= len(labels)
 
 
-def could_be_positions(x: np.ndarray, values: np.ndarray) -> bool:
-    """True for ordered nodes, and for shuffled ones whose order makes `values` smooth."""
-    distinct = np.unique(x)
+def could_be_positions(x: np.ndarray) -> bool:
+    """True for ordered nodes, and for an even grid that is shuffled or stored several times."""
+    distinct, counts = np.unique(x, return_counts=True)
     if len(distinct) < MIN_POINTS or not np.isfinite(x).all():
         return False
     if is_monotone(x):
         return 3 * len(distinct) > len(x) or fit_even_grid(x) is not None
-    if closes_smoothly(x):
+    is_even = np.ptp(np.diff(distinct)) < 1e-3 * np.diff(distinct).min()
+    return bool(is_even) and not np.ptp(counts) and not closes_smoothly(x)
+
+
+def may_be_a_state(x: np.ndarray, values: np.ndarray) -> bool:
+    """Whether nameless positions could as well be a front or a ramp, beside these `values`."""
+    if not is_monotone(x):
         return False
-    if np.ptp(np.diff(distinct)) < 1e-3 * np.diff(distinct).min():
-        return True
-    sorted_variation = np.abs(np.diff(values[np.argsort(x, kind="stable")])).sum()
-    smoother = sorted_variation < 0.75 * np.abs(np.diff(values)).sum()
-    return bool(smoother) and 3 * len(distinct) > len(x)
+    if np.ptp(values) and np.allclose(values * (x @ x), x * (x @ values), rtol=1e-2, atol=0):
+        return True  # one shape at two amplitudes
+    if fit_even_grid(x) is not None:
+        return False
+    gaps = np.abs(np.diff(x))
+    if np.abs(np.diff(gaps)).max() > 0.5 * gaps.max():  # random nodes, or a missing row
+        return False
+    slack = 1e-7 * np.ptp(x)
+    ends_simply = any(roundest(end, end - slack, end + slack)[1] < 3 for end in x[[0, -1]])
+    return not ends_simply or bool(np.median(gaps) < 0.1 * gaps.mean())
 
 
 def fit_even_grid(x: np.ndarray) -> EvenGrid | None:

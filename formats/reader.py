@@ -1,12 +1,16 @@
 """A file in any supported format to a base state or a test set."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from .fields import Fields
 from .options import Options
+from .periodic import on_periodic_grid
+from .placing import is_geographic, mask_of, placed
+from .positions import fit_even_grid, is_monotone
 from .state import BaseState
 from .variables import ALL
 
@@ -23,19 +27,19 @@ def read_state(
     regrid: bool | None = None,
     layout: str | None = None,
 ) -> BaseState:
-    """Read one state from a file.
+    """Read one state from a file, with its values and its axes in space as they are stored.
 
     Args:
         source: A path, or a file's bytes. The format is told from the content.
         variable: Which array or column, if there are several.
         sample: Which member of a batch.
         frame: Which time of a trajectory.
-        endpoint: Whether the last point repeats the first. It is worked out if left out.
+        endpoint: True drops the last point of each axis, as a repeat of the first. False keeps
+            it, also where a built-in equation would drop it.
         dimensions: How many axes are space, if the file does not name them. One by default.
         channels: How many fields an axis without a name holds.
-        regrid: Whether values at cell centres or on an uneven mesh move to even nodes. False
-            keeps them as stored, which your own solver may need.
-        layout: The array's axes in words, such as `sample time x`. It overrides every guess.
+        regrid: True moves the values onto an even periodic grid, as a built-in equation does.
+        layout: The array's axes in words, such as `sample time x`. It overrides the file's names.
 
     Returns:
         The `values`, `notes` on what was decided, and the file's own domain `length` if it gives
@@ -67,12 +71,11 @@ def read_states(
         variable: Which array, if there are several. `u,v` makes two arrays the channels.
         sample: Only this member of the batch.
         frame: Which time, if the array holds trajectories.
-        endpoint: Whether the last point of each axis repeats the first.
+        endpoint: True drops the last point of each axis, as a repeat of the first.
         dimensions: How many axes are space, if the file does not name them. One by default.
         channels: How many fields an axis without a name holds.
-        regrid: Whether values at cell centres or on an uneven mesh move to even nodes. False
-            keeps them as stored, which your own solver may need.
-        layout: The array's axes in words, such as `sample time x`. It overrides every guess.
+        regrid: True moves the values onto an even periodic grid, as a built-in equation does.
+        layout: The array's axes in words, such as `sample time x`. It overrides the file's names.
 
     Returns:
         A stack of `values`, `notes` and the file's `length`. It can be passed as `states`.
@@ -88,10 +91,36 @@ def read_states(
 def _read(source: str | Path | bytes, options: Options) -> BaseState:
     fields = Fields(source, options)
     try:
-        values = fields.read(ALL, ALL)
-        stack = values.reshape(-1, *values.shape[2:])
-        state = fields.placed(stack if options.many else stack[0])
+        state = _as_stored(fields)
     finally:
         fields.file.close()
+    if options.regrid and not state.space:
+        state = on_periodic_grid(state)
     # A copy, where the values would otherwise stay mapped to the file.
     return replace(state, values=np.require(state.values, requirements=["C", "W", "O"]))
+
+
+def _as_stored(fields: Fields) -> BaseState:
+    slab, mask = fields.slabs[0], None
+    # In a single state, NaN is a fault unless the state is a map of the Earth.
+    if fields.samples * fields.frames > 1 or is_geographic(slab.space):
+        last = partial(fields.frame, fields.samples - 1, fields.frames - 1)
+        mask = mask_of(fields.frame(0, 0), last, fields.notes)
+    values = fields.read(None, ALL, mask)
+    stack = values.reshape(-1, *values.shape[2:])
+    if slab.state.origin == "table" and fields.options.regrid is not False:
+        stack = _unshuffled(fields, stack)
+    return placed(fields, stack if fields.options.many else stack[0], mask)
+
+
+def _unshuffled(fields: Fields, stack: np.ndarray) -> np.ndarray:
+    """The rows of a table may have been sorted by any column, and x says where each belongs."""
+    *others, axis = space = fields.slabs[0].space
+    if others or (x := axis.positions) is None or is_monotone(x) or len(np.unique(x)) < len(x):
+        return stack
+    if not fit_even_grid(x):  # then they are the nodes of a mesh, in its own order
+        return stack
+    order = np.argsort(x)
+    space[0] = replace(axis, positions=x[order])
+    fields.notes.append(f"Sorted the rows by {axis.name}.")
+    return stack[..., order]

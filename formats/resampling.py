@@ -1,26 +1,16 @@
 """Evenly spaced periodic values to another grid, and what that costs."""
 
 import numpy as np
+from scipy import fft
 
-from ..errors import StateError
 from ..solvers.fourier import resample
-from .state import BaseState, check_points
 
-ROUND_OFF_SHARE = 1e-12
-
-
-def to_grid(values: np.ndarray, n: int) -> BaseState:
-    """Fourier interpolation onto x_j = j/n."""
-    values = np.asarray(values, dtype=np.float64)
-    if values.ndim != 1:
-        raise StateError(f"a state is one list of values, not an array of shape {values.shape}")
-    check_points(len(values), "the state")
-    if not np.isfinite(values).all():
-        point = int(np.argmin(np.isfinite(values)))
-        raise StateError(f"the state is {values[point]} at index {point}; it must be finite")
-    if len(values) == n:
-        return BaseState(values, ())
-    return BaseState(resampled(values, (n,)), (resampling_note(values, (n,)),))
+# What holds for a whole stack is judged from its first states.
+JUDGED_STATES = 16
+# A note that begins so is shown as a warning.
+WARNING = "Warning: "
+# Shares of the energy. The second changes a state by 1%.
+_ROUND_OFF, _MATTERS = 1e-12, 1e-4
 
 
 def resampled(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -36,26 +26,37 @@ def resampled(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def resampling_note(values: np.ndarray, shape: tuple[int, ...]) -> str:
-    own = values.shape[-len(shape) :]
-    unit = values / (np.abs(values).max() or 1.0)
+    own, axes = values.shape[-len(shape) :], tuple(range(-len(shape), 0))
+    # Each field counts alike, whatever its units and its mean.
+    peaks = np.abs(values).max(axes, keepdims=True)
+    unit = values / np.where(peaks > 0, peaks, 1)
+    unit = unit - unit.mean(axes, keepdims=True)
     # A finer grid, on which the mean square is the interpolant's.
     fine = tuple(size + 1 for size in own)
     whole, kept = (resampled(part, fine) for part in (unit, resampled(unit, shape)))
-    share = np.sum((whole - kept) ** 2) / (np.sum(whole**2) or 1.0)
-    lost = f"{100 * share:.3g}% of the energy" if share > ROUND_OFF_SHARE else "no energy"
+    shares = np.mean((whole - kept) ** 2, axes) / (np.mean(whole**2, axes) + 1e-20)
     before, after = (" × ".join(map(str, sizes)) for sizes in (own, shape))
-    return f"Resampled from {before} to {after} points by Fourier interpolation; {lost} was lost."
+    what = f"Resampled from {before} to {after} points by Fourier interpolation"
+    return loss_note(what, float(shares.mean()))
 
 
-def seam_notes(values: np.ndarray, gaps: np.ndarray | None = None) -> tuple[str, ...]:
-    """A note if the step from the last value to the first is unlike the steps around it.
+def loss_note(what: str, share: float) -> str:
+    """`share` is the part of the energy about the mean that a conversion lost."""
+    lost = f"{100 * share:.3g}% of the energy" if share > _ROUND_OFF else "no energy"
+    return f"{WARNING if share > _MATTERS else ''}{what}; {lost} was lost."
 
-    On an uneven grid, `gaps` holds the distance from each point to the next.
-    """
+
+def leakage(values: np.ndarray) -> float:
+    """The spectrum's floor: a wrong period spreads every mode over all the others."""
+    amplitudes = np.abs(fft.rfft(values, norm="forward"))[1:]
+    top = amplitudes[-max(2, len(amplitudes) // 8) :]
+    return float(min(top.max(), np.quantile(amplitudes, 0.7, method="higher")))
+
+
+def seam_notes(values: np.ndarray) -> tuple[str, ...]:
+    """A note if the step from the last value to the first is unlike the steps around it."""
     unit = values / (np.abs(values).max() or 1.0)
     steps = np.roll(unit, -1) - unit
-    if gaps is not None:
-        steps *= gaps[-1] / gaps
     before, after = steps[-4:-1], steps[:3]
     excess = abs(steps[-1] - (before[-1] + after[0]) / 2)
     if excess <= max(2 * np.abs([before, after]).max(), 1e-3 * np.ptp(unit), 1e-12):

@@ -14,10 +14,12 @@ from ..core.grid import Grid
 from ..core.space import Space
 from ..errors import StateError
 from .choosing import by_number
-from .fields import FIRST, Fields
+from .fields import Fields
 from .files.opening import files_of
-from .names import names_time, space_rank
+from .names import space_rank
 from .options import Options
+from .placing import mask_of, placed
+from .timeline import Record, time_step, unbroken
 from .variables import ALL, counted
 
 # So many files of a folder stay open.
@@ -37,9 +39,10 @@ def read_runs(
     """Open a data set of runs. Its values stay as they are stored, and are read only when used.
 
     Args:
-        path: A file, its bytes, a zarr store, or a folder whose files each hold some runs.
+        path: A file, its bytes, a zarr store, or a folder of files. Files that follow one another
+            in time make one run, and a run ends at a gap in the times.
         variable: Which array, if there are several. `u,v` makes two arrays the channels.
-        layout: The array's axes in words, such as `sample time x`. It overrides every guess.
+        layout: The array's axes in words, such as `sample time x`. It overrides the file's names.
         dimensions: How many axes are space, if the file does not name them.
         channels: How many fields an axis without a name holds.
         endpoint: True drops the last point of each axis, as a repeat of the first.
@@ -51,7 +54,7 @@ def read_runs(
     Example:
         >>> tangentscope.assess(model, data=tangentscope.read_runs("pdebench.h5"))
     """
-    options = Options("runs", variable, None, None, endpoint, dimensions, channels, False, layout)
+    options = Options("runs", variable, None, None, endpoint, dimensions, channels, None, layout)
     return Runs([path] if isinstance(path, bytes) else files_of(Path(path)), options, space)
 
 
@@ -63,10 +66,11 @@ class Runs:
         time_step: From one frame to the next, if the file gives evenly spaced times.
         channels: The length of the axis of channels, or None if there is no such axis.
         channel_names: The name of each field.
-        mask: True where a point counts, or None if all do.
+        mask: True where a point counts, or None if all do. It may differ by channel.
         parameters: The numbers that the file keeps for each run, by name.
         space: The `Grid`, `Sphere` or `Mesh` of the states, with the channels and the mask.
         length: The size of the domain along each axis, if the file gives positions.
+        has_walls: Whether the file says that the domain is not periodic.
         notes: What was decided in reading.
 
     Example:
@@ -77,33 +81,50 @@ class Runs:
         self._arguments = sources, options, space
         # A forked process, such as a DataLoader's, must not share a file's position.
         self._open = lru_cache(_OPEN_FILES)(lambda file, _process: Fields(sources[file], options))
-        first = self._open(0, os.getpid())
-        state = first.placed(first.read(FIRST, FIRST)[0])
-        points, notes = state.values.shape[-len(first.points) :], [*state.notes]
+        first, files, parameters = self._file(0), [], []
+        for number, source in enumerate(sources):
+            file = self._file(number)
+            if number and (difference := _difference(file, first)):
+                raise StateError(f"{source} holds {difference} than {sources[0].name}")
+            with file.file.reading():
+                frames = np.arange(file.frames)
+                files.append(Record(file.samples, 0 * frames + number, frames, _times(file, first)))
+                parameters.append(_parameters(file))
+        notes = first.notes
+        self._records = records = unbroken(files, notes)
+        if len(records[0]) < 2:
+            raise StateError(
+                "runs need two frames or more, and these have one. Name the axis of time with "
+                "layout, or give a table a column called t, or the folder of a run's files; a "
+                f"steady map takes `inputs` and `outputs`. {notes[0]}"
+            )
+        self.time_step = time_step(records, notes)
+        self._starts = np.cumsum([0, *(record.samples for record in records)])
+        names = [name for name in parameters[0] if all(name in each for each in parameters)]
+        own = [parameters[record.files[0]] for record in records]
+        self.parameters = {name: np.concatenate([each[name] for each in own]) for name in names}
+
+        def last() -> np.ndarray:
+            end = records[-1]
+            return self._file(end.files[-1]).frame(end.samples - 1, end.frames[-1])
+
+        self._stored_mask = mask = mask_of(first.frame(0, 0), last, notes)
+        state = placed(first, first.read(0, slice(1), mask)[0], mask)
+        points = state.values.shape[-len(first.points) :]
         self.space = _on(space, state.space or Grid(points, state.length or 1.0, first.channels))
         self.channels, self.channel_names, self.mask = first.channels, first.names, self.space.mask
+        self.length, self.has_walls, self.dtype = state.length, state.has_walls, state.values.dtype
+        self.shape: tuple[int, ...] = (
+            int(self._starts[-1]),
+            len(records[0]),
+            *state.values.shape[1:],
+        )
+        self.notes, self.has_known_axes = state.notes, state.has_known_axes
+        if self.shape[:2] != (first.samples, first.frames):
+            self.notes += (f"That makes {counted(len(self), 'run')} of {self.shape[1]:,} frames.",)
 
-        self.length, files = state.length, []
-        for number, source in enumerate(sources):
-            file = self._open(number, os.getpid())
-            if (file.names, file.points) != (first.names, first.points):
-                raise StateError(f"{source} holds other fields or points than {sources[0].name}")
-            with file.file.reading():
-                described = _time_step(file, notes), _parameters(file)
-            files.append((file.samples, file.frames, *described))
-        counts, frames, steps, parameters = zip(*files, strict=True)
-        if min(frames) < 2:
-            raise StateError(f"runs need two frames or more, and these have one. {notes[0]}")
-        self._starts, self.dtype = np.cumsum([0, *counts]), state.values.dtype
-        self.shape: tuple[int, ...] = (sum(counts), min(frames), *self.space.state_shape)
-        is_shared = all(steps) and max(steps) < 1.0001 * min(steps)
-        self.time_step: float | None = steps[0] if is_shared else None
-        names = [name for name in parameters[0] if all(name in each for each in parameters)]
-        self.parameters = {k: np.concatenate([each[k] for each in parameters]) for k in names}
-        notes += [f"Joined {len(sources)} files, with {len(self)} runs."] * (len(sources) > 1)
-        notes += [f"Cut every run to the shortest, of {min(frames)} frames."] * (len({*frames}) > 1)
-        notes += ["The files differ in their time steps."] * (any(steps) and not is_shared)
-        self.notes = tuple(dict.fromkeys(notes))
+    def _file(self, number: int) -> Fields:
+        return self._open(int(number), os.getpid())
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -115,16 +136,25 @@ class Runs:
             raise IndexError("say which runs and which frames, as in runs[:, :, 0]")
         runs, frames = np.arange(len(self))[runs], np.arange(self.shape[1])[frames]
         values = np.empty((runs.size, frames.size, *self.shape[2:]), self.dtype)
-        if values.size:
-            low, step = int(frames.min()), int(np.gcd.reduce(np.ravel(frames - frames.min()))) or 1
-            span, kept = slice(low, int(frames.max()) + 1, step), np.ravel(frames - low) // step
-            for place, run in enumerate(runs.flat):
-                file = int(np.searchsorted(self._starts, run, "right")) - 1
-                at, where = int(run - self._starts[file]), f" in run {run}, from frame {low} on,"
-                read = self._open(file, os.getpid()).read(slice(at, at + 1), span, where)
-                values[place] = read[0][kept][:, *map(slice, self.shape[2:])]
+        for place, run in enumerate(runs.flat):
+            values[place] = self._read(int(run), frames.ravel())
         values = values.reshape(*runs.shape, *frames.shape, *self.shape[2:])
         return values[*[ALL] * (runs.ndim + frames.ndim), *rest]
+
+    def _read(self, run: int, frames: np.ndarray) -> np.ndarray:
+        number = int(np.searchsorted(self._starts, run, "right")) - 1
+        record, sample = self._records[number], run - int(self._starts[number])
+        values = np.empty((len(frames), *self.shape[2:]), self.dtype)
+        for file in np.unique(record.files[frames]):
+            here = record.files[frames] == file
+            wanted = record.frames[frames[here]]
+            low = int(wanted.min())
+            step = int(np.gcd.reduce(wanted - low)) or 1
+            span = slice(low, int(wanted.max()) + 1, step)
+            where = f" in run {run}, from frame {frames[here].min()} on,"
+            read = self._file(file).read(sample, span, self._stored_mask, where)[0]
+            values[here] = read[(wanted - low) // step][:, *map(slice, self.shape[2:])]
+        return values
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
@@ -146,29 +176,48 @@ def _on(given: Space | None, own: Space) -> Space:
     return type(given)(**given.geometry(), channels=own.channels, mask=mask)
 
 
-def _time_step(fields: Fields, notes: list[str]) -> float | None:
-    state, axis = fields.slabs[0].state, fields.slabs[0].axes[1]
-    tied = state.positions[axis] if state.positions and axis is not None else None
-    named = (one for one in fields.file.variables if names_time(one.name) and one is not state)
-    for times in [tied] if tied else named:
-        # PDEBench stores one time more than it has frames.
-        if times.long_axes and times.shape[along := times.long_axes[-1]] - fields.frames in (0, 1):
-            steps = np.diff(times.line(along, part=slice(fields.frames)).real)
-            if steps.size and steps.min() > 0 and np.ptp(steps) < 0.01 * steps.mean():
-                return float(f"{steps.mean():.6g}")
-            notes.append(f"The times in {times.label} are not evenly spaced.")
-            break
-    return None
+def _difference(file: Fields, first: Fields) -> str:
+    """What keeps two files from being parts of one data set."""
+    if (file.names, file.points) != (first.names, first.points):
+        return "other fields or points"
+    for axis, other in zip(file.slabs[0].space, first.slabs[0].space, strict=True):
+        if space_rank(axis.name) != space_rank(other.name):
+            return "its axes in another order"
+        x, y = axis.positions, other.positions
+        if x is not None and y is not None and np.abs(x - y).max() > 1e-5 * np.ptp(x):
+            return f"other positions along {axis.name}"
+    return ""
+
+
+def _times(file: Fields, first: Fields) -> np.ndarray | None:
+    """Dates are counted as the first file counts them."""
+    if (times := file.slabs[0].times) is None:
+        return None
+    axis = times.long_axes[-1] if times.long_axes else 0
+    values = times.line(axis, part=slice(file.frames)).real
+    model = first.slabs[0].times
+    if times.clock and model and model.clock:
+        (zero, unit), (first_zero, first_unit) = times.clock, model.clock
+        return np.asarray((zero - first_zero + unit * values) / first_unit)
+    return values
 
 
 def _parameters(fields: Fields) -> dict[str, np.ndarray]:
     """Single numbers hold for every run, unless each run's group has its own."""
-    along_runs = {"", "sample", fields.slabs[0].state.axis_name(fields.slabs[0].axes[0])}
-    found, counts = defaultdict[str, list[float]](list), (1, fields.samples)
-    fitting = [one for one in fields.file.variables if math.prod(one.shape) in counts]
+    slab, counts = fields.slabs[0], (1, fields.samples)
+    state, along_runs = slab.state, {"", "sample", *map(slab.state.axis_name, slab.axes.samples)}
+    coordinates = {one.path for one in (slab.times, *(a.source for a in slab.space)) if one}
+    fitting = [
+        one
+        for one in fields.file.variables
+        if math.prod(one.shape) in counts and len(one.long_axes) <= 1
+        if one.path not in coordinates and {*one.axis_names} <= along_runs
+    ]
+    if not (state.group.rpartition("/")[2].isdecimal() and state.axis_name(0) == "sample"):
+        own = {one.name for one in fitting if one.group == state.group}
+        fitting = [one for one in fitting if one.group == state.group or one.name not in own]
+    found = defaultdict[str, list[float]](list)
     for one in sorted(fitting, key=lambda one: by_number(one.group)):
-        is_coordinate = names_time(one.name) or space_rank(one.name) is not None
-        if len(one.long_axes) <= 1 and not is_coordinate and {*one.axis_names} <= along_runs:
-            with suppress(StateError):
-                found[one.name] += one.block((ALL,) * len(one.shape)).real.ravel().tolist()
+        with suppress(StateError):
+            found[one.name] += one.block((ALL,) * len(one.shape)).real.ravel().tolist()
     return {k: np.resize(v, fields.samples) for k, v in found.items() if len(v) in counts}

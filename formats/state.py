@@ -15,16 +15,21 @@ MAX_VALUES = 2**26
 
 @dataclass(frozen=True)
 class BaseState:
-    """Evenly spaced float64 samples, of one state or a stack, and what was decided on the way."""
+    """The float64 values of one state or a stack, and what their file says of them."""
 
     values: np.ndarray
     notes: tuple[str, ...]
     # The size of the file's own domain along each axis, if it gives positions.
     length: float | tuple[float, ...] | None = None
-    # A line's points as the file has them: rows of x, as a share of the domain, and of the value.
-    file_points: np.ndarray | None = None
+    # For each axis of a grid, the file's positions or None.
+    positions: tuple[np.ndarray | None, ...] = ()
     # A sphere or a masked grid. A plain grid is given by the values' shape and `length`.
     space: Space | None = None
+    # Whether the last point repeats the first, if that is settled.
+    endpoint: bool | None = None
+    has_walls: bool = False
+    # Whether the file or the user has said which axes are space. Otherwise their order did.
+    has_known_axes: bool = False
 
 
 def check_points(count: int, what: str) -> None:

@@ -19,9 +19,9 @@ from ..errors import NotFoundError, StateError, StorageError
 from ..storage import home, write_atomically
 from .state import BaseState
 
-# Version 2 adds `shape` and `count`, and version 3 `runs` and a line of details. Whatever an older
-# version can hold is still written in it, so that its id stays the same.
-FORMAT_VERSION = 3
+# Version 2 added `shape` and `count`, and version 3 `runs` and a line of details. Since version 4
+# the values are the file's own, and the details may hold `positions`, `endpoint` and `has_walls`.
+FORMAT_VERSION = 4
 
 _ID = re.compile(r"[0-9a-f]{24}")
 _MAX_NAME = 120
@@ -101,16 +101,8 @@ def _content(values: Array) -> bytes:
 def _write(stored: StoredState, values: Array, details: dict[str, Any]) -> None:
     fields = {"format_version": FORMAT_VERSION, **vars(stored)}
     del fields["saved"]
-    if stored.length is None:
-        del fields["length"]
-    if not details:
-        fields["format_version"] = 2
-        del fields["runs"]
-    if not details and _is_one_line(stored.shape, stored.count):
-        fields["format_version"] = 1
-        del fields["shape"], fields["count"]
     # Separate lines, so that a listing reads only the first.
-    header = "".join(f"{json.dumps(line)}\n" for line in (fields, details) if line).encode()
+    header = "".join(f"{json.dumps(line)}\n" for line in (fields, details)).encode()
     write_atomically(_path(stored.id), b'%s"%s"\n' % (header, base64.b64encode(_content(values))))
 
 
@@ -134,12 +126,8 @@ def load(state_id: str) -> Array:
     return values if stored.count else values[0]
 
 
-def _is_one_line(shape: tuple[int, ...], count: int | None) -> bool:
-    return count is None and len(shape) == 1
-
-
 def _identify(content: bytes, shape: tuple[int, ...], count: int | None, details: Any) -> str:
-    layout = "" if _is_one_line(shape, count) else json.dumps([count, shape])
+    layout = "" if count is None and len(shape) == 1 else json.dumps([count, shape])
     layout += json.dumps(details) if details else ""
     return hashlib.sha256(layout.encode() + content).hexdigest()[:24]
 

@@ -1,10 +1,10 @@
 """The labelled arrays of a file, whatever its format. Values are read only slice by slice."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,6 +19,7 @@ MAX_VARIABLES = 10_000
 MAX_CELLS = 5_000_000
 NUMERIC_KINDS = "biufc"
 NEGLIGIBLE_IMAGINARY = 1e-4
+CURVED_GRID = "The grid is curved. It is read as a plain grid, on which every point weighs alike."
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +31,19 @@ class Variable:
     axis_names: tuple[str, ...] = ()
     # The labels along each axis, where the file ties them to this array.
     positions: tuple["Variable | None", ...] = ()
-    # MATLAB and tables have no habit of putting x on the last axis.
-    space_last: bool = True
+    origin: Literal["array", "matlab", "table"] = "array"
     # What the file's structure, and not just a name, shows to be positions.
     is_grid: bool = False
     # Where the file says which arrays make up a state: this one's place among them.
     field_order: tuple[int, ...] = ()
     channel_names: tuple[str, ...] = ()
+    has_walls: bool = False
+    # What a chunk that is not stored reads as, if that is a number.
+    fill_value: float | None = None
+    # Of an array that holds one moment: when that is.
+    date: "Variable | None" = None
+    # Of dates: their zero in seconds since 1970, and their unit in seconds.
+    clock: tuple[float, float] | None = None
     # Why the file's numbers can be read in several ways, of which this is one.
     doubt: str = ""
     notes: tuple[str, ...] = ()
@@ -52,9 +59,6 @@ class Variable:
     @property
     def long_axes(self) -> list[int]:
         return [axis for axis, size in enumerate(self.shape) if size > 1]
-
-    def axes_named(self, test: Callable[[str], bool]) -> list[int]:
-        return [axis for axis, name in enumerate(self.axis_names) if test(name)]
 
     def axis_name(self, axis: int | None) -> str:
         return self.axis_names[axis] if self.axis_names and axis is not None else ""
@@ -88,13 +92,6 @@ def scalars(attributes: Mapping[str, Any]) -> list[Variable]:
     numbers = {k: np.asarray(v) for k, v in attributes.items() if isinstance(v, Real | np.ndarray)}
     single = {k: v for k, v in numbers.items() if v.size == 1 and v.dtype.kind in "iuf"}
     return [in_memory(name, value.squeeze()) for name, value in single.items() if name[:1] != "_"]
-
-
-def with_coordinates(variables: Iterable[Variable]) -> list[Variable]:
-    """In NetCDF and zarr, an array that is called after its own axis labels that axis."""
-    found = [replace(one, is_grid=one.axis_names == (one.name,)) for one in variables]
-    labels = {one.name: one for one in found if one.is_grid}
-    return [replace(one, positions=(*map(labels.get, one.axis_names),)) for one in found]
 
 
 def unreadable(name: str, group: str, cause: str) -> Variable:

@@ -28,7 +28,7 @@ async def upload_state(
     variable: Annotated[str | None, Form()] = None,
     sample: Annotated[int | None, Form()] = None,
     frame: Annotated[int | None, Form()] = None,
-    endpoint: Annotated[bool | None, Form(description="The last point repeats the first")] = None,
+    endpoint: Annotated[bool | None, Form(description="Drop the last point, a repeat")] = None,
     stack: Annotated[bool, Form(description="The file holds a test set")] = False,
     runs: Annotated[bool, Form(description="Keep whole runs, to be passed as `data`")] = False,
     layout: Annotated[str | None, Form(description="The axes in words: sample time x")] = None,
@@ -38,7 +38,7 @@ async def upload_state(
     channels: Annotated[
         int | None, Form(ge=1, description="Fields on an axis without a name")
     ] = None,
-    regrid: Annotated[bool | None, Form(description="Move the values to even nodes")] = None,
+    regrid: Annotated[bool | None, Form(description="Move the values to an even grid")] = None,
     keep: Annotated[bool, Form(alias="store", description="False only previews it")] = True,
 ) -> StatePreview:
     """Read and store a state. For an ambiguous file, the 422 lists `choices` for an `option`."""

@@ -13,7 +13,8 @@ from ..widgets import Control, options_with
 _CHOICES_SHOWN = 200
 _YES_OR_NO = {"work it out": "", "yes": "true", "no": "false"}
 _MENUS = {"endpoint": _YES_OR_NO, "regrid": _YES_OR_NO, "dimensions": {n: n for n in "123"}}
-_SEVERAL_AXES = re.compile(r"\bshape \(\d+, \d|\bhas \d+ channels")
+# NaN in one state may be the mask of a test set or of runs.
+_SEVERAL_AXES = re.compile(r"\bshape \(\d+, \d|\bhas \d+ channels|\bNaN or missing at index")
 _LABELS = FILE_LABELS | {"runs": "Keep whole runs, to assess a model"}
 # What cannot stay set beside each option.
 _EXCLUDED = {

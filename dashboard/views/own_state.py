@@ -77,8 +77,7 @@ class OwnState(View):
         implied = {"dimensions": str(grid.dimensions)}
         if draft.file is None:  # for a user's solver, a formula's coordinates may decide
             return implied if session.equation or grid.dimensions > 1 else {}
-        implied |= {"channels": str(grid.channels)} if grid.channels else {}
-        return implied | ({"regrid": "false"} if session.truth else {})
+        return implied | ({"channels": str(grid.channels)} if grid.channels else {})
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         session, draft = self.session, self._draft

@@ -1,8 +1,10 @@
 """What is wrong with the model, in plain words. A finding appears only where it matters."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from ...core.trees import Tree
+from ...formats.resampling import WARNING
 from ..report import Report
 from ..sections import Finding
 from ..wording import finding, percent
@@ -24,7 +26,7 @@ def findings(report: Report, evidence: Evidence) -> list[Finding]:
         *evidence.model.findings("model"),
         *(evidence.truth.findings("truth") if report.request.truth else ()),
         *decoder_findings(report),
-        *(finding("state_resampled", note, "info") for note in evidence.notes),
+        *map(_of_the_states, evidence.notes),
     ]
     if not evidence.mismatches:
         rest += [
@@ -37,6 +39,11 @@ def findings(report: Report, evidence: Evidence) -> list[Finding]:
     order = ("error", "warning", "info")
     rest.sort(key=lambda found: order.index(found.severity))
     return [verdict(report, evidence), *rest]
+
+
+def _of_the_states(note: str) -> Finding:
+    severity: Literal["info", "warning"] = "warning" if note.startswith(WARNING) else "info"
+    return finding("state_resampled", note.removeprefix(WARNING), severity)
 
 
 def _causes(report: Report, causes: Tree) -> Iterator[Finding]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ...core.grid import Grid
 from ...errors import RequestError
 from ...formats import store
+from ...formats.periodic import is_regular, on_periodic_grid
 from ...formats.runs import Runs
 from ...formats.state import BaseState
 from ...models.card import ModelCard
@@ -18,21 +20,40 @@ def with_file_fields(
     fields: Mapping[str, Any], card_of_model: Callable[[], ModelCard | None]
 ) -> dict[str, Any]:
     """The user's own fields win."""
-    known: dict[str, Any] = {}
+    fields, known, has_walls = {**fields}, dict[str, Any](), False
+    is_periodic = fields.get("equation") is not None and fields.get("truth") is None
     for name in ("base", "states", "data"):
         source = fields.get(name)
         if isinstance(source, BaseState):
-            known["space"] = source.space
+            if is_periodic and not source.space:
+                fields[name] = source = _for_our_solver(source, name, fields.get("endpoint"))
+                fields |= {} if source.endpoint is None else {"endpoint": source.endpoint}
+            known["space"], has_walls = source.space, source.has_walls
         elif isinstance(source, Runs):
             known |= _of_open_runs(source, card_of_model())
+            has_walls = source.has_walls
         elif isinstance(source, str) and store.is_id(source):
             stored, details = store.describe(source), store.details_of(source)
             if stored.runs and name != "data":
                 raise RequestError(f"{source} holds whole runs; give it as `data`")
-            known["space"] = details.get("space")
+            known["space"], has_walls = details.get("space"), details.get("has_walls", False)
             if stored.runs:
                 known |= _of_runs({**details, "length": stored.length}, card_of_model())
-    return {**fields} | {k: v for k, v in known.items() if v is not None and fields.get(k) is None}
+    # A mask, a sphere and a model that declares its space have a basis of their own.
+    if has_walls and not (known.get("space") or fields.get("space")):
+        card = card_of_model()
+        known["basis"] = None if card and (card.bases or card.equation) else "cosine"
+    return fields | {k: v for k, v in known.items() if v is not None and fields.get(k) is None}
+
+
+def _for_our_solver(state: BaseState, name: str, endpoint: bool | None) -> BaseState:
+    """A regular test set keeps its size, which is that of the user's model, until it is sampled."""
+    if state.endpoint is None:
+        state = replace(state, endpoint=endpoint)
+    is_line = name == "base" and state.values.ndim == 1
+    return (
+        on_periodic_grid(state) if is_line or not all(map(is_regular, state.positions)) else state
+    )
 
 
 def _of_open_runs(runs: Runs, card: ModelCard | None) -> dict[str, Any]:
@@ -42,8 +63,7 @@ def _of_open_runs(runs: Runs, card: ModelCard | None) -> dict[str, Any]:
         facts["space"] = space
     elif runs.length or np.any(np.array(space.length) != 1):  # else 1 is a guess, and is noted
         facts["length"] = space.length
-    notes = [note for note in runs.notes if "give length=" not in note]  # it is given here
-    return _of_runs(facts, card) | {"notes": notes, "space": facts.get("space")}
+    return _of_runs(facts, card) | {"notes": runs.notes, "space": facts.get("space")}
 
 
 def _of_runs(facts: Mapping[str, Any], card: ModelCard | None) -> dict[str, Any]:

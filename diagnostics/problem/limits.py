@@ -103,7 +103,8 @@ def _check_axes(fields: Fields, asked: Fields, card: ModelCard, truth: ModelCard
     if is_declared or fields["channels"] or asked.keys() & {"space", "n", "equation"}:
         return
     for name in ("data", "states"):
-        if isinstance(given := fields[name], UserArray) and fields["n"]:
+        given = fields[name]
+        if isinstance(given, UserArray) and fields["n"] and not given.has_known_axes:
             check_is_one_field(given, name if fields["horizon"] else "inputs")
 
 

@@ -12,8 +12,9 @@ from ...core.operator import STATE, Inputs
 from ...core.space import Space
 from ...errors import RequestError
 from ...formats import store
-from ...formats.endpoint import JUDGED_STATES, without_repeats
-from ...formats.resampling import resampled, resampling_note, seam_notes
+from ...formats.periodic import on_periodic_grid
+from ...formats.resampling import JUDGED_STATES, resampled, resampling_note, seam_notes
+from ...formats.state import BaseState
 from ...models.task import MIN_POINTS
 from .request import ResolvedRequest
 from .sources import differentiated_inputs, named_inputs
@@ -139,19 +140,22 @@ def given_sample(request: ResolvedRequest, space: Space, span: int) -> Sample | 
     if request.source.shape is None:
         return None
     source = request.base if request.states is None else request.states
+    endpoint, positions = request.endpoint, [None] * space.dimensions
     if isinstance(source, str):
-        stored = store.describe(source)
+        stored, details = store.describe(source), store.details_of(source)
         values, notes = stored_values(source), [*stored.notes]
-        settled = stored.count is None and len(stored.shape) == 1  # by the reader of lines
+        positions = details.get("positions", positions)
+        if endpoint is None and stored.count is None and len(stored.shape) == 1:
+            endpoint = details.get("endpoint", False)  # that of a line is settled when it is stored
     else:
         values = source.values if isinstance(source, UserArray) else np.array(source)
         values, notes = values[None] if request.states is None else values, [*request.notes]
-        settled = bool(notes) and request.states is None and values.ndim == 2
     # Only our own solvers are known to be periodic; a user's is given what the user gave.
-    is_periodic = not (settled or request.truth) and request.equation and request.has_solver
-    if request.endpoint or is_periodic:
-        values, dropped = without_repeats(values, space.dimensions, request.endpoint)
-        notes += dropped
+    is_periodic = not request.truth and request.equation and request.has_solver
+    if is_periodic or request.endpoint:
+        axes = tuple(np.array(x) if x and is_periodic else None for x in positions)
+        state = on_periodic_grid(BaseState(values, (*notes,), positions=axes, endpoint=endpoint))
+        values, notes = state.values, [*state.notes]
     if is_periodic and request.states is None and values.ndim == 2:
         notes += seam_notes(values[0].astype(float))
     if values.shape[1:] != space.given_shape:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...errors import RequestError, StateError
+from ...formats.state import BaseState
 from ...solvers.equation import LARGEST
 
 # A reply repeats an array of up to this many values. A larger one stands there as its hash.
@@ -28,8 +29,12 @@ class UserArray:
     """
 
     _is_withheld = False
+    # Whether the file that it came from, or a layout, has said which axes are space.
+    has_known_axes = False
 
     def __init__(self, values: Any, *, keeps_integers: bool = False) -> None:
+        if isinstance(values, BaseState):
+            values, self.has_known_axes = values.values, values.has_known_axes
         self.values: Any = as_array(values)
         self._keeps_integers = keeps_integers
         self._finite_under: set[bytes] = set()
@@ -101,6 +106,7 @@ class UserRuns(UserArray):
         is_lazy = hasattr(values, "shape") and not isinstance(values, np.ndarray)
         if is_lazy and not hasattr(values, "detach"):
             self.values, self._keeps_integers = values, False
+            self.has_known_axes = getattr(values, "has_known_axes", False)
         else:
             super().__init__(values)
         if len(self.values.shape) < 3 or not all(self.values.shape):

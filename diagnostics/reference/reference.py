@@ -12,6 +12,7 @@ from ...core.arrays import Eta
 from ...core.operator import Operator
 from ...errors import NotHeldError, SavedFileError
 from ...formats import tscope
+from ...formats.state import BaseState
 from ...formats.tscope import Header, SavedFile
 from ...models.architectures import Options
 from ...models.card import ModelCard
@@ -122,8 +123,8 @@ class Reference(UsersTruth):
         for name, values in (("states", self.states), ("inputs", self.inputs)):
             if isinstance(values, dict):
                 own[name] = {key: stack[:count] for key, stack in values.items()}
-            elif values is not None:
-                own[name] = values[:count]
+            elif values is not None:  # any doubt about their axes was settled when it was made
+                own[name] = BaseState(values[:count], (), has_known_axes=True)
         return own | {name: value for name, value in given.items() if name != "states"}
 
     def settings_for(self, request: StudyRequest, model: ModelCard) -> dict[str, Any]:

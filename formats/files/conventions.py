@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ..variables import ALL, Index, Variable, in_memory, unreadable
+from ..variables import ALL, CURVED_GRID, Index, Variable, in_memory, unreadable
 
 _SPACE = ("x", "y", "z")
 
@@ -89,16 +89,38 @@ def _the_well(array: Variable, dataset: h5py.Dataset) -> Variable:
         return np.broadcast_to(values, (*counts, len(names)))[..., index[-1]]
 
     listed = [*map(_text, dataset.parent.attrs.get("field_names", ())), array.name]
+    axis_names, positions = _well_axes(dataset.file, directions)
+    times = _coordinate(dimensions["time"]) if "time" in dimensions else None
+    conditions = dataset.file.get("boundary_conditions", {}).values()
+    kinds = {text_attribute(each, "bc_type").upper() for each in conditions}
+    is_curved = text_attribute(dataset.file, "grid_type") == "spherical" and "x" in axis_names
     return Variable(
         array.name,
         (*shape, len(names)),
         read,
         array.group,
-        ("sample", "time", *_SPACE[: len(directions)], "channel"),
-        (None, None, *(_coordinate(dimensions[name]) for name in directions), None),
+        ("sample", "time", *axis_names, "channel"),
+        (None, times, *positions, None),
         field_order=(order, listed.index(array.name)) * varies[1],
         channel_names=tuple(names),
+        has_walls=bool(kinds - {"PERIODIC", ""}),
+        notes=(CURVED_GRID,) if is_curved else (),
     )
+
+
+def _well_axes(file: h5py.File, directions: list[str]) -> tuple[list[str], list[Variable | None]]:
+    """On a sphere, theta is the angle from the pole or the equator, and phi the longitude."""
+    stored = [file["dimensions"][name] for name in directions]
+    if text_attribute(file, "grid_type") != "spherical" or {*directions} != {"theta", "phi"}:
+        return [*_SPACE[: len(directions)]], [*map(_coordinate, stored)]
+    angles = {
+        name: np.degrees(np.atleast_2d(each[()])[0], dtype=float)
+        for name, each in zip(directions, stored, strict=True)
+    }
+    if angles["theta"].min() >= 0:
+        angles["theta"] = 90 - angles["theta"]
+    names = ["latitude" if name == "theta" else "longitude" for name in directions]
+    return names, [in_memory(name, angles[name], group="dimensions") for name in directions]
 
 
 def _py_pde(array: Variable, grid: dict[str, Any], leading: tuple[str, ...]) -> Variable:

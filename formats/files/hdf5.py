@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from typing import Any
@@ -14,9 +15,11 @@ from ...errors import StateError, StateTooLargeError
 from ..state import MAX_BYTES, check_bytes
 from ..variables import ALL, MAX_VARIABLES, NUMERIC_KINDS, Index, Variable, quoted, scalars, sparse
 from .conventions import is_from_the_well, labeller, text_attribute
-from .source import PACKING, Source
+from .source import Source
 
 MAX_CHUNKS = 100_000
+# The attributes by which NetCDF marks packed and missing values.
+_PACKING = {"_FillValue", "missing_value", "scale_factor", "add_offset", "valid_range", "_Unsigned"}
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 
 
@@ -25,8 +28,12 @@ def variables(source: Source) -> list[Variable]:
     source.closing.enter_context(file)
     source.stream.seek(0)
     matlab = source.head.startswith(b"MATLAB")
-    is_netcdf, labelled = "_NCProperties" in file.attrs, labeller(file)
+    items, labelled = [*_items(source, file)], labeller(file)
     storage = cache(partial(_Storage, source))
+    if "_NCProperties" in file.attrs or "CF-" in text_attribute(file, "Conventions"):
+        from .netcdf import netcdf_variables
+
+        return netcdf_variables(source, lambda path, index: storage(file[path]).check(index))
 
     @cache
     def netcdf() -> Callable[[str, Index], np.ndarray]:
@@ -37,20 +44,20 @@ def variables(source: Source) -> list[Variable]:
     def read(dataset: h5py.Dataset, index: Index) -> np.ndarray:
         index = index[::-1] if matlab else index
         storage(dataset).check(index)
-        if is_netcdf or PACKING & set(dataset.attrs):
+        if _PACKING & set(dataset.attrs):
             return netcdf()(dataset.name, index)
         stored = np.asarray(dataset[index])
         values = stored["real"] + 1j * stored["imag"] if stored.dtype.names else stored
         return np.asarray(values.T if matlab else values)
 
     found = [] if is_from_the_well(file) else scalars(file.attrs)
-    for group, name, item in _items(source, file):
+    for group, name, item in items:
         if isinstance(item, h5py.Group):
             found.append(sparse(name, group))
         elif _holds_numbers(item):
             shape = item.shape[:: -1 if matlab else 1]
-            plain = Variable(name, shape, partial(read, item), group, space_last=not matlab)
-            found.append(plain if matlab else labelled(plain, item))
+            plain = Variable(name, shape, partial(read, item), group)
+            found.append(replace(plain, origin="matlab") if matlab else labelled(plain, item))
     return found
 
 

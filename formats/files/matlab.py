@@ -32,7 +32,7 @@ def variables(source: Source) -> list[Variable]:
         if kind in ("struct", "cell", "sparse", "logical"):
             found += _walk(load(name), "", name)
         elif kind in ("double", "single") or "int" in kind and not name.startswith("__"):
-            found.append(Variable(name, shape, partial(read, name), space_last=False))
+            found.append(Variable(name, shape, partial(read, name), origin="matlab"))
     return found
 
 
@@ -51,7 +51,7 @@ def _walk(item: Any, group: str, name: str) -> Iterator[Variable]:
         for number, cell in enumerate(item.ravel("F"), 1):
             yield from _walk(cell, path, str(number))
     elif item.dtype.kind in NUMERIC_KINDS:
-        yield in_memory(name, item, group=group, space_last=False)
+        yield in_memory(name, item, group=group, origin="matlab")
 
 
 def _check_sizes(source: Source) -> None:

@@ -10,8 +10,6 @@ from typing import BinaryIO
 from ..state import check_bytes
 from ..variables import MAX_VARIABLES, check_variable_count
 
-# The attributes by which NetCDF and zarr mark packed and missing values.
-PACKING = {"_FillValue", "missing_value", "scale_factor", "add_offset", "valid_range", "_Unsigned"}
 ZARR_MARKS = (".zarray", ".zgroup", "zarr.json")
 
 

@@ -16,15 +16,12 @@ _SUPPORTED = "use text, CSV, JSON, .xlsx, .npy, .npz, .mat, HDF5, NetCDF, zarr o
 
 
 def variables(source: Source) -> list[Variable]:
-    data = source.whole().removesuffix(b"\x1a")  # DOS's mark for the end of a file
-    encoding = chardet.detect(data, include_encodings=_ENCODINGS)["encoding"]
-    text = data.decode(encoding or "utf-8", "replace").lstrip("\ufeff")
-    if re.search(r"[\x00-\x08\x0e-\x1f]", text[:8192]):
+    data = source.whole()
+    if not (encoding := chardet.detect(data, include_encodings=_ENCODINGS)["encoding"]):
         raise StateError(f"the file's format is not recognised; {_SUPPORTED}")
+    text = data.decode(encoding, "replace")
     if not text or text.isspace():
         raise StateError("the file is empty")
-    if re.match(r"\s*```", text):  # pasted with its Markdown fence
-        text = re.sub(r"(?m)^```\w*", "", text)
     if (sheet := flat_list(text)) is not None:
         return table_variables(sheet)
     if re.match(r"\s*(\{|\[\s*([-\d\[{\"]|NaN|null|Infinity|$))", text):

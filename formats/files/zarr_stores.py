@@ -1,19 +1,19 @@
-"""A zarr store, as a folder or zipped. xarray applies its conventions for packed values."""
+"""A zarr store, as a folder or zipped."""
 
 import zipfile
-from functools import cache, partial
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import xarray
+import numpy as np
 import zarr
 from zarr.buffer.cpu import Buffer
 
 from ...errors import StateError
-from ..variables import NUMERIC_KINDS, Index, Variable, quoted, scalars, with_coordinates
-from .source import PACKING, Source
-
-_AS_STORED: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "chunks": None}
+from ..variables import NUMERIC_KINDS, Index, Variable, quoted, scalars
+from .cf import labelled_variables, open_group
+from .source import Source
 
 
 def zipped_variables(source: Source, archive: zipfile.ZipFile, folder: str) -> list[Variable]:
@@ -34,23 +34,34 @@ def store_variables(store: Any, folder: str = "") -> list[Variable]:
         if "pickle" in f"{array.filters} {array.compressors} {array.serializer}".lower():
             raise StateError(f"{quoted(path)} is stored as a pickle, which is never loaded")
 
-    @cache
-    def decoded(group: str) -> Any:
-        return xarray.open_zarr(store, group or None, consolidated=False, **_AS_STORED)
+    by_group = defaultdict[str, list[Any]](list)
+    for path, array in sorted(arrays.items(), key=lambda item: item[0].count("/")):
+        by_group[path.rpartition("/")[0]].append(array)
+    # xarray opens only the groups in which every axis has a name.
+    datasets = {
+        group: open_group(store, engine="zarr", group=f"{folder}/{group}", consolidated=False)
+        for group, own in by_group.items()
+        if isinstance(root, zarr.Group) and all(all(_axis_names(each)) for each in own)
+    }
 
-    def read(array: Any, index: Index) -> Any:
-        group, _, name = array.path.rpartition("/")
-        is_packed = {*PACKING, "_ARRAY_DIMENSIONS"} & {*array.attrs}
-        return decoded(group)[name].variable[index].values if is_packed else array[index]
+    def read(group: str, name: str, index: Index) -> Any:
+        return datasets[group][name].variable[index].values
 
-    found = scalars(root.attrs)
+    found = labelled_variables(datasets, read)
     for path, array in arrays.items():
-        if array.dtype.kind in NUMERIC_KINDS:
-            group, _, name = path.rpartition("/")
-            names: Any = getattr(array.metadata, "dimension_names", None)
-            names = tuple(each or "" for each in names or array.attrs.get("_ARRAY_DIMENSIONS", ()))
-            texts = [arrays[n] for n in names if n in arrays and arrays[n].dtype.kind in "UT"]
-            labels = (*map(str, texts[-1][:]),) if texts else ()
-            read_it = partial(read, array)
-            found.append(Variable(name, array.shape, read_it, group, names, channel_names=labels))
-    return with_coordinates(found)
+        group, _, name = path.rpartition("/")
+        if group not in datasets and array.dtype.kind in NUMERIC_KINDS:
+            found.append(Variable(name, array.shape, array.__getitem__, group, _axis_names(array)))
+    return scalars(root.attrs) + [replace(one, fill_value=_fill(arrays[one.path])) for one in found]
+
+
+def _axis_names(array: Any) -> tuple[str, ...]:
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    return tuple(name or "" for name in names or [""] * array.ndim)
+
+
+def _fill(array: Any) -> float | None:
+    """What a chunk that is not stored reads as, once it is unpacked."""
+    scale, offset = array.attrs.get("scale_factor", 1), array.attrs.get("add_offset", 0)
+    fill = float(np.real(array.fill_value or 0) * scale + offset)
+    return fill if np.isfinite(fill) else None

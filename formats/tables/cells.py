@@ -38,7 +38,7 @@ class Body:
                 raise self.complaint(at_rows[index].flat[bad], at_columns[index].flat[bad])
             return values
 
-        return Variable(name, at_rows.shape, read, space_last=False)
+        return Variable(name, at_rows.shape, read, origin="table")
 
     def complaint(self, row: int, column: int) -> StateError:
         place = f"row {self.numbers[row]}, column {column + 1}"

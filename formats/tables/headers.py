@@ -5,9 +5,9 @@ from collections import Counter
 
 import numpy as np
 
-from ..endpoint import leakage
-from ..names import names_space, names_time
+from ..names import names_space, names_time, role_of
 from ..positions import fit_even_grid, is_monotone
+from ..resampling import leakage
 from ..state import MIN_POINTS
 from .spellings import parse_complex, parse_number
 from .text import SAMPLED_ROWS, Rows, Sheet, sampled
@@ -126,7 +126,7 @@ def column_names(sheet: Sheet, start: int, width: int) -> list[str] | None:
         for row in sheet.rows[max(start - 50, 0) : start]
         if len(row) >= width or sum(map(bool, row)) > 1
     ]
-    fitting = [row for row in fitting if not any(row[width:]) or names_space(row[0])]
+    fitting = [row for row in fitting if not any(row[width:]) or any(map(role_of, row[:width]))]
     # R leaves out the name of its column of row numbers.
     if start and len(sheet.rows[start - 1]) == width - 1 > 0 and sheet.rows[start][0] == "1":
         fitting.append(["", *sheet.rows[start - 1]])

@@ -9,7 +9,7 @@ from ...errors import StateError
 from ..names import names_sample, names_space, names_state, names_time, space_rank
 from ..positions import closes_smoothly, could_be_positions, is_monotone, labels_stacked_states
 from ..state import MIN_POINTS
-from ..variables import Variable
+from ..variables import Variable, listed
 from .cells import Body, labels_rows
 
 _FRAME_NAME = re.compile(r"(.*?) ?@ ?t(?:ime)? ?=.*")
@@ -39,13 +39,22 @@ def column_variables(
         row = body.numbers[gaps[0] - 1] + 1
         raise StateError(f"row {row} is empty (NaN); fill it in or remove it")
 
+    if keys and not by_title:
+        raise StateError(f"the table has only the labels {listed(titles)}, and no column of values")
+
+    # A table has no order of axes, so space is given as x, y, z.
+    axes = [*keys.items(), (grid or "", x)]
+    ranks = [*(-1 if (rank := space_rank(key)) is None else rank for key in keys), 0]
+    order = np.argsort(ranks, kind="stable").tolist()
+    rows, axes = rows.transpose(order), [axes[axis] for axis in order]
     positions = [
         None if column is None else body.variable(name, _first_line(rows, axis), column)
-        for axis, (name, column) in enumerate([*keys.items(), (grid or "", x)])
+        for axis, (name, column) in enumerate(axes)
     ]
     # Under a label of no known meaning, gnuplot's blocks may be frames or the rows of a field.
     known = all(not key or labels_rows(key) or space_rank(key) is not None for key in keys)
-    names = (*keys, "x" if grid is None or space_rank(grid) is None else grid) if known else ()
+    stored = (*keys, "x" if grid is None or space_rank(grid) is None else grid)
+    names = tuple(stored[axis] for axis in order) if known else ()
     quantities = {found[1] if (found := _FRAME_NAME.fullmatch(t[:300])) else "" for t in by_title}
     if len(by_title) > 1 and len(quantities) == 1 and (quantity := quantities.pop()) and not keys:
         frames = body.variable(quantity, rows, np.array([*by_title.values()])[:, None])
@@ -89,10 +98,15 @@ def _grid_column(values: np.ndarray, titles: list[str]) -> str | None:
     whole = values[np.isfinite(values[:, :2]).all(axis=1)]
     if len(whole) < MIN_POINTS:
         return titles[0]
-    if not names_state(titles[0]) and could_be_positions(whole[:, 0], whole[:, 1]):
+    if not names_state(titles[0]) and could_be_positions(whole[:, 0]):
         return titles[0]
     is_second = len(titles) == 2 and not names_state(titles[1])
     return titles[1] if is_second and is_monotone(whole[:, 1], strictly=True) else None
+
+
+def _is_time(body: Body, column: int, title: str) -> bool:
+    """T is a temperature, unless each of its values labels a whole state."""
+    return title != "T" or labels_stacked_states(body.values[:, column].real)
 
 
 def _pivot(
@@ -100,12 +114,12 @@ def _pivot(
 ) -> tuple[dict[str, int | None], np.ndarray]:
     """The columns that label stacked states or a field's rows, and the row of each point."""
     rows = np.arange(len(body.rows))
-    times = [] if [*columns] == ["T"] else [*filter(names_time, columns)]  # T: a temperature
+    times = [name for name in columns if names_time(name) and _is_time(body, columns[name], name)]
     space = [name for name in columns if space_rank(name) and x is not None]
     keys: dict[str, int | None] = {}
     codes: list[np.ndarray] = []
     for name in [*filter(names_sample, columns), *times[:1], *space]:
-        if len(keys) + 1 < len(columns):
+        if len(keys) + 1 < len(columns) or (x is not None and name not in space):
             labels = body.variable(name, rows, columns[name]).line(0).real
             code, counts = np.unique(labels, return_inverse=True, return_counts=True)[1:]
             repeats = (counts == counts[0]).all() and counts[0] >= MIN_POINTS

@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 
 from ...errors import StateError
+from ..names import role_of
 from ..positions import is_monotone
 from ..state import MIN_POINTS
 from ..variables import Variable, check_variable_count, quoted
@@ -118,11 +119,23 @@ def _data_columns(body: Body, names: list[str] | None) -> list[int]:
     if len(body.rows) == 1 and columns:  # in a single row, a bad cell is a missing point
         last = max(column for column, cell in enumerate(body.rows[0]) if cell)
         return list(range(min(columns[0], 1) if first[0] else columns[0], last + 1))
-    if len(columns) == 1 and names and is_monotone(body.values[:, columns[0]].real):
-        for column in range(columns[0] + 1, len(names)):
-            if names[column] and not first[column]:  # positions beside a column left empty
-                raise body.complaint(0, column)
+    for column, name in enumerate(names or ()):
+        is_empty = name and column not in columns and not first[column]
+        # Other columns may be empty, as one for comments is.
+        if is_empty and (_is_label(name) or _are_only_labels(body, names or [], columns)):
+            place = f"from row {body.numbers[0]}, column {column + 1} down"
+            raise StateError(f"the column {quoted(name)} is empty, {place}")
     return columns
+
+
+def _is_label(name: str) -> bool:
+    return name.lower() in ("sample", "run", "time", "x") or name == "t"
+
+
+def _are_only_labels(body: Body, names: list[str], columns: list[int]) -> bool:
+    if len(columns) == 1 and is_monotone(body.values[:, columns[0]].real):
+        return True
+    return bool(columns) and all(role_of(names[c]) or labels_rows(names[c]) for c in columns)
 
 
 def _check_widths(body: Body, columns: list[int]) -> None:

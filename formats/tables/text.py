@@ -16,7 +16,7 @@ from .spellings import SPREADSHEET_ERROR, parse_number
 
 SAMPLED_ROWS = 50
 
-_COMMENT = re.compile(r"\s*\"?(#+|%+|//|!)")
+_COMMENT = re.compile(r"\s*\"?(#+|%+|//|!|```)")
 _TRAILING_COMMENT = re.compile(r"\s(#|%|//)\s.*")
 _STARTS_WITH_NUMBER = re.compile(r"[\s\"',;|]*[-+−]?[.,]?\d")
 _DECIMAL_COMMA = re.compile(r"[-+−]?\d+(,\d+)?([eE][-+]?\d+)?")
@@ -95,7 +95,7 @@ def split_text(text: str) -> Sheet:
     for row in np.flatnonzero(~kept):
         kept[row] = bool(lines.text(row).strip(' \t\u00a0,;|"'))
     blanks, headings, delimiter, in_data = (np.flatnonzero(~kept) + 1).tolist(), [], None, False
-    last_mark = max(map(lines.data.rfind, b"#%/!"))
+    last_mark = max(map(lines.data.rfind, b"#%/!`"))
     for row in np.flatnonzero(kept):
         if in_data and lines.spans[row, 0] > last_mark:
             break

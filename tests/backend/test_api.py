@@ -120,13 +120,23 @@ def test_an_uploaded_state_is_audited_outlives_the_server_and_can_be_deleted(htt
     text = "x,u\n" + "\n".join(f"{at},{np.sin(at) / 2}" for at in x)
     state = http.post("/states", files={"file": ("../../wave.csv", text)}).json()
     assert state["values"] == pytest.approx(np.sin(2 * np.pi * X) / 2)
-    assert state["points"] == 300
+    assert state["points"] == 301
     other = guarded.http
     assert state["id"] in [each["id"] for each in other.get("/states").json()]
     target = f"/audit/burgers?base={state['id']}"
     assert other.get(target).json()["base"] == pytest.approx(state["values"])
     assert http.delete(f"/states/{state['id']}").status_code == 204
     assert other.get(target).status_code == 404
+
+
+def test_an_uneven_upload_is_stored_as_it_is_and_resampled_for_our_equation(http):
+    x = np.linspace(0, 1, 81) ** 1.5
+    text = "x,u\n" + "\n".join(f"{at},{np.sin(2 * np.pi * at) / 2}" for at in x)
+    state = http.post("/states", files={"file": ("wave.csv", text)}).json()
+    assert state["file_points"][0] == pytest.approx(x)
+    base = http.get(f"/audit/burgers?base={state['id']}").json()["base"]
+    assert base == pytest.approx(np.sin(2 * np.pi * X) / 2, abs=1e-4)
+    assert state["values"] == pytest.approx(base)
 
 
 def test_bad_and_ambiguous_uploads(http):

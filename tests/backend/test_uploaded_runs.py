@@ -35,10 +35,10 @@ def true_runs():
 
 
 def test_uploaded_runs_keep_what_their_file_says_and_are_assessed_as_in_python(http):
-    content = npz(u=true_runs().T, t=np.arange(5) / 4, nu=[1.0, 2.0, 4.0])
+    content = npz(u=true_runs().transpose(3, 4, 2, 1, 0), t=np.arange(5) / 4, nu=[1.0, 2.0, 4.0])
     asked = upload(http, content, runs=True).json()
     assert (asked["option"], "time sample" in asked["detail"]) == ("layout", True)
-    layout = "y x channel time sample"
+    layout = "x y channel time sample"
     stored = upload(http, content, runs=True, layout=layout).json()
     assert (stored["runs"], stored["count"], stored["shape"]) == (True, 3, [5, 2, 8, 12])
     assert (stored["time_step"], stored["parameters"]) == (0.25, {"nu": [1, 2, 4]})

@@ -35,10 +35,10 @@ def test_an_audit_of_a_test_set_against_an_own_solver(run, tmp_path):
 
 def test_a_layout_says_where_the_axes_of_a_file_are(run, tmp_path):
     with h5py.File(tmp_path / "test.h5") as file:
-        np.save(tmp_path / "turned.npy", file["u"][:].T)
+        np.save(tmp_path / "turned.npy", file["u"][:].transpose(3, 4, 2, 1, 0))
     plain = json.loads(run(f"audit {OWN} --json")[1])
     turned = f"audit {OWN.replace('test.h5', 'turned.npy')} --json"
-    reply = json.loads(run(f"{turned} --layout y,x,channel,time,sample")[1])
+    reply = json.loads(run(f"{turned} --layout x,y,channel,time,sample")[1])
     assert reply["per_state"] == plain["per_state"]
     assert "names 2 axes" in run(f"{turned} --layout sample,x")[2]
     assert "--layout needs --base FILE" in run("audit burgers --layout x")[2]

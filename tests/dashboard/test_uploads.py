@@ -53,7 +53,7 @@ def test_an_upload_is_previewed_and_stored_only_on_request(new_tab, server, tmp_
 
     tab.press("Your state", "tab")
     expect(tab.page.get_by_role("img", name=name)).to_be_visible()
-    tab.type("Name (256 points, domain length 2, stored 20", "wave")
+    tab.type("Name (257 points, domain length 2, stored 20", "wave")
     tab.press("Delete wave")
     assert [state["name"] for state in server.http.get("/states").json()] == ["wave"]
     tab.press("Delete for good wave")
@@ -101,6 +101,7 @@ def test_the_preview_follows_the_equation_and_is_what_is_stored(new_tab, server,
     tab.upload("rows.npy", saved(np.save, field))
     tab.sees("rows.npy: 20 × 128 points")
     tab.choose("Equation", "Burgers")
+    tab.choose("Order of the axes", "sample x")
     tab.sees("Took sample 0 of 20")
     tab.type("Sample, from 0", "10")
     tab.sees("rows.npy, sample 10: 128 points")
@@ -136,6 +137,12 @@ def test_every_sample_can_be_used_whatever_was_picked_before(new_tab):
     tab.sees("arrays.npz: 64 points")
     every.check()
     tab.sees("arrays.npz: a test set, 6 states of 64 points")
+
+    ocean = np.where(x < 0.1, np.nan, run.T)
+    tab.upload("ocean.npz", saved(np.savez, x=x, t=t, u=ocean))
+    tab.sees("NaN or missing at index 0")
+    every.check()
+    tab.sees("Masked 7 of 64 points")
 
     square = {"x": x, "t": x, "usol": np.sin(2 * np.pi * (x[:, None] - x))}
     tab.upload("square.mat", saved(scipy.io.savemat, square))

@@ -27,9 +27,10 @@ def test_npy_shapes(write, reads, wave, batch):
     records = np.rec.fromarrays([X, u], names="x,u")
     for array in (u, u.astype(">f8"), u[None], u[:, None], np.c_[X, u], np.stack([X, u]), records):
         reads(write.npy(array), wave, 64)
-    for array in (batch, batch[..., None], batch[:, None], batch.T, batch[:2]):
+    for array in (batch, batch[..., None], batch[:, None], batch[:2]):
         assert "sample 0 of" in reads(write.npy(array), wave, 64)
         reads(write.npy(array), lambda x: wave(x + 0.5), 64, sample=1)
+    reads(write.npy(batch.T), wave, 64, layout="x sample")
 
 
 def test_a_front_is_not_taken_for_positions(write, reads, wave):
@@ -41,7 +42,7 @@ def test_a_front_is_not_taken_for_positions(write, reads, wave):
 
 def test_npz_keys(write, reads, refuses, wave, frames):
     reads(write.npz(wave(X)), wave, 64)
-    assert "centres" in reads(write.npz(X + 1 / 128, wave(X + 1 / 128)), wave, 64)
+    assert "length=2" in reads(write.npz(2 * X, wave(X)), wave, 64)
     reads(write.npz(x=X, t=T, u=frames, nu=0.1, name="run"), wave, 64)
     mesh_t, mesh_x = np.meshgrid(T, X, indexing="ij")
     reads(write.npz(X=mesh_x, T=mesh_t, u=frames), wave, 64)
@@ -52,11 +53,20 @@ def test_npz_keys(write, reads, refuses, wave, frames):
 
 @pytest.mark.parametrize("version", ["mat", "mat73"])
 @pytest.mark.parametrize("transposed", [False, True])
-@pytest.mark.parametrize("coordinates", [{"x": X[:, None], "t": T}, {"tt": T}, {}])
+@pytest.mark.parametrize("coordinates", [{"x": X[:, None], "t": T}, {"tt": T}])
 def test_matlab_trajectory(write, reads, wave, frames, version, transposed, coordinates):
     data = getattr(write, version)(usol=frames.T if transposed else frames, **coordinates)
     assert "frame 0" in reads(data, wave, 64)
     assert "frame 7 of 20" in reads(data, lambda x: wave(x - 0.07), 64, frame=7)
+
+
+def test_a_bare_trajectory_is_asked_about_unless_it_is_in_the_usual_order(
+    write, reads, refuses, wave, frames
+):
+    for save in (lambda u: write.mat(u=u), write.npy, write.txt):
+        reads(save(frames), lambda x: wave(x - 0.07), 64, frame=7)
+        assert "x time" in refuses(save(frames.T), "layout", AmbiguousStateError, frame=7).choices
+        reads(save(frames.T), lambda x: wave(x - 0.07), 64, frame=7, layout="x time")
 
 
 def test_matlab_structs_and_plain_storage(write, reads, wave):
@@ -67,12 +77,12 @@ def test_matlab_structs_and_plain_storage(write, reads, wave):
 def test_both_ends_of_minus_one_to_one(write, reads):
     x = np.linspace(-1, 1, 256)[:, None]
     data = write.mat(x=x, t=T[:, None], usol=-np.sin(np.pi * x) * np.exp(-T))
-    assert "[-1, 1)" in reads(data, lambda x: np.sin(2 * np.pi * x), 255)
+    assert "length=2" in reads(data, lambda x: np.sin(2 * np.pi * x), 255, regrid=True)
 
 
 def test_a_square_array_that_is_periodic_both_ways_asks(write, reads, refuses, wave):
     data = write.mat(x=X, t=X, usol=wave(X[:, None] - X))
-    error = refuses(data, "several axes", AmbiguousStateError)
+    error = refuses(data, "the same length", AmbiguousStateError)
     assert (error.option, error.choices) == ("layout", ["time x", "x time"])
     reads(data, wave, 64, layout="x time")
     reads(data, wave, 64, variable="usol:axis=0")
@@ -99,11 +109,11 @@ def test_complex_only_by_round_off_is_real(write, reads, refuses, wave):
 
 def test_pdebench(write, reads, refuses, wave):
     centres = X + 1 / 128
-    tensor = wave(centres - T[:, None]) * np.arange(1, 22)[:, None, None]
+    tensor = wave(X - T[:, None]) * np.arange(1, 22)[:, None, None]
     times = np.arange(21) / 100
     data = write.h5({"tensor": tensor, "x-coordinate": 2 * centres - 1, "t-coordinate": times})
     notes = reads(data, wave, 64)
-    assert all(part in notes for part in ("sample 0 of 21", "frame 0 of 20", "cell centres"))
+    assert all(part in notes for part in ("sample 0 of 21", "frame 0 of 20", "length=2"))
     reads(data, lambda x: 3 * wave(x - 0.05), 64, sample=2, frame=5)
     refuses(data, "frames 0 to 19", frame=20)
     refuses(data, "samples 0 to 20", sample=-1)
@@ -200,14 +210,14 @@ def test_a_test_set_of_another_layout_is_refused(tmp_path, shape, options, cause
         read_states(tmp_path / "set.npy", **options)
 
 
-def test_named_axes_are_put_in_order(tmp_path):
+def test_named_axes_keep_their_order_in_space(tmp_path):
     values = np.random.default_rng(0).standard_normal((2, 5, 6, 3))
     with netcdf_file(tmp_path / "set.nc", "w") as file:
         for name, size in zip(names := ("time", "y", "x", "member"), values.shape, strict=True):
             file.createDimension(name, size)
         file.createVariable("w", "d", names)[:] = values
     read = read_states(tmp_path / "set.nc", dimensions=2, frame=1)
-    assert read.values.tolist() == values[1].T.tolist()
+    assert read.values.tolist() == np.moveaxis(values[1], -1, 0).tolist()
     with pytest.raises(StateError, match="set dimensions to 2"):
         read_states(tmp_path / "set.nc", dimensions=1)
 

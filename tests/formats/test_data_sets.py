@@ -33,18 +33,18 @@ def test_a_labelled_field_is_not_a_batch_of_lines(write):
     table = pd.DataFrame({"x": mesh_x.ravel(), "y": mesh_y.ravel(), "w": w.ravel()})
     for data in (
         write.npz(x=X, y=Y, w=w),
-        write.npz(x=X, y=Y, w=w.T),
         write.mat(X=mesh_x, Y=mesh_y, w=w),
-        write.mat73(X=mesh_x.T, Y=mesh_y.T, w=w.T),
         table.to_csv(index=False).encode(),
         table.sort_values(["y", "x"]).to_csv().encode(),
     ):
         same(read_state(data), w, (1, 1))
+    for data in (write.npz(x=X, y=2 * Y, w=w.T), write.mat73(X=mesh_x.T, Y=2 * mesh_y.T, w=w.T)):
+        same(read_state(data), w.T, (2, 1))
 
 
 def test_matlab_s_meshgrid_tells_x_from_y_on_a_square(write):
     w, (mesh_x, mesh_y) = flow(X, X)[0, 0], np.meshgrid(X, X)
-    same(read_state(write.mat(X=mesh_x, Y=mesh_y, w=w.T)), w, (1, 1))
+    same(read_state(write.mat(X=mesh_x, Y=2 * mesh_y, w=w.T)), w.T, (2, 1))
 
 
 def test_channels_on_either_side_of_space_or_in_columns(write):
@@ -60,11 +60,11 @@ def test_channels_on_either_side_of_space_or_in_columns(write):
 
 def test_pdebench(write):
     centres = {"x-coordinate": 2 * X + 1 / 16 - 1, "t-coordinate": np.arange(6) / 10}
-    lines = write.h5({"tensor": flow(X + 1 / 32)[..., 0]} | centres)
+    lines = write.h5({"tensor": flow()[..., 0]} | centres)
     same(read_states(lines), flow()[:, 0, :, 0], 2)
-    same(read_states(lines, frame=3, regrid=False), flow(X + 1 / 32)[:, 3, :, 0], 2)
+    same(read_states(lines, frame=3), flow()[:, 3, :, 0], 2)
 
-    fields = {"density": flow(X + 1 / 32), "Vx": -flow(X + 1 / 32), "y-coordinate": Y}
+    fields = {"density": flow(), "Vx": -flow(), "y-coordinate": Y}
     gas = read_states(write.h5(fields | centres), variable="density,Vx")
     same(gas, np.stack([flow(), -flow()], axis=2)[:, 0], (2, 1))
 
@@ -76,7 +76,7 @@ def test_pdebench(write):
 
 
 def test_the_well(write):
-    u = flow(X + 1 / 32, Y + 1 / 24)
+    u = flow()
     arrays = {"t0_fields/density": u, "t1_fields/velocity": np.stack([2 * u, 3 * u], -1)}
     arrays |= {"dimensions/time": T, "dimensions/r": 4 * X + 1 / 8, "dimensions/z": Y + 1 / 24}
     arrays |= {"boundary_conditions/r_periodic/mask": X < 0.01, "scalars/energy": u[..., 0, 0]}
@@ -92,7 +92,7 @@ def test_the_well(write):
 
 
 def test_py_pde(write):
-    u = flow(X + 1 / 32)[0, :, :, 0]
+    u = flow()[0, :, :, 0]
     grid = json.dumps({"bounds": [[0, 7.3]], "shape": [16], "class": "CartesianGrid"})
     attributes = json.dumps({"class": '"ScalarField"', "grid": grid})
     field = write.h5({"data": u[0]}, lambda file: file["data"].attrs.update(grid=grid))
@@ -118,12 +118,11 @@ def test_cell_centres_between_walls_stay_where_they_are(write):
     same(read_states(write.npz(x=centres, u=u)), u, 1)
 
 
-def test_a_set_on_an_uneven_mesh_asks(write, wave):
+def test_a_set_on_an_uneven_mesh_is_moved_only_on_request(write, wave):
     x = np.arange(200) / 200 + 0.05 * np.sin(np.arange(200) / 100 * np.pi)
     data = write.npz(x=x, u=SAMPLES[:, None] * wave(x))
-    with pytest.raises(AmbiguousStateError, match="regrid"):
-        read_states(data)
-    same(read_states(data, regrid=False), SAMPLES[:, None] * wave(x))
+    same(read_states(data), SAMPLES[:, None] * wave(x), 1)
+    assert "uneven" in read_states(data).notes[-1]
     even = read_states(data, regrid=True).values[2]
     np.testing.assert_allclose(even, 3 * wave(np.arange(len(even)) / len(even)), atol=1e-4)
 
@@ -176,7 +175,7 @@ def test_nor_are_frames_after_an_oblong_field(write):
 def test_samples_first_need_no_question(write):
     same(read_states(write.npy(fields(20, 64, 48)), dimensions=2), fields(20, 64, 48))
     x, y, u = np.arange(48) / 48, np.arange(64) / 64, fields(48, 48, 64)
-    same(read_states(write.npz(x=x, y=y, u=u.transpose(0, 2, 1))), u, (1, 1))
+    same(read_states(write.npz(x=x, y=y, u=u.mT)), u.mT, (1, 1))
 
 
 def test_numbered_columns_or_arrays_are_samples(write):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from tangentscope import read_state
+from tangentscope import read_runs, read_state, read_states
 from tangentscope.errors import AmbiguousStateError
 
 X = np.arange(64) / 64
@@ -75,7 +75,7 @@ def test_one_doubtful_mark_among_many_rows_is_found(offers):
 
 def test_marks_that_settle_themselves(reads):
     reads("0;1.250,5\n1;2.500\n2;950\n3;1.000\n", lambda _: [1250.5, 2500, 950, 1000], 4)
-    reads("0.125;1.250\n0.25;2.500\n0.375;3.000\n0.5;1.000\n", lambda _: [1, 1.25, 2.5, 3], 4)
+    reads("0.125;1.250\n0.25;2.500\n0.375;3.000\n0.5;1.000\n", lambda _: [1.25, 2.5, 3, 1], 4)
 
 
 @pytest.mark.parametrize("gap", ["\n", "\n\n"])
@@ -178,6 +178,26 @@ def test_columns_with_a_jump_at_the_seam_are_not_read_across(write, offers, stat
     offers(write.npy(few), state)
     offers(write.npy(np.c_[X, few]), state)
     offers(write.npy(np.column_stack([X, *(np.roll(state, k) for k in range(30))])), state)
+
+
+@pytest.mark.parametrize("frames", [5, 12, 40])
+def test_runs_with_time_last_or_first_are_asked_about(write, wave, frames):
+    t = np.arange(frames)[:, None] / 50
+    u = np.array([wave(X - t + phase) * np.exp(-t) for phase in (0, 0.4, 0.7)])
+    np.testing.assert_array_equal(read_runs(write.npy(u)), u)
+    with pytest.raises(AmbiguousStateError) as asked:
+        read_runs(write.npy(u.mT))
+    assert "sample x time" in asked.value.choices
+    with pytest.raises(AmbiguousStateError) as asked:
+        read_runs(write.npy(np.concatenate([u, -u]).swapaxes(0, 1)))
+    assert "time sample x" in asked.value.choices
+
+
+def test_a_first_row_of_positions_above_samples_is_no_sample(write, wave):
+    batch = wave(X + np.random.default_rng(0).random((30, 1)))
+    states = read_states(write.txt([2 * X, *batch], delimiter=","))
+    np.testing.assert_array_equal(states.values, batch)
+    assert states.length == 2
 
 
 def test_a_batch_of_coarse_states_is_still_read_by_rows(write):

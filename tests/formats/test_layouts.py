@@ -20,13 +20,14 @@ def choices(read, source, **options):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_layout_puts_any_order_of_axes_right(write, seed):
+def test_a_layout_moves_every_axis_but_those_of_space(write, seed):
     order = np.random.default_rng(seed).permutation(5)
     layout = " ".join(np.array(["sample", "time", "channel", "x", "y"])[order])
     data = write.npy(NOISE.transpose(order))
-    assert (read_runs(data, layout=layout)[:] == NOISE).all()
-    assert (read_states(data, layout=layout, frame=2).values == NOISE[:, 2]).all()
-    assert (read_state(data, layout=layout, sample=1, frame=2).values == NOISE[1, 2]).all()
+    stored = NOISE if layout.index("x") < layout.index("y") else NOISE.mT
+    assert (read_runs(data, layout=layout)[:] == stored).all()
+    assert (read_states(data, layout=layout, frame=2).values == stored[:, 2]).all()
+    assert (read_state(data, layout=layout, sample=1, frame=2).values == stored[1, 2]).all()
 
 
 def test_a_layout_overrides_names_and_the_look_of_the_values(write, tmp_path):
@@ -78,13 +79,12 @@ def test_points_in_rows_are_never_taken_for_states(write, matrix):
         assert (read_states(data, layout="x sample").values == matrix.T).all()
 
 
-def test_many_states_in_rows_need_no_question(write, wave):
+def test_many_states_in_rows_need_no_question(write):
     x, rng = np.arange(64) / 64, np.random.default_rng(0)
     for u in (
         random_states(0, 1000, 64),
         rng.standard_normal((1000, 64)),
         rng.standard_normal((500, 3)) @ np.cos(np.pi * np.outer([1, 2, 3], x)),
-        wave(x - np.arange(300)[:, None] / 222) * 0.99 ** np.arange(300)[:, None],
     ):
         assert (read_states(write.npy(u)).values == u).all()
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tangentscope.formats.reader import read_state
-from tangentscope.formats.resampling import to_grid
+from tangentscope.formats.resampling import resampled
 
 WITH_X = {
     "columns": lambda write, x, u: write.txt(np.c_[x, u]),
@@ -34,7 +34,7 @@ DOMAINS = [(0, 1), (-1, 1), (0, 2 * np.pi), (-np.pi, np.pi), (-5, 5), (2, 3), (0
 
 
 @pytest.mark.parametrize("form", [*WITH_X, *VALUES_ONLY])
-@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@settings(max_examples=20, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 2**16),
     bandwidth=st.integers(1, 8),
@@ -54,8 +54,10 @@ def test_a_band_limited_state_comes_back(
     offset = 0.5 if layout == "centres" and form in WITH_X else 0
     unit = (np.arange(n + (layout == "closed")) + offset) / n
     x = domain[0] + (domain[1] - domain[0]) * unit
-    state = read_state((WITH_X | VALUES_ONLY)[form](write, x, amplitude * function(unit)))
+    data = (WITH_X | VALUES_ONLY)[form](write, x, amplitude * function(unit))
+    np.testing.assert_allclose(read_state(data).values / amplitude, function(unit), atol=1e-12)
 
+    state = read_state(data, regrid=True)
     assert len(state.values) == n
-    found = to_grid(state.values, 100).values / amplitude
-    np.testing.assert_allclose(found, function(np.arange(100) / 100), atol=1e-9)
+    found = resampled(state.values, (100,)) / amplitude
+    np.testing.assert_allclose(found, function(np.arange(100) / 100 + offset / n), atol=1e-9)

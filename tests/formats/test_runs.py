@@ -178,8 +178,8 @@ def test_named_axes_in_any_order_with_parameters_and_packed_values(saved):
         read_runs(source)
     assert sorted(asked.value.choices[0].split(",")) == ["u", "v"]
     runs = read_runs(source, variable="u,v")
-    np.testing.assert_allclose(runs, u, atol=1e-12)
-    assert (runs.space, runs.time_step) == (Grid((8, 12), (2, 3), 2), 0.05)
+    np.testing.assert_allclose(runs, u.mT, atol=1e-12)
+    assert (runs.space, runs.time_step) == (Grid((12, 8), (3, 2), 2), 0.05)
     assert parameters(runs) == {"nu": [0.1, 0.2, 0.4], "gravity": [9.5] * 3}
 
 
@@ -190,9 +190,9 @@ def test_latitudes_and_longitudes_give_a_sphere_and_nan_gives_a_mask(saved):
     days = np.datetime64("2020-01-01", "ns") + np.arange(6) * np.timedelta64(2, "D")
     data = xarray.DataArray(sst, {"time": days, "lat": lat, "lon": lon}, name="sst")
     source = saved(data.transpose("lon", "time", "lat").to_dataset())
-    runs, states = holds(read_runs(source), sst[None, ..., :-1]), read_states(source)
+    runs, states = holds(read_runs(source), sst[None, ..., :-1].mT), read_states(source)
     assert (runs.space.kind, runs.space.lat.tolist(), runs.time_step) == ("sphere", [*lat], 2)
-    assert (runs.mask == ocean[:, :-1]).all()
+    assert (runs.mask == ocean[:, :-1].T).all()
     assert states.space == runs.space
     np.testing.assert_array_equal(states.values, runs[0])
 

@@ -27,6 +27,16 @@ def test_a_state_of_format_1_opens_whole(home, fixtures):
     assert (store.load(stored.id) == STATE.values).all()
 
 
+@pytest.mark.parametrize("version", ["home-v1", "home-v2", "home-v4"])
+def test_an_older_state_keeps_its_id_and_values_when_it_is_written_again(home, fixtures, version):
+    shutil.copytree(fixtures / version, home)
+    for stored in store.listing():
+        values = store.load(stored.id)
+        assert store.rename(stored.id, "renamed").shape == stored.shape
+        assert '"format_version": 4' in (home / "states" / f"{stored.id}.jsonl").read_text()
+        np.testing.assert_array_equal(store.load(stored.id), values, strict=True)
+
+
 def test_runs_and_a_masked_sphere_of_format_3_open_whole(home, fixtures):
     shutil.copytree(fixtures / "home-v4", home)
     ocean, runs = store.listing()
@@ -41,9 +51,17 @@ def test_runs_and_a_masked_sphere_of_format_3_open_whole(home, fixtures):
     assert (store.load(runs.id).shape, store.details_of(runs.id)["time_step"]) == ((2, 3, 4), 0.5)
 
 
+def test_a_line_of_format_4_opens_with_its_own_positions(home, fixtures):
+    shutil.copytree(fixtures / "home-v5", home)
+    [stored] = store.listing()
+    assert (store.load(stored.id).tolist(), stored.length) == ([0, 1, 2, 1, -1, 0], 2)
+    details = {"positions": [[0, 0.125, 0.5, 1.25, 1.875, 2]], "endpoint": True}
+    assert store.details_of(stored.id) == details
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [('"format_version": 1', '"format_version": 4', "newer"), ("AAAA", "BAAA", "damaged")],
+    [('"format_version": 4', '"format_version": 5', "newer"), ("AAAA", "BAAA", "damaged")],
 )
 def test_a_changed_file_is_refused(home, old, new, cause):
     stored = store.save(STATE, "state")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tangentscope import StateError, read_runs
 from tangentscope.errors import AmbiguousStateError
 
 X = np.arange(50) / 50
@@ -77,7 +78,9 @@ def test_a_pivot_table_gives_its_positions_along_either_axis(reads, wave, transp
     centres, times = X + 0.01, np.arange(6) / 10
     frame = pd.DataFrame([wave(centres) + t for t in times], index=times, columns=centres)
     text = (frame.T if transposed else frame).to_csv()
-    reads(text, lambda x: wave(x) + 0.2, 50, frame=2)
+    layout = "x time" if transposed else None
+    notes = reads(text, lambda x: wave(x + 0.01) + 0.2, 50, frame=2, layout=layout)
+    assert ("'column 1'" if transposed else "'header'") in notes
 
 
 def test_a_few_frames_under_their_times_are_chosen_by_name(reads, wave):
@@ -97,7 +100,7 @@ def test_stacked_states_are_not_joined_into_one(reads, wave, key, kept, count):
     states = pd.concat(pd.DataFrame({key: k, "x": X, "u": wave(X) + k}) for k in range(count))
     text = states[[key, *kept]].to_csv(index=False)
     reads(text, wave, 50)
-    reads(text, lambda x: wave(x) + 2, 50, frame=2)
+    reads(text, lambda x: wave(x) + 2, 50, **{"frame" if key == "t" else key: 2})
 
 
 def test_stacked_frames_outside_a_table_are_refused(write, refuses, wave):
@@ -105,7 +108,7 @@ def test_stacked_frames_outside_a_table_are_refused(write, refuses, wave):
 
 
 def test_json_keyed_by_position(reads, refuses, wave):
-    series = pd.Series(wave(X + 0.01), index=X + 0.01, name="u")
+    series = pd.Series(wave(X), index=X + 0.01, name="u")
     reads(series.to_json(), wave, 50)
     reads(series.to_frame().to_json(), wave, 50)
     refuses(series.mask(series.index > 0.5).to_json(), "NaN or missing at index 25")
@@ -123,9 +126,9 @@ def test_a_column_called_x_may_be_the_state(write, refuses, wave):
 def test_matlab_zero_and_one_are_data(reads):
     x = np.linspace(0, 1, 101)
     sine, cosine = np.sin(2 * np.pi * x), np.cos(2 * np.pi * x)
-    reads(lines("{:.15g},{:.15g}\n", x, cosine), lambda x: np.cos(2 * np.pi * x), 100)
-    reads(lines("{:.15g}\n", sine), lambda x: np.sin(2 * np.pi * x), 100)
-    reads(lines("{:.15g},", sine)[:-1], lambda x: np.sin(2 * np.pi * x), 100)
+    reads(lines("{:.15g},{:.15g}\n", x, cosine), lambda x: np.cos(2 * np.pi * x), 100, regrid=True)
+    reads(lines("{:.15g}\n", sine), lambda x: np.sin(2 * np.pi * x), 100, regrid=True)
+    reads(lines("{:.15g},", sine)[:-1], lambda x: np.sin(2 * np.pi * x), 100, regrid=True)
 
 
 def test_comsol(reads, wave):
@@ -133,10 +136,10 @@ def test_comsol(reads, wave):
     x = np.random.default_rng(0).permutation(np.r_[nodes, nodes[5::7]])
     top = "% Model:  wave.mph\n% Date:  Jan 2 2024, 10:00\n% Nodes:  229\n"
     body = lines("{:<25.17g}{:<25.17g}\n", x, wave(x))
-    notes = reads(f"{top}% x        Dependent variable u (1)\n{body}", wave, atol=1e-5)
+    notes = reads(f"{top}% x        Dependent variable u (1)\n{body}", wave, atol=1e-5, regrid=True)
     assert "'Dependent variable u (1)'" in notes
     body = lines("{} {} {}\n", x, 0 * x, wave(x))
-    reads(f"{top}% X   u (1) @ t=0 u (1) @ t=0.5\n{body}", wave, atol=1e-5, frame=1)
+    reads(f"{top}% X   u (1) @ t=0 u (1) @ t=0.5\n{body}", wave, atol=1e-5, regrid=True, frame=1)
 
 
 @pytest.mark.parametrize(
@@ -194,10 +197,39 @@ def test_trajectories_in_text(write, reads, wave):
     def third(x):
         return wave(x - 0.06)
 
-    reads(write.txt(frames), third, 50, frame=2)
-    reads(write.txt(np.c_[X, frames.T]), third, 50, frame=2)
+    reads(write.txt(frames), third, 50, frame=2, layout="time x")
+    reads(write.txt(np.c_[X, frames.T]), third, 50, frame=2, variable="table:axis=0:first=x")
     long = pd.DataFrame({"t": np.repeat(range(6), 50), "x": np.tile(X, 6), "u": frames.ravel()})
     reads(long.to_csv(index=False), third, 50, frame=2)
+
+
+RUNS = pd.concat(
+    pd.DataFrame({"sample": run, "t": frame / 10, "x": X, "u": np.sin(X + run + frame)})
+    for run in range(2)
+    for frame in range(4)
+)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        *((RUNS.assign(**{name: None}), f"the column '{name}' is empty") for name in RUNS),
+        (RUNS.drop(columns="u"), "only the labels 'sample', 't', 'x', and no column of values"),
+        (RUNS.drop(columns="t"), "give a table a column called t"),
+        (RUNS.drop(columns="sample"), "appears with different values.*column called sample or t"),
+    ],
+)
+def test_a_long_table_of_runs_names_the_column_that_it_lacks(table, cause):
+    with pytest.raises(StateError, match=cause):
+        read_runs(table.to_csv(index=False).encode())
+
+
+def test_an_empty_column_of_comments_is_passed_over(write):
+    table = RUNS.assign(comment=None)
+    for data in (table.to_csv(index=False).encode(), write.xlsx(runs=[table, *RUNS.to_numpy()])):
+        np.testing.assert_allclose(read_runs(data), RUNS.u.to_numpy().reshape(2, 4, 50), atol=1e-14)
+    with pytest.raises(StateError, match="the column 'u' is empty"):
+        read_runs(write.xlsx(runs=[RUNS, *RUNS.to_numpy()[:, :3]]))
 
 
 def test_labelled_rows_and_printed_arrays(reads, wave):
@@ -242,7 +274,7 @@ def test_json(reads, wave):
         ("#N/A\n2\n4\n5\n1\n", "row 1, column 1 holds '#N/A'"),
         ("1,2,,4,1\n", "row 1, column 3 is empty"),
         (",x,u\n0,0.0,1\n1,0.2,\n2,0.4,3\n3,0.6,2\n4,0.8,1\n", "row 3, column 3 is empty"),
-        ("x,u\n0.0,\n0.2,\n0.4,\n0.6,\n", "row 2, column 2 is empty"),
+        ("x,u\n0.0,\n0.2,\n0.4,\n0.6,\n", "the column 'u' is empty"),
         ("0 oops\n0.2 1\n0.4 2\n0.6 1\n0.8 0\n", "row 1, column 2 holds 'oops'"),
         ("x,u\nca. 0,1\n0.2,1\n0.4,2\n0.6,1\n0.8,0\n", "row 2, column 1 holds 'ca. 0'"),
         ("u\nabout 0.5\n1\n2\n1\n0\n", "row 2 has 2 cells"),
