@@ -15,7 +15,6 @@ from ...models.signature import Signature
 from ..problem.setup import Setup
 from ..studies.gradients import displaced
 from .answers import Answer, Answers, agree, name_of
-from .questions import views_of
 from .replay import StoredOperator
 
 # The steps that are solved together hold this many values.
@@ -77,7 +76,7 @@ class Recheck:
 
     def _runs(self) -> Iterator[tuple[Setup, Callable[[int], State]]]:
         """Runs start at the states, and those for a misfit's gradient start beside them."""
-        for view in views_of(self._setup):
+        for view in self._setup.views():
             yield view, view.sample.__getitem__
             yield view, partial(displaced, view)
 
