@@ -121,7 +121,8 @@ def differences(model: Statistics, true: Statistics) -> dict[str, Difference]:
         divisor, order = (scale**2, 1) if name == "spectrum" else (scale, 2)
         apart = (own - exact) / divisor
         if order == 2:  # a map's many values span no more directions than there are runs
-            apart = np.moveaxis(np.linalg.qr(np.moveaxis(apart, 0, -1), mode="r"), -1, 0)
+            triangle = np.asarray(np.linalg.qr(np.moveaxis(apart, 0, -1), mode="r"))
+            apart = np.moveaxis(triangle, -1, 0)
         reference = (true.size if name in ("mean", "level") else exact) / divisor
         unit = np.maximum(np.linalg.norm(reference.mean(axis=0), order, axis=-1), 1e-150)
         scatter = np.linalg.norm(np.tensordot(resampled, apart, 1), order, axis=-1)
