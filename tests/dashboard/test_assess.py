@@ -20,7 +20,10 @@ def test_a_card_whose_grades_lead_to_their_plots(new_tab):
         own_code.make(), truth=own_code.solver, states=8, steps=20, free_steps=30
     )
     tab.sees(own.uses["stability"].text)
-    tab.sees("for 17 of 20 steps")
+    tab.sees(f"for {own.scores.valid_steps} of 20 steps")
+    tab.sees(own.read)
+    tab.sees(own.uses["physics"].text)
+    tab.sees(own.trust[0])
     tab.shows("Forecast: poor", own.rollout.column("anomaly_error"), column="y")
     tab.press("Plot the gradients")
     tab.figure(f"Gradients: {own.grades['gradients']}")
