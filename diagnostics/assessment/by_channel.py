@@ -1,42 +1,52 @@
 """The user's `bounds` and `noise`, as arrays with a row for each channel."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.space import Space
 from ...errors import RequestError
+from ...formats import store
+from ..problem.setup import Setup
 from ..studies.request import Bounds
 
 T = TypeVar("T")
 
 
-def bounds_of(space: Space, given: Bounds | Mapping[str, Bounds] | None) -> Array:
-    bounds = np.tile([-np.inf, np.inf], (len(space.scale), 1))
-    for channel, (low, high) in _by_channel(space, given, "bounds").items():
+def bounds_of(setup: Setup, given: Bounds | Mapping[str, Bounds] | None) -> Array:
+    bounds = np.tile([-np.inf, np.inf], (len(setup.codomain.scale), 1))
+    for channel, (low, high) in _by_channel(setup, given, "bounds").items():
         bounds[channel] = -np.inf if low is None else low, np.inf if high is None else high
     return bounds
 
 
-def noise_of(space: Space, given: float | Mapping[str, float] | None) -> Array:
+def noise_of(setup: Setup, given: float | Mapping[str, float] | None) -> Array:
     """For the scored channels, with NaN where it was not stated."""
-    noise = np.full(len(space.scale), np.nan)
-    for channel, deviation in _by_channel(space, given, "noise").items():
+    noise = np.full(len(setup.codomain.scale), np.nan)
+    for channel, deviation in _by_channel(setup, given, "noise").items():
         noise[channel] = deviation
-    return np.asarray(noise[space.scored])
+    return np.asarray(noise[setup.codomain.scored])
 
 
-def _by_channel(space: Space, given: T | Mapping[str, T] | None, name: str) -> dict[int, T]:
-    channels = {str(channel): channel for channel in range(len(space.scale))}
+def _by_channel(setup: Setup, given: T | Mapping[str, T] | None, name: str) -> dict[int, T]:
+    count = len(setup.codomain.scale)
     if given is None:
         return {}
     if not isinstance(given, Mapping):
-        return dict.fromkeys(channels.values(), given)
+        return dict.fromkeys(range(count), given)
+    channels = {str(channel): channel for channel in range(count)}
+    # A complex field has one name and two channels.
+    if len(names := _names_in_the_file(setup)) == count:
+        channels |= {each: channel for channel, each in enumerate(names)}
     if unknown := [key for key in given if key not in channels]:
         raise RequestError(
-            f"`{name}` names the channel {unknown[0]!r:.40}, and the channels are numbered from 0 "
-            f"to {len(channels) - 1}"
+            f"`{name}` names the channel {unknown[0]!r:.40}; choose from {', '.join(channels):.200}"
         )
     return {channels[key]: value for key, value in given.items()}
+
+
+def _names_in_the_file(setup: Setup) -> Sequence[str]:
+    if isinstance(data := setup.request.data, str):
+        return store.details_of(data).get("channel_names") or ()
+    return getattr(data.values, "channel_names", ()) if data is not None else ()

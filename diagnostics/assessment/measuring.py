@@ -54,7 +54,7 @@ class Measurements:
     def take(self) -> Iterator[float]:
         """Yields the share that is done."""
         self.model: Operator = self.setup.operator(prompt_of(self.setup))
-        self.bounds = bounds_of(self.setup.codomain, self.settings.get("bounds"))
+        self.bounds = bounds_of(self.setup, self.settings.get("bounds"))
         stages = self._stages()
         done, total = 0.0, sum(share for share, _ in stages)
         for share, stage in stages:
@@ -122,7 +122,7 @@ class RunMeasurements(Measurements):
 
     def _true_runs(self) -> Iterator[float]:
         space = self.setup.domain
-        stated = noise_of(space, self.settings.get("noise"))
+        stated = noise_of(self.setup, self.settings.get("noise"))
         self.pieces = Pieces.of(self.setup, self.settings["steps"])
         if not self.solved.runs:
             runs = TrueRuns(self.pieces)

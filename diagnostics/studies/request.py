@@ -95,7 +95,7 @@ class StudyRequest(BaseModel):
     bounds: Annotated[Bounds | dict[str, Bounds], BeforeValidator(_checked_bounds)] | None = Field(
         None,
         description="For `assess`: the least and the largest value allowed, either of which may "
-        "be null; or such a pair under each channel's number",
+        "be null; or such a pair under each channel's number or name",
     )
     stationary: bool | None = Field(
         None, description="For `assess`: whether the true runs have settled; tested by default"
@@ -103,7 +103,7 @@ class StudyRequest(BaseModel):
     noise: Annotated[Deviation | dict[str, Deviation], BeforeValidator(_by_text)] | None = Field(
         None,
         description="For `assess`: the standard deviation of the data's noise, or one under each "
-        "channel's number; estimated by default",
+        "channel's number or name; estimated by default",
     )
     tangents: bool | None = Field(
         None, description="For `rollout`: whether perturbations are carried along, which is slow"

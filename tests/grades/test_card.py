@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import xarray
 from worlds import LON, X, follow, moved, waves
 
 import tangentscope as ts
@@ -92,6 +93,17 @@ def test_bounds_hold_for_their_own_channel():
     card = ts.assess(model, bounds={1: (-1, 1)}, **given)
     assert card.grades["physics"] != "good"
     assert "of channel 1 passes a bound" in card.uses["physics"].text
+
+
+def test_a_file_s_channels_go_by_their_names(tmp_path):
+    axes = "sample", "time", "x"
+    fields = xarray.Dataset({"wind": (axes, RUNS), "cloud": (axes, np.tanh(9 * RUNS))})
+    fields.to_netcdf(path := tmp_path / "runs.nc")
+    given = {"data": path, "variable": "wind,cloud", **SHORT}
+    card = ts.assess(lambda u: 1.01 * moved(u), bounds={"cloud": (-1, 1)}, **given)
+    assert "of channel 1 passes a bound" in card.uses["physics"].text
+    with pytest.raises(ts.RequestError, match="choose from 0, 1, wind, cloud"):
+        ts.assess(moved, noise={"rain": 0.1}, **given)
 
 
 @pytest.mark.parametrize(
