@@ -105,9 +105,9 @@ class Exports:
                 position, own = reply.study, {name: tree[name] for name in _OF_A_STUDY}
                 tree = _columns(reply.rows) | own | {"request": to_json(call.fields).decode()}
             elif isinstance(reply, Assessment):
-                tree = {k: v for k, v in tree.items() if k not in _NOT_ARRAYS} | {
-                    "request": to_json(call.fields).decode()
-                }
+                tree = {k: v for k, v in tree.items() if k not in _NOT_ARRAYS}
+                tree["runs"] = reply.runs and _columns(reply.runs.rows)
+                tree["request"] = to_json(call.fields).decode()
             else:
                 fields = {k: v for k, v in call.fields.items() if k != "direction"}
                 tree["request"] = to_json(tree.get("request", fields)).decode()

@@ -30,4 +30,5 @@ def test_a_card_whose_grades_lead_to_their_plots(new_tab):
     assert json.loads(tab.download("JSON"))["grades"] == own.grades
     arrays = np.load(io.BytesIO(tab.download("NPZ")))
     assert arrays["scores_gradient_error"] == pytest.approx(own.scores.gradient_error)
+    assert arrays["runs_anomaly_error"] == pytest.approx(own.per_run.anomaly_error.to_numpy())
     assert "tangentscope.assess('lossy', " in tab.copied("Copy Python")
