@@ -19,7 +19,7 @@ from .contents import contents_of
 from .generators import Generator, generators_among, states_kept
 from .nnx import NnxSnapshot, is_nnx
 from .parallel import is_compiled, on_its_own, refuse_sharded
-from .snapshots import Attributes, Values
+from .snapshots import ArrayValues, Attributes, Values, arrays_among, data_in
 
 # Each thread's modules that are held. A model and a truth may both meet one, and only the first
 # of them sees it as the user left it.
@@ -46,7 +46,7 @@ class EvalMode:
         self._nnx = NnxSnapshot([])
         self._snapshots: list[Attributes | Values] = []
         self._statistics: list[Values] = []
-        self._weights: list[Values] = []
+        self._weights: list[Values | ArrayValues] = []
         self._last_checks: dict[Callable[[], None], None] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -99,7 +99,8 @@ class EvalMode:
     @property
     def changed(self) -> bool:
         """Whether the calls have left anything in the modules."""
-        return self._nnx.changed or any(each.changed for each in self._snapshots + self._weights)
+        snapshots = *self._snapshots, *self._weights
+        return self._nnx.changed or any(each.changed for each in snapshots)
 
     def finds_more_generators(self) -> bool:
         """A function may make its generator at its first call."""
@@ -152,13 +153,21 @@ class EvalMode:
 
     def _take_snapshots(self, module: nn.Module, parts: list[nn.Module]) -> None:
         statistics = Values(_buffers_of(parts, prefix="running_"))
-        weights = Values(_weights_of(parts) if self._may_write_weights else (), "cpu")
-        others: list[Attributes | Values] = [Attributes(module, parts), Values(_buffers_of(parts))]
-        for snapshot in (weights, *others):
+        data = data_in(parts)
+        weights = _copies_of(parts, data) if self._may_write_weights else ()
+        others = Attributes(module, parts, data), Values(_buffers_of(parts))
+        for snapshot in (*weights, *others):
             self._held.callback(snapshot.restore)
         self._statistics.append(statistics)
-        self._weights.append(weights)
+        self._weights += weights
         self._snapshots += others
+
+
+def _copies_of(parts: list[nn.Module], data: list[Any]) -> tuple[Values, ArrayValues]:
+    """Of the weights, and of the tensors and arrays among the other data."""
+    arrays = [*arrays_among(data)]
+    tensors = {*_weights_of(parts), *filter(torch.is_tensor, arrays)}
+    return Values(tensors, "cpu"), ArrayValues(each for each in arrays if not torch.is_tensor(each))
 
 
 def _buffers_of(parts: list[nn.Module], prefix: str = "") -> Iterator[Tensor]:

@@ -3,22 +3,56 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import is_dataclass
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .generators import is_generator
 
 _CONTAINERS = (dict, list, set, deque)
+_TORCH_TABLES = ("_parameters", "_buffers", "_modules", "_non_persistent_buffers_set")
+# More items in one container, or more values in all the arrays, are a data set and not a state.
+_MAX_ITEMS, _MAX_VALUES = 1000, 2**24
+
+
+def data_in(parts: Sequence[nn.Module]) -> list[Any]:
+    """The attributes of these modules, and whatever is nested in them as plain data.
+
+    Other objects are not entered: a trainer, a logger or a connection must stay as it has become.
+    """
+    found: dict[int, Any] = {}
+    pending = deque(
+        value
+        for part in parts
+        for name, value in vars(part).items()
+        if "_hooks" not in name and name not in _TORCH_TABLES
+    )
+    while pending:
+        item = pending.popleft()
+        if id(item) in found:
+            continue
+        found[id(item)], kind = item, type(item)
+        if issubclass(kind, (*_CONTAINERS, tuple)):
+            if len(item) <= _MAX_ITEMS:
+                pending.extend(_items_of(item))
+        elif (kind is SimpleNamespace or is_dataclass(kind)) and not issubclass(kind, nn.Module):
+            pending.append(getattr(item, "__dict__", None))
+    return list(found.values())
 
 
 class Attributes:
     """The attributes of a module's parts, and the items in their lists, dicts and the like."""
 
-    def __init__(self, whole: nn.Module, parts: Sequence[nn.Module]) -> None:
+    def __init__(self, whole: nn.Module, parts: Sequence[nn.Module], data: list[Any]) -> None:
+        """`data` is the `data_in` the parts."""
         self._whole, self._parameters = whole, _parameters_of(whole)
-        containers = (each for part in parts for each in _containers_of(part))
+        containers = [vars(part) for part in parts]
+        containers += [vars(part).get(name) for part in parts for name in _TORCH_TABLES]
+        containers = [c for c in (*containers, *data) if issubclass(type(c), _CONTAINERS)]
         self._saved = [(each, _items_of(each)) for each in containers]
         # TorchScript keeps its buffers outside any dict.
         scripted = (part for part in parts if isinstance(part, torch.jit.ScriptModule))
@@ -78,11 +112,31 @@ class Values:
                     tensor.detach_()
 
 
-def _containers_of(module: nn.Module) -> Iterator[Any]:
-    yield vars(module)
-    for name, value in vars(module).items():
-        if issubclass(type(value), _CONTAINERS) and "_hooks" not in name:
-            yield value
+class ArrayValues:
+    """The same for NumPy's arrays."""
+
+    def __init__(self, arrays: Iterable[np.ndarray]) -> None:
+        self._saved = [(each, each.copy()) for each in arrays if each.flags.writeable]
+
+    @property
+    def changed(self) -> bool:
+        return any(each.tobytes() != before.tobytes() for each, before in self._saved)
+
+    def restore(self) -> None:
+        for array, before in self._saved:
+            if array.tobytes() != before.tobytes():
+                array[...] = before
+
+
+def arrays_among(data: Iterable[Any]) -> Iterator[Any]:
+    """Tensors and NumPy's arrays, as far as they are small enough to copy."""
+    room = _MAX_VALUES
+    for item in data:
+        if type(item) in (Tensor, np.ndarray):
+            size = item.numel() if torch.is_tensor(item) else item.size
+            if size <= room:
+                room -= size
+                yield item
 
 
 def _items_of(container: Any) -> list[Any]:

@@ -7,6 +7,7 @@ import random
 import types
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -198,11 +199,32 @@ class Tiring(nn.Module):
         return east(u) * (1 if self.calls <= 12 else 0.9)
 
 
+@dataclass
+class Clock:
+    time: float = 0.0
+
+
+class Nested(nn.Module):
+    """Its state lies in plain data of every kind, and is both replaced and overwritten."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = {"first": [torch.zeros(()), (torch.zeros(()),)]}
+        self.run, self.total = types.SimpleNamespace(clock=Clock()), np.zeros(1)
+
+    def forward(self, u):
+        hidden = self.layers["first"]
+        hidden[0] = hidden[0] + hidden[1][0].add_(1)
+        self.run.clock.time += 0.1
+        self.total += 1
+        return east(u) + hidden[0]
+
+
 def everything_in(module):
     return repr(vars(module)), repr(module.state_dict())
 
 
-@pytest.mark.parametrize("kind", [Recurrent, InABuffer, Learning, TwoFrames, Tiring])
+@pytest.mark.parametrize("kind", [Recurrent, InABuffer, Learning, TwoFrames, Tiring, Nested])
 def test_a_module_that_keeps_state_is_refused_and_left_as_it_was(kind):
     before = everything_in(model := kind())
     with pytest.raises(ts.ModelError, match="keeps state between calls.*history=2"):
