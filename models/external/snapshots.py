@@ -50,9 +50,9 @@ class Attributes:
     def __init__(self, whole: nn.Module, parts: Sequence[nn.Module], data: list[Any]) -> None:
         """`data` is the `data_in` the parts."""
         self._whole, self._parameters = whole, _parameters_of(whole)
-        containers = [vars(part) for part in parts]
-        containers += [vars(part).get(name) for part in parts for name in _TORCH_TABLES]
-        containers = [c for c in (*containers, *data) if issubclass(type(c), _CONTAINERS)]
+        tables = [vars(part).get(name) for part in parts for name in _TORCH_TABLES]
+        held: list[Any] = [*map(vars, parts), *tables, *data]
+        containers = (each for each in held if issubclass(type(each), _CONTAINERS))
         self._saved = [(each, _items_of(each)) for each in containers]
         # TorchScript keeps its buffers outside any dict.
         scripted = (part for part in parts if isinstance(part, torch.jit.ScriptModule))
