@@ -1,7 +1,6 @@
 """Whether today's solver still gives the answers that were stored."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -12,8 +11,8 @@ from ...core.operator import Operator
 from ...core.space import Space
 from ...errors import NotHeldError, RequestError
 from ...models.signature import Signature
+from ..assessment.misfit_gradients import MisfitGradients
 from ..problem.setup import Setup
-from ..studies.gradients import displaced
 from .answers import Answer, Answers, agree, name_of
 from .replay import StoredOperator
 
@@ -78,7 +77,7 @@ class Recheck:
         """Runs start at the states, and those for a misfit's gradient start beside them."""
         for view in self._setup.views():
             yield view, view.sample.__getitem__
-            yield view, partial(displaced, view)
+            yield view, MisfitGradients(view, self._solver, 1, None)._first_guess
 
     def _steps(self, view: Setup, start: Callable[[int], State]) -> Iterator[_Step]:
         signature = Signature(view.grid, self._solver.codomain, view.varied)
