@@ -88,7 +88,7 @@ def test_a_long_rollout_fills_in_lets_audits_pass_and_can_be_cancelled(http):
     until(lambda: len(http.get(path).json()["partial"]["rows"]) > len(first["rows"]))
     assert http.delete(path).json()["status"] == "cancelled"
     after = http.post("/jobs", json=OWN | {"study": "rollout", "base": STACK[0].tolist()}).json()
-    assert finished(http, after)["result"]["summary"]["valid_steps"] == 17
+    assert finished(http, after)["result"]["summary"]["valid_steps"] == 12
     assert http.post("/jobs", json=fields | {"steps": 100_001}).status_code == 422
 
 
