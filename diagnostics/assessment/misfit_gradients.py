@@ -25,6 +25,17 @@ def states_for(size: int, *, has_reverse_mode: bool) -> int:
     return _STATES if has_reverse_mode or size <= _CHEAP_VALUES else _DEAR_STATES
 
 
+def first_guess(setup: Setup, case: int) -> State:
+    """Where the gradient is taken."""
+    if setup.is_stepper or setup.is_map:
+        return displaced(setup, case)
+    # A step's input moves towards another case's, and so stays in the range that was learned.
+    own, other = setup.sample[case], setup.sample[(case + 1) % len(setup.sample)]
+    if setup.domain.filled(other - own).any():
+        return np.asarray(own + DISPLACEMENT * (other - own))
+    return np.asarray(own + _NUDGE * setup.domain.physical(np.ones(own.shape)))
+
+
 class MisfitGradients:
     """Of ½‖u_s − y‖², where y is the true result from one state, at a first guess of that state."""
 
@@ -47,7 +58,7 @@ class MisfitGradients:
         setup, has_solver, case = self.setup, self.setup.request.has_solver, 0
         count = min(_STATES, len(setup.sample))
         while case < count:
-            state = self._first_guess(case)
+            state = first_guess(setup, case)
             lowest, guessed = (self._lowest(each) for each in (setup.sample[case], state))
             self.changes_sign |= bool(((lowest > 0) & (guessed <= 0)).any())
             try:
@@ -64,16 +75,6 @@ class MisfitGradients:
             if case == 0 and self._true and self._is_dear(state):
                 count = min(count, _DEAR_STATES)
             case += 1
-
-    def _first_guess(self, case: int) -> State:
-        setup = self.setup
-        if setup.is_stepper or setup.is_map:
-            return displaced(setup, case)
-        # A step's input moves towards another case's, and so stays in the range that was learned.
-        own, other = setup.sample[case], setup.sample[(case + 1) % len(setup.sample)]
-        if setup.domain.filled(other - own).any():
-            return np.asarray(own + DISPLACEMENT * (other - own))
-        return np.asarray(own + _NUDGE * setup.domain.physical(np.ones(own.shape)))
 
     def _lowest(self, state: State) -> Array:
         domain = self.setup.domain

@@ -136,19 +136,19 @@ class _Trials:
         return errors
 
     def strays(self, correction: Correction | None) -> bool:
-        """Past the end of true runs that still grew, the limits grow at twice their last rate."""
+        """Past the end of true runs that still grew, the limits go on growing as those did."""
         side, space, true = self._side(correction), self._setup.domain, self.summary.extent
-        data, frames, rate = Range.of(space, true), self.runs.shape[1], 0.0
+        data, frames, rates = Range.of(space, true), self.runs.shape[1], np.zeros(2)
         if is_still_growing(space, true, self._free_steps):
             early = Range.of(space, Extent(*(each[: frames // 2 + 1] for each in true)))
-            growth = np.r_[data.width / early.width, data.roughness / early.roughness].max()
-            rate = np.log(growth) / (frames // 2)
+            growth = np.max([data.width / early.width, data.roughness / early.roughness], axis=1)
+            rates = np.log(growth) / (frames // 2)
         while side.steps < self._free_steps:
             if not _advance(side):
                 return True
             extent = extent_of(space, side.present(side.states))
-            excess = max(data.reach(extent).max() / _STRAYED, data.rougher(extent).max() / ROUGHER)
-            if np.log(max(excess, 1)) > 2 * rate * max(side.steps - frames, 0):
+            excess = data.reach(extent).max() / _STRAYED, data.rougher(extent).max() / ROUGHER
+            if (np.log(np.maximum(excess, 1)) > rates * max(side.steps - frames, 0)).any():
                 return True
         return False
 

@@ -1,6 +1,7 @@
 """Whether today's solver still gives the answers that were stored."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from ...core.operator import Operator
 from ...core.space import Space
 from ...errors import NotHeldError, RequestError
 from ...models.signature import Signature
-from ..assessment.misfit_gradients import MisfitGradients
+from ..assessment.misfit_gradients import first_guess
 from ..problem.setup import Setup
 from .answers import Answer, Answers, agree, name_of
 from .replay import StoredOperator
@@ -77,7 +78,7 @@ class Recheck:
         """Runs start at the states, and those for a misfit's gradient start beside them."""
         for view in self._setup.views():
             yield view, view.sample.__getitem__
-            yield view, MisfitGradients(view, self._solver, 1, None)._first_guess
+            yield view, partial(first_guess, view)
 
     def _steps(self, view: Setup, start: Callable[[int], State]) -> Iterator[_Step]:
         signature = Signature(view.grid, self._solver.codomain, view.varied)

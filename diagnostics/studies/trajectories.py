@@ -11,7 +11,7 @@ from ...core.operator import NOISE, Inputs, Operator, Tangent
 from ...core.resident import largest, like, placed
 from ...core.space import Space
 from ...core.stepping import Framing, History
-from ...errors import ModelError, NotFiniteError, RequestError, SolverError
+from ...errors import NotFiniteError, RequestError, SolverError
 from ..problem.request import ResolvedRequest
 from ..problem.setup import Setup
 from ..problem.sources import runs_and_frames
@@ -133,7 +133,7 @@ class Side:
                     self.states, like(self.directions, self.states)
                 )
                 return states, directions if largest(directions) < np.inf else None
-            except ModelError:
+            except NotFiniteError:
                 if not self.steps and largest(self.space.filled(operator(self.states))) < np.inf:
                     raise  # only a state that has left the model's range is excused
         return operator(self.states), None

@@ -199,3 +199,21 @@ def test_one_good_step_does_not_make_a_good_run():
 def test_what_is_past_a_limit_is_refused(study, equation, fields, cause):
     with pytest.raises(RequestError, match=cause):
         ts.study(study, equation, **fields)
+
+
+def test_an_exception_in_a_later_derivative_is_quoted_and_is_no_nan():
+    class Fragile(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, u):
+            ctx.is_late = bool(u.mean() > 2.5)
+            return u + 1
+
+        @staticmethod
+        def backward(ctx, pulled):
+            if ctx.is_late:
+                raise RuntimeError("the kernel failed")
+            return pulled
+
+    states = STATES[:1] - STATES[:1].mean()
+    with pytest.raises(ts.ModelError, match="the kernel failed"):
+        ts.rollout(FixedOperator(Fragile.apply), truth=lambda u: u + 1, states=states, steps=6)

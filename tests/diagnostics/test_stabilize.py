@@ -173,3 +173,12 @@ def test_a_complex_field_is_cured_in_both_parts():
 def test_runs_that_cannot_serve_are_refused_with_the_cause(given, message):
     with pytest.raises(RequestError, match=message):
         ts.stabilize(shift, **given, **QUICK)
+
+
+def test_true_runs_that_grow_excuse_only_as_much_growth_as_they_show():
+    def growing(rate):
+        return lambda u: rate * shift(u)
+
+    given = {"data": runs_from(growing(1.01), first_states(8), 30), **QUICK}
+    assert not ts.stabilize(growing(1.01), **given).changed
+    assert "holds each band" in str(ts.stabilize(growing(1.02), **given | {"free_steps": 200}))
