@@ -33,10 +33,10 @@ def test_the_verdict_links_to_a_rollout_that_can_be_stopped_and_repeated(new_tab
     tab.type("Steps", "40")
     own = tangentscope.rollout("burgers", steps=40)
     valid = own.summary["valid_steps"]
-    tab.sees(f"for {valid} steps. That is until t = {own.column('time')[valid - 1]:g}")
+    tab.sees(f" {valid} steps. That is until t = {own.column('time')[valid - 1]:g}")
     tab.shows("True run", own.fields.true)
-    errors = own.column("prediction_error")
-    assert tab.data("Error against time", "y", layer=1) == pytest.approx(errors, rel=0.02)
+    errors = own.column("anomaly_error")
+    assert tab.data("Error against time", "y", layer=1) == pytest.approx(errors)
     tab.sees("Lyapunov run of 300 steps: done")
     tab.lacks("partial")
     assert tab.data("Lyapunov spectra", "y", layer=1)[0] < 0
@@ -48,7 +48,7 @@ def test_the_verdict_links_to_a_rollout_that_can_be_stopped_and_repeated(new_tab
     script = "export no_proxy='*'\n" + tab.copied("Copy curl")
     printed = subprocess.run(script, shell=True, capture_output=True, text=True).stdout
     rows = [*csv.DictReader(io.StringIO(printed))]
-    assert [float(row["prediction_error"]) for row in rows[:40]] == pytest.approx(errors, rel=0.02)
+    assert [float(row["anomaly_error"]) for row in rows[:40]] == pytest.approx(errors, rel=0.02)
     assert "cosine" in printed and "index,model" in printed
 
 
@@ -81,10 +81,10 @@ def test_a_user_s_solver_with_an_uploaded_test_set_channels_and_a_time_slider(ne
     tab.scroll_to("what does it predict?")
     tab.shows("Base state", states[arrays["shown_state"], 1].T)
     tab.press("Rollout", "tab")
-    tab.sees("for 17 steps")
+    tab.sees("for 10 steps")
     tab.sees("rollout of 20 steps: done")
     tab.page.get_by_role("slider", name="Frame").press("ArrowLeft")
-    tab.shows("True state, t = 16", np.roll(states[0, 1], 32, 1).T)
+    tab.shows("True state, t = 9", np.roll(states[0, 1], 18, 1).T)
 
 
 def test_a_test_set_s_table_has_the_worst_first_and_a_click_shows_a_state(new_tab, server):

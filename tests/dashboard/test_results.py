@@ -50,7 +50,7 @@ def test_a_folder_is_watched_sorted_compared_and_exported(new_tab, lab, tmp_path
     tab.shows(title, [0.8, 0.4], column="y", layer=2)
 
     tab.tab_to("button", "Sort by model")
-    tab.keys(*["ArrowRight"] * 7)
+    tab.keys(*["ArrowRight"] * 8)
     expect(tab.control("button", "Sort by gradient_error")).to_be_focused()
     tab.keys("Enter")
     expect(names).to_have_text(["fno", ODD_NAME, "fno"])

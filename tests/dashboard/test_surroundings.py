@@ -29,9 +29,10 @@ def compose(needs_redis, pytestconfig):
     redis, api, worker = (file["services"][name] for name in ("redis", "api", "worker"))
     with Lab() as lab:
         for name, value in api["environment"].items():
-            lab.environment[name] = re.sub(r"\$\{\w+:-(.*)\}", r"\1", value)
-        lab.environment["TANGENTSCOPE_REDIS_URL"] = lab.redis_url
-        lab.redis(*redis["command"][1:])
+            lab.environment[name] = re.sub(r"\$\{\w+:(?:-(.*)|\?.*)\}", r"\1", value)
+        lab.environment["TANGENTSCOPE_REDIS_URL"] = f"unix://{lab.folder}/redis.sock"
+        command = redis["command"].replace("/data/", f"{lab.folder}/").split()
+        lab.start(*command).wait_for("(?i)ready to accept")
         working = lab.tangentscope(*worker["command"])
 
         def serve(*arguments, port=0, **settings):
