@@ -63,10 +63,12 @@ def _worst_run(card: Assessment) -> list[Chart]:
     if not ((shown := card.shown) and card.rollout and (frames := card.rollout.fields)):
         return []
     frame = int(np.abs(np.array(frames.step) - shown.step).argmin())
-    where = f"run {shown.run}" + (f" from frame {shown.start}" if shown.start else "")
+    where, began = f"run {shown.run}", f"Time counts from frame {shown.start} of that run."
     if (rollout_charts.channels_of(card.rollout) or 1) > 1:
         where += f", channel {shown.channel}"
     charts = rollout_charts.runs(card.rollout, shown.channel, frame)
+    if shown.start:
+        charts = [replace(c, caption=f"{c.caption} {began}") for c in charts]
     return [replace(c, title=f"{c.title} ({where})", name=c.name or c.title) for c in charts]
 
 
