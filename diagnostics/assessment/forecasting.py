@@ -20,6 +20,8 @@ from .pieces import forecast_starts
 
 # An ensemble and a twin are made for this many runs at most, which hold up to so many values.
 _FURTHER_RUNS, _FURTHER_VALUES = 64, 2**20
+# An ensemble's skill is judged from at least this many single steps.
+_FIRST_STEPS = 16
 
 
 class CardForecasts:
@@ -28,7 +30,7 @@ class CardForecasts:
     def __init__(
         self, setup: Setup, model: Operator, kept: Kept, recorded: int, steps: int, members: int
     ) -> None:
-        self._setup, self._model, self._kept = setup, model, kept
+        self._setup, self._model, self._kept, self._recorded = setup, model, kept, recorded
         self._each = [
             Forecasts(setup, model, steps, start, members, outlive=True, further=self._further)
             for start in forecast_starts(recorded, steps)
@@ -125,20 +127,26 @@ class CardForecasts:
         if found.lost_at.any():
             return
         yardsticks = self.yardsticks[: len(found.lost_at)]
-        persistence, *mean_maps = anomaly_errors(self._baselines(found, mean_map), yardsticks)
-        spread, error = (found.errors_of(name, yardsticks) for name in ("spread", "error_of_mean"))
         # A channel at rest, such as a coefficient, has nothing to be unsure about.
         moves = self.motion.moves
-        self.calibration = ensemble.calibration(
-            spread[..., moves],
-            error[..., moves],
-            found.members,
-            persistence[:, moves],
-            [each[:, moves] for each in mean_maps],
+        spread, error = (
+            found.errors_of(name, yardsticks)[..., moves] for name in ("spread", "error_of_mean")
         )
+        # A few runs give too few first steps, so more are taken along them.
+        further = -(-_FIRST_STEPS // len(yardsticks)) - 1
+        starts = np.setdiff1d(np.linspace(0, self._recorded - 1, further).astype(int), found.start)
+        samples = [self._first_step(found, mean_map, yardsticks)]
+        for start in starts:
+            step = Forecasts(found.setup, self._model, 1, int(start), found.members)
+            yield from (1.0 for _ in step.follow())
+            if step.length and not step.lost_at.any():
+                samples.append(self._first_step(step, mean_map, yardsticks))
+        own, persistence, *mean_maps = np.concatenate(samples, axis=1)[..., moves]
+        first = ensemble.FirstStep(own, persistence, mean_maps)
+        self.calibration = ensemble.calibration(spread, error, found.members, first)
 
-    def _baselines(self, found: Forecasts, mean_map: Array) -> Array:
-        """One step's errors of the first state, the mean map, and that map at the run's level."""
+    def _first_step(self, found: Forecasts, mean_map: Array, yardsticks: Array) -> Array:
+        """The errors of the members' mean, the first state, the mean map, and that at its level."""
         space, parts = self._setup.domain, []
         for cases in found.setup.sample.batches():
             frames = first_frames(found.setup, cases, found.start)
@@ -148,7 +156,8 @@ class CardForecasts:
             if space.points > 1:
                 guesses.append(mean_map + space.as_field(space.means(first - mean_map), first))
             parts.append([parts_of(space, guess - true.states) for guess in guesses])
-        return np.concatenate(parts, axis=1)
+        baselines = anomaly_errors(np.concatenate(parts, axis=1), yardsticks)
+        return np.array([found.errors_of("error_of_mean", yardsticks)[0], *baselines])
 
     def is_explained_by(self, noise: Array) -> bool:
         """Whether the model is as far from a twin with this noise as it is from the data."""

@@ -48,6 +48,8 @@ class MisfitGradients:
         # For each state, in standard coordinates. The model's is NaN if its run did not last.
         self._own: list[State] = []
         self._true: list[State] = []
+        # That of a step which returns its input.
+        self._idle: list[State] = []
         # Why a side has none.
         self.obstacle = solved.no_gradients
         # Whether a first guess is negative somewhere in a field that its state has positive.
@@ -109,9 +111,10 @@ class MisfitGradients:
                 reached = setup.true_step([case])(state[None])[0]
             return tangent.pull(space.standard(reached - target)[None])[0]
         side, start = sides_from(setup, self._model, case, state)[not of_model]
-        sweep = gradients(
-            side, start, self.steps, misfit_seed(setup, case, self.steps), every_step=False
-        )
+        seed = misfit_seed(setup, case, self.steps)
+        if of_model:
+            self._idle.append(seed(self.steps, state))
+        sweep = gradients(side, start, self.steps, seed, every_step=False)
         try:
             while True:
                 next(sweep)
@@ -127,10 +130,18 @@ class MisfitGradients:
     @property
     def error(self) -> float:
         """The mean relative error; infinite if the model has no gradient, and NaN with no truth."""
+        return self._error_of(self._own)
+
+    @property
+    def idle_error(self) -> float:
+        """That of a model which does nothing. It is small where a fixed pattern dominates."""
+        return self._error_of(self._idle) if self._idle else np.nan
+
+    def _error_of(self, found: list[State]) -> float:
         space = self.setup.domain
         if not self._true or not (sizes := space.norms(np.array(self._true))).any():
             return np.nan
-        errors = space.norms(np.array(self._own) - self._true)[sizes > 0] / sizes[sizes > 0]
+        errors = space.norms(np.array(found) - self._true)[sizes > 0] / sizes[sizes > 0]
         return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).mean())
 
     def derivatives(self) -> Tree:

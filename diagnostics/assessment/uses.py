@@ -20,6 +20,8 @@ from .misfit_gradients import MisfitGradients
 _FAIR_GRADIENT = 0.5
 _SUSPECT_SHARE = 0.4
 _ROUNDING = 1e-9
+# A gradient in float32 comes no closer.
+_EXACT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -180,6 +182,12 @@ def gradients(found: Measurements, adviser: Adviser) -> Graded:
     if grade in (None, "good") and (lacking := [e for e in found.gradients if e.obstacle]):
         text = f"{_gradient_name(lacking[0])} could not be compared: {lacking[0].obstacle}."
         return Graded(None, text, {"unseen_share": scores["unseen_share"]})
+    if grade == "good" and (own := found.gradients[0]).error > max(own.idle_error / 2, _EXACT):
+        text = (
+            f"{_gradient_name(own)} is {percent(own.error)} off, but that of a model that does "
+            f"nothing is only {percent(own.idle_error)} off, so this shows little."
+        )
+        return Graded(None, text, scores)
     if grade:
         text = f"{what} is {percent(error)} off.{_derivative_text(worst)}"
         return Graded(grade, text, scores, adviser.gradients)

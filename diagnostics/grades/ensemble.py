@@ -26,22 +26,27 @@ class Calibration(NamedTuple):
     spread_ratio: float
 
 
-def calibration(
-    spread: Array, error_of_mean: Array, members: int, persistence: Array, mean_maps: list[Array]
-) -> Calibration:
-    """All are anomaly errors, of the shape (steps, runs, channels).
+class FirstStep(NamedTuple):
+    """Anomaly errors after one step, of the shape (samples, channels)."""
 
-    Those of repeating the first state, and of each version of the mean map, are for one step only.
-    """
+    error_of_mean: Array
+    # Of repeating the first state, and of each version of the mean map.
+    persistence: Array
+    mean_maps: list[Array]
+
+
+def calibration(spread: Array, error_of_mean: Array, members: int, first: FirstStep) -> Calibration:
+    """Both arrays are anomaly errors, of the shape (steps, runs, channels)."""
     # The mean of a few members is itself uncertain.
-    error = error_of_mean / np.sqrt(1 + 1 / members)
+    error, at_first = (
+        each / np.sqrt(1 + 1 / members) for each in (error_of_mean, first.error_of_mean)
+    )
     logs, margins = _log_ratio(spread, error)
     ratio = float(np.exp(logs.flat[np.abs(logs).argmax()]))
-    for mean_map in mean_maps:
-        skill, margin = _log_ratio(error[0], mean_map)
-        if (skill - margin > np.log(_BEATS)).any():
-            return Calibration("poor", "mean_map", ratio)
-    skill, margin = _log_ratio(error[0], persistence)
+    over_mean_maps = [_log_ratio(at_first, each) for each in first.mean_maps]
+    if any((skill - margin > np.log(_BEATS)).any() for skill, margin in over_mean_maps):
+        return Calibration("poor", "mean_map", ratio)
+    skill, margin = _log_ratio(at_first, first.persistence)
     if (skill - margin > np.log(_LOSES)).any():
         return Calibration("poor", "persistence", ratio)
     # One step's estimate of its own margin is too rough, with few runs.
@@ -49,10 +54,11 @@ def calibration(
     factor = float(np.exp((np.abs(logs) - np.maximum(margins, typical)).max()))
     if (grade := grade_of(factor, _GOOD_SPREAD, _FAIR_SPREAD)) == "poor":
         return Calibration(grade, "spread", ratio)
+    if typical.max() > np.log(_FAIR_SPREAD):
+        return Calibration(None, "few_runs", ratio)
     if (skill > np.log(_BEATS)).any():
         return Calibration(None, "tie", ratio)
-    is_unsure = any((_log_ratio(error[0], each)[0] > np.log(_BEATS)).any() for each in mean_maps)
-    if is_unsure or typical.max() > np.log(_FAIR_SPREAD):
+    if any((skill > np.log(_BEATS)).any() for skill, _ in over_mean_maps):
         return Calibration(None, "few_runs", ratio)
     if grade == "good" and _is_sure_and_wrong(spread, error):
         return Calibration("fair", "one_run", ratio)

@@ -92,3 +92,34 @@ def test_the_two_rules_hold_in_other_worlds(name):
     assert {*ts.assess(step, data=runs, free_steps=200).grades.values()} <= {"good", None}
     for useless in (torch.clone, lambda u: mean_map + 0 * u):
         assert ts.assess(useless, data=runs, free_steps=200).grades["forecast"] == "poor"
+
+
+@pytest.mark.parametrize("has_solver", [False, True])
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_few_runs_are_enough_to_fail_noise_and_do_not_blame_a_random_truth(count, has_solver):
+    torch.manual_seed(count)
+    rng = np.random.default_rng(count)
+    world = worlds.random(rng)
+    world.first = world.first[:count]
+    runs = world.runs(rng)
+    models = models_of(world, runs)
+    noise, exact = (
+        card_of(world, runs, models[name], solver=has_solver, free_steps=10).grades["forecast"]
+        for name in ("noise", "exact")
+    )
+    assert noise == "poor"
+    assert exact in ("good", None)
+
+
+def test_a_large_fixed_pattern_earns_a_frozen_model_no_good_gradient():
+    pattern = torch.as_tensor(1000 * np.cos(2 * np.pi * X))
+
+    def truth(u):
+        return pattern + worlds.moved(u - pattern)
+
+    states = pattern.numpy() + waves(np.random.default_rng(0), 4, 32)
+    given = {"truth": truth, "states": states, "steps": 10, "free_steps": 10}
+    frozen = ts.assess(torch.clone, **given)
+    assert frozen.scalars()["gradient_error"] < 0.1
+    assert frozen.grades["gradients"] is None
+    assert ts.assess(truth, **given).grades["gradients"] == "good"

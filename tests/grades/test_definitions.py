@@ -89,9 +89,9 @@ def test_data_is_still_growing_if_its_last_frame_is_the_most_extreme(gain, is_gr
 )
 def test_an_ensemble_needs_skill_and_then_a_fitting_spread(spread, persistence, mean_map, grade):
     ones = np.ones((5, 16, 1))
-    found = ensemble.calibration(
-        spread * ones, np.sqrt(9 / 8) * ones, 8, persistence * ones[0], [mean_map * ones[0]]
-    )
+    error = np.sqrt(9 / 8) * ones
+    first = ensemble.FirstStep(error[0], persistence * ones[0], [mean_map * ones[0]])
+    found = ensemble.calibration(spread * ones, error, 8, first)
     assert (found.grade, found.spread_ratio) == (grade, pytest.approx(spread))
 
 
