@@ -135,4 +135,9 @@ def test_rows_sort_by_grade_and_by_number_with_the_unmeasured_last(http, runs):
     assert column(http, "epoch", find="RUN-9 seed") == [0]
     assert "choose from model, kind, epoch, step" in http.get("/results?sort=x").json()["detail"]
     table = http.get("/results/csv?columns=model,gradient_error&latest=true&sort=gradients").text
-    assert table == "model,gradient_error\nrun-10,0.01\nrun-9,0.9\nrun-9,\n"
+    assert table.splitlines() == [
+        "model,gradient_error,rules",
+        "run-10,0.01,older",
+        "run-9,0.9,older",
+        "run-9,,older",
+    ]

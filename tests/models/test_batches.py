@@ -36,7 +36,7 @@ def test_a_run_calls_the_model_about_once_a_step(tangents):
     assert net.calls < 2 * 40 + 30
     looped = FixedOperator(lambda u: net(u[None, None])[0, 0] + 0 * u[0].item())
     expected = ts.rollout(states=U, **fields | {"model": looped, "steps": 4})
-    for column in ("anomaly_error", "tangent_error"):
+    for column in ("prediction_error", "tangent_error"):
         assert run.column(column)[:4] == pytest.approx(expected.column(column), nan_ok=True)
 
 
