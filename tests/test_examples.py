@@ -1,4 +1,4 @@
-"""Each example, run small: as it is today, and as each release had it."""
+"""Each example, run small: as it is today, and as the release had it."""
 
 import ast
 import re

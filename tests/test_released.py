@@ -1,4 +1,4 @@
-"""What was written against a released main, and what it stored, keeps working.
+"""The calls in the README of the released main, 9ef6b3c, keep working.
 
 The released examples run in test_examples.py.
 """
@@ -9,49 +9,58 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from scripts import python
+from linear import runs_of
 
 import tangentscope as ts
 from tangentscope.cli.main import main
 from tangentscope.formats import store
 
-
-def test_the_calls_in_the_readme_of_a34a250(tmp_path):
-    assert "Gains match but phases don't" in str(ts.audit("advection", c=0.485))
-    my_model = torch.nn.Linear(128, 128)
-    report = ts.audit("burgers", c=0.02, model=ts.FixedOperator(my_model), n=128)
-    assert len(report.base) == 128
-    command = ("-m", "tangentscope", "audit", "burgers", "--c", "0.02", "--base", "steep")
-    assert "base steep" in python(*command, cwd=tmp_path)
+TRAIN_U, TEST_U = np.split(ts.random_states(0, 34, 32, bandwidth=4), [32])
 
 
-def test_the_python_calls_in_the_readme_of_fce0e6a():
-    """The solver shifts by one point, and the model also loses 2% of the amplitude."""
+def solver(u):
+    return np.roll(u, 1, -1)
 
-    def solver(u):
-        return np.roll(u, 1, -1)
 
-    fno = torch.nn.Conv1d(1, 1, 3, padding=1, padding_mode="circular", bias=False)
-    fno.weight.data = torch.tensor([[[0.98, 0.0, 0.0]]])
-    train_u, test_u = np.split(ts.random_states(0, 34, 32, bandwidth=4), [32])
+@pytest.fixture
+def fno():
+    """It shifts by one point, as the solver does, and also loses 2% of the amplitude."""
+    layer = torch.nn.Conv1d(1, 1, 3, padding=1, padding_mode="circular", bias=False)
+    layer.weight.data = torch.tensor([[[0.98, 0.0, 0.0]]])
+    return layer
 
-    model = ts.FixedOperator(lambda u: fno(u[None, None]))
-    report = ts.audit(model=model, truth=solver, states=test_u)
+
+def test_the_readme_s_calls_with_data(fno):
+    runs = runs_of(solver, TRAIN_U[:8], 31)
+    card = ts.assess(fno, data=runs)
+    assert card.scalars()["anomaly_error"] == pytest.approx(1 - 0.98**31, rel=1e-3)
+    assert "forecast   poor" in str(card)
+    safer = ts.stabilize(fno, data=runs)
+    assert safer.after.grades["stability"] == "good"
+
+
+def test_the_readme_s_calls_with_a_solver(fno):
+    model = ts.FixedOperator(fno)
+    report = ts.audit(model=model, truth=solver, states=TEST_U)
     assert report.metrics.map_error == pytest.approx(0.02, rel=1e-3)
     assert report.findings[0].text in str(report)
-    run = ts.rollout(model=model, truth=solver, states=test_u, steps=100)
-    assert run.column("prediction_error") == pytest.approx(1 - 0.98 ** np.arange(1, 101), rel=1e-3)
-    assert (run.summary["valid_steps"], "17 steps" in str(run)) == (17, True)
-    better = ts.repair(fno, truth=solver, states=train_u, minutes=2, steps=100)
+
+    better = ts.repair(fno, truth=solver, states=TRAIN_U, minutes=2, control=True, steps=100)
     assert abs(better.model.weight[0, 0, 0].item() - 1) < 0.02
     assert fno.weight[0, 0, 0].item() == pytest.approx(0.98)
-
-    report = ts.audit("burgers", c=0.01, length=6.283, horizon=0.1, model=model, states=test_u)
-    assert (report.request.length, len(report.per_state)) == (6.283, 2)
+    assert "control" in str(better)
 
 
-def test_the_commands_in_the_readme_of_fce0e6a(capsys, tmp_path, monkeypatch):
-    """`reproduce` runs whole in cli/test_reproduce.py."""
+def test_the_readme_s_calls_with_an_equation(fno):
+    assert "Gains match but phases don't" in str(ts.audit("advection", c=0.485))
+    model = ts.FixedOperator(fno)
+    report = ts.audit("burgers", c=0.01, length=6.283, horizon=0.1, model=model, states=TEST_U)
+    assert report.request.length == 6.283
+    assert len(report.per_state) == 2
+
+
+def test_the_readme_s_commands(capsys, tmp_path, monkeypatch):
+    """`reproduce` runs whole in cli/test_reproduce.py, and `view` in dashboard/test_results.py."""
     monkeypatch.chdir(tmp_path)
     assert main(["audit", "burgers", "--c", "0.02", "--base", "steep"]) == 0
     assert "base steep" in capsys.readouterr().out
@@ -67,9 +76,9 @@ def test_the_commands_in_the_readme_of_fce0e6a(capsys, tmp_path, monkeypatch):
     }
 
 
-def test_the_curl_in_the_readme_of_fce0e6a_gives_every_field_that_it_gave(shared_server, fixtures):
+def test_the_readme_s_curl_gives_every_field_that_it_gave(shared_server, fixtures):
     reply = shared_server.http.get("/audit/burgers?c=0.02", headers={"Host": "localhost:8000"})
-    released = (fixtures / "reply-fce0e6a.txt").read_text().split()
+    released = (fixtures / "reply-9ef6b3c.txt").read_text().split()
     assert set(released) - set(filled_fields(reply.json())) == set()
     assert reply.json()["findings"][0]["code"] == "operator_matches"
 
