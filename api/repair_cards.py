@@ -18,6 +18,7 @@ from ..diagnostics.assessment.misfit_gradients import STEPS, states_for
 from ..diagnostics.assessment.solved import Solved
 from ..diagnostics.assessment.study import FREE_STEPS
 from ..diagnostics.audit.run import audit
+from ..diagnostics.grades.motion import WINDOW
 from ..diagnostics.problem.prompting import prompt_of
 from ..diagnostics.problem.setup import Setup
 from ..diagnostics.studies.trajectories import first_frames, model_side
@@ -26,7 +27,7 @@ from ..models.training.fine_tuning import RepairSettings, Trained
 from ..models.training.shortlist import Candidate
 from .preparing import chosen_model
 
-_FORECAST_STEPS, _TIMED_SECONDS = 50, 0.05
+_TIMED_SECONDS = 0.05
 # The share of a repair's minutes that its cards or audits may be expected to take.
 _JUDGING = 1 / 3
 # States and free steps, from the most that a card has to the least that is worth making.
@@ -49,7 +50,7 @@ class CardSize:
     @property
     def steps(self) -> int:
         """Of the forecast."""
-        return min(_FORECAST_STEPS, self.free_steps)
+        return min(WINDOW, self.free_steps)
 
 
 class Cards:

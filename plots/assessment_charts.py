@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..diagnostics.assessment.card import Assessment, Fields
-from ..diagnostics.studies.rollout import VALID_ERROR
+from ..diagnostics.grades.scale import FAIR
 from . import rollout_charts
 from .audit_charts import gains
 from .charts import (
@@ -95,7 +95,7 @@ def _by_input(card: Assessment) -> list[Curves]:
         x = runs.column(name)
         series = [Series("model", x[~blows_up], errors[~blows_up], MODEL, "points")]
         series.append(Series("blows up", x[blows_up], errors[blows_up], OTHER, "points"))
-        series.append(_level([x.min(), x.max()], VALID_ERROR))
+        series.append(_level([x.min(), x.max()], FAIR))
         charts.append(
             Curves(
                 f"Error against {name}",
@@ -132,7 +132,7 @@ def _forecast(card: Assessment) -> Curves | None:
             Series(
                 "first state repeated", np.arange(1, steps + 1), card.persistence, NEUTRAL, "dashed"
             ),
-            _level([1, steps], card.settings.get("threshold", VALID_ERROR)),
+            _level([1, steps], card.settings.get("threshold", FAIR)),
         ],
         "The forecast is valid until it crosses the dotted line.",
         Band("valid steps", 0, valid) if valid else None,

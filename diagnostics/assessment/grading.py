@@ -4,7 +4,7 @@ import numpy as np
 
 from ...core.arrays import Array, State
 from ...core.trees import Tree
-from ..grades.forecast import run_errors
+from ..grades.scale import FAIR
 from ..sections import plain
 from ..studies import rollout
 from ..studies.film import Film
@@ -116,9 +116,7 @@ def _of_a_stepper(found: RunMeasurements) -> tuple[dict[str, Graded], Tree]:
 def _telling_step(errors: Array) -> int:
     """Where a run's error first passes 30%, or else where it peaks."""
     curve = np.nan_to_num(errors).max(axis=(1, 2))
-    return (
-        int(np.argmax(curve >= min(rollout.VALID_ERROR, np.nan_to_num(run_errors(errors)[0])))) + 1
-    )
+    return int(np.argmax(curve >= min(FAIR, curve.max()))) + 1
 
 
 def _rollout_of(found: RunMeasurements) -> StudyResult:

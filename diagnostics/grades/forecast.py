@@ -20,9 +20,13 @@ def run_errors(errors: Array) -> Array:
     return np.asarray(np.fmax.reduce(errors, axis=(0, 2)))
 
 
+def steps_before(crossed: Array) -> Array:
+    """Along the first axis, the steps before the first one that is true."""
+    return np.asarray(np.cumprod(~crossed, axis=0).sum(axis=0))
+
+
 def valid_steps(errors: Array, limit: float = FAIR) -> Array:
-    """The steps, along the first axis, before the error first passes the limit."""
-    return np.asarray(np.cumprod(~(errors > limit), axis=0).sum(axis=0))
+    return steps_before(errors > limit)
 
 
 def forecast_grade(errors: Array) -> Grade:

@@ -6,17 +6,18 @@ from ...core.arrays import Array, State
 from ...core.trees import Tree
 from ...errors import RequestError
 from ..audit.responses import worst_of
+from ..grades.forecast import steps_before, valid_steps
 from ..grades.motion import anomaly_errors, parts_of, yardsticks_of
+from ..grades.scale import FAIR
 from ..grades.summary import summary_of
 from ..problem.prompting import prompt_of
 from ..problem.setup import Setup
 from ..table import Table
 from .gradients import Gradients, compared, displaced, gradients, misfit_seed, sides_from
 from .request import Settings, Step
-from .rollout import VALID_ERROR
 from .scope import Scope
 from .study import Plot, Progress, Reading, Study
-from .trajectories import checked_steps, endings, plural, run_count, steps_before
+from .trajectories import checked_steps, endings, plural, run_count
 
 USEFUL_COSINE = 0.9
 MAX_STEPS = 2000
@@ -79,13 +80,13 @@ def _measure(setup: Setup, step: Step) -> Progress:
 
 
 def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
-    useful = steps_before(~(table.column("cosine") >= USEFUL_COSINE))
+    useful = int(steps_before(~(table.column("cosine") >= USEFUL_COSINE)))
     span = f"{'all ' * (useful == step.settings['steps'])}{plural(useful)}"
     notes = [f"The gradient's cosine with the true one stays above {USEFUL_COSINE} for {span}."]
-    valid = steps_before(table.column("anomaly_error") > VALID_ERROR)
+    valid = int(valid_steps(table.column("anomaly_error")))
     if valid < useful and readings[0]["is_blind"]:
         notes.append(
-            f"Do not trust that: from step {valid + 1} the model's state is over {VALID_ERROR:.0%} "
+            f"Do not trust that: from step {valid + 1} the model's state is over {FAIR:.0%} "
             'off, and the default objective ½‖u‖² is blind to errors of phase. objective="misfit" '
             "is not."
         )

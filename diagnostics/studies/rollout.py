@@ -5,6 +5,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.trees import Tree, combine, mean
 from ...errors import RequestError
+from ..grades.forecast import steps_before, valid_steps
 from ..grades.motion import WINDOW, anomaly_errors
 from ..grades.scale import FAIR
 from ..problem.prompting import prompt_of
@@ -15,9 +16,9 @@ from .request import Settings, Step
 from .scope import Scope
 from .scores import BANDS
 from .study import Plot, Progress, Reading, Study
-from .trajectories import checked_steps, plural, recorded_steps, steps_before
+from .trajectories import checked_steps, plural, recorded_steps
 
-VALID_ERROR, CORRELATED = FAIR, 0.8
+CORRELATED = 0.8
 _COLUMNS = (
     *("prediction_error", "tangent_error", "energy_ratio", "absolute_error", "anomaly_error"),
     *("correlation", *BANDS, "max_error", "mean_drift", "vrmse"),
@@ -100,8 +101,8 @@ def _tallies(forecasts: Forecasts, yardsticks: Array) -> dict[str, Tally]:
 def finish(table: Table, readings: list[Reading], step: Step) -> Tree:
     done, errors = len(table.rows), table.column("anomaly_error")
     ended = min(readings, key=lambda each: len(each["at"]["step"]))["ended"]
-    limit = step.settings.get("threshold", VALID_ERROR)
-    valid, is_undefined = steps_before(errors > limit), bool(done and np.isnan(errors).all())
+    limit = step.settings.get("threshold", FAIR)
+    valid, is_undefined = int(valid_steps(errors, limit)), bool(done and np.isnan(errors).all())
     notes = [f"The prediction stays within {100 * limit:g}% of the truth for {plural(valid)}."]
     within = f"The prediction is within {100 * limit:g}% of the truth"
     if valid == done < step.settings["steps"] and not any(ended.values()):
@@ -122,7 +123,7 @@ def finish(table: Table, readings: list[Reading], step: Step) -> Tree:
         "summary": {
             "valid_steps": None if is_undefined else valid,
             "blew_up_at": done + 1 if ended["model"] else None,
-            "correlated_steps": steps_before(table.column("correlation") < CORRELATED),
+            "correlated_steps": int(steps_before(table.column("correlation") < CORRELATED)),
         },
         "notes": notes,
         "fields": readings[0]["fields"],
@@ -146,7 +147,7 @@ STUDY = Study(
             title="Error against time",
             y_label="relative error",
             caption="Both runs start from one state; trust ends where the state crosses the line.",
-            level=VALID_ERROR,
+            level=FAIR,
             mark="valid_steps",
         ),
         Plot(

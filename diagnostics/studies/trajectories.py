@@ -190,9 +190,5 @@ def endings(readings: list[Reading]) -> list[str]:
     return sorted(ends)
 
 
-def steps_before(crossed: Array) -> int:
-    return int(np.cumprod(~crossed).sum())
-
-
 def plural(count: int, noun: str = "step") -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
