@@ -66,5 +66,5 @@ def assess(
     given = arguments(locals())
     given["model"] = model = bare_model_wrapped(model, is_named=isinstance(inputs, Mapping))
     if model is not None and equation is None and not given.keys() & {"truth", "data", "outputs"}:
-        given["equation"] = model_of(model, given.get("device", "auto")).card.equation
+        given["equation"] = model_of(model, given.get("device", "auto")).metadata.equation
     return cast(Assessment, job("assess", **given))

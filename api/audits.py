@@ -179,7 +179,7 @@ def jvp(
     # A direction on the equation's own grid asks for that grid, where nothing else does.
     usual = setup.equation and setup.equation.default_grid.shape
     if np.shape(direction) == usual != setup.grid.shape and not (
-        setup.model.card.n or "n" in given
+        setup.model.metadata.n or "n" in given
     ):
         return jvp(**given, n=usual)
     return derivatives.jvp(setup, direction)

@@ -71,7 +71,7 @@ class BatchSpaces:
         states = _states(points, arguments, STATE)
         space = points.fitted([states])
         if space.channels and not space.has_scale.all():  # such as a flow that starts from rest
-            step = truth(Signature(points, points)).told(_others(arguments, STATE))
+            step = truth(Signature(points, points)).with_inputs(_others(arguments, STATE))
             space = points.fitted([states], [finite(points.filled(step(states)), "the batch")])
         return Signature(space, space)
 
@@ -88,9 +88,9 @@ class BatchSpaces:
             raise RequestError("every input holds integers or booleans; give one as floats")
         name, domain = next(iter(domains.items()))
         states, held = _states(domain, arguments, name), _others(arguments, name)
-        first = truth(Signature(domain, None, name)).told(rows_of(held, [0]))(states[:1])[0]
+        first = truth(Signature(domain, None, name)).with_inputs(rows_of(held, [0]))(states[:1])[0]
         points = output_space(self.output_space, [*domains.values()], np.asarray(first))
-        outputs = truth(Signature(domain, points, name)).told(held)(states)
+        outputs = truth(Signature(domain, points, name)).with_inputs(held)(states)
         codomain = points.fitted([finite(points.filled(outputs), "the batch")])
         return [Signature(domain, codomain, name) for name, domain in domains.items()]
 

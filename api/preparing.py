@@ -43,7 +43,7 @@ def _with_first_named(given: dict[str, Any]) -> dict[str, Any]:
     if "model" in given:
         raise RequestError("the model is given twice: as the first argument, and as `model`")
     if not given.keys() & {"equation", "truth", "data", "outputs"}:
-        own = model_of(first, given.get("device", "auto")).card.equation
+        own = model_of(first, given.get("device", "auto")).metadata.equation
         given |= {"equation": own} if own else {}
     return given | {"model": first}
 
@@ -81,7 +81,9 @@ def with_data(model: Any, given: Arguments) -> tuple[Any, dict[str, Any]]:
         given["data"] = read_runs(
             Path(data), channels=given.get("channels"), space=given.get("space"), **reading
         )
-    return model, with_file_fields(given, lambda: None if model is None else model_of(model).card)
+    return model, with_file_fields(
+        given, lambda: None if model is None else model_of(model).metadata
+    )
 
 
 def bare_model_wrapped(model: Any, *, is_named: bool) -> Any:
@@ -100,7 +102,7 @@ def request_fields(given: Arguments) -> tuple[dict[str, Any], Model | None]:
     if (solver := fields.get("truth")) is None:
         return fields, None
     truth = solver if isinstance(solver, UsersTruth) else dispatched(truth_of(solver), dispatch)
-    return fields | {"truth": truth.card.name}, truth
+    return fields | {"truth": truth.metadata.name}, truth
 
 
 def chosen_model(model: Any, equation: str | None, device: str) -> Model:
@@ -113,9 +115,9 @@ def chosen_model(model: Any, equation: str | None, device: str) -> Model:
 
 def on_its_grid(request: AuditRequest, model: Model, truth: Model | None) -> ResolvedRequest:
     """A model that runs only on the equation's own grid gets the states resampled to it."""
-    cards = model.card, truth.card if truth else None
+    cards = model.metadata, truth.metadata if truth else None
     resolved = request.resolve(*cards)
-    if request.equation and not (request.n or model.card.n or truth):
+    if request.equation and not (request.n or model.metadata.n or truth):
         usual = get_equation(request.equation).default_grid.shape
         runs_on, other = partial(model.runs_on, eta=resolved.eta), Grid(usual, resolved.length)
         if other != resolved.grid and not runs_on(resolved.grid) and runs_on(other):

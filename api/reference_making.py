@@ -93,7 +93,7 @@ class Maker:
             operator = self._solver.mapping(signature, NO_PROMPT, Options(), eta)
             told = whole.inputs.at(np.array([case]), np.array([0]), without=whole.varied)
             try:
-                self._solve_first = partial(operator.told(told), whole.sample.stack([case]))
+                self._solve_first = partial(operator.with_inputs(told), whole.sample.stack([case]))
                 output = self._solve_first()[0]
             except ModelError as error:
                 failure = failure or error
@@ -174,7 +174,7 @@ class Maker:
         if journal.all:
             answers = self._still_true(journal, journal.solver, unfinished)
         elif earlier := self._earlier(path):
-            answers = self._still_true(earlier.answers, earlier.card.sha256, path)
+            answers = self._still_true(earlier.answers, earlier.metadata.sha256, path)
             journal.take([], ((n, earlier.file.content(n)) for n in earlier.body.array_names()))
         else:
             answers = []
@@ -268,9 +268,9 @@ class Maker:
         declared = {
             name: self._fields[name] for name in ("horizon", "length") if name in self._fields
         }
-        card = dict(self._solver.card) | declared | {"sha256": self._solver_hash}
+        card = dict(self._solver.metadata) | declared | {"sha256": self._solver_hash}
         body = Body(
-            card=self._solver.card.model_validate(card),
+            card=self._solver.metadata.model_validate(card),
             contents=self._contents,
             problem=self._problem,
             fields=self._fields,

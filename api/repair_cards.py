@@ -69,7 +69,7 @@ class Cards:
     def of(self, model: Any) -> Assessment:
         start, setup = time.perf_counter() - self._solved.seconds, copy.copy(self._setup)
         setup.model = chosen_model(model, setup.request.equation, setup.device)
-        setup.request = setup.request.model_copy(update={"model": setup.model.card.name})
+        setup.request = setup.request.model_copy(update={"model": setup.model.metadata.name})
         found = measurements_of(setup, self._settings, self._solved, explains=self._explains)
         with setup.running(), np.errstate(all="ignore"):
             for _ in found.take():

@@ -23,7 +23,7 @@ class CheckpointProblem:
             )
         self.given = own
         self._fields: dict[str, Any] = given | {"model": own}
-        self._fields["equation"] = given["equation"] or own.card.equation
+        self._fields["equation"] = given["equation"] or own.metadata.equation
         self._most = AUDITED_STATES if own.network.n <= 512 else 2
 
     def reported(self, count: int | None = None) -> dict[str, Any]:
@@ -37,4 +37,6 @@ class CheckpointProblem:
 
     def train(self, settings: RepairSettings, on_progress: OnProgress) -> Trained:
         own = self.given
-        return repair_network(own.network, own.card, settings, self._fields["device"], on_progress)
+        return repair_network(
+            own.network, own.metadata, settings, self._fields["device"], on_progress
+        )

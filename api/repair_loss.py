@@ -52,7 +52,7 @@ class RepairLoss:
         ]
         assert isinstance(model := setup.model, ExternalModel)
         self._errors = [ModelErrors(model, signature) for signature in self._signatures]
-        seeds = range(request.seed + 1, request.seed + 1 + _PROMPTS * model.card.uses_prompt)
+        seeds = range(request.seed + 1, request.seed + 1 + _PROMPTS * model.metadata.uses_prompt)
         self._demos = [
             (setup.domain.as_given(prompt.u), setup.codomain.as_given(prompt.v))
             for prompt in map(partial(prompt_of, setup), seeds)
@@ -93,7 +93,7 @@ class RepairLoss:
 
     def caveats(self) -> list[str]:
         setup, caveats = self._setup, []
-        is_told = setup.model.card.is_told_eta(
+        is_told = setup.model.metadata.receives_eta(
             [*setup.inputs], has_state=has_state(vars(setup.request))
         )
         if self._demos or is_told:

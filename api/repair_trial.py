@@ -126,7 +126,9 @@ class Trial:
         sides = {"before": problem.given, "after": frozen}
         record["anomaly_errors"] = {side: problem.anomaly_errors(m) for side, m in sides.items()}
         before, after = (partial(self._audit, each) for each in sides.values())
-        return Repair(model, before, after, record, name=self._setup.model.card.name, cards=cards)
+        return Repair(
+            model, before, after, record, name=self._setup.model.metadata.name, cards=cards
+        )
 
     @cached_property
     def _late_cards(self) -> tuple[Cards, Assessment]:

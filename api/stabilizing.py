@@ -124,7 +124,7 @@ def _prepared(model: Any, given: dict[str, Any]) -> tuple[Setup, dict[str, Any]]
     """The problem over all the runs, and the arguments of a card."""
     given = with_data(model, given)[1]
     if not given.keys() & {"equation", "truth", "data", "outputs"}:
-        given["equation"] = model_of(model).card.equation
+        given["equation"] = model_of(model).metadata.equation
     if given.get("equation") and not given.keys() & {"data", "states", "base"}:
         given["states"] = _DRAWN_STATES
     problem = {name: value for name, value in given.items() if name not in CARD_FIELDS}

@@ -77,13 +77,15 @@ def job(
     by_name = named_apart(chosen_model(each, equation, device) for each in models or [model])
     first = next(iter(by_name.values()))
     changes: dict[str, Any] = {"models": [*by_name]} if models else {}
-    if equation and not first.card.n and (fixed.base is not None or fixed.states is not None):
+    if equation and not first.metadata.n and (fixed.base is not None or fixed.states is not None):
         changes["n"] = on_its_grid(fixed, first, truth).n if not models else fixed.n
     if isinstance(truth, Reference):
-        changes |= truth.settings_for(request, first.card)
+        changes |= truth.settings_for(request, first.metadata)
     request = StudyRequest.parse(dict(request) | changes)
     plan = plan_of(
-        request, lambda name: by_name.get(name or "", first).card, truth.card if truth else None
+        request,
+        lambda name: by_name.get(name or "", first).metadata,
+        truth.metadata if truth else None,
     )
     readings, done = [], 0
     for step in plan.steps:

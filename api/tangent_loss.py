@@ -194,7 +194,7 @@ class TangentLoss:
     def _true_operator(self, names: list[str], signature: Signature, eta: Eta | None) -> Operator:
         named = [name for name in names if name != STATE]
         if self._truth:
-            is_told = self._truth.card.is_told_eta(named, has_state=STATE in names)
+            is_told = self._truth.metadata.receives_eta(named, has_state=STATE in names)
             if is_told and eta is None:
                 raise RequestError("the truth takes a second argument; give its value as `eta`")
             return self._truth.mapping(signature, NO_PROMPT, Options(), eta if is_told else None)

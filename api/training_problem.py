@@ -56,7 +56,7 @@ class TrainingProblem:
         # The trial below has its own `free_steps`, and comes after the solving.
         study = {"study": "assess", "equation": self._fields.get("equation")}
         StudyRequest.parse(request_fields(self._fields)[0] | study)
-        self.name, self._is_stepper = setup.model.card.name, setup.is_stepper
+        self.name, self._is_stepper = setup.model.metadata.name, setup.is_stepper
         truth = self._fields.get("truth")
         if truth is None or isinstance(truth, Reference):
             self._try(self._fields)
@@ -83,7 +83,7 @@ class TrainingProblem:
         """The solver itself serves only where a reference cannot."""
         fields = self._fields
         self._check_before_solving(setup)
-        told = setup.model.card.model_dump(include=_DECLARED, exclude_none=True)
+        told = setup.model.metadata.model_dump(include=_DECLARED, exclude_none=True)
         told |= {"space": setup.model.space, "output_space": setup.model.output_space}
         told |= {name: fields[name] for name in (*_OF_THE_TRUTH, "steps") if name in fields}
         if setup.is_stepper:
@@ -91,7 +91,7 @@ class TrainingProblem:
         told["on_progress"] = self._on_progress
         others = {name: value for name, value in fields.items() if name not in _OF_THE_TRUTH}
         try:
-            if setup.model.card.uses_prompt or fields.keys() & {"data", "base", "equation"}:
+            if setup.model.metadata.uses_prompt or fields.keys() & {"data", "base", "equation"}:
                 raise NotHeldError("a reference holds no demos, and is made from `states`")
             self._try(stored := others | {"truth": reference(fields["truth"], **told)})
             self._fields = stored

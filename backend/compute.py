@@ -58,17 +58,17 @@ class Computer:
         packages = {re.split("[.:]", each)[0] for each in (*targets, *settings["plugins"])}
         code = sources_digest([*sys.modules], packages)
         for each in (*self.models.values(), *self.truths.values()):
-            sha256 = weights_digest([each.card.sha256, code])
-            each.card = each.card.model_copy(update={"sha256": sha256})
+            sha256 = weights_digest([each.metadata.sha256, code])
+            each.metadata = each.metadata.model_copy(update={"sha256": sha256})
         return Presence(
             device=self.device,
-            cards=[model.card for model in self.models.values()],
-            truths=[truth.card for truth in self.truths.values()],
+            cards=[model.metadata for model in self.models.values()],
+            truths=[truth.metadata for truth in self.truths.values()],
             equations={each.name: code for each in equations() if each not in _BUILT_IN},
         )
 
     def _hashes(self, setup: Setup) -> list[str]:
-        cards = [model.card for model in (setup.model, setup.own_truth) if model]
+        cards = [model.metadata for model in (setup.model, setup.own_truth) if model]
         return Offers([self.presence]).hashes_of(cards, setup.request.equation)
 
     def setup(self, request: AuditRequest) -> Setup:
@@ -77,7 +77,10 @@ class Computer:
         model = self.models.get(name) or model_of(catalog.find(name, self.models), self.device)
         truth = find_truth(request.truth, self.truths)
         return Setup(
-            request.resolve(model.card, truth.card if truth else None), model, truth, self.device
+            request.resolve(model.metadata, truth.metadata if truth else None),
+            model,
+            truth,
+            self.device,
         )
 
     def answer(self, header: Any, body: bytes) -> Message:

@@ -17,7 +17,7 @@ from ..diagnostics.studies.plan import Plan
 from ..diagnostics.studies.request import StudyRequest
 from ..errors import NotFoundError, RequestError
 from ..models import catalog
-from ..models.card import ModelCard
+from ..models.metadata import ModelMetadata
 from ..solvers.equation import NUMERICS_VERSION
 from ..solvers.registry import get_equation
 from .broker import Broker, redis_key
@@ -88,8 +88,8 @@ def find_truth(name: str | None, offered: Mapping[str, T]) -> T | None:
 class Presence(BaseModel):
     device: str
     host: str = Field(default_factory=socket.gethostname)
-    cards: list[ModelCard]
-    truths: list[ModelCard] = []
+    cards: list[ModelMetadata]
+    truths: list[ModelMetadata] = []
     # For each equation of a plugin, the hash of the user's source files.
     equations: dict[str, str] = {}
 
@@ -102,7 +102,7 @@ class Offers:
         self.truths = {card.name: card for worker in workers for card in worker.truths}
         self._equations = {k: v for worker in workers for k, v in worker.equations.items()}
 
-    def card(self, equation: str | None, name: str | None) -> ModelCard:
+    def metadata(self, equation: str | None, name: str | None) -> ModelMetadata:
         """Only names are looked up, never paths."""
         default = equation and get_equation(equation).name
         if name == "":
@@ -113,20 +113,20 @@ class Offers:
             )
         return self.models.get(name) or catalog.card_of_file(catalog.find(name, self.models))
 
-    def truth(self, name: str | None) -> ModelCard | None:
+    def truth(self, name: str | None) -> ModelMetadata | None:
         return find_truth(name, self.truths)
 
     def hashes(self, work: Work) -> list[str]:
-        cards = self.card(work.equation, work.model), self.truth(work.truth)
+        cards = self.metadata(work.equation, work.model), self.truth(work.truth)
         return self.hashes_of([card for card in cards if card], work.equation)
 
-    def hashes_of(self, cards: Sequence[ModelCard], equation: str | None) -> list[str]:
+    def hashes_of(self, cards: Sequence[ModelMetadata], equation: str | None) -> list[str]:
         """The model's comes first."""
         return [*(card.sha256 for card in cards), self._equations.get(equation or "", "")]
 
     def plan(self, request: StudyRequest) -> Plan:
         return plan_of(
-            request, partial(self.card, request.equation), self.truth(request.fixed.truth)
+            request, partial(self.metadata, request.equation), self.truth(request.fixed.truth)
         )
 
 

@@ -57,7 +57,7 @@ class Service:
         offers = await self.records.offers()
         request = AuditRequest.parse(equation, _completed(equation, fields, offers))
         truth = offers.truth(request.truth)
-        return request.resolve(offers.card(request.equation, request.model), truth), offers
+        return request.resolve(offers.metadata(request.equation, request.model), truth), offers
 
     async def result(
         self, kind: str, request: ResolvedRequest, offers: Offers, direction: Any = None
@@ -138,5 +138,5 @@ class Service:
 def _completed(equation: str | None, fields: Mapping[str, Any], offers: Offers) -> dict[str, Any]:
     names = equation or fields.get("equation"), fields.get("model")
     return with_file_fields(
-        fields, lambda: offers.card(*(None if each is None else str(each) for each in names))
+        fields, lambda: offers.metadata(*(None if each is None else str(each) for each in names))
     )

@@ -33,7 +33,7 @@ def evaluate(
     options.import_plugins(plugin or [])
     chosen = options.model_of(model, device or "auto")
     if chosen is not None and not equation:
-        equation = model_of(chosen, device or "auto").card.equation
+        equation = model_of(chosen, device or "auto").metadata.equation
     names = [get_equation(equation).name] if equation else list(PUBLISHED)
     beside_published = False
     for name in names:

@@ -56,7 +56,7 @@ def read_files(fields: dict[str, Any]) -> None:
 
 def _implied(fields: dict[str, Any]) -> dict[str, Any]:
     """What the other options, the model and the truth say about a state."""
-    cards = [card for k in ("model", "truth") if (card := getattr(fields.get(k), "card", None))]
+    cards = [card for k in ("model", "truth") if (card := getattr(fields.get(k), "metadata", None))]
     n = fields.get("n") or next((card.n for card in cards if card.n), None)
     axes = n.count(",") + 1 if isinstance(n, str) else len(n) if isinstance(n, tuple) else None
     channels = fields.get("channels") or next((c.channels for c in cards if c.channels), None)

@@ -56,7 +56,7 @@ def reproduce(
         options.messages.print(f"Wrote figure {', '.join(chosen)} to {out}")
         return
     tested = claims(lab)
-    cards = {role: each.card for role, each in lab.models.items()}
+    cards = {role: each.metadata for role, each in lab.models.items()}
     used = {role: f"{card.name}, SHA-256 {card.sha256}" for role, card in cards.items()}
     write_atomically(out / "claims.csv", claims_table(tested).to_csv().encode())
     title = "The spectral audit, reproduced"
@@ -76,7 +76,7 @@ def _by_role(specs: list[str], device: str) -> dict[str, Any]:
         in_code = ":" in source and not Path(source).exists()
         model = options.model_of(f"own-{role}={source}", device) if in_code else source
         loaded = model_of(model, device)
-        if not (role := role or loaded.card.equation or ""):
+        if not (role := role or loaded.metadata.equation or ""):
             raise RequestError(
                 f"{source} does not name its equation; write --model burgers={source}"
             )

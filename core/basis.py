@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft
 
 from .arrays import Array, Matrix, States, flat
-from .resident import constant_like, fetched, is_resident, library_of
+from .tensors import constant_beside, is_tensor, library_of, to_numpy
 
 BasisName: TypeAlias = Literal[
     "fourier", "sine", "cosine", "pod", "laplacian", "harmonic", "identity"
@@ -84,9 +84,9 @@ class Basis(ABC):
     def shell_energies(self, states: States) -> Matrix:
         """Each state's squared norm in each shell. Only these come back from a device."""
         squares = self.coefficients(states) ** 2
-        if is_resident(squares):
+        if is_tensor(squares):
             sums = squares.new_zeros(len(squares), self.shells[-1] + 1)
-            return fetched(sums.index_add_(1, constant_like(self.shells, squares), squares))
+            return to_numpy(sums.index_add_(1, constant_beside(self.shells, squares), squares))
         sums = np.zeros((len(squares), self.shells[-1] + 1))
         sums[:, self.shells[self._shell_starts]] = np.add.reduceat(squares, self._shell_starts, 1)
         return sums
@@ -125,9 +125,9 @@ class FourierBasis(Basis):
 
     def coefficients(self, states: States) -> Matrix:
         library = library_of(states)
-        transform = library.fft.fftn if is_resident(states) else fft.fftn
+        transform = library.fft.fftn if is_tensor(states) else fft.fftn
         index, is_sine, scale = (
-            constant_like(each, states) for each in (self._index, self.is_sine, self._scale)
+            constant_beside(each, states) for each in (self._index, self.is_sine, self._scale)
         )
         spectrum = flat(transform(states, None, self._axes, "ortho"))[:, index]
         return library.where(is_sine, -spectrum.imag, spectrum.real) * scale
@@ -153,11 +153,13 @@ class WallBasis(Basis):
         self._axes = tuple(range(-grid.dimensions, 0))
 
     def coefficients(self, states: States) -> Matrix:
-        if not is_resident(states):
+        if not is_tensor(states):
             return flat(self._forward(states, axes=self._axes, norm="ortho"))[:, self._order]
         for axis, matrix in zip(self._axes, self._matrices, strict=True):  # torch has no DCT
-            states = (states.swapaxes(axis, -1) @ constant_like(matrix, states)).swapaxes(axis, -1)
-        return flat(states)[:, constant_like(self._order, states)]
+            states = (states.swapaxes(axis, -1) @ constant_beside(matrix, states)).swapaxes(
+                axis, -1
+            )
+        return flat(states)[:, constant_beside(self._order, states)]
 
     @cached_property
     def _matrices(self) -> list[Matrix]:
@@ -187,7 +189,7 @@ class MatrixBasis(Basis):
 
     def coefficients(self, states: States) -> Matrix:
         vectors, channel, rank = (
-            constant_like(each, states) for each in (self._vectors, self.channel, self._rank)
+            constant_beside(each, states) for each in (self._vectors, self.channel, self._rank)
         )
         fields = states.reshape(len(states), self._channels, vectors.shape[2]).swapaxes(0, 1)
         return (fields @ vectors.swapaxes(1, 2)).swapaxes(0, 1)[:, channel, rank]
@@ -208,7 +210,7 @@ class PodBasis(Basis):
         super().__init__(grid, rank[:, None] + 1, 0 * rank, np.zeros(len(rank), dtype=bool))
 
     def coefficients(self, states: States) -> Matrix:
-        return flat(states) @ constant_like(self._vectors, states).T
+        return flat(states) @ constant_beside(self._vectors, states).T
 
     def states(self, coefficients: Matrix) -> States:
         return (coefficients @ self._vectors).reshape(-1, *self.grid.state_shape)

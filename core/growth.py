@@ -9,7 +9,7 @@ from scipy import linalg
 
 from .arrays import Array
 from .operator import Tangent
-from .resident import fetched, library_of, like, placed
+from .tensors import beside, library_of, to_device, to_numpy
 
 _KRYLOV, _RESTARTS = 80, 3
 _TOLERANCE = 1e-3
@@ -87,11 +87,13 @@ class Growth:
 
     def _pull(self, vector: Array) -> Array:
         tangent = self._tangent.for_growth
-        return like(tangent.pull(fetched(vector).reshape(1, *tangent.output.shape)).ravel(), vector)
+        return beside(
+            tangent.pull(to_numpy(vector).reshape(1, *tangent.output.shape)).ravel(), vector
+        )
 
     def _restarted(self, apply: Callable[[Array], Array], start: Array) -> "_Ritz":
         for _ in range(_RESTARTS):
-            ritz = _arnoldi(apply, placed(start, self._tangent.for_growth.device))
+            ritz = _arnoldi(apply, to_device(start, self._tangent.for_growth.device))
             if ritz.residual <= _TOLERANCE * max(ritz.size, _HARMLESS):
                 break
             start = ritz.real_vector
@@ -179,7 +181,7 @@ def _arnoldi(apply: Callable[[Array], Array], start: Array) -> _Ritz:
         size = float(library.linalg.norm(new))
         for _ in range(2):  # twice, to stay orthogonal in floating point
             overlaps = known @ new
-            column[:count] += fetched(overlaps)
+            column[:count] += to_numpy(overlaps)
             new = new - overlaps @ known
         column[count] = float(library.linalg.norm(new))
         exhausted = column[count] <= 1e-10 * size
@@ -191,8 +193,8 @@ def _arnoldi(apply: Callable[[Array], Array], start: Array) -> _Ritz:
             if exhausted or (count >= 20 and residual <= _TOLERANCE * max(value, _HARMLESS) / 10):
                 break
         vectors[count] = new / float(column[count])
-    real, imaginary = fetched(
-        like(np.array([right[:, top].real, right[:, top].imag]), known) @ known
+    real, imaginary = to_numpy(
+        beside(np.array([right[:, top].real, right[:, top].imag]), known) @ known
     )
     vector = real + 1j * imaginary
     return _Ritz(value, residual, vector, float(abs(left[:, top].conj() @ right[:, top])))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from .arrays import Array
-from .resident import library_of
+from .tensors import library_of
 
 # cuFFT, cuBLAS and cuDNN each have a status of their own, such as CUFFT_ALLOC_FAILED.
 _WORDS = (

@@ -12,8 +12,8 @@ import numpy as np
 from ..errors import RequestError
 from .arrays import Array, Matrix, State, States, flat
 from .memory import in_batches_that_fit
-from .resident import fetched, is_resident, like
 from .space import Space
+from .tensors import beside, is_tensor, to_numpy
 
 # The most numbers in a state whose Jacobian may be held as a matrix, which then takes 128 MiB.
 MAX_DENSE = 4096
@@ -121,8 +121,8 @@ class Tangent(ABC):
     def push(self, directions: States) -> States:
         """J d: how the output changes for each change d of the input."""
         is_applied = self._dense is None and not self._repays_a_matrix(len(directions))
-        if is_resident(directions) and not (is_applied and self.takes_tensors):
-            return like(self.push(fetched(directions)), directions)
+        if is_tensor(directions) and not (is_applied and self.takes_tensors):
+            return beside(self.push(to_numpy(directions)), directions)
         if is_applied:
             return in_batches_that_fit(self.apply, directions)
         return (flat(directions) @ self.dense().T).reshape(-1, *self._output_shape)
@@ -131,8 +131,8 @@ class Tangent(ABC):
         """Jᵀ w: the gradient of ⟨w, output⟩ with respect to the input, for each w."""
         few = len(directions) <= math.prod(self._output_shape) or self._inputs > MAX_DENSE
         is_applied = self._dense is None and few
-        if is_resident(directions) and not (is_applied and self.takes_tensors):
-            return like(self.pull(fetched(directions)), directions)
+        if is_tensor(directions) and not (is_applied and self.takes_tensors):
+            return beside(self.pull(to_numpy(directions)), directions)
         if is_applied and (pulled := self.apply_transpose(directions)) is not None:
             return pulled
         if self._inputs > MAX_DENSE:
@@ -141,8 +141,8 @@ class Tangent(ABC):
                 f"is formed for states of up to {MAX_DENSE:,} values, and these have "
                 f"{self._inputs:,}. Write it in torch or JAX, or use a coarser grid"
             )
-        pulled = (flat(fetched(directions)) @ self.dense()).reshape(-1, *self.input_shape)
-        return like(pulled, directions)
+        pulled = (flat(to_numpy(directions)) @ self.dense()).reshape(-1, *self.input_shape)
+        return beside(pulled, directions)
 
     def dense(self) -> Matrix:
         """The Jacobian, with a row for each output value and a column for each input value."""
@@ -250,7 +250,7 @@ class Operator(ABC):
         """Where a run may keep its states. It also takes and returns tensors on that device."""
         return None
 
-    def told(self, inputs: Inputs) -> "Operator":
+    def with_inputs(self, inputs: Inputs) -> "Operator":
         """With its further inputs: one row for each state that it will get, or one for all."""
         return self
 

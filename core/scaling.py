@@ -8,8 +8,8 @@ import numpy as np
 
 from .arrays import Array, Matrix, State, States
 from .operator import Inputs, Operator, Tangent
-from .resident import constant_like, fetched, is_resident, like
 from .space import Space
+from .tensors import beside, constant_beside, is_tensor, to_numpy
 
 
 class ScaledTangent(Tangent):
@@ -21,14 +21,14 @@ class ScaledTangent(Tangent):
         self.takes_tensors, self.device = True, tangent.device
 
     def apply(self, directions: States) -> States:
-        before, after = (constant_like(each, directions) for each in (self._before, self._after))
+        before, after = (constant_beside(each, directions) for each in (self._before, self._after))
         return self._tangent.push(directions * before) * after
 
     def apply_transpose(self, directions: States) -> States | None:
-        if is_resident(directions) and not self._tangent.takes_tensors:
-            pulled = self.apply_transpose(fetched(directions))
-            return None if pulled is None else like(pulled, directions)
-        before, after = (constant_like(each, directions) for each in (self._before, self._after))
+        if is_tensor(directions) and not self._tangent.takes_tensors:
+            pulled = self.apply_transpose(to_numpy(directions))
+            return None if pulled is None else beside(pulled, directions)
+        before, after = (constant_beside(each, directions) for each in (self._before, self._after))
         pulled = self._tangent.apply_transpose(directions * after)
         return None if pulled is None else pulled * before
 
@@ -64,8 +64,8 @@ class StandardOperator(Operator):
     def device(self) -> Any:
         return self._operator.device
 
-    def told(self, inputs: Inputs) -> Operator:
-        return StandardOperator(self._operator.told(inputs), self.domain, self.codomain)
+    def with_inputs(self, inputs: Inputs) -> Operator:
+        return StandardOperator(self._operator.with_inputs(inputs), self.domain, self.codomain)
 
     def linearize(self, state: State) -> Tangent:
         return self._scaled(self._operator.linearize(state))

@@ -14,7 +14,7 @@ from ..errors import RequestError
 from .arrays import Array, States, ratio
 from .basis import Basis, BasisName, MatrixBasis
 from .laplacian import Edges, lowest_eigenvectors
-from .resident import constant_like, fetched, library_of, like
+from .tensors import beside, constant_beside, library_of, to_numpy
 
 # Rounding leaves this share of a value that is exactly constant, in float64 and in float32.
 _ROUNDING, _SINGLE_ROUNDING = 1e-13, 5e-7
@@ -201,7 +201,7 @@ class Space(ABC):
         """With `masked` at the points that do not count."""
         if self.mask is None:
             return values
-        return library_of(values).where(constant_like(self.mask, values), values, masked)
+        return library_of(values).where(constant_beside(self.mask, values), values, masked)
 
     def by_channel(self, values: Array) -> Array:
         """Any stack of states, with the shape (…, channels, points)."""
@@ -216,7 +216,7 @@ class Space(ABC):
     def as_field(self, numbers: Array, states: Array) -> Array:
         """One number for each channel of each state, in a shape that is added to the states."""
         leading = numbers.shape if self.channels else numbers.shape[:-1]
-        return like(numbers.reshape(*leading, *[1] * (states.ndim - len(leading))), states)
+        return beside(numbers.reshape(*leading, *[1] * (states.ndim - len(leading))), states)
 
     def of_scored(self, numbers: Array) -> Array:
         """From one number for each scored channel to one for each channel, with zeros between."""
@@ -279,21 +279,21 @@ class Space(ABC):
         return np.divide(1, factor, out=np.zeros(factor.shape), where=factor > 0)
 
     def standard(self, changes: Array) -> Array:
-        return self.filled(changes) * constant_like(self.to_standard, changes)
+        return self.filled(changes) * constant_beside(self.to_standard, changes)
 
     def physical(self, directions: Array) -> Array:
-        return directions * constant_like(self.to_physical, directions)
+        return directions * constant_beside(self.to_physical, directions)
 
     def anomalies(self, states: Array) -> Array:
         """The distance from the centre, in standard coordinates."""
-        return self.standard(states - like(self.per_channel(self.centre), states))
+        return self.standard(states - beside(self.per_channel(self.centre), states))
 
     # Measures of any stack. It may be on a device, and only these numbers then come back.
 
     def means(self, states: Array) -> Array:
         """Each channel's weighted mean, in the user's units."""
-        weighted = self.filled(states) * constant_like(self.weights, states)
-        return fetched(self.by_channel(weighted).mean(axis=-1))
+        weighted = self.filled(states) * constant_beside(self.weights, states)
+        return to_numpy(self.by_channel(weighted).mean(axis=-1))
 
     def channel_norms(self, directions: Array) -> Array:
         """The norm of each channel, of values in standard coordinates."""
@@ -302,12 +302,12 @@ class Space(ABC):
     def overlaps(self, directions: Array, others: Array) -> Array:
         """The inner product in each channel."""
         fields = self.by_channel(directions), self.by_channel(others)
-        return fetched(library_of(directions).einsum("...p,...p->...", *fields))
+        return to_numpy(library_of(directions).einsum("...p,...p->...", *fields))
 
     def peaks(self, changes: Array) -> Array:
         """Each channel's largest size at any point, in units of its scale."""
         sizes = abs(self.by_channel(self.filled(changes)))
-        return fetched(library_of(sizes).amax(sizes, -1)) / self.scale
+        return to_numpy(library_of(sizes).amax(sizes, -1)) / self.scale
 
     def norms(self, directions: Array) -> Array:
         return np.sqrt((self.channel_norms(directions) ** 2).sum(axis=-1))

@@ -9,8 +9,8 @@ from ..errors import RequestError
 from .arrays import Array, Matrix, States
 from .basis import Basis, BasisName
 from .laplacian import Edges
-from .resident import constant_like
 from .space import Space, as_numbers
+from .tensors import constant_beside
 
 _LEAST_DEGREE = 31
 
@@ -164,7 +164,7 @@ class HarmonicBasis(Basis):
         super().__init__(sphere, np.c_[shell, orders[place]], channel, 0 * shell > 0, radii=shell)
 
     def coefficients(self, states: States) -> Matrix:
-        around, along = (constant_like(each, states) for each in (self._around, self._along))
+        around, along = (constant_beside(each, states) for each in (self._around, self._along))
         fields = self._reordered(states.reshape(len(states), -1, *self.grid.shape)) @ around.T
         by_order = fields.reshape(-1, *fields.shape[2:]).swapaxes(0, 2)
         table = (along @ by_order).swapaxes(0, 2).swapaxes(1, 2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .arrays import Array, State, States
 from .operator import Inputs, Operator, Tangent
-from .resident import library_of, stacked, zeros_beside
+from .tensors import library_of, stacked, zeros_beside
 
 
 class Chain(Tangent):
@@ -200,8 +200,8 @@ class Sliding(Operator):
         )
         return framing.slid(states, outputs), slid.reshape(directions.shape)
 
-    def told(self, inputs: Inputs) -> Operator:
-        return Sliding(self._model.told(inputs), self._framing, calls=self._calls)
+    def with_inputs(self, inputs: Inputs) -> Operator:
+        return Sliding(self._model.with_inputs(inputs), self._framing, calls=self._calls)
 
     def __call__(self, states: States) -> States:
         if not self._calls:

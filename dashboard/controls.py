@@ -49,7 +49,7 @@ def _setup(session: Session) -> Iterator[Control]:
         else:
             session.change(equation=name)
 
-    equation, card, value = session.equation, session.card, session.value
+    equation, card, value = session.equation, session.metadata, session.value
     titles = {each.title or each.name: each.name for each in equations()}
     titles |= {f"Your solver: {name}": _OWN_SOLVER + name for name in session.truths}
     shown = value("equation") or _OWN_SOLVER + value("truth")
@@ -68,15 +68,15 @@ def _setup(session: Session) -> Iterator[Control]:
 def _eta(session: Session) -> Iterator[Control]:
     if not session.equation:
         named, has_state = session.selection.fields.get("inputs", {}), not session.has_no_state
-        cards = filter(None, (session.card, session.truth))
-        if any(card.is_told_eta(named, has_state=has_state) for card in cards):
+        cards = filter(None, (session.metadata, session.truth))
+        if any(card.receives_eta(named, has_state=has_state) for card in cards):
             yield replace(typed(session, "eta", label=session.labels["eta"]), name="exact")
         return
     parameter, eta = session.equation.parameter, session.value("eta")
     if parameter.is_vector:
         yield from _components(session, parameter, np.ravel(eta).tolist())
     elif isinstance(eta, float):
-        trained = session.card.trained_range if session.card else None
+        trained = session.metadata.trained_range if session.metadata else None
         is_usable = trained and parameter.accepted[0] <= trained[0]
         low, high = trained if trained and is_usable else parameter.trained
         digits = 3 if parameter.logarithmic else 6
@@ -137,7 +137,7 @@ def _states(session: Session) -> Iterator[Control]:
 def _prompt(session: Session) -> Iterator[Control]:
     yield slider(session, "corruption", _LEVELS)
     yield select(session, "corruption_kind", get_args(CorruptionKind))
-    most = session.card.max_demos if session.card else MAX_DEMOS
+    most = session.metadata.max_demos if session.metadata else MAX_DEMOS
     yield slider(session, "demos", range(1, most + 1))
     yield from (typed(session, name, look="half") for name in ("seed", "contexts"))
     yield typed(session, "bandwidth")

@@ -18,7 +18,7 @@ from ..diagnostics.sections import Finding
 from ..errors import RequestError, TangentscopeError
 from ..formats.store import StoredState, is_id
 from ..models.architectures import Options
-from ..models.card import ModelCard
+from ..models.metadata import ModelMetadata
 from ..solvers.equation import Equation
 from ..solvers.fourier import highest_mode
 from ..solvers.registry import get_equation
@@ -56,8 +56,8 @@ class Session:
         self.notice, self.notice_is_news = "", False
         # What the open view runs with, where nothing is chosen, in place of an audit's defaults.
         self.implied: Fields = {}
-        self.cards: dict[str, ModelCard] = {}
-        self.truths: dict[str, ModelCard] = {}
+        self.cards: dict[str, ModelMetadata] = {}
+        self.truths: dict[str, ModelMetadata] = {}
         self.stored: dict[str, StoredState] = {}
         self.announce: Callable[[], None] = lambda: None
         self._reports: list[tuple[Fields, Report]] = []
@@ -67,7 +67,7 @@ class Session:
     async def read_catalog(self) -> bool:
         """Whether the models, the users' solvers or the stored states have changed."""
         cards, truths = [
-            {card["name"]: ModelCard(**card) for card in await self.api.call("GET", path)}
+            {card["name"]: ModelMetadata(**card) for card in await self.api.call("GET", path)}
             for path in ("/models", "/truths")
         ]
         stored = {
@@ -99,18 +99,18 @@ class Session:
         return get_equation(name) if name else None
 
     @property
-    def card(self) -> ModelCard | None:
+    def metadata(self) -> ModelMetadata | None:
         fields = self.selection.fields
         return self.cards.get(fields.get("model") or fields.get("equation") or "")
 
     @property
-    def truth(self) -> ModelCard | None:
+    def truth(self) -> ModelMetadata | None:
         return self.truths.get(self.selection.fields.get("truth", ""))
 
     @property
     def resolved(self) -> ResolvedRequest | None:
         """The audit with the default numbers of modes; None while the choices do not fit."""
-        asked = fields, card, truth = self.selection.fields, self.card, self.truth
+        asked = fields, card, truth = self.selection.fields, self.metadata, self.truth
         if self._resolution[0] != asked:
             sized = {name: value for name, value in fields.items() if name not in MODE_FIELDS}
             resolved = None
@@ -124,19 +124,19 @@ class Session:
         """That of the audit, or the nearest guess while the choices do not fit together."""
         if resolved := self.resolved:
             return resolved.grid
-        card, usual = self.card, (self.equation or Equation).default_grid
+        card, usual = self.metadata, (self.equation or Equation).default_grid
         return Grid((card and card.n) or usual.shape, channels=card.channels if card else None)
 
     @property
     def is_map(self) -> bool:
         """Whether a user's model is no step in time."""
-        declared = (card.horizon for card in (self.card, self.truth) if card)
+        declared = (card.horizon for card in (self.metadata, self.truth) if card)
         return not self.equation and 0 in (self.selection.fields.get("horizon"), *declared)
 
     @property
     def input_names(self) -> tuple[str, ...]:
         """The arguments of a user's model that go by name. A step's state is not among them."""
-        if self.equation or not (card := self.card) or card.uses_prompt:
+        if self.equation or not (card := self.metadata) or card.uses_prompt:
             return ()
         if card.arguments[1:] in ((), ("eta",)):
             return ()
@@ -162,7 +162,9 @@ class Session:
 
     @property
     def bases(self) -> tuple[str, ...]:
-        declared = next((card.bases for card in (self.card, self.truth) if card and card.bases), ())
+        declared = next(
+            (card.bases for card in (self.metadata, self.truth) if card and card.bases), ()
+        )
         if self.resolved and self.resolved.n is None:
             return declared or ("identity", "pod")
         return declared or self.grid.basis_names
@@ -191,7 +193,7 @@ class Session:
 
     @property
     def options(self) -> type[Options]:
-        return self.card.options if self.card else Options
+        return self.metadata.options if self.metadata else Options
 
     @property
     def option_schemas(self) -> dict[str, Any]:
@@ -241,7 +243,7 @@ class Session:
         if name in Look.model_fields or name in fields:
             return fields[name] if name in fields else getattr(self.selection.look, name)
         values = dict(AuditRequest(model=fields.get("equation"))) | dict(self.options())
-        usual = defaults(self.equation, self.card, self.grid)
+        usual = defaults(self.equation, self.metadata, self.grid)
         if resolved := self.resolved:
             usual = {field: getattr(resolved, field) for field in usual}
         return (values | usual | self.implied)[name]
@@ -313,9 +315,9 @@ class Session:
 
     def _fit_to_model(self) -> None:
         values = self.selection.values()
-        if not self.card and self.models():
+        if not self.metadata and self.models():
             self.selection = Selection.of(values := values | {"model": self.models()[0]})
-        if not (card := self.card):
+        if not (card := self.metadata):
             return
         limits = {"demos": card.max_demos}
         limits |= dict.fromkeys(MODE_FIELDS, highest := self.highest_mode)
@@ -338,7 +340,7 @@ class Session:
 
     def _check_options(self) -> None:
         """A link's options arrive as text, and may not be this model's at all."""
-        if not self.card:
+        if not self.metadata:
             return
         if foreign := self._foreign_fields():
             raise RequestError(f"this model has no option {foreign[0]}")

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Sequence
 
-from ..models.card import ModelCard
+from ..models.metadata import ModelMetadata
 from .client import path_of
 from .views.view import Call
 
@@ -33,7 +33,7 @@ def curl(calls: Sequence[Call], origin: str, *, guarded: bool) -> str:
     return "\n".join(lines)
 
 
-def python(calls: Sequence[Call], cards: dict[str, ModelCard]) -> str:
+def python(calls: Sequence[Call], cards: dict[str, ModelMetadata]) -> str:
     lines = ["import tangentscope"]
     for call in calls:
         fields = dict(call.fields)

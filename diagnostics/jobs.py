@@ -1,6 +1,6 @@
 """Work of many steps, by its name: any study, or an assessment."""
 
-from ..models.card import ModelCard
+from ..models.metadata import ModelMetadata
 from .assessment import study as assessment
 from .assessment.card import Assessment
 from .problem.setup import Setup
@@ -15,7 +15,7 @@ JOBS = STUDIES | {"assess": assessment.STUDY}
 _TEST_SET = {"data", "states", "inputs", "outputs"}
 
 
-def plan_of(request: StudyRequest, card_of: CardOf, truth: ModelCard | None) -> Plan:
+def plan_of(request: StudyRequest, card_of: CardOf, truth: ModelMetadata | None) -> Plan:
     return Plan(request, JOBS, card_of, truth)
 
 

@@ -15,7 +15,7 @@ from ..core.arrays import Matrix, States, flat
 from ..core.device import audit_mode, to_array
 from ..core.memory import in_batches_that_fit
 from ..core.operator import Derivation, Tangent
-from ..core.resident import is_resident, like, placed
+from ..core.tensors import beside, is_tensor, to_device
 
 
 def dtype_name(dtype: Any) -> str:
@@ -49,7 +49,7 @@ class TorchTangent(Tangent):
             "batched_reverse" if batched else "reverse_loop", dtype_name(query.dtype)
         )
         super().__init__(
-            placed(output, output.device) if keeps_output else to_array(output),
+            to_device(output, output.device) if keeps_output else to_array(output),
             derivation,
             tuple(query.shape),
         )
@@ -86,9 +86,9 @@ def _backward(result: Tensor, source: Tensor, directions: Any, together: int) ->
     def one(direction: Tensor) -> Tensor:
         return torch.autograd.grad(result, source, direction, retain_graph=True)[0]
 
-    rows = (directions if is_resident(directions) else torch.tensor(directions)).to(result)
+    rows = (directions if is_tensor(directions) else torch.tensor(directions)).to(result)
     if together == 1 or len(rows) == 1:
-        return like(torch.stack([one(row) for row in rows]), directions)
+        return beside(torch.stack([one(row) for row in rows]), directions)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "There is a performance drop")
-        return like(torch.vmap(one, chunk_size=together)(rows).detach(), directions)
+        return beside(torch.vmap(one, chunk_size=together)(rows).detach(), directions)

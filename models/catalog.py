@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..errors import CheckpointError, NotFoundError, RequestError
 from ..storage import home
-from .card import ModelCard
 from .header import FOREIGN, read_header
+from .metadata import ModelMetadata
 
 BUNDLED = Path(__file__).parent / "weights"
 SUFFIX = ".safetensors"
@@ -49,7 +49,7 @@ def paths() -> dict[str, Path]:
     return found
 
 
-def cards() -> list[ModelCard]:
+def cards() -> list[ModelMetadata]:
     """One broken file does not hide the others; `ignored` says what is wrong with it."""
     found = []
     for path in paths().values():
@@ -88,7 +88,7 @@ def find(name: str, also: Iterable[str] = ()) -> Path:
     return known[name]
 
 
-def card_of_file(path: Path) -> ModelCard:
+def card_of_file(path: Path) -> ModelMetadata:
     try:
         status = path.stat()
     except OSError as error:
@@ -97,9 +97,9 @@ def card_of_file(path: Path) -> ModelCard:
 
 
 @lru_cache(maxsize=256)
-def _read_card(path: Path, identity: tuple[int, ...]) -> ModelCard:
+def _read_card(path: Path, identity: tuple[int, ...]) -> ModelMetadata:
     header = read_header(path)
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     bundled = path.parent == BUNDLED
-    return ModelCard.of_checkpoint(path.stem, sha256, "bundled" if bundled else "user", header)
+    return ModelMetadata.of_checkpoint(path.stem, sha256, "bundled" if bundled else "user", header)

@@ -18,13 +18,13 @@ from ..solvers.registry import get_equation
 from ..storage import claimed, write_atomically
 from . import catalog
 from .architectures import PAPER_PAIRS
-from .card import ModelCard
 from .checkpoint import load_checkpoint, restore_network, save_checkpoint
 from .external.inspection import weights_digest
 from .external.model import ExternalModel
 from .external.parallel import refuse_sharded
 from .external.wrappers import ContextModel, FixedOperator, wrap_hint
 from .header import FOREIGN, Header, for_changed_weights, read_header
+from .metadata import ModelMetadata
 from .model import Model
 from .networks.flax import read_flax
 from .networks.model import NetworkModel
@@ -55,7 +55,7 @@ def load_model(source: str | os.PathLike[str]) -> Network:
     path = _path_of(source)
     if _is_flax(path):
         header, network = _restore_flax(path, _FLAX_TASK)
-        card = ModelCard.of_checkpoint(path.stem, _file_digest(path), "user", header)
+        card = ModelMetadata.of_checkpoint(path.stem, _file_digest(path), "user", header)
         card = card.model_copy(update=_NOT_IN_FLAX)
     else:
         card = catalog.card_of_file(path)
@@ -158,12 +158,12 @@ def named_apart(models: Iterable[Model]) -> dict[str, Model]:
     """Two different models of one name, such as two lambdas, become `lambda` and `lambda 2`."""
     found: dict[str, Model] = {}
     for model in models:
-        name, count = model.card.name, 1
+        name, count = model.metadata.name, 1
         while found.get(name, model) is not model:
-            name = f"{model.card.name} {(count := count + 1)}"
-        if name != model.card.name:
+            name = f"{model.metadata.name} {(count := count + 1)}"
+        if name != model.metadata.name:
             model = copy.copy(model)
-            model.card = model.card.model_copy(update={"name": name})
+            model.metadata = model.metadata.model_copy(update={"name": name})
         found[name] = model
     return found
 

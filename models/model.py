@@ -10,7 +10,7 @@ from ..core.grid import Grid
 from ..core.operator import Operator
 from ..core.space import Space
 from .architectures import Options
-from .card import ModelCard
+from .metadata import ModelMetadata
 from .prompts import Prompt
 from .signature import Signature
 
@@ -18,7 +18,7 @@ from .signature import Signature
 class Model(ABC):
     """A user's solver is a model too: one that takes no prompt."""
 
-    card: ModelCard
+    metadata: ModelMetadata
     # What a user's function was declared to take and to return.
     space: Space | Mapping[str, Space] | None = None
     output_space: Space | None = None

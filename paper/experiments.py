@@ -44,7 +44,7 @@ class Experiments:
             if role not in ROLES:
                 raise RequestError(f"no figure uses a model {role!r}; roles: {', '.join(ROLES)}")
             self.models[role] = model_of(model, device)
-            if (own := self.models[role].card.equation) not in (None, ROLES[role]):
+            if (own := self.models[role].metadata.equation) not in (None, ROLES[role]):
                 raise RequestError(f"the role {role} needs a model of {ROLES[role]}, not {own}")
 
     @staticmethod

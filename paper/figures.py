@@ -34,7 +34,7 @@ _SUBJECTS = {
 
 def _over_eta(lab: Experiments, role: str, table: Table, error: str, by: str = "") -> Curves:
     parameter = lab.equation(role).parameter
-    band = Band("trained range", *(lab.model(role).card.trained_range or parameter.trained))
+    band = Band("trained range", *(lab.model(role).metadata.trained_range or parameter.trained))
     label = f"{parameter.meaning} {parameter.name}"
     return sweep(table, "eta", error, label, by, band=band, log_x=parameter.logarithmic)
 
@@ -91,7 +91,7 @@ def bandwidth_errors(lab: Experiments) -> Sheet:
     charts = []
     for bandwidth in (8, 16):
         table = Table.of(
-            {"model": lab.model(role).card.name} | row
+            {"model": lab.model(role).metadata.name} | row
             for role in ("advection", "advection-8modes")
             for row in lab.errors_over_eta(role, bandwidth=bandwidth).rows
         )

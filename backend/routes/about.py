@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from ... import __version__
 from ...core.arrays import Eta
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ...solvers.registry import equations
 from ..failures import Failure, RedisFull
 from ..waiting import NO_WORKER
@@ -53,7 +53,7 @@ async def list_equations() -> list[EquationInfo]:
 
 
 @routes.get("/truths")
-async def list_truths(service: TheService) -> list[ModelCard]:
+async def list_truths(service: TheService) -> list[ModelMetadata]:
     """The users' own solvers that workers hold, from `--truth name=module:function`."""
     return [*(await service.records.offers()).truths.values()]
 

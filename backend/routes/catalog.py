@@ -6,17 +6,17 @@ from fastapi import APIRouter, File, Form, UploadFile
 
 from ...errors import RequestError, StorageError
 from ...models import catalog
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from .fields import TheService
 
 routes = APIRouter(prefix="/models", tags=["Models"])
 
 
-class ModelInfo(ModelCard):
+class ModelInfo(ModelMetadata):
     option_fields: dict[str, Any]
 
     @classmethod
-    def of(cls, card: ModelCard) -> "ModelInfo":
+    def of(cls, card: ModelMetadata) -> "ModelInfo":
         return cls(**dict(card), option_fields=card.options.model_json_schema()["properties"])
 
 

@@ -49,14 +49,14 @@ class Assess(View):
 
     @property
     def _ignores_eta(self) -> bool:
-        return not (self.session.card and self.session.card.takes_eta)
+        return not (self.session.metadata and self.session.metadata.takes_eta)
 
     def implied(self) -> Fields:
         fields = self.session.selection.fields
         return {"states": 8} if not fields.keys() & {"base", "states", "inputs"} else {}
 
     def _request(self, selection: Selection) -> Fields:
-        look, card = selection.look, self.session.card
+        look, card = selection.look, self.session.metadata
         fields = self.implied() | {
             k: v for k, v in selection.fields.items() if k not in _NEVER_USED
         }

@@ -8,7 +8,7 @@ from ...diagnostics.report import Report
 from ...diagnostics.studies.models import same_prompts
 from ...diagnostics.wording import headline
 from ...errors import RequestError, TangentscopeError
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ...plots import audit_charts, map_charts
 from ...plots.charts import Sheet
 from .. import parts
@@ -40,7 +40,7 @@ def pair(session: Session) -> list[str]:
     return [first, other if other and other != first else (twins or others)[0]]
 
 
-def pair_of_cards(session: Session) -> list[ModelCard]:
+def pair_of_cards(session: Session) -> list[ModelMetadata]:
     names = pair(session) if session.models()[1:] else session.models()
     return [session.cards[name] for name in names if name in session.cards]
 

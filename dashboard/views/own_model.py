@@ -6,8 +6,8 @@ from typing import Any
 
 import panel as pn
 
-from ...models.card import ModelCard
 from ...models.catalog import MAX_MODEL_BYTES
+from ...models.metadata import ModelMetadata
 from .. import parts
 from ..browser import Form
 from ..client import ApiError
@@ -50,7 +50,7 @@ class OwnModel(View):
         rows = [control for card in own for control in self._row(card)]
         self._list.write(parts.heading("Your checkpoints") if rows else None, *rows)
 
-    def _row(self, card: ModelCard) -> list[Control]:
+    def _row(self, card: ModelMetadata) -> list[Control]:
         name = card.name
         return [
             html(parts.paragraph(f"{name}, a model of {card.equation}"), "grow"),
@@ -61,7 +61,7 @@ class OwnModel(View):
             html(parts.hint("")),
         ]
 
-    def _audit(self, card: ModelCard) -> None:
+    def _audit(self, card: ModelMetadata) -> None:
         is_other = card.equation != self.session.value("equation")
         equation = {"equation": card.equation} if is_other else {}
         self.session.change(model=card.name, view="explore", **equation)
@@ -109,4 +109,4 @@ class OwnModel(View):
             session.complain(cause if file in cause else f"{file} was not added: {cause}")
             return
         self._name, self._reading = "", False
-        self._audit(ModelCard(**card))
+        self._audit(ModelMetadata(**card))

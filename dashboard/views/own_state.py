@@ -159,7 +159,7 @@ class OwnState(View):
         return parts.box("info", f"{text}.", "note")
 
     def _draw(self, state: Any, above: Markup, *actions: Control) -> None:
-        session, card = self.session, self.session.card
+        session, card = self.session, self.session.metadata
         self._stored.show()
         self._preview.show(self._charts(state) if state else [])
         self._above.write(above)

@@ -6,7 +6,7 @@ from ...diagnostics.studies.plan import Plan
 from ...diagnostics.studies.registry import SWEEPS
 from ...diagnostics.studies.request import StudyRequest
 from ...errors import RequestError, TangentscopeError
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ..client import Fields
 from ..session import Session
 from .compare import pair
@@ -83,7 +83,7 @@ class StudyChoice:
 
     def _obstacle(self, study: str) -> str:
         """Tried with plain settings: what the user can still mend leaves the study on offer."""
-        session, card = self._session, self._session.card
+        session, card = self._session, self._session.metadata
         if card and not card.uses_prompt and study in _OF_THE_PROMPT:
             return f"{card.name} takes no prompt"
         fields = self._selection.fields
@@ -106,7 +106,7 @@ class StudyChoice:
         except TangentscopeError as error:
             return str(error)
 
-    def _card(self, name: str | None) -> ModelCard:
+    def _card(self, name: str | None) -> ModelMetadata:
         name = name or self._selection.fields.get("equation")
         if name not in self._session.cards:
             raise RequestError(f"there is no model called {name}")

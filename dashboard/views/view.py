@@ -53,7 +53,7 @@ class View:
         return {}
 
     def takes_prompt(self) -> bool:
-        return not self.session.card or self.session.card.uses_prompt
+        return not self.session.metadata or self.session.metadata.uses_prompt
 
     def sidebar(self) -> list[Control]:
         return controls.sidebar(self.session, self.unused(), self.takes_prompt())

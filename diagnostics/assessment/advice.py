@@ -47,7 +47,7 @@ class Adviser:
         }
 
     def _call(self, function: str, states: str) -> str:
-        request, card = self._request, self._found.setup.model.card
+        request, card = self._request, self._found.setup.model.metadata
         if card.source != "code" and request.has_solver:
             return f'ts.{function}("{card.name}")'
         given = [f'"{request.equation}"'] * bool(
@@ -69,7 +69,7 @@ class Adviser:
     @property
     def _stabilize(self) -> str:
         model = self._found.setup.model
-        if model.is_stabilized or model.card.uses_prompt:  # a prompt is not ours to wrap
+        if model.is_stabilized or model.metadata.uses_prompt:  # a prompt is not ours to wrap
             return self._repair
         return f"safer = {self._call('stabilize', 'test_u')}"
 

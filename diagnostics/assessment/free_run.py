@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array, State
 from ...core.operator import Operator
-from ...core.resident import fetched, like
+from ...core.tensors import beside, to_numpy
 from ...core.trees import Tree
 from ...errors import ModelError, RequestError
 from ..grades.stability import BLOWN_UP, ROUGHER, Range, extent_of, is_still_growing
@@ -106,12 +106,12 @@ class FreeRuns:
                 return False
         if is_out.any() and not self.blew_up_at.any():
             run = int(np.where(is_going, reach, 0).argmax())
-            self._first_to_blow_up = run, np.array(fetched(side.states[run]))
+            self._first_to_blow_up = run, np.array(to_numpy(side.states[run]))
         if not self.blew_up_at.any():
             self._reaches.append(np.where(is_going, reach, np.nan))
         self.blew_up_at[is_out], self.rough_at[is_rough] = step, step
         sane = np.flatnonzero(is_going & (reach <= _SANE))
-        self._sane = like(self._sane, side.states)
+        self._sane = beside(self._sane, side.states)
         self._sane[sane], self._sane_steps[sane] = side.states[sane], step
         return True
 
@@ -132,7 +132,7 @@ class FreeRuns:
         if not self._first_to_blow_up:
             return None
         run, last = self._first_to_blow_up
-        return int(self.cases[run]), int(self._sane_steps[run]), fetched(self._sane[run]), last
+        return int(self.cases[run]), int(self._sane_steps[run]), to_numpy(self._sane[run]), last
 
     def mean_share(self) -> float:
         """How much of the first blow-up's energy lies in its means."""

@@ -33,7 +33,7 @@ _CHANGES_SIGN = (
 
 
 def card_of(found: Measurements) -> Assessment:
-    setup, audit, model = found.setup, found.audit, found.setup.model.card
+    setup, audit, model = found.setup, found.audit, found.setup.model.metadata
     if isinstance(found, RunMeasurements):
         graded, parts = _of_a_stepper(found)
     else:
@@ -126,7 +126,7 @@ def _rollout_of(found: RunMeasurements) -> StudyResult:
         study="rollout", point={}, request=setup.request, settings=own | {"tangents": False}
     )
     reading = plain(rollout.reading_of(worst, found.forecasts.yardsticks)) | {"assumptions": []}
-    return result_of(rollout.STUDY, [step], [reading], [setup.model.card])
+    return result_of(rollout.STUDY, [step], [reading], [setup.model.metadata])
 
 
 def _fields(found: Measurements, model: State, true: State, errors: Array) -> Tree:

@@ -16,7 +16,7 @@ def title_of(setup: Setup) -> str:
     count, noun = len(setup.from_the_start().sample), "run" if setup.is_stepper else "input"
     if request.has_solver and "solver" not in truth.lower():
         truth = f"the solver {truth}" if request.truth else f"the {truth} solver"
-    return f"Model {setup.model.card.name} against {truth}, on {plural(count, noun)}"
+    return f"Model {setup.model.metadata.name} against {truth}, on {plural(count, noun)}"
 
 
 def how_it_was_read(found: Measurements) -> str:

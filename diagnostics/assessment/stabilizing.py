@@ -174,8 +174,8 @@ class _Corrected(Operator):
     def __post_init__(self) -> None:
         super().__init__(self.model.domain)
 
-    def told(self, inputs: Inputs) -> Operator:
-        return replace(self, model=self.model.told(inputs))
+    def with_inputs(self, inputs: Inputs) -> Operator:
+        return replace(self, model=self.model.with_inputs(inputs))
 
     def __call__(self, states: States) -> States:
         outputs, fields = self.model(states), (len(self.domain.scale), self.domain.points)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...core.arrays import Array, States
-from ...core.resident import fetched, like
 from ...core.space import Space
+from ...core.tensors import beside, to_numpy
 from ..grades.motion import sizes_of
 from ..grades.statistics import (
     LEAST_RUNS,
@@ -39,8 +39,10 @@ class Watch:
     def add(self, step: int, before: States, states: States) -> None:
         if step in self._steps:
             states = states[: self.runs]
-            self._frames.append(np.array(fetched(states)))
-            self._changes.append(sizes_of(self._space, states - like(before[: self.runs], states)))
+            self._frames.append(np.array(to_numpy(states)))
+            self._changes.append(
+                sizes_of(self._space, states - beside(before[: self.runs], states))
+            )
 
     def window(self) -> Window | None:
         """None if the runs ended before it did."""

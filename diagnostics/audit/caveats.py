@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import State
 from ...core.basis import Basis
 from ...core.operator import Derivation
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ...solvers.registry import get_equation
 from ..report import Report
 from ..sections import Finding
@@ -109,7 +109,7 @@ def of_solver(report: Report) -> Iterator[Finding]:
         yield finding("truth_inexact", text)
 
 
-def of_setting(report: Report, card: ModelCard) -> Iterator[Finding]:
+def of_setting(report: Report, card: ModelMetadata) -> Iterator[Finding]:
     request = report.request
     equation = get_equation(name) if (name := request.equation or card.equation) else None
     if card.trained_range and request.eta is not None:

@@ -9,8 +9,8 @@ import numpy as np
 from ...core.arrays import Array, State
 from ...core.growth import Growth, Radius
 from ...core.operator import Operator, Tangent
-from ...core.resident import largest, placed
 from ...core.stepping import Frames, History, Pick, chained
+from ...core.tensors import largest, to_device
 from ...core.trees import Tree
 from ...errors import NotHeldError
 from ..grades.motion import LEAST_CASES, anomaly_errors, parts_of
@@ -155,7 +155,7 @@ class Comparison:
             slid = framing.slid(np.zeros((1, *self._cycle[0].input_shape)), written)
             each = chained(*self._cycle[1:]).push(slid) if self._cycle[1:] else slid
         fed_back = chained(*self._cycle)
-        total = each = placed(each, None if self.probes.dense else fed_back.device)
+        total = each = to_device(each, None if self.probes.dense else fed_back.device)
         with np.errstate(all="ignore"):
             for _ in range(max(1, round(COMPOUNDED_STEPS / framing.writes)) - 1):
                 size = largest(total) or 1.0  # a float32 model would overflow

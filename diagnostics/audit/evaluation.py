@@ -50,7 +50,7 @@ def evaluate(
 ) -> Table:
     """Every prompt meets every query at each η; no two values of η share either."""
     assert (equation := setup.equation)
-    request, card = setup.request, setup.model.card
+    request, card = setup.request, setup.model.metadata
     etas = evaluated_etas(equation, card.trained_range)
     is_published = etas == evaluated_etas(equation) and _is_standard(request, equation)
     published = PUBLISHED.get(equation.name) if is_published else None

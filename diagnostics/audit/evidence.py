@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.growth import Radius
 from ...core.trees import Tree
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ..problem.setup import Setup
 from .caveats import Doubts
 from .comparison import FALSE_GROWTH, Comparison
@@ -44,7 +44,7 @@ class WorstGrowth:
 
 @dataclass
 class Evidence:
-    card: ModelCard
+    metadata: ModelMetadata
     model: Doubts = field(default_factory=Doubts)
     truth: Doubts = field(default_factory=Doubts)
     growth: WorstGrowth = field(default_factory=WorstGrowth)

@@ -35,7 +35,7 @@ def findings(report: Report, evidence: Evidence) -> list[Finding]:
             *_growth(report, evidence),
         ]
         rest += [*_constraint(report), *_inputs(report)]
-    rest += caveats.of_setting(report, evidence.card)
+    rest += caveats.of_setting(report, evidence.metadata)
     order = ("error", "warning", "info")
     rest.sort(key=lambda found: order.index(found.severity))
     return [verdict(report, evidence), *rest]

@@ -40,7 +40,7 @@ class Mismatch:
 
 def find_mismatches(setup: Setup, model: Operator, state: Array, error: float) -> list[Mismatch]:
     """The best first. There are two where a longer step and a shorter domain are one thing."""
-    card = setup.model.card
+    card = setup.model.metadata
     # A checkpoint states its setup, and a model's frames would change with the truth.
     if card.source != "code" or card.framing.has_window or setup.inputs or not setup.is_stepper:
         return []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.arrays import Array, States
-from ...core.resident import placed
+from ...core.tensors import to_device
 from ...models.prompts import Stream
 from ..problem.setup import Setup
 from .spectral import Columns
@@ -78,7 +78,7 @@ class Probes:
         """On that device, to which they are sent only once if they fit."""
         if device is None or self.dense:
             return iter(self._kept or self._batches())
-        batches = (placed(each, device) for each in self._kept or self._batches())
+        batches = (to_device(each, device) for each in self._kept or self._batches())
         if self._values > (_BATCH_VALUES if device.type == "cpu" else _VALUES_ON_A_DEVICE):
             return batches
         self._resident = self._resident or [*batches]

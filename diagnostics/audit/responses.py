@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array, States, ratio
 from ...core.operator import Derivation, Tangent
-from ...core.resident import fetched
+from ...core.tensors import to_numpy
 from .probes import Probes, Squares
 
 GOOD, POOR = 0.05, 0.2
@@ -61,7 +61,7 @@ class Responses:
         sizes = np.array([*map(space.channel_norms, (model, true, model - true, change))])
         basis, last = self.probes.output_basis, self.probes.output_mapped.indices[-1] + 1
         return sizes, *(
-            fetched(basis.coefficients(side[:, -1])[:, :last]) for side in (model, true)
+            to_numpy(basis.coefficients(side[:, -1])[:, :last]) for side in (model, true)
         )
 
     @cached_property

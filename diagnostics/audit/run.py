@@ -86,7 +86,7 @@ class _Pass:
 
 
 def audit(setup: Setup) -> Report:
-    request, card = setup.request, setup.model.card
+    request, card = setup.request, setup.model.metadata
     if request.varied and setup.varied == STATE:
         raise RequestError("this audit is about the state; `by_input` has each input's metrics")
     with setup.running():

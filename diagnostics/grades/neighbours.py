@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from ...core.arrays import Array
-from ...core.resident import constant_like, fetched
 from ...core.space import Space
+from ...core.tensors import constant_beside, to_numpy
 
 # A sample of this many pairs gives the RMS difference well enough.
 _MOST_PAIRS = 2**15
@@ -24,8 +24,8 @@ class _Pairs(NamedTuple):
 def roughness_of(space: Space, states: Array) -> Array:
     """Each channel's RMS difference between neighbours. `Numbers` have none."""
     fields = space.by_channel(space.filled(states))
-    first, second, shares = (constant_like(each, states) for each in _pairs(space))
-    squares = fetched(((fields[..., first] - fields[..., second]) ** 2 * shares).sum(-1))
+    first, second, shares = (constant_beside(each, states) for each in _pairs(space))
+    squares = to_numpy(((fields[..., first] - fields[..., second]) ** 2 * shares).sum(-1))
     return np.asarray((np.sqrt(squares) / space.scale)[..., space.scored])
 
 

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.resident import constant_like
 from ...core.space import Space
+from ...core.tensors import constant_beside
 from .motion import yardsticks_of
 from .scale import Grade, grade_of
 from .stability import Extent, Range
@@ -63,7 +63,7 @@ def kept_by(space: Space, summary: Summary, bounds: Array | None = None) -> Kept
 
 def held_errors(space: Space, kept: Kept, errors: Array) -> Array:
     """Each channel's largest error at a point that is held."""
-    return space.peaks(space.filled(errors) * constant_like(kept.held, errors))[..., space.scored]
+    return space.peaks(space.filled(errors) * constant_beside(kept.held, errors))[..., space.scored]
 
 
 def violations(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.resident import fetched, library_of
 from ...core.space import Space
+from ...core.tensors import library_of, to_numpy
 from .neighbours import roughness_of
 
 # A run has blown up this many widths outside the range, and is rough at this many times the data.
@@ -33,7 +33,7 @@ def extent_of(space: Space, states: Array) -> Extent:
     high = library.amax(space.by_channel(space.filled(states, -np.inf)), -1)
     scored = space.scored
     return Extent(
-        fetched(low)[..., scored], fetched(high)[..., scored], roughness_of(space, states)
+        to_numpy(low)[..., scored], to_numpy(high)[..., scored], roughness_of(space, states)
     )
 
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from ...core.grid import Grid, as_product
 from ...core.space import Space
 from ...errors import RequestError
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ...models.task import MAX_VALUES, MIN_POINTS, one_or_each
 from ...solvers.equation import Equation
 from ...solvers.fourier import highest_mode
@@ -26,7 +26,7 @@ _SETUP_FIELDS = ("n", "length", "channels", "horizon")
 
 
 def resolved_fields(
-    own: Fields, extra: Fields, card: ModelCard, truth: ModelCard | None
+    own: Fields, extra: Fields, card: ModelMetadata, truth: ModelMetadata | None
 ) -> dict[str, Any]:
     """`own` has every field of a request, and `extra` the options of the model."""
     equation = get_equation(own["equation"]) if own["equation"] else None
@@ -67,7 +67,7 @@ def resolved_fields(
 
 def defaults(
     equation: Equation[Any] | None,
-    card: ModelCard | None,
+    card: ModelMetadata | None,
     space: Space,
     basis: str = "fourier",
     count: int = 1,
@@ -84,7 +84,7 @@ def defaults(
     }
 
 
-def _declared(name: str, asked: Fields, card: ModelCard, truth: ModelCard | None) -> Any:
+def _declared(name: str, asked: Fields, card: ModelMetadata, truth: ModelMetadata | None) -> Any:
     """The value that the request, the model and the truth agree on, if any of them gives one."""
     value, origin = asked.get(name), "got"
     for role, owner in (("model", card), ("truth", truth)):
@@ -185,7 +185,7 @@ def _horizon(declared: float | None, equation: Equation[Any] | None) -> float:
 
 
 def _options(
-    own: Fields, extra: Fields, card: ModelCard, equation: Equation[Any] | None
+    own: Fields, extra: Fields, card: ModelMetadata, equation: Equation[Any] | None
 ) -> dict[str, Any]:
     try:
         return card.options.model_validate(extra).model_dump()

@@ -13,11 +13,11 @@ from ...formats import store
 from ...formats.periodic import is_regular, on_periodic_grid
 from ...formats.runs import Runs
 from ...formats.state import BaseState
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 
 
 def with_file_fields(
-    fields: Mapping[str, Any], card_of_model: Callable[[], ModelCard | None]
+    fields: Mapping[str, Any], card_of_model: Callable[[], ModelMetadata | None]
 ) -> dict[str, Any]:
     """The user's own fields win."""
     fields, known, has_walls = {**fields}, dict[str, Any](), False
@@ -56,7 +56,7 @@ def _for_our_solver(state: BaseState, name: str, endpoint: bool | None) -> BaseS
     )
 
 
-def _of_open_runs(runs: Runs, card: ModelCard | None) -> dict[str, Any]:
+def _of_open_runs(runs: Runs, card: ModelMetadata | None) -> dict[str, Any]:
     facts = {name: getattr(runs, name) for name in ("channels", "time_step", "parameters")}
     space = runs.space
     if not isinstance(space, Grid) or space.mask is not None:
@@ -66,7 +66,7 @@ def _of_open_runs(runs: Runs, card: ModelCard | None) -> dict[str, Any]:
     return _of_runs(facts, card) | {"notes": runs.notes, "space": facts.get("space")}
 
 
-def _of_runs(facts: Mapping[str, Any], card: ModelCard | None) -> dict[str, Any]:
+def _of_runs(facts: Mapping[str, Any], card: ModelMetadata | None) -> dict[str, Any]:
     known, step = {"channels": facts["channels"]}, facts["time_step"]
     if "space" not in facts and not (card and card.length):
         known["length"] = facts.get("length")

@@ -8,7 +8,7 @@ from ...core.grid import Grid, as_product
 from ...core.space import Space
 from ...errors import RequestError
 from ...formats import store
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ...solvers.equation import LARGEST
 from ...solvers.registry import get_equation
 from .fields import MAX_STATES
@@ -29,7 +29,7 @@ from .user_arrays import UserArray, check_finite
 MAX_HELD = 2**27
 
 
-def check_what_is_given(asked: Fields, card: ModelCard) -> None:
+def check_what_is_given(asked: Fields, card: ModelMetadata) -> None:
     """Fields that do not go together."""
     given, names = asked.keys(), named_inputs(asked)
     if given >= {"base", "states"}:
@@ -67,11 +67,15 @@ def check_what_is_given(asked: Fields, card: ModelCard) -> None:
 
 
 def check_resolved(
-    fields: dict[str, Any], asked: Fields, space: Space, card: ModelCard, truth: ModelCard | None
+    fields: dict[str, Any],
+    asked: Fields,
+    space: Space,
+    card: ModelMetadata,
+    truth: ModelMetadata | None,
 ) -> None:
     source = main_source(fields)
     for role, owner in (("model", card), ("truth", truth)):
-        is_told = owner and owner.is_told_eta(named_inputs(fields), has_state=has_state(fields))
+        is_told = owner and owner.receives_eta(named_inputs(fields), has_state=has_state(fields))
         if is_told and fields["eta"] is None:
             raise RequestError(
                 f"the {role} takes a second argument; give its value as `eta`, or one for each "
@@ -97,7 +101,9 @@ def check_resolved(
     _check_modes(fields, space, source.count)
 
 
-def _check_axes(fields: Fields, asked: Fields, card: ModelCard, truth: ModelCard | None) -> None:
+def _check_axes(
+    fields: Fields, asked: Fields, card: ModelMetadata, truth: ModelMetadata | None
+) -> None:
     """Only where nobody has said what the axes of a state are."""
     is_declared = any(owner and (owner.n or owner.bases) for owner in (card, truth))
     if is_declared or fields["channels"] or asked.keys() & {"space", "n", "equation"}:
@@ -138,7 +144,7 @@ def _check_states(fields: Fields, source: Source, space: Space) -> None:
         raise RequestError("the pod basis is made from `states`; give two or more")
 
 
-def _check_lengths(fields: Fields, count: int, card: ModelCard) -> None:
+def _check_lengths(fields: Fields, count: int, card: ModelMetadata) -> None:
     """A single value of an input serves every state."""
     owner = "`states` has" if fields["horizon"] else "the inputs have"
     if fields["data"] is not None:
@@ -165,7 +171,11 @@ def _check_lengths(fields: Fields, count: int, card: ModelCard) -> None:
 
 
 def _check_prompt(
-    fields: dict[str, Any], asked: Fields, card: ModelCard, truth: ModelCard | None, space: Space
+    fields: dict[str, Any],
+    asked: Fields,
+    card: ModelMetadata,
+    truth: ModelMetadata | None,
+    space: Space,
 ) -> None:
     misleads = fields["corruption"] and fields["corruption_kind"] != "noise" and card.uses_prompt
     if prompt := fields["prompt"]:

@@ -17,19 +17,19 @@ def prompts_differ(request: ResolvedRequest, uses_prompt: bool) -> bool:
 
 def seeds_of(setup: Setup) -> range:
     request = setup.request
-    count = request.contexts if prompts_differ(request, setup.model.card.uses_prompt) else 1
+    count = request.contexts if prompts_differ(request, setup.model.metadata.uses_prompt) else 1
     return range(request.seed, request.seed + count)
 
 
 def trained_range(setup: Setup) -> tuple[float, float] | None:
     usual = setup.equation.parameter.trained if setup.equation else None
-    return setup.model.card.trained_range or usual
+    return setup.model.metadata.trained_range or usual
 
 
 def prompt_of(setup: Setup, seed: int | None = None) -> Prompt:
     """In the user's units. The first prompt by default."""
     request = setup.request
-    if not setup.model.card.uses_prompt:
+    if not setup.model.metadata.uses_prompt:
         return NO_PROMPT
     seed = request.seed if seed is None else seed
     level, kind, (u, v) = request.corruption, request.corruption_kind, _demos(setup, seed)

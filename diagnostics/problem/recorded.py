@@ -41,7 +41,7 @@ class Recorded(Operator):
         super().__init__(domain, codomain)
         self._output, self._inputs = output, inputs or {}
 
-    def told(self, inputs: Inputs) -> Operator:
+    def with_inputs(self, inputs: Inputs) -> Operator:
         return Recorded(self.domain, self.codomain, self._output, inputs)
 
     def __call__(self, states: States) -> States:

@@ -29,13 +29,13 @@ class Remembered(Operator):
     def is_random(self) -> bool:
         return self._operator.is_random
 
-    def told(self, inputs: Inputs) -> Operator:
+    def with_inputs(self, inputs: Inputs) -> Operator:
         return Remembered(self._operator, inputs, self._kept)
 
     def __call__(self, states: States) -> States:
         outputs = [self._kept.get(self._key(states, row)) for row in range(len(states))]
         if new := [row for row, output in enumerate(outputs) if output is None]:
-            solved = self._operator.told(rows_of(self._inputs, new))(states[new])
+            solved = self._operator.with_inputs(rows_of(self._inputs, new))(states[new])
             for row, output in zip(new, solved, strict=True):
                 outputs[row] = output
                 if len(self._kept) * output.size < _KEPT_VALUES:
@@ -50,10 +50,10 @@ class Remembered(Operator):
         return digest.digest()
 
     def linearize(self, state: State) -> Tangent:
-        return self._operator.told(self._inputs).linearize(state)
+        return self._operator.with_inputs(self._inputs).linearize(state)
 
     def linearize_each(self, states: States) -> Iterator[Tangent]:
-        return self._operator.told(self._inputs).linearize_each(states)
+        return self._operator.with_inputs(self._inputs).linearize_each(states)
 
     def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
-        return self._operator.told(self._inputs).push_forward(states, directions)
+        return self._operator.with_inputs(self._inputs).push_forward(states, directions)

@@ -12,7 +12,7 @@ from ...core.grid import Grid
 from ...core.space import Space
 from ...errors import RequestError
 from ...models.architectures import MAX_DEMOS
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ...models.prompts import CorruptionKind
 from ...models.task import Channels, Horizon, Lengths, Points, comma_separated
 from ...solvers.registry import equations, get_equation
@@ -166,7 +166,7 @@ class AuditRequest(BaseModel):
         except ValidationError as error:
             raise _explained(error, "eta") from None
 
-    def resolve(self, card: ModelCard, truth: ModelCard | None = None) -> "ResolvedRequest":
+    def resolve(self, card: ModelMetadata, truth: ModelMetadata | None = None) -> "ResolvedRequest":
         """Fill every default for this model and truth, and refuse what cannot be audited."""
         check_spaces_are_whole(self.space, self.output_space)
         return ResolvedRequest.model_construct(

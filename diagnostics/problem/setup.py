@@ -54,7 +54,7 @@ class Setup:
     objective_gradient: Callable[[State], State] | None = None
 
     def __post_init__(self) -> None:
-        request, card, fields = self.request, self.model.card, vars(self.request)
+        request, card, fields = self.request, self.model.metadata, vars(self.request)
         is_ours = request.equation and (request.has_solver or request.data is None)
         self.equation = get_equation(request.equation or "") if is_ours else None
         self.options = card.options.model_validate(request.model_extra)
@@ -203,7 +203,7 @@ class Setup:
             blind = self._mapping(
                 self.own_truth, Signature(self.grid, None, self.varied), NO_PROMPT, self.request.eta
             )
-            first = blind.told(self._told([0], 0))(self.sample.stack([0]))[0]
+            first = blind.with_inputs(self._told([0], 0))(self.sample.stack([0]))[0]
         else:
             first = self._given_outputs[0]
         return output_space(self._declared("output_space"), like, np.asarray(first))
@@ -263,8 +263,8 @@ class Setup:
         """The truth, told what goes with these cases `step` steps after their states."""
         cases, truth = np.asarray(cases), truth or self.truth
         if not self.request.has_solver:
-            return truth.told({CASE: cases, STEP: 0 * cases + step})
-        return truth.told({**self._told(cases, step), **(noise or {})})
+            return truth.with_inputs({CASE: cases, STEP: 0 * cases + step})
+        return truth.with_inputs({**self._told(cases, step), **(noise or {})})
 
     def true_steps(
         self, case: int, state: State, start: int, count: int, truth: Operator | None = None
@@ -356,13 +356,17 @@ class Setup:
     ) -> Operator:
         """The model, told what goes with the newest frame that it reads at its step `step`."""
         told = self._told(cases, step + self.framing.reads - 1, whole_history=True)
-        return operator.told({**told, **(noise or {})})
+        return operator.with_inputs({**told, **(noise or {})})
 
     def _mapping(
         self, owner: Model, signature: Signature, prompt: Prompt, eta: Eta | None
     ) -> Operator:
-        is_told = owner.card.is_told_eta([*self.inputs], has_state=has_state(vars(self.request)))
-        is_users = owner.card.source == "code" and owner.card.architecture == "fixed_operator"
+        is_told = owner.metadata.receives_eta(
+            [*self.inputs], has_state=has_state(vars(self.request))
+        )
+        is_users = (
+            owner.metadata.source == "code" and owner.metadata.architecture == "fixed_operator"
+        )
         options = self.options if owner is self.model else Options()
         return owner.mapping(signature, prompt, options, eta if is_told or not is_users else None)
 

@@ -120,7 +120,11 @@ class _Noise(UsersTruth):
     """Outputs with the solver's shape and every wave, for counting directions without a call."""
 
     def __init__(self, solver: Model, first_output: State) -> None:
-        self.card, self.space, self.output_space = solver.card, solver.space, solver.output_space
+        self.metadata, self.space, self.output_space = (
+            solver.metadata,
+            solver.space,
+            solver.output_space,
+        )
         self._first = first_output
 
     def mapping(

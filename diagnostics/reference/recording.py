@@ -30,7 +30,7 @@ class UsersTruth(Model):
 
 class Recording(UsersTruth):
     def __init__(self, solver: Model, journal: Journal) -> None:
-        self._solver, self._journal, self.card = solver, journal, solver.card
+        self._solver, self._journal, self.metadata = solver, journal, solver.metadata
         self.space, self.output_space = solver.space, solver.output_space
         # The states that some output leads to, by which the others are known to start a run.
         self._reached: set[str] = set()
@@ -63,7 +63,7 @@ class _RecordingOperator(StoredOperator):
             self._output(p) if self.answers.of("output", p) else None for p in places
         ]
         if new := [row for row, output in enumerate(outputs) if output is None]:
-            solved = self._solver.told(rows_of(self.inputs, new))(states[new])
+            solved = self._solver.with_inputs(rows_of(self.inputs, new))(states[new])
             for row, output in zip(new, solved, strict=True):
                 outputs[row] = output
                 self._add_output(states[row], row, output)
@@ -80,8 +80,8 @@ class _RecordingOperator(StoredOperator):
             self.journal.add(Answer(kind="output", at=place), **arrays)
 
     def _tangent(self, state: State, row: int) -> Tangent:
-        own = self.told(rows_of(self.inputs, [row]))
-        return _RecordingTangent(own, state, self._solver.told(own.inputs))
+        own = self.with_inputs(rows_of(self.inputs, [row]))
+        return _RecordingTangent(own, state, self._solver.with_inputs(own.inputs))
 
 
 class _RecordingTangent(StoredTangent):

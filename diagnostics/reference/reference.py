@@ -15,7 +15,7 @@ from ...formats import tscope
 from ...formats.state import BaseState
 from ...formats.tscope import Header, SavedFile
 from ...models.architectures import Options
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ...models.prompts import Prompt
 from ...models.signature import Signature
 from ...storage import replacing
@@ -35,7 +35,7 @@ _NO_GRADIENTS = "It was made with gradients=False"
 
 
 class Body(BaseModel):
-    card: ModelCard
+    card: ModelMetadata
     contents: Contents
     # Names the states and the fields that were asked for, with those that failed.
     problem: str
@@ -81,7 +81,7 @@ class Reference(UsersTruth):
             raise SavedFileError(f"{file.name} holds a saved {file.header.kind}, not a reference")
         with file.checking():
             self.body = body = Body.model_validate(file.body())
-        self.file, self.card, self.answers = file, body.card, Answers(body.answers, file.array)
+        self.file, self.metadata, self.answers = file, body.card, Answers(body.answers, file.array)
         self.steps, self.kept, self.failures = body.contents.steps, body.kept, body.failures
         self.stored_frames = body.contents.frames
 
@@ -127,7 +127,7 @@ class Reference(UsersTruth):
                 own[name] = BaseState(values[:count], (), has_known_axes=True)
         return own | {name: value for name, value in given.items() if name != "states"}
 
-    def settings_for(self, request: StudyRequest, model: ModelCard) -> dict[str, Any]:
+    def settings_for(self, request: StudyRequest, model: ModelMetadata) -> dict[str, Any]:
         """The defaults of a study that it can serve. One that it cannot is refused at once."""
         contents, study, reads = self.body.contents, request.study, model.framing.reads
         if study == "lyapunov":
@@ -173,4 +173,4 @@ class Reference(UsersTruth):
 
     def __repr__(self) -> str:
         failures = (f"  left out no. {case}: {why}" for case, why in self.failures.items())
-        return "\n".join([f"Reference of {self.card.name}, with {self._held}", *failures])
+        return "\n".join([f"Reference of {self.metadata.name}, with {self._held}", *failures])

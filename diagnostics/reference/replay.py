@@ -28,7 +28,7 @@ class StoredOperator(Operator):
         # Every state of an audit has the same directions.
         self.span_of = lru_cache(maxsize=2)(self._new_span)
 
-    def told(self, inputs: Inputs) -> Self:
+    def with_inputs(self, inputs: Inputs) -> Self:
         other = copy.copy(self)
         other.inputs = {name: stack for name, stack in inputs.items() if name != NOISE}
         return other

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...core.arrays import Array, State
 from ...core.mesh import Mesh
-from ...core.resident import fetched
 from ...core.space import Space
+from ...core.tensors import to_numpy
 from ...core.trees import Tree
 from ..audit.shown import geometry_of
 
@@ -32,7 +32,7 @@ class Film:
     def add(self, step: int, model: State, true: State) -> None:
         if step % self._stride == 0:
             sides = (self._space.filled(side, np.nan)[self._thin] for side in (model, true))
-            self._frames[step] = np.array([*map(fetched, sides)])
+            self._frames[step] = np.array([*map(to_numpy, sides)])
         if len(self._frames) > min(max(2 * _KEPT_VALUES // self._frames[0].size, 8), _KEPT_FRAMES):
             self._stride *= 2
             self._frames = {s: f for s, f in self._frames.items() if s % self._stride == 0}

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array, States
 from ...core.operator import Operator
-from ...core.resident import like, stacked
+from ...core.tensors import beside, stacked
 from ...models.prompts import Stream
 from ..grades.motion import WINDOW, Motion, MotionSums, anomaly_errors, yardsticks_of
 from ..problem.setup import Setup
@@ -151,7 +151,7 @@ class _Batch:
             return False
         self._shrunk = self._shrunk * self._rescale()
         model = self.model.present(self.model.states)
-        self._waiting.append((model, like(self.true.states, model)))
+        self._waiting.append((model, beside(self.true.states, model)))
         errors = self._tangent_errors()[None]
         self._forecasts.store("tangent_error", self.model.steps - 1, self._cases, errors)
         self._film()
@@ -182,11 +182,11 @@ class _Batch:
         # A chunk is either counted already or new.
         edges = sorted({*range(0, len(self._waiting), size), self._counted, len(self._waiting)})
         chunks = [*map(slice, edges, edges[1:])]
-        sums = MotionSums(self._space, like(self._window_start, self.model.states))
+        sums = MotionSums(self._space, beside(self._window_start, self.model.states))
         for chunk in chunks:
             sums.add(self._frames(chunk)[1])
         for states in self._beyond:
-            sums.add(like(states, self.model.states)[None])
+            sums.add(beside(states, self.model.states)[None])
         mean_maps = sums.mean_maps
         for chunk in chunks:
             self._score(chunk, mean_maps)
@@ -197,12 +197,12 @@ class _Batch:
 
     def _frames(self, chunk: slice) -> list[Array]:
         sides = zip(*self._waiting[chunk], strict=True)
-        return [like(stacked(side), self.model.states) for side in sides]
+        return [beside(stacked(side), self.model.states) for side in sides]
 
     def _score(self, chunk: slice, mean_maps: States) -> None:
         forecasts, space, runs = self._forecasts, self._space, self._runs
         model, true = self._frames(chunk)
-        paired = model, true[:, runs], like(self._first, model)[runs]
+        paired = model, true[:, runs], beside(self._first, model)[runs]
         found = scores(space, forecasts.setup.weighting.basis, *paired, mean_maps[runs])
         energy = found.pop("energy")
         if chunk.start >= self._counted:
@@ -225,7 +225,7 @@ class _Batch:
         for side, own in ((self.model, divisors[self._runs]), (self.true, divisors)):
             if side.directions is not None:
                 shape = (-1, *[1] * (side.directions.ndim - 1))
-                side.directions = side.directions / like(own.reshape(shape), side.directions)
+                side.directions = side.directions / beside(own.reshape(shape), side.directions)
         return sizes
 
     def _sizes(self, directions: Array) -> Array:
@@ -237,5 +237,5 @@ class _Batch:
         if model.directions is None or true.directions is None:
             return np.full(len(model.states), np.nan)
         own = model.present(model.directions)
-        errors = self._sizes(own - like(true.directions, own)[self._runs])
+        errors = self._sizes(own - beside(true.directions, own)[self._runs])
         return np.where(self._shrunk[self._runs] > DECAYED, errors, np.nan)

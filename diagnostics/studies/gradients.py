@@ -7,8 +7,8 @@ import numpy as np
 
 from ...core.arrays import Array, State, States, norms
 from ...core.operator import Operator, Tangent
-from ...core.resident import fetched, like, placed
 from ...core.stepping import History
+from ...core.tensors import beside, to_device, to_numpy
 from ...errors import ModelError
 from ...models.prompts import Stream
 from ..problem.setup import Setup
@@ -81,13 +81,13 @@ def gradients(
     count = side.steps if every_step else int(side.steps == steps)
     # The gradients wait on the model's device, and the states, which seed them, in NumPy.
     device, logs = side.operator_at(0).device, np.zeros(count)
-    pulled = placed(np.zeros((count, *windows[0].shape)), device)
+    pulled = to_device(np.zeros((count, *windows[0].shape)), device)
     for s in reversed(range(side.steps * bool(count))):
         first = s if every_step else 0
         try:
             if every_step or s == side.steps - 1:
                 present = (first, side.framing.reads - 1) if side.framing.has_window else first
-                pulled[present] = like(seed(s + 1, states[s]), pulled)
+                pulled[present] = beside(seed(s + 1, states[s]), pulled)
                 _normalise(pulled[first : first + 1], logs[first : first + 1])
             pulled[first:] = side.operator_at(s).linearize(windows[s]).pull(pulled[first:])
         except ModelError:
@@ -96,7 +96,7 @@ def gradients(
             pulled[first:] = np.nan
         _normalise(pulled[first:], logs[first:])
         yield None
-    pulled = start.pull(fetched(pulled)) if count else np.zeros((0, *start.input_shape))
+    pulled = start.pull(to_numpy(pulled)) if count else np.zeros((0, *start.input_shape))
     _normalise(pulled, logs)
     return Gradients(pulled, logs, states, side.ended)
 
@@ -104,8 +104,8 @@ def gradients(
 def _normalise(gradients: States, logs: Array) -> None:
     """In place, so that no length of run overflows them."""
     axes = tuple(range(1, gradients.ndim))
-    sizes = np.sqrt(fetched((gradients**2).sum(axes)))
-    gradients /= like(np.expand_dims(np.where(sizes > 0, sizes, 1), axes), gradients)
+    sizes = np.sqrt(to_numpy((gradients**2).sum(axes)))
+    gradients /= beside(np.expand_dims(np.where(sizes > 0, sizes, 1), axes), gradients)
     logs += np.log(sizes)
 
 

@@ -29,7 +29,7 @@ def implied_eta(setup: Setup, comparison: Comparison) -> tuple[Eta, float]:
     equation, eta, model_map = setup.equation, setup.request.eta, comparison.maps.model
     probes, case, state = comparison.probes, comparison.truth.case, comparison.truth.state
     basis, indices, trained = probes.basis, probes.mapped.indices, trained_range(setup)
-    if eta is None or not trained or (setup.own_truth and not setup.own_truth.card.takes_eta):
+    if eta is None or not trained or (setup.own_truth and not setup.own_truth.metadata.takes_eta):
         return np.nan, np.nan
     problem = equation, setup.grid, setup.request.horizon, setup.framing, basis, len(indices)
     units = (

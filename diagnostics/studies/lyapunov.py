@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.resident import fetched, library_of
+from ...core.tensors import library_of, to_numpy
 from ...core.trees import Tree
 from ...errors import RequestError
 from ...models.prompts import Stream
@@ -69,10 +69,10 @@ class _Growth:
         assert (directions := self.side.directions) is not None
         columns = directions.reshape(*directions.shape[:2], -1).swapaxes(1, 2)
         if getattr(columns, "is_mps", False):  # which has no QR
-            columns = fetched(columns)
+            columns = to_numpy(columns)
         q, r = library_of(columns).linalg.qr(columns)
         self.side.directions = q.swapaxes(1, 2).reshape(directions.shape)
-        return np.asarray(np.abs(np.diagonal(fetched(r), axis1=1, axis2=2)))
+        return np.asarray(np.abs(np.diagonal(to_numpy(r), axis1=1, axis2=2)))
 
     def samples(self) -> Array:
         """Exponents per step, for each state and each block of its run."""

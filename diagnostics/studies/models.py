@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.grid import Grid
 from ...errors import RequestError
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ...solvers.fourier import highest_mode
 from ...solvers.registry import get_equation
 from ..problem.defaults import DEFAULT_DEMOS, defaults
@@ -16,7 +16,7 @@ from .study import Points, Study
 from .sweeps import OPERATOR_ERRORS, each_state, error_plots, etas, metrics
 
 
-def same_prompts(cards: Sequence[ModelCard], given: Mapping[str, Any]) -> dict[str, Any]:
+def same_prompts(cards: Sequence[ModelMetadata], given: Mapping[str, Any]) -> dict[str, Any]:
     """The fields to add to `given` so that these models all get one prompt."""
     shared: dict[str, Any] = {"bandwidth": max(card.bandwidth or 0 for card in cards) or None}
     if not given.get("prompt"):

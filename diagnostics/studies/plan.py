@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...errors import RequestError
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ...solvers.registry import get_equation
 from ..problem.prompting import prompts_differ
 from ..sections import plain
@@ -21,7 +21,7 @@ from .study import Reading, Study
 
 MAX_STEPS = 5000
 
-CardOf: TypeAlias = Callable[[str | None], ModelCard]
+CardOf: TypeAlias = Callable[[str | None], ModelMetadata]
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Plan:
     request: StudyRequest
     studies: Mapping[str, Study]
     card_of: CardOf
-    truth: ModelCard | None = None
+    truth: ModelMetadata | None = None
 
     def __post_init__(self) -> None:
         request = self.request
@@ -81,7 +81,7 @@ class Plan:
 
 
 def result_of(
-    study: Study, steps: list[Step], readings: list[Reading], cards: list[ModelCard]
+    study: Study, steps: list[Step], readings: list[Reading], cards: list[ModelMetadata]
 ) -> StudyResult:
     groups: dict[tuple[Any, ...], list[Reading]] = defaultdict(list)
     for step, reading in zip(steps, readings, strict=False):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...models.card import ModelCard
+from ...models.metadata import ModelMetadata
 from ...solvers.equation import Equation
 from ..problem.request import AuditRequest
 from .request import StudyRequest
@@ -15,6 +15,6 @@ class Scope:
     # The audit fields that hold for every step.
     fixed: AuditRequest
     equation: Equation[Any] | None
-    cards: list[ModelCard]
-    truth: ModelCard | None
+    cards: list[ModelMetadata]
+    truth: ModelMetadata | None
     contexts: int

@@ -4,8 +4,8 @@ import numpy as np
 
 from ...core.arrays import Array, States
 from ...core.basis import Basis
-from ...core.resident import fetched
 from ...core.space import Space
+from ...core.tensors import to_numpy
 from ..grades.forecast import vrmse
 from ..grades.motion import parts_of, sizes_of
 
@@ -66,7 +66,7 @@ def _correlations(space: Space, own: Array, exact: Array, mean_maps: States) -> 
 
 def ensemble_scores(space: Space, members: Array, true: Array) -> dict[str, Array]:
     """`members` has the shape (steps, runs, members, *state). Only `crps` needs no yardstick."""
-    members, true = fetched(members), fetched(true)
+    members, true = to_numpy(members), to_numpy(true)
     count, errors = members.shape[2], space.filled(members - true[:, :, None])
     mean = errors.mean(axis=2)
     variance = (parts_of(space, errors - mean[:, :, None]) ** 2).sum(axis=2) / (count - 1)

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...core.arrays import Array, States
 from ...core.operator import NOISE, Inputs, Operator, Tangent
-from ...core.resident import largest, like, placed
 from ...core.space import Space
 from ...core.stepping import Framing, History
+from ...core.tensors import beside, largest, to_device
 from ...errors import NotFiniteError, RequestError, SolverError
 from ..problem.request import ResolvedRequest
 from ..problem.setup import Setup
@@ -121,16 +121,16 @@ class Side:
                 self.ended = f"gave NaN or infinity at step {self.steps + 1}"
                 return False
             lost = np.flatnonzero(is_lost)
-            states[lost] = like(self.states[lost], states)
+            states[lost] = beside(self.states[lost], states)
         self.states, self.steps = states, self.steps + 1
         return True
 
     def _stepped(self, operator: Operator) -> tuple[States, Array | None]:
-        self.states = placed(self.states, operator.device if self.stays_on_device else None)
+        self.states = to_device(self.states, operator.device if self.stays_on_device else None)
         if self.directions is not None:
             try:
                 states, directions = operator.push_forward(
-                    self.states, like(self.directions, self.states)
+                    self.states, beside(self.directions, self.states)
                 )
                 return states, directions if largest(directions) < np.inf else None
             except NotFiniteError:

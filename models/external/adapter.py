@@ -13,7 +13,7 @@ from ...core.device import values_in_a_pass
 from ...core.differences import Differences
 from ...core.memory import in_batches_that_fit
 from ...core.operator import Derivation, Inputs, Tangent, rows_of
-from ...core.resident import fetched, is_resident, largest, library_of
+from ...core.tensors import is_tensor, largest, library_of, to_numpy
 from ...errors import ModelError, NotFiniteError
 from ..signature import Signature
 from .autodiff import Linearizer, TorchLinearizer, find_linearizer
@@ -75,7 +75,7 @@ class Adapter:
             self._call = self._first_call(state, inputs)
         if batched and not (self._tried_batches or self.is_random):
             self._call, self._tried_batches = (
-                with_batching(self._call, fetched(state), inputs),
+                with_batching(self._call, to_numpy(state), inputs),
                 True,
             )
         return self._call
@@ -107,7 +107,7 @@ class Adapter:
                 return self._with_masked_values(call.values(states, inputs), states)
 
             def of_rows(rows: Array) -> States:
-                return (call.tensors if is_resident(states) else call.values)(
+                return (call.tensors if is_tensor(states) else call.values)(
                     states[rows], rows_of(inputs, rows)
                 )
 

@@ -9,7 +9,7 @@ import torch
 
 from ...core.arrays import Array, States
 from ...core.operator import Derivation, Inputs
-from ...core.resident import is_resident, like
+from ...core.tensors import beside, is_tensor
 from ..autograd import Passes, TorchTangent
 from .autodiff import TorchLinearizer
 from .calling import Batching, Call
@@ -54,7 +54,7 @@ def _by_forward_mode(
 
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         outputs, responses = torch.vmap(pushed)(call.native(directions))
-    return like(outputs[0], states), like(responses, states)
+    return beside(outputs[0], states), beside(responses, states)
 
 
 def _by_reverse_mode(
@@ -69,7 +69,7 @@ def _by_reverse_mode(
         queries,
         Passes(together, together),
         checked.running,
-        keeps_output=is_resident(states),
+        keeps_output=is_tensor(states),
     )
     return tangent.output, tangent.apply(directions)
 

@@ -16,7 +16,7 @@ import torch
 
 from ...core.arrays import Eta, States
 from ...core.operator import NOISE, STATE, Inputs
-from ...core.resident import placed
+from ...core.tensors import to_device
 from ...errors import ModelError
 from ..signature import Signature
 from .autocast import WithoutAutocast
@@ -229,12 +229,12 @@ class Call:
         with self._guarding():
             if self.batching != "loop":
                 outputs = self.batch(self.native(states), self.held(inputs, None, len(states)))
-                return placed(outputs, self.device)
+                return to_device(outputs, self.device)
             each = []
             for row, state in enumerate(states):
                 with self.seeded(seed_of(inputs, row)):
                     each.append(self.one(self.native(state), self.held(inputs, row)))
-            return placed(torch.stack(each), self.device)
+            return to_device(torch.stack(each), self.device)
 
     @contextmanager
     def _guarding(self) -> Iterator[None]:

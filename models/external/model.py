@@ -20,7 +20,7 @@ from ...errors import ModelError, RequestError
 from ...solvers.equation import Equation
 from ...solvers.registry import get_equation
 from ..architectures import Options
-from ..card import ModelCard
+from ..metadata import ModelMetadata
 from ..model import Model
 from ..prompts import NO_PROMPT, Prompt
 from ..signature import Signature
@@ -56,7 +56,7 @@ class ExternalModel(Model):
         self.space, self.output_space = wrapper.space, wrapper.output_space
         spaces = self.space.values() if isinstance(self.space, Mapping) else [self.space]
         held += [each.digest for each in (*spaces, self.output_space) if each]
-        self.card = ModelCard(
+        self.metadata = ModelMetadata(
             name=name or declared.name or own_name,
             sha256=weights_digest(held),
             architecture="fixed_operator" if fixed else "callable",
@@ -79,14 +79,16 @@ class ExternalModel(Model):
             self._move_to(self._device, self._weights.device)
 
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
-        return self.mapping(Signature(grid, grid, framing=self.card.framing), prompt, options, eta)
+        return self.mapping(
+            Signature(grid, grid, framing=self.metadata.framing), prompt, options, eta
+        )
 
     def mapping(
         self, signature: Signature, prompt: Prompt, options: Options, eta: Eta | None
     ) -> ExternalOperator:
         sides = (signature.domain, prompt.u), (signature.codomain or signature.domain, prompt.v)
         demos = [space.as_given(side) for space, side in sides if len(side)]
-        eta = eta if self.card.takes_eta else None
+        eta = eta if self.metadata.takes_eta else None
         blank = Call(self.wrapper, self._role, signature, demos, eta, dispatch=self.dispatch)
         blank = replace(blank, nnx_parts=self._eval_mode.nnx_parts)
         finder = partial(find_call, blank, self._weights, self._device)
@@ -109,7 +111,7 @@ class ExternalModel(Model):
 
     def fingerprint(self, worker: str) -> None:
         """For a service: add one output to the hash, so that the cache follows unseen weights."""
-        card = self.card
+        card = self.metadata
         equation = get_equation(card.equation or "burgers")
         grid = Grid(card.n or equation.default_grid.shape, channels=card.channels)
         output = self._trial(grid, equation.parameter.default)
@@ -121,10 +123,10 @@ class ExternalModel(Model):
         # With no output that tells its weights, it never shares results with another worker.
         is_telling = output is not None and np.isfinite(output).any()
         found["sha256"] = weights_digest([card.sha256, output if is_telling else worker])
-        self.card = card.model_copy(update=found)
+        self.metadata = card.model_copy(update=found)
 
     def _trial(self, grid: Grid, eta: Eta | None) -> State | None:
-        frames = (self.card.history,) if self.card.history else ()
+        frames = (self.metadata.history,) if self.metadata.history else ()
         rng = np.random.default_rng(0)
         demos = rng.standard_normal((2, 1, *grid.state_shape)) / 100
         query = rng.standard_normal((1, *frames, *grid.state_shape)) / 100
@@ -135,7 +137,7 @@ class ExternalModel(Model):
 
     def _trial_by_name(self, grid: Grid) -> State | None:
         """With an output of any shape. Every argument is positive, as a coefficient must be."""
-        card, rng = self.card, np.random.default_rng(0)
+        card, rng = self.metadata, np.random.default_rng(0)
         if card.uses_prompt:
             return None
         spaces = self.space if isinstance(self.space, Mapping) else {}
@@ -145,7 +147,7 @@ class ExternalModel(Model):
         signature = Signature(domain, None, first if spaces else STATE, card.framing)
         told = {k: 1 + rng.random((1, *spaces.get(k, usual).given_shape)) for k in others}
         try:
-            operator = self.mapping(signature, NO_PROMPT, Options(), None).told(told)
+            operator = self.mapping(signature, NO_PROMPT, Options(), None).with_inputs(told)
             return np.asarray(operator(1 + rng.random((1, *signature.input_shape)))[0])
         except ModelError:
             return None

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...core.arrays import Array, State, States
 from ...core.operator import Inputs, Operator, Tangent, rows_of
-from ...core.resident import fetched, like
+from ...core.tensors import beside, to_numpy
 from .adapter import Adapter
 
 
@@ -22,7 +22,7 @@ class ExternalOperator(Operator):
     def device(self) -> Any:
         return self.adapter.device
 
-    def told(self, inputs: Inputs) -> "ExternalOperator":
+    def with_inputs(self, inputs: Inputs) -> "ExternalOperator":
         return ExternalOperator(self.adapter, inputs)
 
     def __call__(self, states: States) -> States:
@@ -35,8 +35,8 @@ class ExternalOperator(Operator):
         together = self.adapter.push_together(states, directions, self.inputs)
         if together:
             return together
-        apart = super().push_forward(fetched(states), fetched(directions))
-        return like(apart[0], states), like(apart[1], states)
+        apart = super().push_forward(to_numpy(states), to_numpy(directions))
+        return beside(apart[0], states), beside(apart[1], states)
 
     def linearize_each(self, states: States) -> Iterator[Tangent]:
         for row, state in enumerate(states):

@@ -8,8 +8,8 @@ import torch
 
 from ...core.arrays import Array
 from ...core.basis import BasisName
-from ...core.resident import constant_like
 from ...core.space import Space
+from ...core.tensors import constant_beside
 from .calling import Native
 
 # A basis that is held as a matrix has at most this many values, and this many columns.
@@ -35,7 +35,7 @@ class Library:
             return self.constant(values)
         dtype = torch.float64 if self._dtype == np.float64 else torch.float32
         # A copy, since autograd refuses a tensor that was first sent in inference mode.
-        return constant_like(values, self._like).to(dtype, copy=True)
+        return constant_beside(values, self._like).to(dtype, copy=True)
 
     def cast(self, values: Native, dtype: Any) -> Native:
         return values.to(dtype) if self.is_torch else values.astype(dtype)

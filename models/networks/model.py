@@ -13,7 +13,7 @@ from ...core.operator import Operator, Tangent
 from ...errors import NotFiniteError
 from ..architectures import Options
 from ..autograd import Passes, TorchTangent
-from ..card import ModelCard
+from ..metadata import ModelMetadata
 from ..model import Model
 from ..prompts import Prompt
 from .network import Encoded, Network
@@ -22,8 +22,8 @@ from .network import Encoded, Network
 class NetworkModel(Model):
     """`private` says that nobody else holds the network, so that it cannot have been patched."""
 
-    def __init__(self, network: Network, card: ModelCard, *, private: bool = False) -> None:
-        self.network, self.card, self._private = network, card, private
+    def __init__(self, network: Network, card: ModelMetadata, *, private: bool = False) -> None:
+        self.network, self.metadata, self._private = network, card, private
 
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
         network = self.network

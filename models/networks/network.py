@@ -14,7 +14,7 @@ from ...core.arrays import State
 from ...core.grid import Grid
 from ...core.operator import Operator
 from ...errors import RequestError
-from ..card import ModelCard
+from ..metadata import ModelMetadata
 from ..prompts import Prompt
 from ..training.tangent_term import STEPS, mean_rms, tangent_term
 
@@ -42,7 +42,7 @@ class Network(nn.Module):
     # Rows of the Jacobian that go through one backward pass, which bounds its memory.
     rows_per_pass: ClassVar[int] = 128
     # The card of the file that it came from, and its weights' digest then.
-    origin: tuple[ModelCard, str] | None = None
+    origin: tuple[ModelMetadata, str] | None = None
 
     def __init__(self, config: Any, n: int | tuple[int, ...]) -> None:
         super().__init__()

@@ -97,10 +97,10 @@ class ModelErrors:
     @contextmanager
     def _calling(self, examples: Examples, demos: Sequence[Any], eta: Eta | None) -> Iterator[Call]:
         """In eval mode and in full precision, which a difference needs."""
-        card, wants_gradient = self._model.card, torch.is_grad_enabled()
+        card, wants_gradient = self._model.metadata, torch.is_grad_enabled()
         names = [name for name in (self._signature.varied, *examples.held) if name != STATE]
         has_state = len(names) == len(examples.held)
-        eta = eta if card.takes_eta and card.is_told_eta(names, has_state=has_state) else None
+        eta = eta if card.takes_eta and card.receives_eta(names, has_state=has_state) else None
         with self._model.running(), torch.set_grad_enabled(wants_gradient):
             self._call = self._call or self._found_call(examples, demos, eta)
             with WithoutAutocast() if self._has_autocast else nullcontext():

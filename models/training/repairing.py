@@ -9,9 +9,9 @@ import torch
 from ...core.device import choose_device
 from ...errors import RequestError
 from ...solvers.registry import get_equation
-from ..card import ModelCard
 from ..external.inspection import weights_digest
 from ..header import Header
+from ..metadata import ModelMetadata
 from ..networks.network import Network
 from ..task import TrainedTask
 from .data import Pool
@@ -32,7 +32,7 @@ _SEED_OFFSET = 1000
 
 def repair_network(
     network: Network,
-    card: ModelCard,
+    card: ModelMetadata,
     settings: RepairSettings,
     device: str,
     on_progress: OnProgress,
@@ -113,13 +113,13 @@ def repair_network(
             run.history["loss"] = None  # the running loss is that of the last step's weights
         header, digest = run.describe(), weights_digest([repaired])
         name = f"{card.name}-repaired"
-        repaired.origin = ModelCard.of_checkpoint(name, digest, "user", header), digest
+        repaired.origin = ModelMetadata.of_checkpoint(name, digest, "user", header), digest
         return header.training, header
 
     return Trained(repaired, repaired, shortlist, describe)
 
 
-def _constraints(card: ModelCard, task: TrainedTask, pool: Pool) -> dict[str, bool]:
+def _constraints(card: ModelMetadata, task: TrainedTask, pool: Pool) -> dict[str, bool]:
     """Those that the solver's own pairs obey."""
     if card.architecture != "compact":
         raise RequestError("only the compact architecture can be constrained")

@@ -72,7 +72,7 @@ class TrueTangents:
             own = rows_of(held, [row])
             values = [state, *own.values(), np.array(draw is None)]
             key = hashlib.sha256(b"".join(part.tobytes() for part in values)).digest()
-            truth = self._truth.told(own)
+            truth = self._truth.with_inputs(own)
             if not draw:
                 kept = self._kept.get(key) or self._keep(key, self._outputs(truth, state))
                 each[row] = kept.targets
@@ -84,7 +84,7 @@ class TrueTangents:
                 waiting[row] = key, direction
         if rows := [*waiting]:
             keys, directions = zip(*waiting.values(), strict=True)
-            truth = self._truth.told(rows_of(held, rows))
+            truth = self._truth.with_inputs(rows_of(held, rows))
             outputs, responses = truth.push_forward(states[rows], np.array(directions)[:, None])
             for row, key, *solved in zip(rows, keys, outputs, directions, responses, strict=True):
                 each[row] = self._kept_from_a_batch(key, states[row], *solved)

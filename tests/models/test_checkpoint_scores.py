@@ -119,14 +119,16 @@ def test_a_scored_checkpoint_by_the_clock_is_refused(tmp_path):
 
 def test_a_checkpoint_that_is_trained_further_loses_its_loss():
     network = ts.load_model("advection")
-    assert model_of(network).card.training["loss"] > 0
+    assert model_of(network).metadata.training["loss"] > 0
     next(network.parameters()).mul_(2)
-    assert model_of(network).card.training.keys() == {"recipe", "changed_since"}
+    assert model_of(network).metadata.training.keys() == {"recipe", "changed_since"}
 
 
 def test_a_repair_that_keeps_earlier_weights_records_no_loss_of_later_ones():
     own = model_of("advection")
-    trained = repair_network(own.network, own.card, RepairSettings(steps=1), "cpu", lambda _: None)
+    trained = repair_network(
+        own.network, own.metadata, RepairSettings(steps=1), "cpu", lambda _: None
+    )
     assert trained.describe(trained.shortlist.first)[1].training["loss"] is None
 
 

@@ -26,6 +26,6 @@ def test_workers_share_a_hash_just_when_the_hidden_weights_agree(function, decla
         np.random.seed(weights)  # a place that no inspection reaches
         model = ExternalModel(ts.FixedOperator(function, **declared))
         model.fingerprint(worker)
-        return model.card.sha256
+        return model.metadata.sha256
 
     assert hashed(1, "one") == hashed(1, "another") != hashed(2, "one")

@@ -181,7 +181,7 @@ def test_the_hash_follows_the_weights():
     layer = nn.Linear(N, N)
 
     def digest():
-        return ExternalModel(FixedOperator(lambda u: layer(u))).card.sha256
+        return ExternalModel(FixedOperator(lambda u: layer(u))).metadata.sha256
 
     before = digest()
     assert digest() == before

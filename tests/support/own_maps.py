@@ -44,7 +44,7 @@ def plate_anywhere():
     return ts.FixedOperator(plate_net().function)
 
 
-def told(u, nu):
+def with_inputs(u, nu):
     return nu * u
 
 

@@ -10,7 +10,7 @@ from .header import Header
 from .task import Task
 
 
-class ModelCard(Task):
+class ModelMetadata(Task):
     name: str
     sha256: str
     architecture: str
@@ -32,7 +32,7 @@ class ModelCard(Task):
     def framing(self) -> Framing:
         return Framing(self.history, self.predicts)
 
-    def is_told_eta(self, inputs: Collection[str], *, has_state: bool = True) -> bool:
+    def receives_eta(self, inputs: Collection[str], *, has_state: bool = True) -> bool:
         """A second argument that is given by name, as an input, is not η."""
         return self.takes_eta and has_state and self.second_argument not in inputs
 
@@ -51,7 +51,7 @@ class ModelCard(Task):
     @classmethod
     def of_checkpoint(
         cls, name: str, sha256: str, source: Literal["bundled", "user"], header: Header
-    ) -> "ModelCard":
+    ) -> "ModelMetadata":
         architecture = get_architecture(header.architecture)
         return cls(
             name=name,

@@ -51,14 +51,14 @@ MASK = np.indices((48, 48)).sum(axis=0) > 9
 def test_further_steps_and_directions_bring_back_only_reduced_results(fields):
     fields = fields | {"truth": flow, "states": STATES, "channels": 2}
 
-    def fetched(work, **settings):
+    def to_numpy(work, **settings):
         with Watched() as watched:
             work(**fields, **settings)
         return watched.fetched / STATES[0].size
 
     # One run of two is filmed, on both sides; a step's states and directions would count 20.
-    assert (fetched(ts.rollout, steps=14) - fetched(ts.rollout, steps=4)) / 10 < 2.3
-    few, many = (fetched(ts.audit, modes=2, max_mode=top) for top in (2, 5))
+    assert (to_numpy(ts.rollout, steps=14) - to_numpy(ts.rollout, steps=4)) / 10 < 2.3
+    few, many = (to_numpy(ts.audit, modes=2, max_mode=top) for top in (2, 5))
     assert many - few < 6
 
 
@@ -66,15 +66,15 @@ def test_further_steps_and_directions_bring_back_only_reduced_results(fields):
 def test_exponents_and_gradients_bring_back_no_directions(history):
     model = FixedOperator(lambda u: 1.01 * flow(u[-1] if history else u), history=history)
 
-    def fetched(work, steps, **settings):
+    def to_numpy(work, steps, **settings):
         with Watched() as watched:
             work(model=model, truth=flow, base=STATES[0], channels=2, steps=steps, **settings)
         return watched.fetched / STATES[0].size
 
     # Ten directions on each side would count 20 a step.
-    assert (fetched(ts.lyapunov, 14, spin_up=0) - fetched(ts.lyapunov, 4, spin_up=0)) / 10 < 1
+    assert (to_numpy(ts.lyapunov, 14, spin_up=0) - to_numpy(ts.lyapunov, 4, spin_up=0)) / 10 < 1
     # The states seed the gradients. These would count 40 a step between 10 and 30 steps.
-    assert (fetched(ts.adjoint, 30) - fetched(ts.adjoint, 10)) / 20 < 12
+    assert (to_numpy(ts.adjoint, 30) - to_numpy(ts.adjoint, 10)) / 20 < 12
 
 
 class Doubled(torch.autograd.Function):
@@ -102,12 +102,12 @@ def test_a_run_takes_forward_mode_only_where_it_is_right(monkeypatch, slope, is_
 
 
 def test_a_free_run_stays_on_the_device():
-    def fetched(steps):
+    def to_numpy(steps):
         with Watched() as watched:
             ts.assess(flow, truth=flow, states=STATES[:, 0], steps=2, free_steps=steps)
         return watched.fetched / STATES[0, 0].size
 
-    assert fetched(60) - fetched(10) < 3
+    assert to_numpy(60) - to_numpy(10) < 3
 
 
 MESH = skfem.MeshTri().refined(3)
