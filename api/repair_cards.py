@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..core.operator import MAX_DENSE
+from ..cures.changes import changes, net_gain, newly_blows_up
 from ..diagnostics.assessment.card import Assessment
-from ..diagnostics.assessment.changes import changes, net_gain, newly_blows_up
 from ..diagnostics.assessment.grading import card_of
 from ..diagnostics.assessment.measuring import RunMeasurements, measurements_of
 from ..diagnostics.assessment.misfit_gradients import STEPS, states_for

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from ..cures.changes import Change, changes, graded, net_gain, newly_blows_up
 from ..diagnostics.assessment.card import Assessment
-from ..diagnostics.assessment.changes import Change, changes, graded, net_gain, newly_blows_up
 from ..diagnostics.assessment.study import FREE_STEPS
 from ..diagnostics.studies.trajectories import plural
 

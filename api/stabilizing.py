@@ -15,7 +15,6 @@ from ..diagnostics.assessment.study import CARD_FIELDS
 from ..diagnostics.problem.sample import RunSample, stored_values
 from ..diagnostics.problem.setup import Setup
 from ..diagnostics.problem.sources import named_inputs
-from ..diagnostics.sections import printable
 from ..diagnostics.studies.trajectories import recorded_steps
 from ..errors import RequestError
 from ..models.external.stabilized import stabilized
@@ -52,8 +51,6 @@ class Stabilization:
 
     def __repr__(self) -> str:
         return "\n".join(self.notes)
-
-    __str__ = printable
 
 
 def stabilize(

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from ..grades.scale import RANKS
-from ..studies.trajectories import plural
-from ..wording import percent
-from .card import Assessment
+from ..diagnostics.assessment.card import Assessment
+from ..diagnostics.grades.scale import RANKS
+from ..diagnostics.studies.trajectories import plural
+from ..diagnostics.wording import percent
 
 _ERRORS = {
     "forecast": "anomaly_error",
@@ -80,14 +80,16 @@ def _gain(old: Assessment, new: Assessment, use: str, was: int, now: int) -> flo
     if use == "stability":
         if was and now:
             return (now - was) / 2
-        return _MOST * (bool(now) - bool(was))
+        if was == now:
+            return 0.0
+        return _MOST if now else -_MOST
     lasted = old.scores.valid_steps, new.scores.valid_steps
     if use == "forecast" and not (was or now) and lasted[0] is not None and lasted[1] is not None:
         ratio = (lasted[1] + 5) / (lasted[0] + 5)
     else:
         ratio = _error(old, use) / _error(new, use)
     is_noticeable = max(ratio, 1 / ratio) >= _NOTICEABLE
-    return is_noticeable * max(-_MOST, min(_MOST, math.log2(ratio)))
+    return max(-_MOST, min(_MOST, math.log2(ratio))) if is_noticeable else 0.0
 
 
 def _error(card: Assessment, use: str) -> float:
