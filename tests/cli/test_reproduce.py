@@ -56,7 +56,7 @@ def test_three_figures_and_the_claims_in_the_docs(
     html = (tmp_path / "report.html").read_text()
     assert (html.count('src="data:image/png'), "http:" in html, "https:" in html) == (3, 0, 0)
 
-    documented = (pytestconfig.rootpath / "docs" / "results.md").read_text().splitlines()
+    documented = (pytestconfig.rootpath / "docs/method/results.md").read_text().splitlines()
     for claim in table(tmp_path / "claims.csv"):
         [line] = [line for line in documented if line.startswith(f"| {claim['claim']} |")]
         assert claim["verdict"] in line.rsplit("|", 2)[1]

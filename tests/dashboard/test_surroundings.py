@@ -115,7 +115,7 @@ def proxy(lab, pytestconfig):
     keys = "-keyout", folder / "key.pem", "-out", folder / "cert.pem"
     request = "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=127.0.0.1"
     assert lab.start("openssl", *request, *keys).popen.wait() == 0
-    manual = (pytestconfig.rootpath / "docs" / "deployment.md").read_text()
+    manual = (pytestconfig.rootpath / "docs/guides/deployment.md").read_text()
 
     def proxy(url, prefix="", *, websockets=True):
         location, port = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1], free_port()
