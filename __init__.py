@@ -37,6 +37,7 @@ _NAMES = {
         "AmbiguousStateError CheckpointError ModelError NotFoundError RequestError SolverError "
         "NotHeldError SavedFileError StateError StorageError TangentscopeError"
     ),
+    "formats.mesh_cases": "MeshCases read_meshes",
     "formats.meshes": "read_mesh",
     "formats.reader": "read_state read_states",
     "formats.runs": "Runs read_runs",
@@ -106,6 +107,8 @@ if TYPE_CHECKING:
     from .errors import StateError as StateError
     from .errors import StorageError as StorageError
     from .errors import TangentscopeError as TangentscopeError
+    from .formats.mesh_cases import MeshCases as MeshCases
+    from .formats.mesh_cases import read_meshes as read_meshes
     from .formats.meshes import read_mesh as read_mesh
     from .formats.reader import read_state as read_state
     from .formats.reader import read_states as read_states

@@ -13,19 +13,36 @@ from .variables import listed
 
 # The corners of the triangles or tetrahedra that fill each kind of cell.
 _SIMPLICES = {
-    "triangle": "012",
-    "triangle6": "035 314 542 345",
-    "quad": "012 023",
-    "tetra": "0123",
-    "pyramid": "0124 0234",
-    "wedge": "0123 1234 2345",
-    "hexahedron": "0126 0236 0376 0746 0456 0516",
+    "triangle": [[0, 1, 2]],
+    "triangle6": [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]],
+    "quad": [[0, 1, 2], [0, 2, 3]],
+    "tetra": [[0, 1, 2, 3]],
+    "pyramid": [[0, 1, 2, 4], [0, 2, 3, 4]],
+    "wedge": [[0, 1, 2, 3], [1, 2, 3, 4], [2, 3, 4, 5]],
+    "hexahedron": [
+        [0, 1, 2, 6],
+        [0, 2, 3, 6],
+        [0, 3, 7, 6],
+        [0, 7, 4, 6],
+        [0, 4, 5, 6],
+        [0, 5, 1, 6],
+    ],
 }
 
 
 class MeshWithFields(Mesh):
-    # By name, each of the shape (nodes,) or (components, nodes).
+    """The `Mesh` of a file, with what else the file holds.
+
+    Attributes:
+        fields: The fields on the nodes by name, each of the shape (nodes,) or (components, nodes).
+        parameters: The file's single numbers by name, such as those of VTK's `FieldData`.
+        cell_fields: The names of the fields that are given on the cells, which are not read.
+        notes: What was decided in reading.
+    """
+
     fields: dict[str, np.ndarray]
+    parameters: dict[str, float]
+    cell_fields: tuple[str, ...]
     notes: tuple[str, ...]
 
 
@@ -34,46 +51,84 @@ def read_mesh(path: str | Path, *, file_format: str | None = None) -> MeshWithFi
 
     Args:
         path: The file.
-        file_format: meshio's name of its format, if the suffix does not tell it.
+        file_format: meshio's name of its format, if the suffix does not show it.
 
     Returns:
         A `Mesh` for `space`, with its `nodes`, `cells`, the `fields` on its nodes and `notes`.
 
     Example:
-        >>> mesh = tangentscope.read_mesh("plate.vtu")
-        >>> tangentscope.audit(model=net, truth=solver, base=mesh.fields["u"], space=mesh)
+        >>> import meshio
+        >>> corners = [[0.0, 0.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
+        >>> meshio.Mesh(corners, {"triangle": [[0, 1, 2]]}, {"u": [1, 2, 3]}).write("plate.vtu")
+        >>> ts.read_mesh("plate.vtu").fields["u"]
+        array([1., 2., 3.])
     """
-    try:
-        # When no reader fits, meshio prints why and exits.
-        with redirect_stdout(said := io.StringIO()), redirect_stderr(said):
-            stored = meshio.read(path, file_format)
-    except (Exception, SystemExit) as error:
-        cause = " ".join((said.getvalue() if type(error) is SystemExit else str(error)).split())
-        raise StateError(f"cannot read {str(path)!r} as a mesh: {cause[:200]}") from error
+    stored = _read_with_meshio(path, file_format)
     # Cells of fewer dimensions only mark the boundary.
-    top = max((block.dim for block in stored.cells), default=0)
-    blocks, cells = [block for block in stored.cells if block.dim == top], []
-    for block in blocks:
-        if not (
-            parts := _SIMPLICES.get(block.type, _SIMPLICES.get(block.type.rstrip("0123456789")))
-        ):
-            raise StateError(f"cells of the kind {block.type!r} are not read; save triangles")
-        cells += [block.data[:, [*map(int, corners)]] for corners in parts.split()]
-    simplices = np.concatenate(cells or [np.empty((0, 3))])
-    # A quadrilateral that names a corner twice is a triangle, and its other half is nothing.
-    simplices = simplices[np.diff(np.sort(simplices, axis=1), axis=1).all(axis=1)]
+    dimension = max((block.dim for block in stored.cells), default=0)
+    blocks = [block for block in stored.cells if block.dim == dimension]
     try:
-        mesh = MeshWithFields(stored.points, simplices)
-    except RequestError as error:
+        mesh = MeshWithFields(stored.points, _simplices(blocks))
+    except (RequestError, StateError) as error:
         raise StateError(f"{str(path)!r} holds no usable mesh: {error}") from None
-    given = {name: u for name, u in stored.point_data.items() if not name.startswith("gmsh:")}
-    columns = {name: np.reshape(u, (len(u), -1)).astype(float) for name, u in given.items()}
-    mesh.fields = {name: u[:, 0] if u.shape[1] == 1 else u.T for name, u in columns.items()}
-    kinds = listed([*dict.fromkeys(block.type for block in blocks)])
+    mesh.fields = _node_fields(stored)
+    mesh.parameters = _parameters(stored)
+    mesh.cell_fields = tuple(name for name in stored.cell_data if not name.startswith("gmsh:"))
+
+    kinds = listed(list(dict.fromkeys(block.type for block in blocks)))
     notes = [f"Read {mesh.points:,} nodes and {len(mesh.cells):,} simplices from cells {kinds}."]
     if mesh.mask is not None:
         notes.append(f"Masked {(~mesh.mask).sum():,} nodes that are no corner of a cell.")
-    if on_cells := [name for name in stored.cell_data if not name.startswith("gmsh:")]:
-        notes.append(f"Left out {listed(on_cells)}, given on the cells and not on the nodes.")
+    if mesh.cell_fields:
+        names = listed(mesh.cell_fields)
+        notes.append(f"Left out {names}, given on the cells and not on the nodes.")
     mesh.notes = tuple(notes)
     return mesh
+
+
+def _read_with_meshio(path: str | Path, file_format: str | None) -> meshio.Mesh:
+    printed = io.StringIO()
+    try:
+        with redirect_stdout(printed), redirect_stderr(printed):
+            return meshio.read(path, file_format)
+    except (Exception, SystemExit) as error:
+        # When no reader fits, meshio prints why and exits.
+        cause = printed.getvalue() if isinstance(error, SystemExit) else str(error)
+        cause = " ".join(cause.split())
+        raise StateError(f"cannot read {str(path)!r} as a mesh: {cause[:200]}") from error
+
+
+def _simplices(blocks: list[meshio.CellBlock]) -> np.ndarray:
+    """The triangles or tetrahedra that fill some cells."""
+    parts = []
+    for block in blocks:
+        # Of a cell of higher order, such as quad8, only the corners count.
+        kind = block.type if block.type in _SIMPLICES else block.type.rstrip("0123456789")
+        if kind not in _SIMPLICES:
+            raise StateError(f"cells of the kind {block.type!r} are not read; save triangles")
+        parts += [block.data[:, corners] for corners in _SIMPLICES[kind]]
+    if not parts:
+        return np.empty((0, 3))
+    simplices = np.concatenate(parts)
+    # A quadrilateral that names a corner twice is a triangle, and its other half is nothing.
+    has_distinct_corners = np.diff(np.sort(simplices, axis=1), axis=1).all(axis=1)
+    return np.asarray(simplices[has_distinct_corners])
+
+
+def _node_fields(stored: meshio.Mesh) -> dict[str, np.ndarray]:
+    fields = {}
+    for name, values in stored.point_data.items():
+        if not name.startswith("gmsh:"):
+            columns = np.reshape(values, (len(values), -1)).astype(float)
+            fields[name] = columns[:, 0] if columns.shape[1] == 1 else columns.T
+    return fields
+
+
+def _parameters(stored: meshio.Mesh) -> dict[str, float]:
+    """The file's single numbers. Gmsh and XDMF keep pairs there, which tag parts of the mesh."""
+    arrays = {name: np.asarray(value) for name, value in stored.field_data.items()}
+    return {
+        name: float(array.item())
+        for name, array in arrays.items()
+        if array.size == 1 and array.dtype.kind in "iuf"
+    }
