@@ -26,9 +26,8 @@ def list_models() -> None:
     table.columns[0].no_wrap = True
     for card in catalog.cards():
         trained = " to ".join(f"{end:g}" for end in card.trained_range or ())
-        table.add_row(
-            card.name, card.equation, card.architecture, trained, str(card.bandwidth), card.source
-        )
+        modes = str(card.bandwidth or "")
+        table.add_row(card.name, card.equation, card.architecture, trained, modes, card.source)
     out.print(table)
     for name, reason in catalog.ignored().items():
         options.messages.print(f"Ignored {name}: {reason}")
@@ -37,7 +36,8 @@ def list_models() -> None:
 @models.command("import")
 def import_model(
     file: Annotated[
-        Path, typer.Argument(help="The authors' Flax msgpack, or a checkpoint of ours.")
+        Path,
+        typer.Argument(help="An ONNX file, a checkpoint of ours, or the authors' Flax msgpack."),
     ],
     name: Annotated[str, typer.Option(help="Its name in /models.")],
     equation: Annotated[str | None, typer.Option(help="A Flax file doesn't name it.")] = None,

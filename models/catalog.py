@@ -9,11 +9,13 @@ from pathlib import Path
 
 from ..errors import CheckpointError, NotFoundError, RequestError
 from ..storage import home
+from . import onnx_graph
 from .header import FOREIGN, read_header
 from .metadata import ModelMetadata
 
 BUNDLED = Path(__file__).parent / "weights"
 SUFFIX = ".safetensors"
+_SUFFIXES = (SUFFIX, onnx_graph.SUFFIX)
 # Of an upload.
 MAX_MODEL_BYTES = 256 * 2**20
 
@@ -31,8 +33,13 @@ def check_name(name: str) -> str:
     return name
 
 
-def user_path(name: str) -> Path:
-    return home() / "models" / f"{check_name(name)}{SUFFIX}"
+def user_path(name: str, suffix: str = SUFFIX) -> Path:
+    """Where the user's model of this name is stored. No two kinds of file may share a name."""
+    path = home() / "models" / f"{check_name(name)}{suffix}"
+    for other in map(path.with_suffix, _SUFFIXES):
+        if other != path and other.exists():
+            raise RequestError(f"there is already a model named {name!r}; choose another name")
+    return path
 
 
 def default_name(equation: str) -> str:
@@ -43,7 +50,8 @@ def default_name(equation: str) -> str:
 def paths() -> dict[str, Path]:
     found: dict[str, Path] = {}
     for folder in (BUNDLED, home() / "models"):
-        for path in sorted(folder.glob(f"*{SUFFIX}"), key=lambda path: path.stem):
+        files = [path for suffix in _SUFFIXES for path in folder.glob(f"*{suffix}")]
+        for path in sorted(files, key=lambda path: path.stem):
             if _NAME.fullmatch(path.stem):
                 found.setdefault(path.stem, path)
     return found
@@ -71,7 +79,9 @@ def ignored() -> dict[str, str]:
                 card_of_file(path)
             elif path.suffix != ".html":  # a repair's report
                 check_name(path.stem)
-                raise RequestError(f"only files that end in {SUFFIX} are read")
+                if path.suffix in _SUFFIXES:
+                    raise RequestError(f"another model is named {path.stem!r}")
+                raise RequestError(f"only files that end in {SUFFIX} or .onnx are read")
         except (CheckpointError, RequestError) as error:
             reasons[path.name] = str(error)
     return reasons
@@ -98,6 +108,8 @@ def card_of_file(path: Path) -> ModelMetadata:
 
 @lru_cache(maxsize=256)
 def _read_card(path: Path, identity: tuple[int, ...]) -> ModelMetadata:
+    if onnx_graph.is_onnx_path(path):
+        return onnx_graph.read_onnx(path, external_data=False).metadata(path.stem)
     header = read_header(path)
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()

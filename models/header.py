@@ -15,17 +15,11 @@ FORMAT_VERSION = 3
 METADATA_KEY = "tangentscope"
 
 _PICKLE = (
-    "a torch file, which holds pickled objects and is never opened here; only our own safetensors "
-    "checkpoints load by path. Build the model in Python, call `load_weights(net, path)` and "
-    "pass `FixedOperator(net)`"
+    "a torch file, which holds pickled objects and is never opened here; only ONNX files and our "
+    "own safetensors checkpoints load by path. Build the model in Python, call "
+    "`load_weights(net, path)` and pass `FixedOperator(net)`"
 )
-_ONNX = (
-    "an ONNX model, and only our own safetensors checkpoints load by path. Open it with "
-    "onnxruntime and pass `FixedOperator(lambda u: session.run(None, {INPUT_NAME: u})[0])`"
-)
-FOREIGN = dict.fromkeys([".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl"], _PICKLE) | {
-    ".onnx": _ONNX
-}
+FOREIGN = dict.fromkeys([".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl"], _PICKLE)
 
 
 class Header(BaseModel):

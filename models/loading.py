@@ -16,11 +16,12 @@ from ..core.space import Space
 from ..errors import CheckpointError, RequestError
 from ..solvers.registry import get_equation
 from ..storage import claimed, write_atomically
-from . import catalog
+from . import catalog, onnx_graph
 from .architectures import PAPER_PAIRS
 from .checkpoint import load_checkpoint, restore_network, save_checkpoint
 from .external.inspection import weights_digest
 from .external.model import ExternalModel
+from .external.onnx_function import OnnxFunction
 from .external.parallel import refuse_sharded
 from .external.wrappers import ContextModel, FixedOperator, wrap_hint
 from .header import FOREIGN, Header, for_changed_weights, read_header
@@ -29,6 +30,7 @@ from .model import Model
 from .networks.flax import read_flax
 from .networks.model import NetworkModel
 from .networks.network import Network
+from .onnx_graph import is_onnx_path, read_onnx
 from .task import TrainedTask
 
 MODELS_KEPT_LOADED = 8
@@ -53,6 +55,11 @@ def load_model(source: str | os.PathLike[str]) -> Network:
         >>> prediction = tangentscope.load_model("burgers")(demo_u, demo_v, query)
     """
     path = _path_of(source)
+    if is_onnx_path(path):
+        raise CheckpointError(
+            f"{path.name} is an ONNX model, which has no torch module; give its path as the "
+            "model, or `FixedOperator(path)` for a function of NumPy arrays"
+        )
     if _is_flax(path):
         header, network = _restore_flax(path, _FLAX_TASK)
         card = ModelMetadata.of_checkpoint(path.stem, _file_digest(path), "user", header)
@@ -69,7 +76,9 @@ def load_model(source: str | os.PathLike[str]) -> Network:
 def import_checkpoint(
     file: Path, name: str, equation: str | None, bandwidth: int | None, *, force: bool
 ) -> Path:
-    """Copy one of our checkpoints or one of the paper's Flax files into the user's models."""
+    """Copy an ONNX file, a checkpoint of ours or a Flax file of the paper's into the catalog."""
+    if is_onnx_path(file):
+        return _import_onnx(file, name, force=force)
     with claimed(catalog.user_path(name), force) as destination:
         if file.suffix == catalog.SUFFIX or file.suffix in FOREIGN:
             load_model(file)
@@ -87,6 +96,16 @@ def import_checkpoint(
     return destination
 
 
+def _import_onnx(file: Path, name: str, *, force: bool) -> Path:
+    """The file may be an upload, so it gets to name no other file."""
+    with claimed(catalog.user_path(name, onnx_graph.SUFFIX), force) as destination:
+        graph = read_onnx(file, external_data=False)
+        OnnxFunction(graph)  # only onnxruntime can tell that the nodes fit together
+        assert isinstance(graph.source, bytes)
+        write_atomically(destination, graph.source)
+    return destination
+
+
 def import_flax(path: Path, task: TrainedTask, destination: Path) -> None:
     save_checkpoint(destination, *_restore_flax(path, task))
 
@@ -97,6 +116,8 @@ def model_of(model: Any, device: str = "auto") -> Model:
         return model
     if isinstance(model, str | os.PathLike):
         path = _path_of(model)
+        if is_onnx_path(path):
+            return _onnx_model(path)
         identity = _file_digest(path) if _is_flax(path) else catalog.card_of_file(path).sha256
         return _loaded(path, identity, device)
     if isinstance(model, Network) and model.origin:
@@ -176,12 +197,25 @@ def _loaded(path: Path, identity: str, device: str) -> Model:
     return NetworkModel(network, network.origin[0], private=True)
 
 
+def _onnx_model(path: Path) -> Model:
+    if path in catalog.paths().values():
+        return _stored_onnx_model(path, catalog.card_of_file(path).sha256)
+    return ExternalModel(FixedOperator(path))
+
+
+@lru_cache(maxsize=MODELS_KEPT_LOADED)
+def _stored_onnx_model(path: Path, identity: str) -> Model:
+    function = OnnxFunction(read_onnx(path, external_data=False))
+    return ExternalModel(FixedOperator(function))
+
+
 def _path_of(source: str | os.PathLike[str]) -> Path:
     if isinstance(source, str):
         known = catalog.paths()
         if found := known.get(source) or known.get(source.replace("-", "_")):
             return found
-        if not (os.sep in source or Path(source).suffix in (catalog.SUFFIX, ".msgpack", *FOREIGN)):
+        suffixes = (catalog.SUFFIX, onnx_graph.SUFFIX, ".msgpack", *FOREIGN)
+        if not (os.sep in source or Path(source).suffix in suffixes):
             return Path(source) if os.path.isfile(source) else catalog.find(source)
     path = Path(source).expanduser()
     if not path.is_file():

@@ -28,6 +28,7 @@ from .adapter import Adapter
 from .calling import CPU, Call, Dispatch
 from .eval_mode import EvalMode
 from .inspection import reachable, tensors_of, weights_digest
+from .onnx_function import OnnxFunction
 from .operator import ExternalOperator
 from .parallel import averaged_in_backward, refuse_sharded, unwrapped
 from .stabilized import Stabilized, StabilizedFunction
@@ -56,9 +57,11 @@ class ExternalModel(Model):
         self.space, self.output_space = wrapper.space, wrapper.output_space
         spaces = self.space.values() if isinstance(self.space, Mapping) else [self.space]
         held += [each.digest for each in (*spaces, self.output_space) if each]
+        # The service knows an ONNX model by its file's hash, without loading it.
+        is_file = isinstance(function, OnnxFunction) and not (self.space or self.output_space)
         self.metadata = ModelMetadata(
             name=name or declared.name or own_name,
-            sha256=weights_digest(held),
+            sha256=function.graph.sha256 if is_file else weights_digest(held),
             architecture="fixed_operator" if fixed else "callable",
             source="code",
             dtype=declared.dtype or "auto",

@@ -17,6 +17,7 @@ from ...errors import ModelError
 from ..autograd import dtype_name
 from .autocast import WithoutAutocast
 from .calling import CPU, Batching, Call, described
+from .onnx_function import OnnxFunction
 from .wrappers import Arrays, FixedOperator
 
 _PRECISIONS = ("bfloat16", "float16", "float32", "float64")
@@ -127,7 +128,9 @@ def with_batching(call: Call, state: State, inputs: Inputs) -> Call:
     only a module, or a function that needs a batch axis, is given a batch as it is.
     """
     ways: tuple[Batching, ...] = ("vmap", "functional_vmap")
-    if call.arrays != "torch":
+    if isinstance(call.wrapper.function, OnnxFunction):
+        ways = ("own_axis",) if call.wrapper.function.takes_any_batch else ()
+    elif call.arrays != "torch":
         ways = ("vmap",) if call.compiled else ()
     elif call.added_axes:
         ways = ("own_axis", "with_channel", *ways)
@@ -179,6 +182,8 @@ def _unusable(call: Call, failures: dict[Arrays, Exception], state: State) -> Mo
         for cause, kind in causes.items()
     )
     first = next(iter(failures.values()), None)
+    if isinstance(call.wrapper.function, OnnxFunction):
+        return ModelError(f"the {call.role} {call.wrapper.function.graph.label} failed: {first}")
     if isinstance(first, TypeError) and not isinstance(call.wrapper, FixedOperator):
         hint = "it is called as (demo_u, demo_v, query); wrap one with no prompt in FixedOperator"
     elif isinstance(first, TypeError) and "argument" in str(first):

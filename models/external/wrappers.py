@@ -1,7 +1,9 @@
 """How users describe their own models and solvers."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from pydantic import ConfigDict, Field, ValidationError
@@ -10,7 +12,9 @@ from ...core.grid import Grid
 from ...core.space import Space
 from ...errors import RequestError
 from ..architectures import MAX_DEMOS
+from ..onnx_graph import OnnxGraph, is_onnx_path, read_onnx
 from ..task import MIN_POINTS, Task
+from .onnx_function import OnnxFunction
 from .parallel import unwrapped
 
 Arrays: TypeAlias = Literal["torch", "numpy", "jax"]
@@ -99,7 +103,8 @@ class FixedOperator(ContextModel):
     """A model with no prompt, or a solver: `f(u)`, or `f(u, eta)` if it is told the parameter.
 
     Args:
-        function: Takes one state and returns the next, in torch, JAX or NumPy.
+        function: Takes one state and returns the next, in torch, JAX or NumPy. It may also be
+            the path of an ONNX file.
         takes_eta: Whether it is told η. By default it is if its second argument has no default
             or is named `eta`.
         history: For a model that takes this many frames, oldest first on a new first axis.
@@ -113,21 +118,45 @@ class FixedOperator(ContextModel):
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., Any] | str | os.PathLike[str],
         *,
         takes_eta: bool | None = None,
         history: int | None = None,
         predicts: int | None = None,
         **declared: Any,
     ) -> None:
+        if isinstance(function, str | os.PathLike):
+            function = _onnx_function(Path(function).expanduser())
+        if isinstance(function, OnnxFunction):
+            has_frames = bool(history or predicts)
+            declared = _with_facts_of(function.graph, declared, has_frames=has_frames)
         super().__init__(function, history=history, predicts=predicts, **declared)
         self.takes_eta = asks_for_eta(function) if takes_eta is None else takes_eta
+
+
+def _onnx_function(path: Path) -> OnnxFunction:
+    if not is_onnx_path(path):
+        raise RequestError(
+            f"FixedOperator needs a callable or the path of an ONNX file, got {str(path)!r:.80}"
+        )
+    return OnnxFunction(read_onnx(path))
+
+
+def _with_facts_of(
+    graph: OnnxGraph, declared: dict[str, Any], *, has_frames: bool
+) -> dict[str, Any]:
+    """What the user says of a state's axes replaces all that the graph's shapes suggest."""
+    declared = {name: value for name, value in declared.items() if value is not None}
+    facts = {"name": Path(graph.label).stem, "arrays": "numpy", "dtype": graph.inputs[0].dtype}
+    if has_frames or declared.keys() & {"n", "channels", "space"}:
+        return facts | declared
+    return facts | graph.task.model_dump(exclude_none=True) | declared
 
 
 def wrap_hint(item: Any) -> str:
     """The remedy for an object that holds a model and cannot be called."""
     if hasattr(item, "get_inputs") and hasattr(item, "run"):
-        return "; for ONNX, wrap `lambda u: session.run(None, {INPUT_NAME: u})[0]`"
+        return "; for ONNX, give the path of its file"
     if isinstance(item, dict):
         return "; for a state dict, build the model and call `load_weights(model, weights)` first"
     return ""
@@ -163,6 +192,8 @@ def asks_for_eta(function: Callable[..., Any]) -> bool:
 def arguments_of(function: Callable[..., Any], *, keywords: bool = False) -> list[tuple[str, bool]]:
     """The name of each argument that can go by position, and whether it has a default."""
     function = unwrapped(function)
+    if isinstance(function, OnnxFunction):
+        return [(port.name, False) for port in function.graph.inputs]
     forward = getattr(function, "forward", function)
     if schema := getattr(forward, "schema", None):  # TorchScript has no Python signature
         return [(a.name, a.has_default_value()) for a in schema.arguments if a.name != "self"]

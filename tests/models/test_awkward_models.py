@@ -112,7 +112,7 @@ def test_an_onnx_model_is_audited_and_its_own_error_is_shown():
     assert learned == pytest.approx(np.diag(np.cosh(STATE) ** -2), abs=1e-3)
     with pytest.raises(ModelError, match="Got: 100 Expected: 64"):
         ts.audit("burgers", model=operator)
-    with pytest.raises(ts.RequestError, match="session.run"):
+    with pytest.raises(ts.RequestError, match="path of its file"):
         ts.audit("burgers", model=session)
 
 
