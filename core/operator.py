@@ -19,7 +19,7 @@ from .tensors import beside, is_tensor, to_numpy
 MAX_DENSE = 4096
 _SQUARED_UP_TO, _SQUARINGS = 256, 44
 
-# What a function is told besides the argument that varies: a stack of values under each name.
+# A function's arguments besides the one that varies: a stack of values under each name.
 Inputs: TypeAlias = Mapping[str, np.ndarray]
 # The name, among inputs, of the one argument that goes by its position.
 STATE = ""
@@ -56,7 +56,7 @@ class Derivation:
 
     @property
     def noise(self) -> float:
-        """Responses under this share of their direction cannot be told from rounding."""
+        """The share of a direction under which a response is lost in rounding."""
         return max(8 * self.rounding, 3 * self.uncertainty, 1e-12)
 
     @property
@@ -65,8 +65,10 @@ class Derivation:
 
     @property
     def uncertainty(self) -> float:
-        """Of a response. Only finite differences have one."""
-        return (self.method == "finite_differences" and self.check_uncertainty) or 0.0
+        """The uncertainty of a response. Only finite differences have one."""
+        if self.method != "finite_differences":
+            return 0.0
+        return self.check_uncertainty or 0.0
 
 
 class Tangent(ABC):
@@ -77,8 +79,10 @@ class Tangent(ABC):
         derivation: How the derivative was computed.
 
     Example:
-        >>> tangent = operator.linearize(state)
-        >>> responses = tangent.push(directions)
+        >>> advection = ts.get_equation("advection").operator(ts.Grid(32), eta=1.0, horizon=0.1)
+        >>> tangent = advection.linearize(states[0])
+        >>> tangent.push(np.ones((3, 32))).shape
+        (3, 32)
     """
 
     # Whether `apply` and its transpose also take tensors, and on which device that is quickest.
@@ -91,8 +95,10 @@ class Tangent(ABC):
         derivation: Derivation | None = None,
         input_shape: tuple[int, ...] | None = None,
     ) -> None:
-        self.output, self.derivation = output, derivation or Derivation()
-        self.input_shape, self._output_shape = input_shape or output.shape, output.shape
+        self.output = output
+        self.derivation = derivation or Derivation()
+        self.input_shape = input_shape or output.shape
+        self._output_shape = output.shape
         self._dense: Matrix | None = None
 
     @abstractmethod
@@ -167,13 +173,14 @@ class Tangent(ABC):
 
     @cached_property
     def largest_eigenvalue(self) -> float:
-        """In size. It is kept, since one true tangent meets many prompts and models."""
+        """The spectral radius. It is kept, since one true tangent meets many prompts and models."""
         if self._inputs > _SQUARED_UP_TO:
             return float(np.abs(self.eigenvalues).max())
         # Gelfand's formula, ‖J^m‖^(1/m) at m = 2^k, is far quicker for a small matrix.
         power, logarithm, before = self.dense(), 0.0, 0.0
         for k in range(_SQUARINGS):
-            if not 0 < (size := float(np.linalg.norm(power))) < np.inf:
+            size = float(np.linalg.norm(power))
+            if not 0 < size < np.inf:
                 return size
             logarithm += math.log(size) / 2**k
             if k > 8 and abs(size - before) < 1e-13 * size:  # every later factor is the same
@@ -213,9 +220,11 @@ class Operator(ABC):
         codomain: The space of its outputs. For a step in time it is the domain.
 
     Example:
-        >>> burgers = get_equation("burgers").operator(Grid(128), eta=0.02, horizon=0.25)
-        >>> outputs = burgers(states)
-        >>> jacobian = burgers.linearize(states[0]).dense()
+        >>> advection = ts.get_equation("advection").operator(ts.Grid(32), eta=1.0, horizon=0.1)
+        >>> advection(states).shape
+        (8, 32)
+        >>> advection.linearize(states[0]).dense().shape
+        (32, 32)
     """
 
     _codomain: Space | None = None
@@ -251,7 +260,7 @@ class Operator(ABC):
         return None
 
     def with_inputs(self, inputs: Inputs) -> "Operator":
-        """With its further inputs: one row for each state that it will get, or one for all."""
+        """This operator with further inputs: a row for each of its states, or one for all."""
         return self
 
     def linearize_each(self, states: States) -> Iterator[Tangent]:
@@ -259,13 +268,15 @@ class Operator(ABC):
 
     def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
         """Each state's output, and its responses to the stack of directions that goes with it."""
-        pairs = zip(self.linearize_each(states), directions, strict=True)
-        outputs, responses = zip(*[(t.output, t.push(own)) for t, own in pairs], strict=True)
+        outputs, responses = [], []
+        for tangent, own in zip(self.linearize_each(states), directions, strict=True):
+            outputs.append(tangent.output)
+            responses.append(tangent.push(own))
         return np.array(outputs), np.array(responses)
 
 
 def rows_of(inputs: Inputs, rows: Any) -> Inputs:
-    """Those for some of the states. An input with a single row serves them all."""
+    """The inputs for some of the states. An input with a single row serves them all."""
     return {name: stack[rows] if len(stack) > 1 else stack for name, stack in inputs.items()}
 
 

@@ -17,8 +17,11 @@ class ScaledTangent(Tangent):
 
     def __init__(self, tangent: Tangent, before: Array, after: Array) -> None:
         super().__init__(tangent.output, tangent.derivation, tangent.input_shape)
-        self._tangent, self._before, self._after = tangent, before, after
-        self.takes_tensors, self.device = True, tangent.device
+        self.takes_tensors = True
+        self.device = tangent.device
+        self._tangent = tangent
+        self._before = before
+        self._after = after
 
     def apply(self, directions: States) -> States:
         before, after = (constant_beside(each, directions) for each in (self._before, self._after))
@@ -47,7 +50,7 @@ class ScaledTangent(Tangent):
 
 
 class StandardOperator(Operator):
-    """It takes and gives states in the user's units, and directions in standard coordinates."""
+    """An operator with states in the user's units, and directions in standard coordinates."""
 
     def __init__(self, operator: Operator, domain: Space, codomain: Space) -> None:
         super().__init__(domain, codomain)
@@ -86,5 +89,5 @@ class StandardOperator(Operator):
 
     @cached_property
     def _cancels(self) -> bool:
-        """A step of one field on an even grid has the same Jacobian in any units."""
+        """Whether the Jacobian is the same in any units, as for a step of one field on a grid."""
         return self.domain is self.codomain and not self.domain.to_standard.ndim

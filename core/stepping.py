@@ -17,7 +17,8 @@ class Chain(Tangent):
 
     def __init__(self, steps: Sequence[Tangent]) -> None:
         super().__init__(steps[-1].output, steps[-1].derivation, steps[0].input_shape)
-        self._steps, self.takes_tensors = steps, True
+        self._steps = steps
+        self.takes_tensors = True
         self.device = next((step.device for step in steps if step.device), None)
 
     def apply(self, directions: States) -> States:
@@ -36,7 +37,7 @@ class Chain(Tangent):
 
 
 def chained(*steps: Tangent) -> Tangent:
-    """Without a wrapper where there is only one step, so that it keeps its own shortcuts."""
+    """The derivative of several steps. A single one is not wrapped, and keeps its shortcuts."""
     real = [step for step in steps if not isinstance(step, Identity)] or [steps[-1]]
     return Chain(real) if len(real) > 1 else real[0]
 
@@ -61,7 +62,8 @@ class Frames(Tangent):
 
     def __init__(self, state: State, steps: Sequence[Tangent]) -> None:
         super().__init__(np.array([state, *(step.output for step in steps)]), None, state.shape)
-        self._steps, self.takes_tensors = steps, True
+        self._steps = steps
+        self.takes_tensors = True
 
     def apply(self, directions: States) -> States:
         frames = [directions]
@@ -81,7 +83,8 @@ class Pick(Tangent):
 
     def __init__(self, frames: State, index: int | Array) -> None:
         super().__init__(frames[index], None, frames.shape)
-        self._index, self._is_one = index, np.ndim(index) == 0
+        self._index = index
+        self._is_one = np.ndim(index) == 0
 
     def apply(self, directions: States) -> States:
         return directions[:, self._index]
@@ -136,9 +139,10 @@ class Framing:
 
     def present(self, values: Any, state_axes: int) -> Array:
         """The frame of each window that the run has reached."""
-        return (
-            values[..., self.reads - 1, *[slice(None)] * state_axes] if self.has_window else values
-        )
+        if not self.has_window:
+            return values
+        whole_state = (slice(None),) * state_axes
+        return values[..., self.reads - 1, *whole_state]
 
     def step(self, model: Operator, index: int) -> Operator:
         """The model's step number `index`, counted from 0, from window to window."""
@@ -156,6 +160,7 @@ class Framing:
         return steps
 
     def slid(self, windows: Array, written: Array) -> Array:
+        """The windows after a call of the model, which has written these frames."""
         frames = written if self.predicts else written[:, None]
         return library_of(windows).concatenate([windows[:, 1 : self.reads], frames], axis=1)
 
@@ -183,14 +188,17 @@ class Sliding(Operator):
 
     def __init__(self, model: Operator, framing: Framing, *, calls: bool) -> None:
         super().__init__(model.domain)
-        self._model, self._framing, self._calls = model, framing, calls
+        self._model = model
+        self._framing = framing
+        self._calls = calls
 
     @property
     def device(self) -> Any:
         return self._model.device
 
     def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
-        framing, (runs, count) = self._framing, directions.shape[:2]
+        framing = self._framing
+        runs, count = directions.shape[:2]
         if not self._calls:
             return self(states), directions[:, :, _shifted(states.shape[1])]
         read = framing.read_index
@@ -221,15 +229,18 @@ class Sliding(Operator):
 class SlidingTangent(Tangent):
     def __init__(self, window: State, model: Tangent, framing: Framing) -> None:
         super().__init__(framing.slid(window[None], model.output[None])[0], model.derivation)
-        self._model, self._framing = model, framing
-        self.takes_tensors, self.device = True, model.device
+        self._model = model
+        self._framing = framing
+        self.takes_tensors = True
+        self.device = model.device
 
     def apply(self, directions: States) -> States:
         framing = self._framing
         return framing.slid(directions, self._model.push(directions[:, framing.read_index]))
 
     def apply_transpose(self, directions: States) -> States:
-        framing, pulled = self._framing, zeros_beside(directions, directions.shape)
+        framing = self._framing
+        pulled = zeros_beside(directions, directions.shape)
         kept, written = directions[:, : framing.reads - 1], directions[:, framing.reads - 1 :]
         pulled[:, framing.read_index] = self._model.pull(
             written if framing.predicts else written[:, 0]

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +17,7 @@ from ..core.operator import Derivation, Tangent
 from ..core.tensors import beside, is_tensor, to_device
 
 
-def dtype_name(dtype: Any) -> str:
+def dtype_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
 
 
@@ -33,14 +32,17 @@ class Passes:
 
 
 class TorchTangent(Tangent):
-    """Only backward passes are batched, so in-place writes in the forward one do no harm."""
+    """A tangent from an autograd graph.
+
+    Only backward passes are batched, so in-place writes in the forward one do no harm.
+    """
 
     def __init__(
         self,
         output: Tensor,
         query: Tensor,
         passes: Passes,
-        mode: Callable[[], AbstractContextManager[Any]] = audit_mode,
+        mode: Callable[[], AbstractContextManager[object]] = audit_mode,
         *,
         keeps_output: bool = False,
     ) -> None:
@@ -53,11 +55,15 @@ class TorchTangent(Tangent):
             derivation,
             tuple(query.shape),
         )
-        self._result, self._query, self._passes, self._mode = output, query, passes, mode
-        self.takes_tensors, self.device = True, query.device
+        self.takes_tensors = True
+        self.device = query.device
+        self._result = output
+        self._query = query
+        self._passes = passes
+        self._mode = mode
 
     def apply(self, directions: States) -> States:
-        """Jᵀ w is linear in w, so its own backward pass applies J."""
+        """J d, as the backward pass of Jᵀ w, which is linear in w."""
         if not self._passes.pushed_together:
             self.dense()
             return self.push(directions)
@@ -82,7 +88,7 @@ class TorchTangent(Tangent):
         return pulled, weights
 
 
-def _backward(result: Tensor, source: Tensor, directions: Any, together: int) -> Any:
+def _backward(result: Tensor, source: Tensor, directions: States, together: int) -> States:
     def one(direction: Tensor) -> Tensor:
         return torch.autograd.grad(result, source, direction, retain_graph=True)[0]
 

@@ -1,4 +1,4 @@
-"""Checkpoints by name: the bundled ones, then the user's. Folders are read on every call."""
+"""Models' files by name: the bundled ones, then the user's. Folders are read on every call."""
 
 import hashlib
 import re
@@ -16,7 +16,7 @@ from .metadata import ModelMetadata
 BUNDLED = Path(__file__).parent / "weights"
 SUFFIX = ".safetensors"
 _SUFFIXES = (SUFFIX, onnx_graph.SUFFIX)
-# Of an upload.
+# The limit for an upload.
 MAX_MODEL_BYTES = 256 * 2**20
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -43,7 +43,7 @@ def user_path(name: str, suffix: str = SUFFIX) -> Path:
 
 
 def default_name(equation: str) -> str:
-    """An equation's default model has its name, so a first model takes that."""
+    """The name for a new model: its equation's, unless a bundled model has that."""
     return f"{equation}-custom" if (BUNDLED / f"{equation}{SUFFIX}").exists() else equation
 
 
@@ -58,7 +58,7 @@ def paths() -> dict[str, Path]:
 
 
 def cards() -> list[ModelMetadata]:
-    """One broken file does not hide the others; `ignored` says what is wrong with it."""
+    """The metadata of each model. A broken file is left out, and `ignored` says why."""
     found = []
     for path in paths().values():
         with suppress(CheckpointError):
@@ -88,7 +88,7 @@ def ignored() -> dict[str, str]:
 
 
 def find(name: str, also: Iterable[str] = ()) -> Path:
-    """`also` holds the names of models that are not files, for the error's list."""
+    """A model's file. `also` names the models that are not files, for the error's list."""
     if _NAME.fullmatch(name) and (bundled := BUNDLED / f"{name}{SUFFIX}").exists():
         return bundled
     known = paths()
@@ -103,11 +103,13 @@ def card_of_file(path: Path) -> ModelMetadata:
         status = path.stat()
     except OSError as error:
         raise CheckpointError(f"cannot read {path.name}: {error.strerror}") from None
-    return _read_card(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _read_metadata(
+        path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    )
 
 
 @lru_cache(maxsize=256)
-def _read_card(path: Path, identity: tuple[int, ...]) -> ModelMetadata:
+def _read_metadata(path: Path, identity: tuple[int, ...]) -> ModelMetadata:
     if onnx_graph.is_onnx_path(path):
         return onnx_graph.read_onnx(path, external_data=False).metadata(path.stem)
     header = read_header(path)

@@ -45,7 +45,7 @@ def _checksum(tensors: Mapping[str, Tensor]) -> str:
 
 
 def save_checkpoint(path: Path, header: Header, network: Network, *, half: bool = False) -> None:
-    """With `half` the file is half the size; it still loads in the network's own precision."""
+    """Write a network. With `half` the file is half the size, and still loads in full precision."""
     weights = network.state_dict()
     save_tensors(path, header, {k: v.half() for k, v in weights.items()} if half else weights)
 
@@ -69,7 +69,7 @@ def restore_network(header: Header, weights: Mapping[str, Tensor], source: str) 
 
 
 def save_weights(path: Path, modules: Sequence[nn.Module], record: Mapping[str, Any]) -> None:
-    """A user's own state dict, with how it was made under the metadata key `repair`."""
+    """Write a user's own state dict, with how it was made under the metadata key `repair`."""
     whole = modules[0] if len(modules) == 1 else nn.ModuleList(modules)
     weights = {
         k: v.detach().cpu().clone().contiguous()

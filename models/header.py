@@ -19,18 +19,19 @@ _PICKLE = (
     "own safetensors checkpoints load by path. Build the model in Python, call "
     "`load_weights(net, path)` and pass `FixedOperator(net)`"
 )
-FOREIGN = dict.fromkeys([".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl"], _PICKLE)
+# The suffixes of files that hold pickled objects.
+FOREIGN = (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl")
 
 
 class Header(BaseModel):
-    """Stored as JSON under the key `tangentscope` of the safetensors metadata."""
+    """A checkpoint's description, stored as JSON in the safetensors metadata."""
 
     format_version: int = FORMAT_VERSION
     architecture: str
     config: dict[str, Any]
     task: TrainedTask
     training: dict[str, Any] = {}
-    # Of the stored tensors. Versions 1 and 2 have none.
+    # The hash of the stored tensors. Versions 1 and 2 have none.
     checksum: str | None = None
 
 
@@ -48,8 +49,8 @@ def read_header(path: Path) -> Header:
         with safe_open(path, framework="numpy") as file:
             text = (file.metadata() or {}).get(METADATA_KEY)
     except (SafetensorError, OSError) as error:
-        what = _PICKLE if zipfile.is_zipfile(path) and path.suffix != ".npz" else None
-        what = FOREIGN.get(path.suffix) or what or f"not a whole safetensors file: {error}"
+        is_pickle = path.suffix in FOREIGN or (zipfile.is_zipfile(path) and path.suffix != ".npz")
+        what = _PICKLE if is_pickle else f"not a whole safetensors file: {error}"
         raise CheckpointError(f"{path.name} is {what}") from None
     if text is None:
         raise CheckpointError(

@@ -52,7 +52,10 @@ def load_model(source: str | os.PathLike[str]) -> Network:
         one state.
 
     Example:
-        >>> prediction = tangentscope.load_model("burgers")(demo_u, demo_v, query)
+        >>> model = ts.load_model("burgers")
+        >>> demo_u, demo_v = torch.zeros(2, 5, 100)
+        >>> model(demo_u, demo_v, torch.zeros(100)).shape
+        torch.Size([100])
     """
     path = _path_of(source)
     if is_onnx_path(path):
@@ -62,14 +65,14 @@ def load_model(source: str | os.PathLike[str]) -> Network:
         )
     if _is_flax(path):
         header, network = _restore_flax(path, _FLAX_TASK)
-        card = ModelMetadata.of_checkpoint(path.stem, _file_digest(path), "user", header)
-        card = card.model_copy(update=_NOT_IN_FLAX)
+        metadata = ModelMetadata.of_checkpoint(path.stem, _file_digest(path), "user", header)
+        metadata = metadata.model_copy(update=_NOT_IN_FLAX)
     else:
-        card = catalog.card_of_file(path)
+        metadata = catalog.card_of_file(path)
         _, network = load_checkpoint(path)
-        if catalog.card_of_file(path) != card:  # replaced between the two reads
+        if catalog.card_of_file(path) != metadata:  # replaced between the two reads
             return load_model(path)
-    network.origin = (card, weights_digest([network]))
+    network.origin = (metadata, weights_digest([network]))
     return network
 
 
@@ -111,7 +114,7 @@ def import_flax(path: Path, task: TrainedTask, destination: Path) -> None:
 
 
 def model_of(model: Any, device: str = "auto") -> Model:
-    """`model` is a name, a path, a loaded network or a user's callable."""
+    """The model that a name, a path, a loaded network or a user's callable stands for."""
     if isinstance(model, Model):
         return model
     if isinstance(model, str | os.PathLike):
@@ -122,15 +125,17 @@ def model_of(model: Any, device: str = "auto") -> Model:
         return _loaded(path, identity, device)
     if isinstance(model, Network) and model.origin:
         refuse_sharded(model.modules())
-        card, digest_when_loaded = model.origin
+        metadata, digest_when_loaded = model.origin
         if (digest := weights_digest([model])) != digest_when_loaded:
-            own = {"sha256": digest, "source": "code"}
-            card = card.model_copy(update=own | {"training": for_changed_weights(card.training)})
-        if device != "auto" and not is_on(
-            next(model.parameters()).device, to := choose_device(device)
-        ):
-            model = copy.deepcopy(model).to(to)
-        return NetworkModel(model, card)
+            training = for_changed_weights(metadata.training)
+            metadata = metadata.model_copy(
+                update={"sha256": digest, "source": "code", "training": training}
+            )
+        if device != "auto":
+            wanted = choose_device(device)
+            if not is_on(next(model.parameters()).device, wanted):
+                model = copy.deepcopy(model).to(wanted)
+        return NetworkModel(model, metadata)
     return external_model(model, device=device)
 
 
@@ -142,9 +147,11 @@ def external_model(model: Any, name: str | None = None, device: str = "auto") ->
         )
     network = getattr(model, "function", model)
     if isinstance(network, Network) and network.origin and not isinstance(model, FixedOperator):
-        card = network.origin[0]  # a loaded checkpoint knows its task
-        said = model.declared.model_dump(exclude_defaults=True) if model is not network else {}
-        known: dict[str, Any] = card.task_fields() | {"max_demos": card.max_demos} | said
+        metadata = network.origin[0]  # a loaded checkpoint knows its task
+        declared = model.declared.model_dump(exclude_defaults=True) if model is not network else {}
+        known: dict[str, Any] = (
+            metadata.task_fields() | {"max_demos": metadata.max_demos} | declared
+        )
         model = ContextModel(network, **known)
     return ExternalModel(model, name, device=device)
 
@@ -166,22 +173,22 @@ def truth_of(solver: Any, name: str | None = None) -> ExternalModel:
     return ExternalModel(wrapped, name, role="truth")
 
 
-def objective_of(objective: Any, space: Space) -> Callable[[State], State]:
+def objective_of(objective: object, space: Space) -> Callable[[State], State]:
     """The gradient of a user's function from a state to one number."""
     if not callable(objective):
         raise RequestError(f"objective must be a function of one state, got {objective!r:.60}")
-    return ExternalModel(FixedOperator(objective, takes_eta=False), role="objective").gradient(
-        space
-    )
+    function = ExternalModel(FixedOperator(objective, takes_eta=False), role="objective")
+    return function.gradient(space)
 
 
 def named_apart(models: Iterable[Model]) -> dict[str, Model]:
-    """Two different models of one name, such as two lambdas, become `lambda` and `lambda 2`."""
+    """The models by name. Two of one name, such as two lambdas, are `lambda` and `lambda 2`."""
     found: dict[str, Model] = {}
     for model in models:
         name, count = model.metadata.name, 1
         while found.get(name, model) is not model:
-            name = f"{model.metadata.name} {(count := count + 1)}"
+            count += 1
+            name = f"{model.metadata.name} {count}"
         if name != model.metadata.name:
             model = copy.copy(model)
             model.metadata = model.metadata.model_copy(update={"name": name})

@@ -21,8 +21,9 @@ class ModelMetadata(Task):
     takes_eta: bool = False
     history: int | None = None
     predicts: int | None = None
-    # The names of its arguments that have no default, and that of the second of all.
+    # The names of its arguments that have no default.
     arguments: tuple[str, ...] = ()
+    # The name of the argument after the state, which may be η.
     second_argument: str | None = None
     # The bases of the space that it was declared for, the most suitable first.
     bases: tuple[BasisName, ...] = ()
@@ -33,7 +34,7 @@ class ModelMetadata(Task):
         return Framing(self.history, self.predicts)
 
     def receives_eta(self, inputs: Collection[str], *, has_state: bool = True) -> bool:
-        """A second argument that is given by name, as an input, is not η."""
+        """Whether it is called with η. A second argument that is among `inputs` is not η."""
         return self.takes_eta and has_state and self.second_argument not in inputs
 
     @property

@@ -1,4 +1,4 @@
-"""A model as audits see it: a card, and an operator for each prompt."""
+"""A model as audits see it: its metadata, and an operator for each prompt."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from .signature import Signature
 
 
 class Model(ABC):
-    """A user's solver is a model too: one that takes no prompt."""
+    """Anything that gives an operator. A user's solver is a model too, with no prompt."""
 
     metadata: ModelMetadata
     # What a user's function was declared to take and to return.
@@ -29,16 +29,16 @@ class Model(ABC):
 
     @abstractmethod
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
-        """Fix the prompt. Only a FixedOperator that asks for `eta` is ever told its value."""
+        """The operator for one prompt. Only a FixedOperator that asks for `eta` gets its value."""
 
     def mapping(
         self, signature: Signature, prompt: Prompt, options: Options, eta: Eta | None
     ) -> Operator:
-        """The same, for any signature. Only a user's function has more than one."""
+        """The operator for any signature. Only a user's function has more than one."""
         return self.operator(cast(Grid, signature.domain), prompt, options, eta)
 
-    def running(self) -> AbstractContextManager[Any]:
-        """Wraps many calls, so that the model changes its mode once and not for each."""
+    def running(self) -> AbstractContextManager[None]:
+        """A context for many calls, so that the model changes its mode once and not for each."""
         return nullcontext()
 
     def runs_on(self, grid: Grid, eta: Eta | None) -> bool:

@@ -13,7 +13,7 @@ CorruptionKind: TypeAlias = Literal["mismatch", "mixed", "noise"]
 
 
 class Stream(IntEnum):
-    """Separate random streams keep demos the same at every corruption, and apart from queries."""
+    """Separate random streams, which keep the demos the same at every corruption."""
 
     DEMOS, MIXED, NOISE, QUERIES, DIRECTIONS = range(5)
 
@@ -23,7 +23,7 @@ class Stream(IntEnum):
 
 @dataclass(frozen=True)
 class Prompt:
-    """`u` and `v` are what the model sees; the noiseless pair is kept for error budgets."""
+    """Demos `u` and `v` as the model sees them. The noiseless pair is kept for error budgets."""
 
     u: States
     v: States

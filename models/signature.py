@@ -9,6 +9,8 @@ from ..core.stepping import Framing
 
 @dataclass(frozen=True)
 class Signature:
+    """One use of a function: a map from one of its arguments to its output."""
+
     domain: Space
     # None while it is not known. The output is then handed on in the shape that it has.
     codomain: Space | None
@@ -34,7 +36,7 @@ class Signature:
 
     @property
     def returned_shape(self) -> tuple[int, ...]:
-        """As the function gives it."""
+        """The shape of the output as the function gives it."""
         frames = self.framing.predicts
         return ((frames,) if frames else ()) + self.output_space.given_shape
 

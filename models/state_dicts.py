@@ -1,4 +1,4 @@
-"""A state dict into a module, as people really save one."""
+"""Loading a state dict into a module, as people really save one."""
 
 import os
 import re
@@ -33,7 +33,7 @@ def load_weights(
 
     Args:
         module: The model to load into.
-        weights: The path of a torch, Lightning or safetensors file, in which nothing is run. Or a
+        weights: The path of a torch, Lightning or safetensors file, in which nothing is run, or a
             dict of tensors.
         source: What to call a dict of weights in an error.
         ignore: The names of weights that the module does not have, and that may be passed over.
@@ -44,7 +44,8 @@ def load_weights(
         Nothing. The module is changed in place.
 
     Example:
-        >>> tangentscope.load_weights(fno, "last.ckpt")
+        >>> torch.save({"state_dict": net.state_dict(), "epoch": 3}, "last.ckpt")
+        >>> ts.load_weights(net, "last.ckpt")
     """
     if not isinstance(module, torch.nn.Module):
         raise CheckpointError(f"load_weights takes a torch module first, got {module!r:.60}")
@@ -79,7 +80,7 @@ def load_weights(
 
 
 def _is_like(value: Any, held: Any) -> bool:
-    """A module's extra state may be anything, but not an object that was left out of a file."""
+    """Whether a value can stand for an entry. Extra state may be anything that the file held."""
     return torch.is_tensor(value) if torch.is_tensor(held) else _is_whole(value)
 
 

@@ -55,23 +55,24 @@ def _without_objects(path: Path, *, is_zip: bool) -> Any:
         ) from None
 
 
-def is_left_out(value: Any) -> bool:
+def is_left_out(value: object) -> bool:
     return value is _Object or value is _Array or hasattr(value, _LEFT_OUT)
 
 
 class _Object:
-    """It makes a dict, since torch sets items in nothing else, and settings are often dicts."""
+    """A stand-in for any class. It makes a dict, since torch sets items in nothing else."""
 
-    def __new__(cls, *_: Any) -> Any:
-        setattr(empty := OrderedDict[str, Any](), _LEFT_OUT, True)
+    def __new__(cls, *_: object) -> Any:
+        empty = OrderedDict[str, object]()
+        setattr(empty, _LEFT_OUT, True)
         return empty
 
 
 class _Array:
     _left_out = True
 
-    def __init__(self, *_: Any) -> None:
+    def __init__(self, *_: object) -> None:
         pass
 
-    def __setstate__(self, _: Any) -> None:
+    def __setstate__(self, _: object) -> None:
         pass

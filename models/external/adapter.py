@@ -4,25 +4,23 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import torch
 
 from ...core.arrays import Array, State, States
 from ...core.device import values_in_a_pass
 from ...core.differences import Differences
 from ...core.memory import in_batches_that_fit
 from ...core.operator import Derivation, Inputs, Tangent, rows_of
-from ...core.tensors import is_tensor, largest, library_of, to_numpy
+from ...core.tensors import is_tensor, largest, library_of
 from ...errors import ModelError, NotFiniteError
-from ..signature import Signature
-from .autodiff import Linearizer, TorchLinearizer, find_linearizer
+from .autodiff import Linearizer, TorchLinearizer
 from .batch_push import BatchPush
 from .calling import Call
-from .eval_mode import EvalMode
+from .findings import Finder, Findings
 from .neighbourhood import Neighbourhood
 from .repeats import Repeats
-from .trials import compiled, with_batching
 
 _WORST_DIFFERENCES = 0.05
 _NEARBY_TRIALS = 3
@@ -36,63 +34,61 @@ _USUAL_STEPS = {"float32": ((9e-2, 2.7e-2, 8.1e-3), 3e-3), "float64": ((2e-5, 6e
 
 
 class Adapter:
-    """How to call and differentiate the function is found at the first state, and then kept."""
+    """Calls a function for one operator, and checks its derivatives at that operator's states.
 
-    def __init__(
-        self,
-        signature: Signature,
-        find_call: Callable[[State, Inputs], tuple[Call, State]],
-        mode: EvalMode,
-    ) -> None:
-        self.signature, self.mode, self._find_call = signature, mode, find_call
+    How to call it is found at the first state, unless the model's `Finder` already knows.
+    """
+
+    def __init__(self, untried: Call, finder: Finder) -> None:
+        self.signature = untried.signature
+        self.mode = finder.mode
+        self._untried = untried
+        self._finder = finder
+        self._findings: Findings | None = None
         self._call: Call | None = None
-        self._repeats: Repeats | None = None
-        self._states_met, self._tried_batches = 0, False
+        self._states_in_stacks = 0
+        self._tried_batches = False
         self._linearizer: Linearizer | None = None
-        self._confirmed: list[Derivation] = []
         self._batch_push = BatchPush()
-        self._asked, self._failed = 0, False
+        self._linearizations = 0
+        # The last derivatives that finite differences confirmed, and whether any ever failed.
+        self._confirmed: list[Derivation] = []
+        self._failed = False
         # The first state's steadiest step, over that state's size, and its uncertainty.
         self._steadiest: tuple[float, float] | None = None
 
     @property
+    def findings(self) -> Findings:
+        assert self._findings, "the function has not been called yet"
+        return self._findings
+
+    @property
     def is_random(self) -> bool:
-        return bool(self._repeats and self._repeats.is_random)
+        return self._findings is not None and self.repeats.is_random
 
     @property
     def repeats(self) -> Repeats:
-        assert self._repeats, "the function has not been called yet"
-        return self._repeats
+        return self.findings.repeats
 
     @property
-    def device(self) -> Any:
-        """That of a torch function, once it has been called."""
+    def device(self) -> torch.device | None:
+        """The device of a torch function, once it has been called."""
         call = self._call
         return call.device if call and call.arrays == "torch" and call.keeps_kind else None
 
     def call(self, state: State, inputs: Inputs, *, batched: bool = False) -> Call:
+        """The way to call the function. Any trials that it takes are made at this state."""
         if self._call is None:
-            self._call = self._first_call(state, inputs)
+            self._findings = self._finder.findings(self._untried, state, inputs)
+            self._call = self._findings.call
         if batched and not (self._tried_batches or self.is_random):
-            self._call, self._tried_batches = (
-                with_batching(self._call, to_numpy(state), inputs),
-                True,
-            )
+            self._call = self.findings.batched_call(state, inputs)
+            self._tried_batches = True
         return self._call
 
     @cached_property
     def _pass_values(self) -> int:
-        assert self._call
-        return values_in_a_pass(self._call.device)
-
-    def _first_call(self, state: State, inputs: Inputs) -> Call:
-        call, output = self._find_call(state, inputs)
-        self.mode.check_trial()
-        self._repeats = Repeats(call, self.mode, state, inputs, output)
-        call = self._repeats.call
-        # Compiling would freeze whatever it draws.
-        is_compiled = call.arrays == "jax" and not (call.generators or self.is_random)
-        return compiled(call, state, inputs) if is_compiled else call
+        return values_in_a_pass(self.findings.call.device)
 
     def _count(self, call: Call, states: int) -> None:
         if not call.compiled:
@@ -100,22 +96,22 @@ class Adapter:
 
     def values(self, states: States, inputs: Inputs) -> States:
         with self.mode():
-            self._states_met += len(states) * (len(states) > 1)
-            call = self.call(states[0], inputs, batched=self._states_met >= _WORTH_BATCHING)
+            if len(states) > 1:
+                self._states_in_stacks += len(states)
+            call = self.call(states[0], inputs, batched=self._states_in_stacks >= _WORTH_BATCHING)
             self._count(call, len(states))
             if call.is_dispatched:  # all at once, so that every worker has some
                 return self._with_masked_values(call.values(states, inputs), states)
 
             def of_rows(rows: Array) -> States:
-                return (call.tensors if is_tensor(states) else call.values)(
-                    states[rows], rows_of(inputs, rows)
-                )
+                function = call.tensors if is_tensor(states) else call.values
+                return function(states[rows], rows_of(inputs, rows))
 
             outputs = _in_batches(of_rows, states, _CALLS_IN_A_PASS * self._pass_values)
         return self._with_masked_values(outputs, states)
 
     def _with_masked_values(self, outputs: States, states: States) -> States:
-        """A run keeps them as they came."""
+        """The outputs of a step, with the states' own values at the masked points."""
         signature = self.signature
         if not signature.is_step or signature.domain.mask is None:
             return outputs
@@ -126,26 +122,25 @@ class Adapter:
 
     def linearize(self, state: State, inputs: Inputs) -> Tangent:
         with self.mode():
-            self._asked += 1
-            if self._is_trusted and self._asked % _CHECK_EVERY and self._linearizer:
-                self._count(self.call(state, inputs), 1)
-                tangent = self._linearizer(state, inputs)
-                tangent.output = self._with_masked_values(
-                    self._finite(tangent.output)[None], state[None]
-                )[0]
-                tangent.derivation = self._confirmed[-1]
-                return tangent
-            return self._checked(state, inputs)
+            self._linearizations += 1
+            is_check_due = self._linearizations % _CHECK_EVERY == 0
+            if is_check_due or not (self._is_trusted and self._linearizer):
+                return self._checked(state, inputs)
+            self._count(self.call(state, inputs), 1)
+            tangent = self._linearizer(state, inputs)
+            output = self._finite(tangent.output)
+            tangent.output = self._with_masked_values(output[None], state[None])[0]
+            tangent.derivation = self._confirmed[-1]
+            return tangent
 
     @property
     def _is_trusted(self) -> bool:
-        """A derivative that passed its first checks is checked again only now and then."""
+        """Whether the derivative passed its first checks. It is then checked only now and then."""
         return len(self._confirmed) >= _FIRST_CHECKS and not self._failed
 
     def _finite(self, output: Array) -> Array:
         if not largest(self.signature.output_space.filled(output)) < 1e100:
-            assert self._call
-            raise NotFiniteError(f"the {self._call.role} returned NaN or infinity")
+            raise NotFiniteError(f"the {self._untried.role} returned NaN or infinity")
         return output
 
     def push_together(
@@ -155,10 +150,8 @@ class Adapter:
         if not self._is_trusted or not isinstance(self._linearizer, TorchLinearizer):
             return None
         with self.mode():
-            call, linearizer = (
-                self.call(states[0], inputs, batched=len(states) > 1),
-                self._linearizer,
-            )
+            call = self.call(states[0], inputs, batched=len(states) > 1)
+            linearizer = self._linearizer
             if self.is_random or not linearizer.passes.pushed_together:
                 return None
             self._count(call, len(states))
@@ -178,14 +171,16 @@ class Adapter:
         return self._with_masked_values(self._finite(both[:, 0]), states), both[:, 1:]
 
     def _checked(self, state: State, inputs: Inputs) -> Tangent:
-        output, call = self._finite(self.values(state[None], inputs)[0]), self.call(state, inputs)
+        """The automatic derivative if finite differences confirm it, and else those."""
+        output = self._finite(self.values(state[None], inputs)[0])
+        call = self.call(state, inputs)
         self.repeats.require_seedable()
         if self._steadiest is None:
-            self._linearizer = find_linearizer(call, self.mode, state, inputs)
+            self._linearizer = self.findings.linearizer(state, inputs)
         around = Neighbourhood(self.values, self.signature, state, inputs, output)
         tangent = self._linearizer(state, inputs) if self._linearizer else None
         differences = self._differences(around, tangent, call.precision)
-        made = Derivation(
+        derivation = Derivation(
             "finite_differences",
             call.precision,
             repeat_error=self.repeats.error,
@@ -194,17 +189,19 @@ class Adapter:
         )
         if tangent:
             error = around.disagreement(differences, tangent)
-            made = replace(made, check_error=error)
+            derivation = replace(derivation, check_error=error)
             if _agree(error, differences) or (error < np.inf and self._right_nearby(around)):
-                tangent.derivation = replace(made, method=tangent.derivation.method)
+                tangent.derivation = replace(derivation, method=tangent.derivation.method)
                 tangent.output = output
                 self._confirmed = [*self._confirmed[1 - _FIRST_CHECKS :], tangent.derivation]
                 return tangent
-            if (call := self.call(state, inputs)).batching in ("own_axis", "with_channel"):
+            if self.call(state, inputs).batching in ("own_axis", "with_channel"):
                 # The function may mix the states of a batch here, though it did not in the trial.
-                self._call = replace(call, batching="loop")
+                self.findings.forbid_batches()
+                self._call = self.findings.call
                 return self._checked(state, inputs)
-            made, self._failed = replace(made, gradient_mismatch=True), True
+            derivation = replace(derivation, gradient_mismatch=True)
+            self._failed = True
         if not differences.uncertainty <= _WORST_DIFFERENCES:
             if around.failure:
                 raise ModelError(
@@ -215,12 +212,12 @@ class Adapter:
                 f"not settle (they move by {differences.uncertainty:.0%}): its output is too "
                 "coarse or jumps near this state; run it in float32 or float64"
             )
-        return around.tangent(differences.step, made)
+        return around.tangent(differences.step, derivation)
 
     def _differences(
         self, around: Neighbourhood, claimed: Tangent | None, precision: str
     ) -> Differences:
-        """A whole ladder of steps takes 26 calls, so those that should serve are tried first."""
+        """Finite differences. Likely steps are tried first, since a whole ladder takes 26 calls."""
         size = around.scales[0]
         if self._steadiest:
             step, uncertainty = self._steadiest
@@ -238,7 +235,10 @@ class Adapter:
         return found
 
     def _right_nearby(self, around: Neighbourhood) -> bool:
-        """A broken gradient is wrong everywhere, and a kink spoils differences only beside it."""
+        """Whether the derivative is right at a state nearby.
+
+        A broken gradient is wrong everywhere, and a kink spoils differences only beside it.
+        """
         assert self._linearizer
         for seed in range(1, 1 + _NEARBY_TRIALS):
             noise = np.random.default_rng([seed, 1]).standard_normal(around.origin.shape)

@@ -10,7 +10,7 @@ _DEVICES = ("cpu", "cuda", "mps")
 
 
 class WithoutAutocast(TorchFunctionMode):
-    """It also notes whether there was one, and whether any result was in half precision."""
+    """Turns autocast off, and notes whether there was one and any result in half precision."""
 
     def __init__(self) -> None:
         self.met_autocast = False

@@ -1,11 +1,12 @@
 """Automatic derivatives of a user's function, in its own framework. The caller checks them."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from ...core.device import values_in_a_pass
 from ...core.operator import MAX_DENSE, Derivation, Inputs, Tangent
 from ...errors import ModelError
 from ..autograd import Passes, TorchTangent
-from .calling import Call, Held, seed_of
+from .calling import Call, Held, Native, seed_of
 from .eval_mode import EvalMode
 
 Linearizer: TypeAlias = Callable[[State, Inputs], Tangent]
+# From a query, the held inputs and a stack of directions to the stack of their images.
+_JaxPass: TypeAlias = Callable[[Native, Held, Native], Native]
 
 _JAX_PASS_VALUES = 2**18
 
@@ -52,8 +55,9 @@ class TorchLinearizer:
 
 def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
     linearizer = partial(TorchLinearizer, call, mode)
-    rng, shapes = np.random.default_rng(0), (state.shape, call.signature.output_shape)
-    directions, weights = (rng.standard_normal((2, *shape)) for shape in shapes)
+    rng = np.random.default_rng(0)
+    directions = rng.standard_normal((2, *state.shape))
+    weights = rng.standard_normal((2, *call.signature.output_shape))
     largest = max(directions[0].size, weights[0].size)
     together = max(2, values_in_a_pass(call.device) // largest)
 
@@ -79,45 +83,56 @@ def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linea
 def _by_jax(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
     jax = sys.modules["jax"]
 
-    def of_the_query(held: Held) -> Callable[[Any], Any]:
+    def of_the_query(held: Held) -> Callable[[Native], Native]:
         return lambda query: call.one(query, held).astype(call.dtype)
 
-    def push(query: Any, held: Held, directions: Any) -> Any:
+    def push(query: Native, held: Held, directions: Native) -> Native:
         function = of_the_query(held)
         return jax.vmap(lambda direction: jax.jvp(function, [query], [direction])[1])(directions)
 
-    def pull(query: Any, held: Held, directions: Any) -> Any:
+    def pull(query: Native, held: Held, directions: Native) -> Native:
         return jax.vmap(jax.vjp(of_the_query(held), query)[1])(directions)[0]
 
-    def push_by_pulls(query: Any, held: Held, directions: Any) -> Any:
-        """For a `custom_vjp`, which has no forward mode. A pull is linear, so its own pull is J."""
+    def push_by_pulls(query: Native, held: Held, directions: Native) -> Native:
+        """J d as the pull of a pull, for a `custom_vjp`, which has no forward mode."""
         output, pulled = jax.vjp(of_the_query(held), query)
         pushed = jax.vjp(lambda weights: pulled(weights)[0], 0 * output)[1]
         return jax.vmap(pushed)(directions)[0]
 
-    def linearizer(*own: Any) -> Linearizer:
-        passes = [jax.jit(each) if each and call.compiled else each for each in (*own, pull)]
+    def linearizer(push: _JaxPass | None) -> Linearizer:
+        passes = [jax.jit(each) if each and call.compiled else each for each in (push, pull)]
         return lambda state, inputs: _JaxTangent(call, mode, state, inputs, *passes)
 
     for way in (push, push_by_pulls):
         with suppress(Exception):
-            (found := linearizer(way))(state, inputs).apply(np.ones((1, *state.shape)))
+            found = linearizer(way)
+            found(state, inputs).apply(np.ones((1, *state.shape)))
             return found
-    has_pulls = (
-        state.size <= MAX_DENSE and (found := linearizer(None))(state, inputs).has_reverse_mode
-    )
-    return found if has_pulls else None
+    if state.size > MAX_DENSE:
+        return None
+    only_pulls = linearizer(None)
+    return only_pulls if only_pulls(state, inputs).has_reverse_mode else None
 
 
 class _JaxTangent(Tangent):
     def __init__(
-        self, call: Call, mode: EvalMode, state: State, inputs: Inputs, push: Any, pull: Any
+        self,
+        call: Call,
+        mode: EvalMode,
+        state: State,
+        inputs: Inputs,
+        push: _JaxPass | None,
+        pull: _JaxPass,
     ) -> None:
         super().__init__(
             call.values(state[None], inputs)[0], Derivation("jax_autodiff"), state.shape
         )
-        self._call, self._mode, self._push, self._pull = call, mode, push, pull
-        self._arguments, self._seed = (call.native(state), call.held(inputs)), seed_of(inputs)
+        self._call = call
+        self._mode = mode
+        self._push = push
+        self._pull = pull
+        self._arguments = call.native(state), call.held(inputs)
+        self._seed = seed_of(inputs)
 
     def apply(self, directions: States) -> States:
         if self._push is None:  # as in a checkpointed loop, which can only be run backwards once
@@ -139,8 +154,8 @@ class _JaxTangent(Tangent):
                 return None  # a while loop has no reverse mode
             raise
 
-    def _in_passes(self, one_pass: Any, directions: States) -> States:
-        passes = min(len(directions), -(-directions.size // _JAX_PASS_VALUES))
+    def _in_passes(self, one_pass: _JaxPass, directions: States) -> States:
+        passes = min(len(directions), math.ceil(directions.size / _JAX_PASS_VALUES))
         found = []
         for part in map(self._call.native, np.array_split(directions, passes)):
             with self._mode(), self._call.quoting(), self._call.seeded(self._seed):

@@ -3,7 +3,6 @@
 import math
 import warnings
 from contextlib import suppress
-from typing import Any
 
 import torch
 
@@ -19,7 +18,7 @@ _FORWARD_UP_TO, _FORWARD_FROM_VALUES = 8, 1024
 
 
 class BatchPush:
-    """Forward mode serves only after it has given what the checked reverse mode gives."""
+    """Pushes a batch. It uses forward mode only once that has agreed with reverse mode."""
 
     def __init__(self) -> None:
         self._forward_agrees: dict[Batching, bool] = {}
@@ -27,7 +26,7 @@ class BatchPush:
     def __call__(
         self, checked: TorchLinearizer, call: Call, states: States, pushed: Array, inputs: Inputs
     ) -> tuple[States, Array]:
-        """`pushed` and the responses have the shape (directions, states, …)."""
+        """The outputs and the responses. Those and `pushed` have the axes (directions, states)."""
         is_quicker = (
             len(pushed) <= _FORWARD_UP_TO and math.prod(states.shape[1:]) >= _FORWARD_FROM_VALUES
         )
@@ -49,7 +48,7 @@ def _by_forward_mode(
 ) -> tuple[States, Array]:
     queries, held = call.native(states), call.held(inputs, None, len(states))
 
-    def pushed(direction: Any) -> Any:
+    def pushed(direction: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return torch.func.jvp(lambda u: call.batch(u.clone(), held), (queries,), (direction,))
 
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):

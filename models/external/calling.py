@@ -22,7 +22,7 @@ from ..signature import Signature
 from .autocast import WithoutAutocast
 from .generators import Generator, seed_apart, states_kept
 from .nnx import unharmed
-from .wrappers import Arrays, ContextModel, FixedOperator
+from .wrappers import Arrays, ContextModel, FixedOperator, Function
 
 # An array of the function's own framework.
 Native: TypeAlias = Any
@@ -33,21 +33,24 @@ Batching: TypeAlias = Literal["own_axis", "with_channel", "vmap", "functional_vm
 CPU = torch.device("cpu")
 
 
-# Those of one call that go by position, and those that go by name.
-Arguments: TypeAlias = tuple[list[Any], dict[str, Any]]
+# The arguments of one call that go by position, and those that go by name.
+Arguments: TypeAlias = tuple[list[Native], dict[str, Native]]
+# A call's index, with its output or its exception.
+Outcome: TypeAlias = tuple[int, Native | BaseException]
 
 
 class Dispatch(ABC):
     """Makes the calls of a function that takes NumPy arrays."""
 
     @abstractmethod
-    def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
-        """Each call's index with its output or its exception, in the order in which they end."""
+    def outcomes(self, function: Function, calls: Sequence[Arguments]) -> Iterator[Outcome]:
+        """The outcome of each call, in the order in which they end."""
 
-    def outputs(self, function: Any, calls: Sequence[Arguments]) -> list[Any]:
-        """A failure is raised only when all the others have ended."""
+    def outputs(self, function: Function, calls: Sequence[Arguments]) -> list[Native]:
+        """The output of each call. A failure is raised only when all the others have ended."""
         outcomes = dict(self.outcomes(function, calls))
-        for outcome in (outputs := [outcomes[index] for index in range(len(calls))]):
+        outputs = [outcomes[index] for index in range(len(calls))]
+        for outcome in outputs:
             if isinstance(outcome, BaseException):
                 raise outcome
         arrays = [each for each in outputs if isinstance(each, np.ndarray)]
@@ -84,7 +87,7 @@ class Call:
     drops_autocast: bool = False
     compiled: Callable[[Native, Held], Native] | None = None
     dispatch: Dispatch | None = None
-    # Those that it was seen to draw from.
+    # The generators that it was seen to draw from.
     generators: Sequence[Generator] = ()
     nnx_parts: Sequence[Any] = ()
 
@@ -98,7 +101,7 @@ class Call:
 
     @property
     def batches_with_gradients(self) -> bool:
-        """Autograd cannot go back through the copies that `functional_vmap` makes."""
+        """Whether a batch keeps its graph. Autograd cannot pass `functional_vmap`'s copies."""
         return self.batching not in ("loop", "functional_vmap")
 
     def native(self, values: Any) -> Native:
@@ -153,7 +156,7 @@ class Call:
         return self._tidied(self.raw(self._guarded(query), held), ())
 
     def batch(self, queries: Native, held: Held) -> Native:
-        """The same for a stack of states. `held` has a row for each."""
+        """The outputs for a stack of states. `held` has a row for each."""
         if self.batching == "loop" or (torch.is_grad_enabled() and not self.batches_with_gradients):
             rows = ({name: stack[i] for name, stack in held.items()} for i in range(len(queries)))
             return self.library.stack([*map(self.one, queries, rows)])
@@ -171,14 +174,15 @@ class Call:
         return self._tidied(outputs, (len(queries),))
 
     def _guarded(self, query: Native) -> Native:
-        """No derivative passes through a masked value, which may be NaN."""
+        """The query with no derivative through its masked values, which may be NaN."""
         if (mask := self.signature.domain.mask) is None or self.arrays == "numpy":
             return query
         stop = torch.detach if self.arrays == "torch" else sys.modules["jax"].lax.stop_gradient
         return self.library.where(self.native(mask), query, stop(query))
 
     def _tidied(self, output: Native, leading: tuple[int, ...]) -> Native:
-        signature, library, codomain = self.signature, self.library, self.signature.output_space
+        signature, library = self.signature, self.library
+        codomain = signature.output_space
         if self.arrays != "jax":  # the function may write its next output into the same array
             output = output.clone() if torch.is_tensor(output) else np.array(output)
         output = output.reshape((*leading, *signature.returned_shape))
@@ -206,7 +210,7 @@ class Call:
             yield
 
     def values(self, states: States, inputs: Inputs, *, seeded: bool = True) -> States:
-        """In NumPy."""
+        """The checked outputs for a stack of states, in NumPy."""
         if self.dispatch and self.is_dispatched:
             rows = ((self.native(u), self.held(inputs, row)) for row, u in enumerate(states))
             calls = [self._arguments(*row, None) for row in rows]
@@ -225,7 +229,7 @@ class Call:
         return np.array(outputs)
 
     def tensors(self, states: Native, inputs: Inputs) -> Native:
-        """As `values`, without leaving the device."""
+        """The outputs for a stack of states, without leaving the device."""
         with self._guarding():
             if self.batching != "loop":
                 outputs = self.batch(self.native(states), self.held(inputs, None, len(states)))
@@ -278,7 +282,7 @@ class Call:
 
 
 def seed_of(inputs: Inputs, row: int = 0) -> int:
-    """Unless a run says otherwise, a random function always draws the same noise."""
+    """The seed for one state. Unless a run says otherwise, it is always the same."""
     return int(inputs[NOISE][row % len(inputs[NOISE])]) if NOISE in inputs else 0
 
 

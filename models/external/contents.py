@@ -19,7 +19,7 @@ _CLOSED = (Tensor, np.ndarray, np.random.RandomState, logging.Logger, types.Fram
 
 
 def contents_of(*roots: object) -> list[object]:
-    """The nearest come first."""
+    """The objects that these roots lead to, the nearest first."""
     found: dict[int, object] = {}
     pending = deque(roots)
     while pending and len(found) < _MAX_OBJECTS:
@@ -44,7 +44,7 @@ def _inside(item: object) -> Iterable[object]:
 
 
 def _globals_of(function: types.FunctionType) -> list[object]:
-    """Those that it names, and those such as `my_code.rng`."""
+    """The globals that a function names, with those such as `my_code.rng`."""
     if _is_library(function.__globals__.get("__name__")):
         return []
     named = [function.__globals__.get(name) for name in global_names(function.__code__)]

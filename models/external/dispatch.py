@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 
 from ...errors import RequestError
 from ..model import Model
-from .calling import Arguments, Dispatch
+from .calling import Arguments, Dispatch, Outcome
 from .model import ExternalModel
+from .wrappers import Function
 
 AnyModel = TypeVar("AnyModel", bound=Model | None)
 
@@ -24,9 +25,9 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class InTurn(Dispatch):
-    """In this process."""
+    """Makes the calls one after the other, in this process."""
 
-    def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
+    def outcomes(self, function: Function, calls: Sequence[Arguments]) -> Iterator[Outcome]:
         for index, (first, named) in enumerate(calls):
             try:
                 # The function may write its next output into the same array.
@@ -37,23 +38,24 @@ class InTurn(Dispatch):
 
 
 class OnExecutor(Dispatch):
-    """Only the user's function and its arrays travel, so a worker needs no tangentscope."""
+    """Makes the calls on an executor, whose workers need no tangentscope."""
 
     def __init__(self, executor: Executor) -> None:
         # Dask would answer a repeated call from the first, which hides a solver's noise.
         options = {"pure": False} if type(executor).__module__.startswith("distributed.") else {}
         self._submit: Callable[..., Future[Any]] = partial(executor.submit, **options)
 
-    def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
+    def outcomes(self, function: Function, calls: Sequence[Arguments]) -> Iterator[Outcome]:
         # Bound here, so that no executor takes an input such as `key` for an option of its own.
         bound = [partial(function, *first, **named) for first, named in calls]
         if len(calls) == 2 and pickle.dumps(calls[0]) == pickle.dumps(calls[1]):
             # A test for noise. Sent apart, each would get its own copy of the solver's generator.
             outputs = map(copy.copy, map(operator.call, bound))  # it may reuse its array
             both = self._submit(partial(list, outputs))
-            yield from enumerate([both.exception()] * 2 if both.exception() else both.result())
+            error = both.exception()
+            yield from enumerate([error, error] if error else both.result())
             return
-        pending: dict[Any, int] = {}
+        pending: dict[Future[Any], int] = {}
         try:
             for index, call in enumerate(bound):
                 pending[self._submit(call)] = index
@@ -65,7 +67,7 @@ class OnExecutor(Dispatch):
 
 
 class OnWorkers(Dispatch):
-    """Processes of our own, which end when they are idle. loky can send them a lambda."""
+    """Makes the calls in processes that end when they are idle. loky can send them a lambda."""
 
     def __init__(self, workers: int) -> None:
         self._workers = workers
@@ -77,9 +79,10 @@ class OnWorkers(Dispatch):
         threads = str(max(1, loky.cpu_count() // self._workers))
         limits = {name: os.environ.get(name, threads) for name in _THREAD_LIMITS}
         pool = loky.ProcessPoolExecutor(self._workers, timeout=_IDLE_SECONDS, env=limits)
-        self._pool, self._stop = OnExecutor(pool), weakref.finalize(self, pool.shutdown, False)
+        self._pool = OnExecutor(pool)
+        self._stop = weakref.finalize(self, pool.shutdown, False)
 
-    def outcomes(self, function: Any, calls: Sequence[Arguments]) -> Iterator[tuple[int, Any]]:
+    def outcomes(self, function: Function, calls: Sequence[Arguments]) -> Iterator[Outcome]:
         """A solver that crashes takes the whole pool along, so the others' calls are made again."""
         lost = set(range(len(calls)))
         try:
@@ -103,27 +106,29 @@ class OnWorkers(Dispatch):
         self._start()
 
 
-def dispatch_for(workers: Any, executor: Any) -> Dispatch | None:
+def dispatch_for(workers: object, executor: object) -> Dispatch | None:
     if workers is not None and executor is not None:
         raise RequestError("give either `workers` or `executor`")
     if executor is not None:
         if not isinstance(executor, Executor):
-            remedy = "; for Dask, give `client.get_executor()`" * hasattr(executor, "get_executor")
+            is_dask = hasattr(executor, "get_executor")
+            remedy = "; for Dask, give `client.get_executor()`" if is_dask else ""
             raise RequestError(
                 f"executor must be a concurrent.futures.Executor, got {executor!r:.60}{remedy}"
             )
         return OnExecutor(executor)
     if workers is None:
         return None
-    is_count = isinstance(workers, numbers.Integral) and not isinstance(workers, bool)
-    if not (is_count and 1 <= workers <= MAX_WORKERS):
+    count = 0
+    if isinstance(workers, numbers.Integral) and not isinstance(workers, bool):
+        count = int(workers)
+    if not 1 <= count <= MAX_WORKERS:
         raise RequestError(f"workers must be from 1 to {MAX_WORKERS:,}, got {workers!r:.40}")
-    return OnWorkers(int(workers)) if workers > 1 else None
+    return OnWorkers(count) if count > 1 else None
 
 
 def dispatched(truth: AnyModel, dispatch: Dispatch | None) -> AnyModel:
-    """Any other truth makes no calls that could be spread."""
+    """A user's solver with its calls spread out. Any other truth makes no such calls."""
     if dispatch and isinstance(truth, ExternalModel):
-        truth = copy.copy(truth)
-        truth.dispatch = dispatch
+        return truth.with_dispatch(dispatch)
     return truth

@@ -4,7 +4,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +27,7 @@ _HELD: set[tuple[int, nn.Module]] = set()
 
 
 class EvalMode:
-    """Holds the modules that it was told of, and any other that gets called."""
+    """A context that holds a function's modules in eval mode, with any other that gets called."""
 
     def __init__(self, function: Callable[..., Any], held: list[Any]) -> None:
         """`held` is what is `reachable` from the function."""
@@ -35,8 +35,11 @@ class EvalMode:
         self._modules = [item for item in held if isinstance(item, nn.Module)]
         self._nnx_parts = [i for i in held if is_nnx(i, "Module") or is_nnx(i, "Variable")]
         self.replicas: list[DistributedDataParallel] = []
-        # Copying the weights is dear, so it stops once a trial has left them as they were.
-        self._may_write_weights, self._was_tried = True, False
+        # How often it has been entered from outside. Between two holds the weights may change.
+        self.holds = 0
+        # Copying the weights is slow, so it stops once a trial has left them as they were.
+        self._may_write_weights = True
+        self._was_tried = False
         self._held = ExitStack()
         self._forget()
 
@@ -73,6 +76,7 @@ class EvalMode:
         if self._thread is not None:  # already held, further out
             yield
             return
+        self.holds += 1
         with self._held as stack:
             for context in _exact_arithmetic():
                 stack.enter_context(context)
@@ -93,7 +97,7 @@ class EvalMode:
                 self._may_write_weights = any(each.changed for each in self._weights)
 
     def before_release(self, check: Callable[[], None]) -> None:
-        """It runs once, while the modules still hold whatever the calls have left in them."""
+        """Run a check at the end of this hold, before the modules are put back as they were."""
         self._last_checks[check] = None
 
     @property
@@ -103,14 +107,14 @@ class EvalMode:
         return self._nnx.changed or any(each.changed for each in snapshots)
 
     def finds_more_generators(self) -> bool:
-        """A function may make its generator at its first call."""
+        """Look again for generators, since a function may make one at its first call."""
         known = len(self.generators)
         del self._contents, self.generators
         self._held.enter_context(states_kept(self.generators))
         return len(self.generators) > known
 
     def check_trial(self) -> None:
-        """Tracing and exporting freeze train mode into a graph, where eval() cannot reach it."""
+        """Refuse a model whose train mode is frozen into a graph, where eval() cannot reach it."""
         self._was_tried = True
         if any(each.changed for each in self._statistics):
             raise ModelError(
@@ -132,14 +136,16 @@ class EvalMode:
         self._met.update(parts)
         for ddp in (part for part in parts if isinstance(part, DistributedDataParallel)):
             self._held.enter_context(on_its_own(ddp))
-            self.replicas += [ddp] * (ddp not in self.replicas)
+            if ddp not in self.replicas:
+                self.replicas.append(ddp)
         if any(map(is_compiled, parts)):  # it warns of our own hook, at every call
             self._held.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", ".*when there are global hooks on modules")
         self._held.enter_context(differentiable_recurrence([module]))
         if parts := [part for part in parts if (thread, part) not in _HELD]:
-            _HELD.update(own := {(thread, part) for part in parts})
-            self._held.callback(_HELD.difference_update, own)
+            newly_held = {(thread, part) for part in parts}
+            _HELD.update(newly_held)
+            self._held.callback(_HELD.difference_update, newly_held)
             self._enter_eval_mode(parts)
             self._take_snapshots(module, parts)
 
@@ -164,7 +170,7 @@ class EvalMode:
 
 
 def _copies_of(parts: list[nn.Module], data: list[Any]) -> tuple[Values, ArrayValues]:
-    """Of the weights, and of the tensors and arrays among the other data."""
+    """Copies of the weights, and of the tensors and arrays among the other data."""
     arrays = [*arrays_among(data)]
     tensors = {*_weights_of(parts), *filter(torch.is_tensor, arrays)}
     return Values(tensors, "cpu"), ArrayValues(each for each in arrays if not torch.is_tensor(each))
@@ -177,7 +183,7 @@ def _buffers_of(parts: list[nn.Module], prefix: str = "") -> Iterator[Tensor]:
 
 
 def _weights_of(parts: list[nn.Module]) -> Iterator[Tensor]:
-    """With the tensors that are plain attributes."""
+    """The parameters, and the tensors that are plain attributes."""
     for part in parts:
         yield from part.parameters(recurse=False)
         yield from (each for each in vars(part).values() if torch.is_tensor(each))
@@ -190,8 +196,8 @@ def _set_modes(modes: dict[nn.Module, bool]) -> None:
                 module.train(training)
 
 
-def _exact_arithmetic() -> Iterator[Any]:
-    """Fused attention and compiled graphs lack the derivatives that an audit takes."""
+def _exact_arithmetic() -> Iterator[AbstractContextManager[object]]:
+    """Contexts that turn off fused attention and compiled graphs, which lack some derivatives."""
     yield audit_mode()
     yield sdpa_kernel(SDPBackend.MATH)
     if "torch._dynamo" in sys.modules:  # importing it takes seconds

@@ -26,7 +26,7 @@ class Generator:
     seed: Callable[[int], object]
 
     def position(self) -> bytes:
-        """It changes with every draw."""
+        """Its state as bytes, which change with every draw."""
         state = self.get_state()
         return bytes(state.tolist()) if torch.is_tensor(state) else pickle.dumps(state)
 
@@ -53,7 +53,7 @@ def states_kept(generators: Sequence[Generator]) -> Iterator[None]:
 
 
 def seed_apart(generators: Sequence[Generator], seed: int) -> None:
-    """Each gets a stream of its own."""
+    """Seed each generator with a stream of its own."""
     if generators:
         seeds = np.random.SeedSequence(seed).generate_state(len(generators))
         for each, own in zip(generators, seeds, strict=True):
@@ -93,13 +93,13 @@ def _of_python(own: Any) -> Generator:
 
 
 def _of_flax(count: Any) -> Generator:
-    """A stream folds its count into its key."""
+    """The generator of a Flax stream, which folds its count into its key."""
     get_state, set_state = partial(value_of, count), partial(set_value, count)
     return Generator(get_state, set_state, lambda seed: set_state(0 * get_state() + seed))
 
 
 def _jax_keys_in(item: Any) -> list[Generator]:
-    """A key never changes, so the generator is the variable in which a function replaces it."""
+    """A generator for each variable that holds a JAX key, since a key itself never changes."""
     variables: list[tuple[Callable[[], Any], Callable[[Any], None]]] = []
     if type(item) is types.CellType and item != types.CellType():
         variables = [(lambda: item.cell_contents, partial(setattr, item, "cell_contents"))]

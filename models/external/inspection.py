@@ -21,7 +21,7 @@ _MAX_DEPTH = 8
 LIBRARIES = ("torch.", "numpy", "scipy", "jax", "logging", "threading", "onnxruntime")
 
 
-def reachable(model: Any) -> list[Any]:
+def reachable(model: object) -> list[Any]:
     """Modules, arrays, constants and code behind closures, globals, partials and attributes."""
     found: list[Any] = []
     seen: dict[int, Any] = {}  # holds each object, so that its id is not reused
@@ -82,17 +82,17 @@ def children_of(item: Any) -> Iterable[Any]:
 
 @functools.lru_cache(maxsize=1024)
 def global_names(code: types.CodeType) -> tuple[str, ...]:
-    """`co_names` also lists attributes, and `self.net` is not the global `net`."""
+    """The globals that some code reads. `co_names` would also list attributes."""
     names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
     inner = (global_names(each) for each in code.co_consts if isinstance(each, types.CodeType))
     return tuple(dict.fromkeys([*names, *(name for each in inner for name in each)]))
 
 
-def is_jax_array(item: Any) -> bool:
+def is_jax_array(item: object) -> bool:
     return "jax" in sys.modules and isinstance(item, sys.modules["jax"].Array)
 
 
-def _is_jitted(item: Any) -> bool:
+def _is_jitted(item: object) -> bool:
     return type(item).__module__.startswith("jax") and hasattr(item, "__wrapped__")
 
 

@@ -3,9 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -27,82 +25,72 @@ from ..signature import Signature
 from .adapter import Adapter
 from .calling import CPU, Call, Dispatch
 from .eval_mode import EvalMode
+from .findings import Finder
 from .inspection import reachable, tensors_of, weights_digest
 from .onnx_function import OnnxFunction
 from .operator import ExternalOperator
 from .parallel import averaged_in_backward, refuse_sharded, unwrapped
 from .stabilized import Stabilized, StabilizedFunction
-from .trials import find_call
-from .wrappers import ContextModel, FixedOperator, arguments_of
+from .wrappers import ContextModel, FixedOperator, Function, arguments_of
 
 
 class ExternalModel(Model):
+    """A user's callable, with all that was declared of it and all that trials have shown.
+
+    `role` is what messages call it: the model, the truth or the objective.
+    """
+
     dispatch: Dispatch | None = None
 
     def __init__(
         self,
-        model: Callable[..., Any],
+        model: Function,
         name: str | None = None,
         *,
         role: str = "model",
         device: str = "auto",
     ) -> None:
-        self.wrapper = wrapper = model if isinstance(model, ContextModel) else ContextModel(model)
-        self._role, self._device = role, None if device == "auto" else choose_device(device)
-        held = self._inspect(wrapper.function)
-        function, declared = unwrapped(wrapper.function), wrapper.declared
-        fixed = isinstance(wrapper, FixedOperator)
+        self.wrapper = model if isinstance(model, ContextModel) else ContextModel(model)
+        self.space = self.wrapper.space
+        self.output_space = self.wrapper.output_space
+        self._role = role
+        self._device = None if device == "auto" else choose_device(device)
+        held = self._inspect(self.wrapper.function)
+        function = unwrapped(self.wrapper.function)
         self.is_stabilized = isinstance(function, Stabilized | StabilizedFunction)
-        own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
-        self.space, self.output_space = wrapper.space, wrapper.output_space
-        spaces = self.space.values() if isinstance(self.space, Mapping) else [self.space]
-        held += [each.digest for each in (*spaces, self.output_space) if each]
-        # The service knows an ONNX model by its file's hash, without loading it.
-        is_file = isinstance(function, OnnxFunction) and not (self.space or self.output_space)
-        self.metadata = ModelMetadata(
-            name=name or declared.name or own_name,
-            sha256=function.graph.sha256 if is_file else weights_digest(held),
-            architecture="fixed_operator" if fixed else "callable",
-            source="code",
-            dtype=declared.dtype or "auto",
-            uses_prompt=not fixed,
-            takes_eta=getattr(wrapper, "takes_eta", False),
-            max_demos=declared.max_demos,
-            history=declared.history,
-            predicts=declared.predicts,
-            arguments=tuple(
-                name for name, optional in arguments_of(function, keywords=True) if not optional
-            ),
-            second_argument=next((name for name, _ in arguments_of(function)[1:]), None),
-            bases=self.space.basis_names if isinstance(self.space, Space) else (),
-            **declared.task_fields()
-            | {"equation": declared.equation and get_equation(declared.equation).name},
-        )
+        self.metadata = _metadata_of(self.wrapper, name, held)
         if self._device and self._weights is not None:
             self._move_to(self._device, self._weights.device)
+        self._finder = Finder(self._eval_mode, self._weights, self._device)
+
+    def with_dispatch(self, dispatch: Dispatch) -> Self:
+        """The same function, with its calls made by `dispatch`."""
+        other = copy.copy(self)
+        other.dispatch = dispatch
+        other._finder = Finder(self._eval_mode, self._weights, self._device)
+        return other
 
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
-        return self.mapping(
-            Signature(grid, grid, framing=self.metadata.framing), prompt, options, eta
-        )
+        signature = Signature(grid, grid, framing=self.metadata.framing)
+        return self.mapping(signature, prompt, options, eta)
 
     def mapping(
         self, signature: Signature, prompt: Prompt, options: Options, eta: Eta | None
     ) -> ExternalOperator:
-        sides = (signature.domain, prompt.u), (signature.codomain or signature.domain, prompt.v)
-        demos = [space.as_given(side) for space, side in sides if len(side)]
+        demos = []
+        if len(prompt.u):
+            codomain = signature.codomain or signature.domain
+            demos = [signature.domain.as_given(prompt.u), codomain.as_given(prompt.v)]
         eta = eta if self.metadata.takes_eta else None
-        blank = Call(self.wrapper, self._role, signature, demos, eta, dispatch=self.dispatch)
-        blank = replace(blank, nnx_parts=self._eval_mode.nnx_parts)
-        finder = partial(find_call, blank, self._weights, self._device)
-        return ExternalOperator(Adapter(signature, finder, self._eval_mode))
+        untried = Call(self.wrapper, self._role, signature, demos, eta, dispatch=self.dispatch)
+        return ExternalOperator(Adapter(untried, self._finder))
 
     def gradient(self, space: Space) -> Callable[[State], State]:
-        """For a function that returns one number."""
+        """The gradient of a function that returns one number."""
         operator = self.mapping(Signature(space, Numbers()), NO_PROMPT, Options(), None)
         return lambda state: operator.linearize(state).pull(np.ones((1, 1)))[0]
 
-    def running(self) -> AbstractContextManager[Any]:
+    def running(self) -> AbstractContextManager[None]:
         return self._eval_mode()
 
     def for_backward(self, *losses: Tensor) -> tuple[Tensor, ...]:
@@ -113,20 +101,20 @@ class ExternalModel(Model):
         return self._trial(grid, eta) is not None
 
     def fingerprint(self, worker: str) -> None:
-        """For a service: add one output to the hash, so that the cache follows unseen weights."""
-        card = self.metadata
-        equation = get_equation(card.equation or "burgers")
-        grid = Grid(card.n or equation.default_grid.shape, channels=card.channels)
+        """Add one output to the hash, so that a service's cache follows unseen weights."""
+        metadata = self.metadata
+        equation = get_equation(metadata.equation or "burgers")
+        grid = Grid(metadata.n or equation.default_grid.shape, channels=metadata.channels)
         output = self._trial(grid, equation.parameter.default)
         found: dict[str, Any] = {}
-        if card.n is None and output is not None and grid == Equation.default_grid:
+        if metadata.n is None and output is not None and grid == Equation.default_grid:
             found["n"] = None if self.runs_on(Grid(64), equation.parameter.default) else grid.size
         if output is None or not np.isfinite(output).any():
-            output = self._trial_by_name(grid) if self.space or card.n else None
-        # With no output that tells its weights, it never shares results with another worker.
-        is_telling = output is not None and np.isfinite(output).any()
-        found["sha256"] = weights_digest([card.sha256, output if is_telling else worker])
-        self.metadata = card.model_copy(update=found)
+            output = self._trial_by_name(grid) if self.space or metadata.n else None
+        # With no output that shows its weights, it never shares results with another worker.
+        has_output = output is not None and np.isfinite(output).any()
+        found["sha256"] = weights_digest([metadata.sha256, output if has_output else worker])
+        self.metadata = metadata.model_copy(update=found)
 
     def _trial(self, grid: Grid, eta: Eta | None) -> State | None:
         frames = (self.metadata.history,) if self.metadata.history else ()
@@ -139,23 +127,25 @@ class ExternalModel(Model):
             return None
 
     def _trial_by_name(self, grid: Grid) -> State | None:
-        """With an output of any shape. Every argument is positive, as a coefficient must be."""
-        card, rng = self.metadata, np.random.default_rng(0)
-        if card.uses_prompt:
+        """An output of any shape, for arguments that are all positive, as a coefficient must be."""
+        metadata, rng = self.metadata, np.random.default_rng(0)
+        if metadata.uses_prompt:
             return None
         spaces = self.space if isinstance(self.space, Mapping) else {}
-        usual = self.space.with_channels(card.channels) if isinstance(self.space, Space) else grid
-        first, *others = card.arguments or [STATE]
+        usual = (
+            self.space.with_channels(metadata.channels) if isinstance(self.space, Space) else grid
+        )
+        first, *others = metadata.arguments or [STATE]
         domain = spaces.get(first, usual)
-        signature = Signature(domain, None, first if spaces else STATE, card.framing)
-        told = {k: 1 + rng.random((1, *spaces.get(k, usual).given_shape)) for k in others}
+        signature = Signature(domain, None, first if spaces else STATE, metadata.framing)
+        inputs = {k: 1 + rng.random((1, *spaces.get(k, usual).given_shape)) for k in others}
         try:
-            operator = self.mapping(signature, NO_PROMPT, Options(), None).with_inputs(told)
+            operator = self.mapping(signature, NO_PROMPT, Options(), None).with_inputs(inputs)
             return np.asarray(operator(1 + rng.random((1, *signature.input_shape)))[0])
         except ModelError:
             return None
 
-    def _inspect(self, function: Callable[..., Any]) -> list[Any]:
+    def _inspect(self, function: Function) -> list[Any]:
         held = reachable(function)
         refuse_sharded(item for item in held if isinstance(item, nn.Module))
         weights = [t for t in tensors_of(held) if t.is_floating_point() or t.is_complex()]
@@ -165,7 +155,7 @@ class ExternalModel(Model):
         return held
 
     def _move_to(self, device: torch.device, present: torch.device) -> None:
-        """The user's own model stays where it is."""
+        """Use a copy on that device. The user's own model stays where it is."""
         if is_on(present, device):
             self._device = present
         elif isinstance(module := unwrapped(self.wrapper.function), nn.Module):
@@ -177,3 +167,36 @@ class ExternalModel(Model):
                 f"the {self._role}'s weights are on {present}, inside a function that cannot "
                 f"be copied to {device}; move them yourself, or leave device out"
             )
+
+
+def _metadata_of(wrapper: ContextModel, name: str | None, held: list[Any]) -> ModelMetadata:
+    """`held` is what is `reachable` from the function."""
+    function, declared, space = unwrapped(wrapper.function), wrapper.declared, wrapper.space
+    spaces = space.values() if isinstance(space, Mapping) else [space]
+    digests = [each.digest for each in (*spaces, wrapper.output_space) if each]
+    if isinstance(function, OnnxFunction) and not digests:
+        sha256 = function.graph.sha256  # by which the service knows it without loading it
+    else:
+        sha256 = weights_digest(held + digests)
+    task = declared.task_fields()
+    if declared.equation:
+        task["equation"] = get_equation(declared.equation).name
+    arguments = arguments_of(function, keywords=True)
+    positional = [argument for argument, _ in arguments_of(function)]
+    own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
+    return ModelMetadata(
+        name=name or declared.name or own_name,
+        sha256=sha256,
+        architecture="fixed_operator" if isinstance(wrapper, FixedOperator) else "callable",
+        source="code",
+        dtype=declared.dtype or "auto",
+        uses_prompt=not isinstance(wrapper, FixedOperator),
+        takes_eta=isinstance(wrapper, FixedOperator) and wrapper.takes_eta,
+        max_demos=declared.max_demos,
+        history=declared.history,
+        predicts=declared.predicts,
+        arguments=tuple(argument for argument, has_default in arguments if not has_default),
+        second_argument=positional[1] if len(positional) > 1 else None,
+        bases=space.basis_names if isinstance(space, Space) else (),
+        **task,
+    )

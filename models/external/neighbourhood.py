@@ -26,8 +26,12 @@ class Neighbourhood:
         domain, codomain = signature.domain, signature.output_space
         domain = domain if domain.is_fitted else domain.fitted([state])
         codomain = codomain if codomain.is_fitted else codomain.fitted([output])
-        self._values, self._state, self.inputs, self._output = values, state, inputs, output
-        self._codomain, self.origin = codomain, np.zeros(state.shape)
+        self.inputs = inputs
+        self.origin = np.zeros(state.shape)
+        self._values = values
+        self._state = state
+        self._output = output
+        self._codomain = codomain
         # The last exception at a trial step.
         self.failure: ModelError | None = None
         self._unit = domain.filled(domain.per_channel(domain.scale))
@@ -45,7 +49,7 @@ class Neighbourhood:
         return self._codomain.filled(outputs) / self._output_unit
 
     def tried(self, offsets: States) -> States:
-        """A rough trial step may take a solver out of its range, which is not its fault."""
+        """The outputs, with NaN where a rough trial step takes a solver out of its range."""
         try:
             return self(offsets)
         except ModelError as error:
@@ -62,7 +66,7 @@ class Neighbourhood:
     def disagreement(self, differences: Differences, tangent: Tangent) -> float:
         return differences.disagreement(ScaledTangent(tangent, self._unit, 1 / self._output_unit))
 
-    def tangent(self, step: float, made: Derivation) -> Tangent:
+    def tangent(self, step: float, derivation: Derivation) -> Tangent:
         inverse = np.divide(1, self._unit, out=np.zeros(self._unit.shape), where=self._unit > 0)
-        differenced = DifferencedTangent(self, self.origin, self._output, step, made)
+        differenced = DifferencedTangent(self, self.origin, self._output, step, derivation)
         return ScaledTangent(differenced, inverse, self._output_unit)

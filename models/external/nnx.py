@@ -6,20 +6,20 @@ from contextlib import contextmanager
 from typing import Any
 
 
-def is_nnx(item: Any, kind: str) -> bool:
-    """`kind` is a class of nnx, such as `Module` or `Variable`."""
+def is_nnx(item: object, kind: str) -> bool:
+    """Whether it is of the nnx class with this name, such as `Module` or `Variable`."""
     nnx = sys.modules.get("flax.nnx")
     return bool(nnx and issubclass(type(item), getattr(nnx, kind)))
 
 
 def parts_of(module: Any) -> list[Any]:
-    """Its modules and variables at any depth."""
+    """A module's modules and variables, at any depth."""
     parts = (part for _, part in sys.modules["flax.nnx"].iter_graph(module))
     return [part for part in parts if is_nnx(part, "Module") or is_nnx(part, "Variable")]
 
 
 def value_of(variable: Any) -> Any:
-    """Flax 0.12.1 replaced the attribute by methods."""
+    """A variable's array. Flax 0.12.1 replaced the attribute by methods."""
     return variable.get_raw_value() if hasattr(variable, "get_raw_value") else variable.raw_value
 
 
@@ -32,8 +32,9 @@ def set_value(variable: Any, value: Any) -> None:
 
 @contextmanager
 def unharmed(parts: Sequence[Any], query: Any) -> Iterator[None]:
-    """Under a JAX transform, `nnx.jit` leaves tracers in a module, or fails and leaves it empty."""
-    snapshot, is_harmed = NnxSnapshot(parts), True
+    """Put a module back if `nnx.jit` left tracers in it, or failed and left it empty."""
+    snapshot = NnxSnapshot(parts)
+    is_harmed = True
     try:
         yield
         is_harmed = isinstance(query, sys.modules["jax"].core.Tracer)

@@ -1,7 +1,8 @@
 """A user's function as an operator."""
 
 from collections.abc import Iterator
-from typing import Any
+
+import torch
 
 from ...core.arrays import Array, State, States
 from ...core.operator import Inputs, Operator, Tangent, rows_of
@@ -19,7 +20,7 @@ class ExternalOperator(Operator):
         return self.adapter.is_random
 
     @property
-    def device(self) -> Any:
+    def device(self) -> torch.device | None:
         return self.adapter.device
 
     def with_inputs(self, inputs: Inputs) -> "ExternalOperator":
@@ -35,8 +36,8 @@ class ExternalOperator(Operator):
         together = self.adapter.push_together(states, directions, self.inputs)
         if together:
             return together
-        apart = super().push_forward(to_numpy(states), to_numpy(directions))
-        return beside(apart[0], states), beside(apart[1], states)
+        outputs, responses = super().push_forward(to_numpy(states), to_numpy(directions))
+        return beside(outputs, states), beside(responses, states)
 
     def linearize_each(self, states: States) -> Iterator[Tangent]:
         for row, state in enumerate(states):

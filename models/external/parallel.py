@@ -25,7 +25,7 @@ def is_compiled(model: Any) -> bool:
 
 @contextmanager
 def on_its_own(ddp: DistributedDataParallel) -> Iterator[None]:
-    """No call waits for another process, or changes what the next step of training will send.
+    """A context in which no call waits for another process, or changes what DDP will send.
 
     Replacing `forward` would come too late for a module that is first seen as it is called.
     """
@@ -42,7 +42,7 @@ def on_its_own(ddp: DistributedDataParallel) -> Iterator[None]:
 def averaged_in_backward(
     replicas: Iterable[DistributedDataParallel], losses: tuple[Tensor, ...]
 ) -> tuple[Tensor, ...]:
-    """For losses that were computed `on_its_own`: their gradients are shared as any others are."""
+    """Losses that were computed `on_its_own`, with gradients that are shared as any others are."""
     for ddp in replicas:
         if not (losses[0].requires_grad and ddp.require_backward_grad_sync):
             continue
@@ -65,7 +65,7 @@ def _expect_gradients(ddp: DistributedDataParallel, graphs: list[Tensor], _: Ten
 
 
 def refuse_sharded(parts: Iterable[nn.Module]) -> None:
-    """Every call of such a model needs all the processes, and an audit's calls differ in each."""
+    """Refuse a model whose every call needs all the processes: an audit's calls differ in each."""
     fsdp, tensors = map(sys.modules.get, ("torch.distributed.fsdp", "torch.distributed.tensor"))
     for part in parts if fsdp or tensors else ():
         # The mark is on each module inside the wrapper class or under `fully_shard`.

@@ -24,7 +24,7 @@ _BETWEEN_CHECKS, _BETWEEN_CHECKS_IF_COUNTING = 128, 8
 
 
 class Repeats:
-    """It calls the function again at its first state. That takes two calls, unless they differ.
+    """What repeated calls at a function's first state show. They are two, unless they differ.
 
     Attributes:
         call: The call, with the generators that it draws from.
@@ -36,10 +36,15 @@ class Repeats:
         self, call: Call, mode: EvalMode, state: State, inputs: Inputs, first: State
     ) -> None:
         """`first` is the output of the call that showed how to call the function."""
-        self.call, self._mode = call, mode
-        self._state, self._inputs = np.array(state), rows_of(inputs, [0])
-        self._expected, self._unchecked_calls = first, 0
-        self.error, self.is_seedable, self._is_counting = 0.0, True, False
+        self.call = call
+        self.error = 0.0
+        self.is_seedable = True
+        self._mode = mode
+        self._state = np.array(state)
+        self._inputs = rows_of(inputs, [0])
+        self._expected = first
+        self._unchecked_calls = 0
+        self._is_counting = False
         if call.is_dispatched:
             self._examine_on_workers()
             return
@@ -52,10 +57,17 @@ class Repeats:
         return self.error > _ROUNDING
 
     def count(self, calls: int) -> None:
-        """A model's state may show only late. A solver's calls are too dear to watch for that."""
+        """Note some calls. A model's state may show only late; a solver is too slow to watch."""
         if self.call.role == "model" and self.is_seedable:
             self._unchecked_calls += calls
             self._mode.before_release(self._check_if_due)
+
+    def gives_first_output(self) -> bool:
+        """Whether the first state still gives exactly what it gave."""
+        try:
+            return np.array_equal(self._output(), self._expected, equal_nan=True)
+        except ModelError:
+            return False
 
     def require_seedable(self) -> None:
         if not self.is_seedable:
@@ -87,7 +99,8 @@ class Repeats:
         if not (drawn or self.is_random):
             return
         self.call = replace(self.call, generators=drawn)
-        first, self._expected = self._expected, self._output()
+        first = self._expected
+        self._expected = self._output()
         self.error = self._apart(self._expected, self._output())
         if not self.is_random:
             self._examine_seedable(first)
@@ -166,7 +179,7 @@ class Repeats:
             self.call.values(other[None], self._inputs, seeded=seeded)
 
     def _apart(self, a: State, b: State) -> float:
-        """Beside the output's anomaly, unless that is no more than the rounding of a long sum."""
+        """The distance of two outputs over their anomaly, unless it is mere rounding."""
         if not np.isfinite(a).all():
             return 0.0
         plain, codomain = relative_distance(a, b, floor=0), self.call.signature.codomain

@@ -78,7 +78,7 @@ class Attributes:
                 container.extend(items)
 
     def _built_themselves(self, changed: list[tuple[Any, list[Any]]]) -> bool:
-        """A lazy module makes its weights or its generator once, and must then keep them."""
+        """Whether a lazy module has made its weights or its generator, which it must keep."""
         if not changed:
             return False
         before = {id(item) for _, items in changed for item in items}
@@ -113,7 +113,7 @@ class Values:
 
 
 class ArrayValues:
-    """The same for NumPy's arrays."""
+    """The numbers in some NumPy arrays, which a call may overwrite."""
 
     def __init__(self, arrays: Iterable[np.ndarray]) -> None:
         self._saved = [(each, each.copy()) for each in arrays if each.flags.writeable]

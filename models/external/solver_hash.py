@@ -21,7 +21,7 @@ _MAX_DEPTH = 24
 
 
 def solver_hash(solver: object, call_it: Callable[[], object]) -> str:
-    """Whatever a call changes, such as a counter or a work array, is no setting and is left out."""
+    """A solver's hash, without whatever a call changes, such as a counter or a work array."""
     before = _Snapshot(solver)
     call_it()
     after = _Snapshot(solver)
@@ -38,7 +38,7 @@ def _unchanged(before: _Tree, after: _Tree) -> Iterator[str]:
 
 
 class _Snapshot:
-    """It sees more than the source files do: a notebook's code, and values set while running."""
+    """The hashes of a solver's parts, which include a notebook's code and values set later."""
 
     def __init__(self, solver: object) -> None:
         home = _module_of(solver)
@@ -104,7 +104,7 @@ def _names(code: types.CodeType) -> Iterator[str]:
 
 
 def _program_digest(text: str) -> str:
-    """Of the program or the script that this text names, if it names one."""
+    """The hash of the program or the script that this text names, if it names one."""
     program = text if text.endswith(".py") else shutil.which(text)
     if not (program and os.path.isfile(program) and os.access(program, os.R_OK)):
         return ""

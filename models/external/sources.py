@@ -26,11 +26,12 @@ def is_users(module: str, packages: Collection[str] = ()) -> bool:
 
 
 def sources_digest(modules: Iterable[str], packages: Collection[str] = ()) -> str:
-    """Of those modules that are the user's, and of all that they import, now or in a later call."""
+    """The hash of those modules that are the user's, and of all that they may import."""
     contents: dict[str, bytes] = {}
     seen, pending = {"__main__", "__mp_main__"}, set(modules)
     while pending := pending - seen:
-        seen.add(name := pending.pop())
+        name = pending.pop()
+        seen.add(name)
         pending.add(name.rpartition(".")[0] or name)
         if is_users(name, packages) and (spec := _spec(name)) and spec.origin:
             with suppress(OSError, SyntaxError, ValueError, ImportError):  # compiled, or gone

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +15,7 @@ from ...core.operator import Derivation, Inputs
 from ...errors import ModelError
 from ..autograd import dtype_name
 from .autocast import WithoutAutocast
-from .calling import CPU, Batching, Call, described
+from .calling import CPU, Batching, Call, Native, described
 from .onnx_function import OnnxFunction
 from .wrappers import Arrays, FixedOperator
 
@@ -28,31 +27,33 @@ _MAX_COMPILED_OPERATIONS = 2000
 
 
 def find_call(
-    blank: Call, weights: Tensor | None, device: torch.device | None, state: State, inputs: Inputs
+    untried: Call, weights: Tensor | None, device: torch.device | None, state: State, inputs: Inputs
 ) -> tuple[Call, State]:
-    """Try the likely kinds of input, and then the axes that a module written for batches needs.
+    """The first way to call the function that works, and its output.
 
-    The call's output comes with it.
+    It tries the likely kinds of input, and then the axes that a module written for batches needs.
     """
     failures: dict[Arrays, Exception] = {}
     misshapen = None
     for added in range(_MOST_ADDED_AXES + 1):
-        candidates = _candidates(replace(blank, added_axes=added), weights, device)
+        candidates = _candidates(replace(untried, added_axes=added), weights, device)
         if found := _first_that_runs(candidates, state, inputs, {} if added else failures):
+            call, output = found
             with suppress(ModelError):
-                return found[0], found[0].checked(found[1])
+                return call, call.checked(output)
             misshapen = misshapen or found
-            if not isinstance(blank.wrapper.function, torch.nn.Module):
+            if not isinstance(untried.wrapper.function, torch.nn.Module):
                 break  # further axes would only hide the mistake
     if misshapen:
-        misshapen[0].checked(misshapen[1])
-    raise _unusable(blank, failures, state) from next(iter(failures.values()), None)
+        call, output = misshapen
+        call.checked(output)  # raises the error about its shape
+    raise _unusable(untried, failures, state) from next(iter(failures.values()), None)
 
 
 def _first_that_runs(
     candidates: Iterator[Call], state: State, inputs: Inputs, failures: dict[Arrays, Exception]
-) -> tuple[Call, Any] | None:
-    """A function is asked in the kind that it answers in."""
+) -> tuple[Call, Native] | None:
+    """A call that runs, and its output. One that answers in the kind that it got is preferred."""
     mixed = None
     for call in candidates:
         try:
@@ -65,18 +66,17 @@ def _first_that_runs(
             continue
         answered = dtype_name(getattr(output, "dtype", call.dtype))
         used = {call.dtype, call.precision, _REAL_PART.get(answered, answered)} & {*_PRECISIONS}
-        found = replace(call, precision=min(used, key=_PRECISIONS.index)), output
+        call = replace(call, precision=min(used, key=_PRECISIONS.index))
         if _kind_of(output) == call.arrays:
-            return replace(
-                found[0], keeps_kind=getattr(output, "device", None) == call.device
-            ), output
-        if mixed is None or mixed[0].arrays == "torch" != call.arrays:
-            mixed = found
+            is_on_device = getattr(output, "device", None) == call.device
+            return replace(call, keeps_kind=is_on_device), output
+        if mixed is None or (mixed[0].arrays == "torch" and call.arrays != "torch"):
+            mixed = call, output
     return mixed
 
 
-def _in_full_precision(call: Call, state: State, inputs: Inputs) -> tuple[Call, Any]:
-    """An autocast inside the function is turned off, unless it cannot run without it."""
+def _in_full_precision(call: Call, state: State, inputs: Inputs) -> tuple[Call, Native]:
+    """The call with any autocast turned off, unless it cannot run so, and its output."""
     try:
         with WithoutAutocast() as seen:
             output = call.raw(call.native(state), call.held(inputs))
@@ -88,8 +88,10 @@ def _in_full_precision(call: Call, state: State, inputs: Inputs) -> tuple[Call, 
     return replace(call, drops_autocast=seen.met_autocast), output
 
 
-def _candidates(blank: Call, weights: Tensor | None, device: torch.device | None) -> Iterator[Call]:
-    declared = blank.wrapper.declared
+def _candidates(
+    untried: Call, weights: Tensor | None, device: torch.device | None
+) -> Iterator[Call]:
+    declared = untried.wrapper.declared
     dtypes: list[str] = ["float64", "float32"]
     if declared.dtype:
         dtypes = [declared.dtype]
@@ -103,12 +105,12 @@ def _candidates(blank: Call, weights: Tensor | None, device: torch.device | None
         # A JAX function has imported it by the time it has been tried.
         jax = import_module("jax") if declared.arrays == "jax" else sys.modules.get("jax")
         if kind == "torch":
-            yield from (replace(blank, dtype=t, device=d) for d in devices for t in dtypes)
+            yield from (replace(untried, dtype=t, device=d) for d in devices for t in dtypes)
         elif kind == "numpy":
-            yield from (replace(blank, arrays=kind, dtype=dtype) for dtype in dtypes)
+            yield from (replace(untried, arrays=kind, dtype=dtype) for dtype in dtypes)
         elif jax:
             held = dict.fromkeys(jax.dtypes.canonicalize_dtype(dtype).name for dtype in dtypes)
-            yield from (replace(blank, arrays=kind, dtype=dtype) for dtype in held)
+            yield from (replace(untried, arrays=kind, dtype=dtype) for dtype in held)
 
 
 def compiled(call: Call, state: State, inputs: Inputs) -> Call:
@@ -122,7 +124,7 @@ def compiled(call: Call, state: State, inputs: Inputs) -> Call:
 
 
 def with_batching(call: Call, state: State, inputs: Inputs) -> Call:
-    """A way to pass a batch counts only if it gives what the states give one by one.
+    """The call with a way to pass a batch, if one gives what the states give one by one.
 
     No trial can rule out that a function of one state mixes those of a batch somewhere else, so
     only a module, or a function that needs a batch axis, is given a batch as it is.
@@ -144,7 +146,8 @@ def with_batching(call: Call, state: State, inputs: Inputs) -> Call:
     anomaly = domain.filled(state - domain.per_channel(domain.centre))
     wobble = 0.02 * np.abs(anomaly) * rng.standard_normal((3, *state.shape))
     trial = state - np.multiply.outer([0, 0.4, 0.2], anomaly) + wobble
-    trial += 0 if anomaly.any() else 1e-3 * unit * rng.random(trial.shape)
+    if not anomaly.any():
+        trial += 1e-3 * unit * rng.random(trial.shape)
     rows = {
         name: stack[np.linspace(0, len(stack) - 1, 3).astype(int)] for name, stack in inputs.items()
     }
@@ -160,7 +163,7 @@ def with_batching(call: Call, state: State, inputs: Inputs) -> Call:
     return call
 
 
-def _kind_of(output: Any) -> Arrays:
+def _kind_of(output: Native) -> Arrays:
     if torch.is_tensor(output):
         return "torch"
     jax = sys.modules.get("jax")
@@ -173,7 +176,7 @@ def _is_about_dtype(error: Exception) -> bool:
 
 
 def _unusable(call: Call, failures: dict[Arrays, Exception], state: State) -> ModelError:
-    """Each kind's own error, since only the user knows which kind was the right one."""
+    """An error that quotes each kind of array's own, since only the user knows the right kind."""
     causes: dict[str, str] = {}
     for kind, error in failures.items():
         causes.setdefault(described(error), kind)
