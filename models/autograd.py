@@ -14,7 +14,7 @@ from ..core.arrays import Matrix, States, flat
 from ..core.device import audit_mode, to_array
 from ..core.memory import in_batches_that_fit
 from ..core.operator import Derivation, Tangent
-from ..core.tensors import beside, is_tensor, to_device
+from ..core.tensors import beside, to_device
 
 
 def dtype_name(dtype: object) -> str:
@@ -92,7 +92,7 @@ def _backward(result: Tensor, source: Tensor, directions: States, together: int)
     def one(direction: Tensor) -> Tensor:
         return torch.autograd.grad(result, source, direction, retain_graph=True)[0]
 
-    rows = (directions if is_tensor(directions) else torch.tensor(directions)).to(result)
+    rows = (directions if torch.is_tensor(directions) else torch.tensor(directions)).to(result)
     if together == 1 or len(rows) == 1:
         return beside(torch.stack([one(row) for row in rows]), directions)
     with warnings.catch_warnings():

@@ -100,8 +100,10 @@ def _by_jax(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Lineari
         return jax.vmap(pushed)(directions)[0]
 
     def linearizer(push: _JaxPass | None) -> Linearizer:
-        passes = [jax.jit(each) if each and call.compiled else each for each in (push, pull)]
-        return lambda state, inputs: _JaxTangent(call, mode, state, inputs, *passes)
+        if push and call.compiled:
+            push = jax.jit(push)
+        own_pull = jax.jit(pull) if call.compiled else pull
+        return partial(_JaxTangent, call, mode, push=push, pull=own_pull)
 
     for way in (push, push_by_pulls):
         with suppress(Exception):

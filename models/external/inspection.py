@@ -21,7 +21,7 @@ _MAX_DEPTH = 8
 LIBRARIES = ("torch.", "numpy", "scipy", "jax", "logging", "threading", "onnxruntime")
 
 
-def reachable(model: object) -> list[Any]:
+def reachable(model: Any) -> list[Any]:
     """Modules, arrays, constants and code behind closures, globals, partials and attributes."""
     found: list[Any] = []
     seen: dict[int, Any] = {}  # holds each object, so that its id is not reused
