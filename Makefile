@@ -6,7 +6,7 @@ BIN := .venv/bin
 # Otherwise every start takes three times as long.
 export PYTHONDONTWRITEBYTECODE =
 
-.PHONY: run test quick floors lint benchmarks
+.PHONY: run test quick floors lint docs benchmarks
 
 run: .venv/with-run
 	$(BIN)/tangentscope serve $(ARGS)
@@ -47,6 +47,12 @@ lint: .venv/with-lint
 	root=$$(mktemp -d) && trap 'rm -r "$$root"' EXIT && ln -s "$(CURDIR)" "$$root/tangentscope" \
 		&& MYPYPATH="$$root" $(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# Any warning fails the build. It starts afresh, since the reference follows the code.
+docs: .venv/with-docs
+	rm -rf build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
+	@echo "The manual is at build/docs/index.html"
 
 benchmarks: .venv/with-benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
