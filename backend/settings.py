@@ -10,18 +10,18 @@ MAX_JSON_DEPTH = 7  # a prompt of states with channels, in three dimensions
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TANGENTSCOPE_", env_ignore_empty=True)
 
-    redis_url: str | None = None
-    token: SecretStr | None = None
+    redis_url: str | None = Field(None, description="Without it, the store is in memory")
+    token: SecretStr | None = Field(None, description="The secret that every client must send")
     allowed_hosts: str = Field("", description="Further names of this server, with commas between")
-    device: str = "auto"
+    device: str = Field("auto", description="Where checkpoints run: cpu, cuda, cuda:1 or mps")
     threads: int | None = Field(None, ge=1, description="Of a worker; all cores by default")
     job_seconds: float = Field(300, gt=0, description="For one audit or one step of a study")
     job_gib: float | None = Field(None, gt=0, description="Memory of a worker's computing process")
     upload_gib: float = Field(2, gt=0, description="Memory of the process that reads uploads")
     lease_seconds: float = Field(10, ge=1, description="Until a dead worker's job is handed on")
-    cache_mib: float = Field(256, gt=0)
-    max_queued_audits: int = Field(256, ge=1)
-    max_queued_studies: int = Field(16, ge=1)
+    cache_mib: float = Field(256, gt=0, description="Finished studies get a further quarter of it")
+    max_queued_audits: int = Field(256, ge=1, description="Beyond these, the reply is 429")
+    max_queued_studies: int = Field(16, ge=1, description="Beyond these, the reply is 429")
 
     @field_validator("redis_url")
     @classmethod

@@ -1,4 +1,10 @@
-"""Cold and cached audits over HTTP, against the paper's method in JAX and in eager torch."""
+"""Cold and cached audits over HTTP, against the paper's method in JAX and in eager torch.
+
+Each figure is the median of 30 requests over loopback, each with a new η and prompt. The JAX rival
+runs in turns with them, and its compilation is not counted. Eager torch takes 80 JVPs one by one
+through the whole prompt, and batched JVPs through 800 RK4 steps. Both are checked to give our
+gains. Launch is to the first reply, with the page.
+"""
 
 import statistics
 import time

@@ -1,4 +1,8 @@
-"""A black box's calls on two workers against one, from the start of the processes."""
+"""A black box's calls on two workers against one, from the start of the processes.
+
+The solver is NumPy's, takes about 30 ms a call, and is asked about six states of 64 points. Each
+figure is the median of three rounds.
+"""
 
 import statistics
 

@@ -1,4 +1,7 @@
-"""A default audit on an idle service, beside a long one, and after abandoned ones."""
+"""A default audit on an idle service, beside a long one, and after abandoned ones.
+
+Each figure is the median of 30 cold audits on the embedded service, with both cores.
+"""
 
 import socket
 import time

@@ -1,4 +1,9 @@
-"""32 clients making 2,500 mixed requests of an API, a Redis and two workers."""
+"""32 clients making 2,500 mixed requests of an API, a Redis and two workers.
+
+They ask for cold and cached audits, 2-D audits, test sets, rollouts, JVPs, listings and formulas,
+and some requests are bad. An error is any unexpected status. Memory is that of all the service's
+processes, with a cache of 32 MiB.
+"""
 
 import random
 import time

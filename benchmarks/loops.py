@@ -1,4 +1,9 @@
-"""Runs and audits of an FNO, beside the plain torch that a user would write instead."""
+"""Runs and audits of an FNO, beside the plain torch that a user would write instead.
+
+The FNO is neuraloperator's, with random weights, of width 16 on 64 points and of width 64 on 64 ×
+64. The truth is a shift, which costs almost nothing. Each figure is the median of five on both
+cores, in turns with the plain torch. The assessment is timed once.
+"""
 
 import warnings
 

@@ -1,4 +1,9 @@
-"""Time and peak memory of an audit and its figure on 100,000 nodes. Each has its own process."""
+"""Time and peak memory of an audit and its figure on 100,000 nodes. Each has its own process.
+
+The mesh is a regular one of the unit square or cube, and the model and the truth are a cheap step
+along its edges. Times are one thread's processor time for three states, with the building of the
+mesh and of its basis.
+"""
 
 import io
 

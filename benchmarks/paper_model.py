@@ -1,4 +1,8 @@
-"""A model of the published size, with random weights."""
+"""A model of the published size, with random weights.
+
+One cold request is set against one run of eager torch. Memory is the summed peak of the server's
+processes.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,8 @@
-"""A long CSV and a file of many chunks through the reader, against pandas and h5py alone."""
+"""A long CSV and a file of many chunks through the reader, against pandas and h5py alone.
+
+The CSV holds x and u and lies in memory; its figure is the best of nine, in turns with pandas. The
+HDF5 files are on disk and not compressed, with a state of 64 points in each chunk.
+"""
 
 import io
 import tempfile

@@ -1,4 +1,8 @@
-"""`tangentscope view` on 500 cards, in headless Chromium with software rendering."""
+"""`tangentscope view` on 500 cards, in headless Chromium with software rendering.
+
+The folder holds 50 epochs of each of ten training runs. Times on the page are medians of five
+visits, each with an empty cache.
+"""
 
 import statistics
 import time

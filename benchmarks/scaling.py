@@ -1,4 +1,7 @@
-"""Ten times the work: how the time and the memory grow."""
+"""Ten times the work: how the time and the memory grow.
+
+Each figure is the median of five cold runs, with the service's resident memory after each size.
+"""
 
 from functools import partial
 from itertools import count

@@ -1,4 +1,9 @@
-"""Time and peak memory as test sets, runs and grids grow. Each case has a process of its own."""
+"""Time and peak memory as test sets, runs and grids grow. Each case has a process of its own.
+
+Times are one thread's processor time. The rollout and the Lyapunov study are of the
+Kuramoto–Sivashinsky model, and the adjoint is of the advection model. The torch function is a cheap
+stencil, whose runs have 1,024 points. The grids hold the same stencil at a white-noise state.
+"""
 
 import multiprocessing
 import resource

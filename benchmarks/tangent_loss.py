@@ -1,4 +1,7 @@
-"""What the tangent loss adds to a training step, once the true tangents are kept."""
+"""What the tangent loss adds to a training step, once the true tangents are kept.
+
+Each figure is the median of 40 forward and backward passes on 64 states.
+"""
 
 import torch
 from neuralop.models import FNO

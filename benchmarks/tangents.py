@@ -1,4 +1,8 @@
-"""Our chaotic and 2-D tangents, against exponax at its cheapest setting that is as accurate."""
+"""Our chaotic and 2-D tangents, against exponax at its cheapest setting that is as accurate.
+
+exponax runs ETDRK4 under `jax.jit`, and its compilation is not counted. Our times include the
+solver's own checks of its resolution. The exponents take the better of two runs each, in turns.
+"""
 
 from functools import partial
 from itertools import product

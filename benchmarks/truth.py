@@ -1,4 +1,8 @@
-"""The true Burgers Jacobian, against exponax at its cheapest setting that reaches 1e-6."""
+"""The true Burgers Jacobian, against exponax at its cheapest setting that reaches 1e-6.
+
+It is the whole Jacobian at the `smooth` state. exponax runs ETDRK4 under `jax.jit` and `jacfwd` in
+float64, and its compilation is not counted.
+"""
 
 from itertools import product
 

@@ -1,4 +1,8 @@
-"""Throughput of two one-thread workers against one, on Redis."""
+"""Throughput of two one-thread workers against one, on Redis.
+
+Eight clients send 200 cold audits, and the figure is the median of three rounds. The clients, the
+API and Redis share the cores with the workers.
+"""
 
 import statistics
 from concurrent.futures import ThreadPoolExecutor
