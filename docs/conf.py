@@ -19,13 +19,12 @@ extensions = [
 ]
 
 myst_heading_anchors = 3  # as GitHub makes them
-smartquotes = False  # it would turn an option's two hyphens into a dash
 default_role = "py:obj"  # in a docstring, `assess` links to that function
 
 autosummary_generate = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "description"
-autodoc_typehints_description_target = "documented_params"
+autodoc_typehints_description_target = "documented"
 autodoc_preserve_defaults = True
 napoleon_use_ivar = True
 python_use_unqualified_type_names = True

@@ -8,8 +8,10 @@ import inspect
 import re
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import typer
+from pydantic import BaseModel
 from typer.testing import CliRunner
 
 import tangentscope as ts
@@ -58,17 +60,43 @@ def command_page(name):
     return "command-" + name.replace(" ", "-")
 
 
+def fields_of(record, prefix=""):
+    """Each field of a result with its description, and those of the records that it holds."""
+    for name, field in record.model_fields.items():
+        if field.description or not prefix:
+            yield prefix + name, field.description or ""
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if not prefix and is_record(kind) and name != "request":
+                yield from fields_of(kind, f"{name}.")
+
+
+def is_record(kind):
+    return inspect.isclass(kind) and issubclass(kind, BaseModel)
+
+
+def python_page(name):
+    value = getattr(ts, name)
+    lines = [name, "=" * len(name), "", ".. currentmodule:: tangentscope", ""]
+    if not inspect.isclass(value):
+        return "\n".join([*lines, f".. autofunction:: {name}"])
+    # Nobody builds a result by hand, so its signature is left out.
+    lines.append(f".. autoclass:: {name}()" if is_record(value) else f".. autoclass:: {name}")
+    lines.append("   :members:")
+    lines.append("   :exclude-members: model_config, model_post_init")
+    lines.append("   :inherited-members: BaseModel, BaseException, Callback, Module, tuple")
+    if is_record(value):
+        lines += ["", "Fields", "------", "", ".. list-table::", ""]
+        for field, description in fields_of(value):
+            text = description.replace("|", r"\|").replace("*", r"\*")
+            lines += [f"   * - ``{field}``", f"     - {text}"]
+    return "\n".join(lines)
+
+
 def write_pages(app):
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir()
     for name in ts.__all__:
-        if inspect.isclass(getattr(ts, name)):
-            directive = f".. autoclass:: {name}\n   :members:\n   :exclude-members: model_config"
-            directive += "\n   :inherited-members: BaseModel, BaseException, Callback, Module"
-        else:
-            directive = f".. autofunction:: {name}"
-        page = f"{name}\n{'=' * len(name)}\n\n.. currentmodule:: tangentscope\n\n{directive}\n"
-        (FOLDER / f"{page_of(name)}.rst").write_text(page)
+        (FOLDER / f"{page_of(name)}.rst").write_text(python_page(name))
     changelog = (FOLDER.parents[2] / "CHANGELOG.md").read_text()
     (FOLDER / "changelog.md").write_text(changelog.replace("](docs/", "](../../"))
     for name, _ in commands():
