@@ -21,6 +21,8 @@ from .variables import Question, Variable, listed
 
 @dataclass(frozen=True)
 class Axes:
+    """The indices of an array's axes, by what they hold."""
+
     # Those of x, y and z, wherever they are stored.
     space: list[int]
     # Forecasts have two: their members and their starts.
@@ -42,8 +44,9 @@ def axes_of(state: Variable, found: Coordinates, options: Options) -> Axes:
     frame = _time_axis(state, others, found, options)
     if frame is not None:
         others.remove(frame)
-        has_twin = state.shape[frame] in [state.shape[a] for a in space if not state.role(a)]
-        if has_twin and not (state.role(frame) or found.is_pdebench or options.axis is not None):
+        unnamed_sizes = [state.shape[axis] for axis in space if not state.role(axis)]
+        is_settled = state.role(frame) or found.is_pdebench or options.axis is not None
+        if state.shape[frame] in unnamed_sizes and not is_settled:
             asked = replace(options, dimensions=len(space))
             raise which_layout(state, asked, "time and space have the same length", is_run=True)
     channel = _channel_axis(state, others, space, frame, options)
@@ -51,7 +54,8 @@ def axes_of(state: Variable, found: Coordinates, options: Options) -> Axes:
     samples = [axis for axis in others if state.role(axis) in ("sample", "time")]
     unnamed = [axis for axis in others if axis not in samples]
 
-    if len(unnamed) > (not samples) + (frame is None):
+    open_roles = [not samples, frame is None].count(True)
+    if len(unnamed) > open_roles:
         doubt = f"more axes than sample, time and {len(space)} in space"
         raise which_layout(state, replace(options, dimensions=None), doubt)
     if options.kind == "runs" and not _are_plainly_runs(state, space, frame, unnamed):
@@ -66,7 +70,7 @@ def axes_of(state: Variable, found: Coordinates, options: Options) -> Axes:
 
 
 def _known_space(state: Variable, found: Coordinates, options: Options) -> list[int]:
-    """By the names of the axes, or else by the coordinates beside the array."""
+    """The axes in space, by their names or else by the coordinates beside the array."""
     space = [axis for word in "xyz" for axis in state.long_axes if state.role(axis) == word]
     if options.words and not space:
         raise StateError(f"in this layout, {state.label} of shape {state.shape} has one point")
@@ -75,13 +79,14 @@ def _known_space(state: Variable, found: Coordinates, options: Options) -> list[
         if options.axis + count > len(state.shape):
             last = len(state.shape) - 1
             raise StateError(f"{state.label} has axes 0 to {last}, not {options.axis}")
-        return [*range(options.axis, options.axis + count)]
+        return list(range(options.axis, options.axis + count))
     if not space and len(found.grids) > 1:
-        fits = [[*axes] for axes in product(*(grid.axes for grid in found.grids))]
+        fits = [list(axes) for axes in product(*(grid.axes for grid in found.grids))]
         fits = [axes for axes in fits if len(set(axes)) == len(axes)]
         # Where sizes are equal, space is the last run of axes, in the array's own order.
         space = max(fits, key=lambda a: (-np.ptp(a), max(a), a == sorted(a)), default=[])
-        _check_samples_first(state, {axis for axes in fits for axis in axes} - {*space}, options)
+        rivals = {axis for axes in fits for axis in axes} - set(space)
+        _check_samples_first(state, rivals, options)
     if space and options.dimensions not in (None, len(space)) and "node" not in options.words:
         count_in_words = "one space dimension" if options.dimensions == 1 else options.dimensions
         raise StateError(
@@ -93,11 +98,13 @@ def _known_space(state: Variable, found: Coordinates, options: Options) -> list[
 
 def _usual_space(state: Variable, found: Coordinates, options: Options) -> list[int]:
     """The last axes that can be space."""
-    shape, count = state.shape, options.dimensions or _usual_dimensions(state, found, options)
+    shape = state.shape
+    count = options.dimensions or _usual_dimensions(state, found, options)
     axes = [axis for axis in state.long_axes if shape[axis] >= MIN_POINTS and not state.role(axis)]
     if count == 1 and found.grids:
         axes = found.grids[0].axes or axes
-    if len(shape) > count and shape[-count - 1] != options.channels == shape[-1]:
+    may_end_in_channels = len(shape) > count and shape[-1] == options.channels
+    if may_end_in_channels and shape[-count - 1] != options.channels:
         axes = [axis for axis in axes if axis != len(shape) - 1] or axes
     time = _time_axis(state, state.long_axes, found, options)
     if time in axes and len(axes) > count:
@@ -126,20 +133,21 @@ def _usual_space(state: Variable, found: Coordinates, options: Options) -> list[
 
 
 def _usual_dimensions(state: Variable, found: Coordinates, options: Options) -> int:
-    """One, or for runs those of (sample, time, a line, square or cube), with any channels."""
+    """How many axes are space: one, or for runs those of a line, a square or a cube."""
     is_one_run = len(state.long_axes) <= 2 and (len(state.shape) <= 2 or state.shape[0] == 1)
     if options.kind != "runs" or is_one_run:
         return 1
     time = _time_axis(state, state.long_axes, found, options)
     rest = state.shape[1:] if time == 0 else np.delete(state.shape, [0, time or 1]).tolist()
-    space = [size for size in rest if MIN_POINTS <= size != options.channels]
-    is_cube = 0 < len(space) <= 3 and len({*space}) == 1
+    space = [size for size in rest if size >= MIN_POINTS and size != options.channels]
+    is_cube = 0 < len(space) <= 3 and len(set(space)) == 1
     if not is_cube or (time is None and (state.shape[1] in space or state.origin == "matlab")):
         raise which_layout(state, options, "nothing says which axes are time and space")
     return len(space)
 
 
 def _check_first_lines(state: Variable) -> None:
+    """Ask about a matrix whose outer row or column may hold something else than values."""
     for axis in state.long_axes:
         # A first row of positions above independent samples is the usual order.
         if doubts.starts_with_positions(state, axis) and (
@@ -160,8 +168,9 @@ def _check_first_lines(state: Variable) -> None:
 
 
 def _check_samples_first(state: Variable, rivals: set[int], options: Options) -> None:
-    """`rivals` could be space as well. The usual order takes the first axis for samples."""
-    first, *_, last = axes = state.long_axes
+    """Ask if the first axis does not look like samples, and is a rival for being space."""
+    axes = state.long_axes
+    first, *_, last = axes
     if first not in rivals or state.shape[first] <= 2 * MIN_POINTS:
         return
     if doubts.is_in_sequence(state, first):
@@ -174,7 +183,7 @@ def _check_samples_first(state: Variable, rivals: set[int], options: Options) ->
 def _are_plainly_runs(
     state: Variable, space: list[int], frame: int | None, unnamed: list[int]
 ) -> bool:
-    """An axis that no name marks as samples must be the first, or it could hold channels."""
+    """Whether the unnamed axes come first, in the usual order. Later ones may be channels."""
     if any(map(state.is_foreign, unnamed)):
         return False
     if frame is None:
@@ -183,7 +192,7 @@ def _are_plainly_runs(
 
 
 def _lone_axis_is_time(state: Variable, axis: int, dimensions: int, options: Options) -> bool:
-    """It is a batch or a trajectory, whichever the user says."""
+    """Whether the only axis besides space is a trajectory and not a batch, by what was asked."""
     if options.kind == "runs" or options.sample:
         return options.kind == "runs"
     after_one_sample = axis > 0 and state.shape[0] == 1 and len(state.shape) > dimensions + 1
@@ -206,7 +215,8 @@ def _time_axis(
     # PDEBench stores one time more than it has frames.
     sizes = (size - 1, size) if found.is_pdebench else (size, size - 1)
     free = [axis for axis in axes if not state.role(axis)]
-    return next((a for own in sizes for a in reversed(free) if state.shape[a] == own), None)
+    fitting = [axis for own in sizes for axis in reversed(free) if state.shape[axis] == own]
+    return fitting[0] if fitting else None
 
 
 def _channel_axis(
@@ -219,7 +229,7 @@ def _channel_axis(
     after = [axis for axis in others if axis > max(space)][-1:]
     if options.channels:
         return next((a for a in before + after if state.shape[a] == options.channels), None)
-    has_more = min(space) > 0 or len(others) + (frame is not None) > 1
+    has_more = min(space) > 0 or len(others) > (1 if frame is None else 0)
     beside = after
     if options.kind == "runs":  # a third axis before space can be neither samples nor frames
         beside = [a for a in after if a == max(space) + 1] + [a for a in before if a > 1]

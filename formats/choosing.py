@@ -26,16 +26,18 @@ _SPARSE_PARTS = (
 
 def by_number(name: str) -> list[str | float]:
     """A key that sorts u2 before u10."""
-    return [float(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", name))]
+    return [float(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def usable(variables: list[Variable]) -> list[Variable]:
+    """The arrays that are not empty, with the parts of a sparse matrix as one that is refused."""
     found = [one for one in variables if one.shape and min(one.shape) > 0]
     paths = {(one.group, one.name) for one in variables}
     for group in [one.group for one in found if one.name == "data"]:
         if any(all((group, name) in paths for name in parts) for parts in _SPARSE_PARTS):
             found = [one for one in found if one.group != group]
-            found.append(sparse(*group.rpartition("/")[::-2]))
+            parent, _, name = group.rpartition("/")
+            found.append(sparse(name, parent))
     if not found:
         raise StateError("the file holds no numbers that could be a state")
     if (longest := max(max(one.shape) for one in found)) < MIN_POINTS:
@@ -67,9 +69,11 @@ def choose(variables: list[Variable], options: Options) -> list[Variable]:
     if options.kind == "runs" and not _are_samples(states):
         timed = [one for one in states if "time" in map(one.role, range(len(one.shape)))]
         states = timed or [one for one in states if len(one.long_axes) > 1] or states
-        if {*_GAS[:3]} <= {*(by_name := {one.name: one for one in states})} <= {*_GAS}:
+        by_name = {one.name: one for one in states}
+        if set(_GAS[:3]) <= set(by_name) <= set(_GAS):
             return [by_name[name] for name in _GAS if name in by_name]
-    first, choices = states[0], [one.path for one in states]
+    first = states[0]
+    choices = [one.path for one in states]
     if len(states) == 1 and wanted is None and names_coefficients(first.name):
         raise Question(f"by its name, {first.label} may hold spectral coefficients", choices)
     if len(states) == 1:
@@ -103,12 +107,8 @@ def _states(pool: list[Variable]) -> list[Variable]:
     rest = [one for one in states if one not in taken] or states
     # An array that does not fit x is a history or a log, unless its name says otherwise.
     fitting = [one for one in rest if not grids[one].misfit]
-    stems = {re.split(r"[\W\d_]", one.name)[0] for one in fitting}
-    found = [
-        one
-        for one in rest
-        if one in fitting or names_state(one.name) or re.split(r"[\W\d_]", one.name)[0] in stems
-    ] or rest
+    stems = {_stem(one.name) for one in fitting}
+    found = [one for one in rest if names_state(one.name) or _stem(one.name) in stems] or rest
     heading = re.split("[,;]", found[0].name)[0]  # `x,u` above a single column
     if len(found) == 1 and names_space(heading) and is_even_vector(found[0]):
         raise StateError(
@@ -117,8 +117,13 @@ def _states(pool: list[Variable]) -> list[Variable]:
     return found
 
 
+def _stem(name: str) -> str:
+    """The letters that a name begins with: u for u0 and for u_final."""
+    return re.split(r"[\W\d_]", name)[0]
+
+
 def _are_samples(states: list[Variable]) -> bool:
-    """PDEBench keeps each sample in a numbered group, and a table has columns u1, u2, …"""
+    """Whether each array is one sample, as in PDEBench's numbered groups or columns u1, u2, …"""
     alike = len({(_NUMBER.sub("#", one.path), one.shape) for one in states}) == 1
     in_groups = all(one.group.rpartition("/")[2].isdecimal() for one in states)
     # Two or three numbered arrays are more likely an input and its output, or components.

@@ -16,6 +16,8 @@ _GRID_GROUPS = ("grid", "coords")
 
 @dataclass(frozen=True)
 class Positions:
+    """The values `x` of a coordinate, and the array that they came from."""
+
     source: Variable
     x: np.ndarray
     # The state's axes along which they could run.
@@ -24,6 +26,8 @@ class Positions:
 
 @dataclass(frozen=True)
 class Coordinates:
+    """The positions and the times that a file holds beside an array."""
+
     # Of x, y and z, as far as the file has them.
     grids: list[Positions]
     time: Variable | None
@@ -40,7 +44,8 @@ class Coordinates:
 def coordinates_of(state: Variable, variables: list[Variable]) -> Coordinates:
     near = _neighbours(state, variables)
     time = next((one for one in near if names_time(one.name) and len(one.long_axes) == 1), None)
-    if state.is_grid or not (first := _named(state, near) or _unnamed(state, near)):
+    first = None if state.is_grid else _named(state, near) or _unnamed(state, near)
+    if first is None:
         return Coordinates([], time)
     grids = [first]
     for rank in range(1, min(len(state.long_axes), 3)):
@@ -53,7 +58,7 @@ def coordinates_of(state: Variable, variables: list[Variable]) -> Coordinates:
 
 
 def dated(variables: list[Variable]) -> list[Variable]:
-    """A single number called t or time is the date of the arrays beside it."""
+    """The arrays, each with its date if a single number called t or time stands beside it."""
     dates = {one.group: one for one in variables if one.name in ("t", "time") and not one.long_axes}
     return [
         replace(one, date=date) if (date := dates.get(one.group)) and not one.date else one
@@ -77,7 +82,7 @@ def times_of(state: Variable, axis: int | None, variables: list[Variable]) -> Va
 
 
 def holds_times(variable: Variable) -> bool:
-    """A field may be called t, T or ts too, as a temperature is."""
+    """Whether an array holds times. A temperature may be called t, T or ts too."""
     if variable.name.lower() not in ("t", "ts"):
         return names_time(variable.name)
     if any(variable.role(axis) in ("x", "y", "z") for axis in variable.long_axes):
@@ -104,21 +109,26 @@ def is_like_positions(variable: Variable) -> bool:
 
 
 def _neighbours(state: Variable, variables: list[Variable]) -> list[Variable]:
-    """The variables in the state's group, below it or above it; the nearest come first."""
-    near = [
-        one
-        for one in variables
-        if one is not state and max(one.shape) + 2 * names_time(one.name) >= MIN_POINTS
-        if len(one.long_axes) == 1 or not any(one.axis_names)  # else it is a field
-        if not one.group
-        or f"{state.group}/".startswith(f"{one.group}/")
-        or one.group.rpartition("/")[::2] in [(state.group, name) for name in _GRID_GROUPS]
-    ]
+    """The variables that could be the state's coordinates, with the nearest first."""
+
+    def is_near(one: Variable) -> bool:
+        """Whether it is in the state's group, above it, or in a group of grids just below."""
+        if not one.group or f"{state.group}/".startswith(f"{one.group}/"):
+            return True
+        parent, _, name = one.group.rpartition("/")
+        return parent == state.group and name in _GRID_GROUPS
+
+    near = []
+    for one in variables:
+        fewest = 2 if names_time(one.name) else MIN_POINTS
+        is_field = len(one.long_axes) != 1 and any(one.axis_names)
+        if one is not state and max(one.shape) >= fewest and not is_field and is_near(one):
+            near.append(one)
     return sorted(near, key=lambda one: (one.group != state.group, -len(one.group)))
 
 
 def _named(state: Variable, near: list[Variable]) -> Positions | None:
-    """A variable called x counts only if it looks like positions: in ML data it is the input."""
+    """The positions under a name such as x, if they look like it: in ML data x is the input."""
     named = [
         one
         for one in near
@@ -127,7 +137,8 @@ def _named(state: Variable, near: list[Variable]) -> Positions | None:
         or (one.name in state.axis_names[-1:] and not names_time(one.name))
         or (names_another_grid(one.name) and max(one.shape) in state.shape)
     ]
-    for grid in sorted(named, key=lambda one: not set(one.shape) & set(state.shape) - {1}):
+    sizes = set(state.shape) - {1}
+    for grid in sorted(named, key=lambda one: sizes.isdisjoint(one.shape)):
         if not grid.is_grid and (found := _ordered(grid, state)):
             return found
         if len(grid.long_axes) == 1 and max(grid.shape) <= MAX_POINTS:
@@ -147,12 +158,14 @@ def _ordered(grid: Variable, state: Variable) -> Positions | None:
     for axis in reversed(grid.long_axes):
         if not MIN_POINTS <= grid.shape[axis] <= MAX_POINTS:
             continue
-        x, axes = grid.line(axis).real, _axes_of_size(state, grid.shape[axis])
+        x = grid.line(axis).real
+        axes = _axes_of_size(state, grid.shape[axis])
         if not is_monotone(x, strictly=True):
             continue
         if len(grid.long_axes) == 1:
             return Positions(grid, x, axes)
-        if np.array_equal(x, grid.line(axis, {a: size - 1 for a, size in enumerate(grid.shape)})):
+        far_corner = {other: size - 1 for other, size in enumerate(grid.shape)}
+        if np.array_equal(x, grid.line(axis, far_corner)):
             starts = [
                 a - axis for a in axes if state.shape[a - axis :][: len(grid.shape)] == grid.shape
             ]
@@ -172,11 +185,12 @@ def _are_untidy_positions(found: Positions, state: Variable) -> bool:
 
 def _unnamed(state: Variable, near: list[Variable]) -> Positions | None:
     """Ordered values under a name such as arr_0, or even ones beside a vector."""
-    if len(numbered := [one for one in near if _UNNAMED.fullmatch(one.name)]) >= MIN_POINTS:
+    numbered = [one for one in near if _UNNAMED.fullmatch(one.name)]
+    if len(numbered) >= MIN_POINTS:
         # These are samples, after an even grid at the most.
-        near = [one for one in near if one not in numbered] + [
-            *filter(is_even_vector, numbered[:1])
-        ]
+        near = [one for one in near if one not in numbered]
+        if is_even_vector(numbered[0]):
+            near.append(numbered[0])
     for grid in near:
         if len(grid.long_axes) != 1 or max(grid.shape) not in state.shape or grid.is_grid:
             continue

@@ -26,7 +26,10 @@ class Domain:
 
 
 def domain_of(lines: np.ndarray, x: np.ndarray | None, endpoint: bool | None) -> Domain:
-    """The last axis of `lines` runs along x. `endpoint` is the user's word on the last point."""
+    """The domain of some values whose last axis runs along x.
+
+    `endpoint` is the user's word on whether the last point repeats the first.
+    """
     lines = np.atleast_2d(lines)[:JUDGED_STATES].reshape(-1, lines.shape[-1])
     lines = np.nan_to_num(lines.real.astype(float))
     if x is not None:
@@ -52,14 +55,15 @@ def domain_of(lines: np.ndarray, x: np.ndarray | None, endpoint: bool | None) ->
 
 
 def in_order(lines: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With x rising, and the values at a node that is stored twice averaged."""
+    """The values and x with x rising, and with the values at a repeated node averaged."""
     if not 0 < np.ptp(x) < 1e300:
         raise StateError("x does not span an interval: its values are all equal, or too large")
     was_in_order = is_monotone(x)
     if (np.diff(x) < 0).any():
         order = np.arange(len(x))[::-1] if was_in_order else np.argsort(x, kind="stable")
         lines, x = lines[..., order], x[order]
-    if not (is_repeat := np.diff(x) <= 1e-10 * np.ptp(x)).any():
+    is_repeat = np.diff(x) <= 1e-10 * np.ptp(x)
+    if not is_repeat.any():
         return lines, x
     starts = np.flatnonzero(np.r_[True, ~is_repeat])
     counts = np.diff(starts, append=len(x))
@@ -67,7 +71,8 @@ def in_order(lines: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Both sides of a jump or two may share a node. More are rounded positions, or several curves.
     if np.count_nonzero(steps) > 2 and was_in_order and np.ptp(counts) and fit_even_grid(x):
         return lines, x
-    if (clashes := steps > 0.01 * np.ptp(lines.real)).sum() > 2:
+    clashes = steps > 0.01 * np.ptp(lines.real)
+    if clashes.sum() > 2:
         raise StateError(
             f"x = {x[1:][is_repeat][clashes][0]:g} appears with different values, as do other "
             "positions; if the file holds several states, label them in a column called sample or t"
@@ -76,7 +81,7 @@ def in_order(lines: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _open_interval(even: EvenGrid, count: int) -> tuple[float, float, float]:
-    """Its start and length, and by how many digits its ends are simpler if x includes both."""
+    """The domain's start and length, and how many digits simpler its ends are if x holds both."""
     # The first point may be the start, the centre of the first cell, or one step in.
     start, stop, digits = min(
         (_rounded(even, offset, count) for offset in (0, 0.5, 1)), key=lambda ends: ends[2]
@@ -89,10 +94,10 @@ def _rounded(even: EvenGrid, offset: float, steps: int) -> tuple[float, float, f
     """The simplest ends of an interval of so many steps, and the digits that they take."""
     slack = min(even.scatter + 1e-7 * (abs(even.first) + steps * even.step), even.step / 5)
     low = even.first - offset * even.step
-    (start, first), (stop, second) = (
-        roundest(end, end - slack, end + slack) for end in (low, low + steps * even.step)
-    )
-    return start, stop, first + second + (0.3 if offset else 0)
+    high = low + steps * even.step
+    start, start_digits = roundest(low, low - slack, low + slack)
+    stop, stop_digits = roundest(high, high - slack, high + slack)
+    return start, stop, start_digits + stop_digits + (0.3 if offset else 0)
 
 
 def _simplest_interval(x: np.ndarray) -> tuple[float, float, float]:
@@ -110,16 +115,19 @@ def _repeats_first_point(u: np.ndarray, margin: float) -> bool:
     if len(u) <= MIN_POINTS or margin <= -_CLEAR_MARGIN:
         return False
     u = u / np.abs(u).max()
-    gap, rounding = abs(u[-1] - u[0]), 1e-6 * np.ptp(u) + 1e-14
+    gap = abs(u[-1] - u[0])
+    rounding = 1e-6 * np.ptp(u) + 1e-14
     if margin > 0:
         return bool(gap <= max(rounding, 0.05 * min(abs(u[1] - u[0]), abs(u[-1] - u[-2]))))
     if gap > rounding:
         return False
     # A state that is flat or symmetric at its seam has equal ends too, but then its period shows.
-    kept, dropped = leakage(u) + 1e-14, leakage(u[:-1]) + 1e-14
+    kept = leakage(u) + 1e-14
+    dropped = leakage(u[:-1]) + 1e-14
     if dropped > 30 * kept or kept > 4 * dropped:
         return kept > dropped
-    return bool(abs(u[1] - u[-2]) > 100 * rounding) or (_is_round(len(u) - 1) > _is_round(len(u)))
+    is_one_past_round = _is_round(len(u) - 1) and not _is_round(len(u))  # such as 101 or 129
+    return bool(abs(u[1] - u[-2]) > 100 * rounding) or is_one_past_round
 
 
 def _is_round(count: int) -> bool:

@@ -11,7 +11,8 @@ from .state import MAX_POINTS, MIN_POINTS
 from .variables import Variable
 
 # A line across a data set touches each of its chunks, so only so much of one is looked at.
-_GLANCE, _LONG_GLANCE = 400, 4096
+_GLANCE = 400
+_LONG_GLANCE = 4096
 
 
 def is_in_sequence(state: Variable, axis: int) -> bool:
@@ -25,10 +26,11 @@ def is_in_sequence(state: Variable, axis: int) -> bool:
 
 def is_more_like_time(state: Variable, axis: int, other: int) -> bool:
     """Whether neighbours along an axis are far more alike than those along another."""
-    own, rival = (
-        sum(np.abs(np.diff(u)).mean() for u in _probes(state, each, 16)) for each in (axis, other)
-    )
-    return 0 < own < 0.4 * rival or is_in_sequence(state, axis)
+
+    def roughness(along: int) -> float:
+        return float(sum(np.abs(np.diff(u)).mean() for u in _probes(state, along, 16)))
+
+    return 0 < roughness(axis) < 0.4 * roughness(other) or is_in_sequence(state, axis)
 
 
 def is_more_like_space(state: Variable, axis: int, other: int, margin: float = 2) -> bool:
@@ -40,7 +42,8 @@ def is_more_like_space(state: Variable, axis: int, other: int, margin: float = 2
 
     if state.shape[axis] > _GLANCE and not is_in_sequence(state, axis):
         return False
-    return (bend := sharpest_bend(other)) > 0.2 and 0 < margin * sharpest_bend(axis) < bend
+    bend = sharpest_bend(other)
+    return bend > 0.2 and 0 < margin * sharpest_bend(axis) < bend
 
 
 def starts_with_positions(state: Variable, axis: int) -> bool:
@@ -80,7 +83,8 @@ def labelled_end(state: Variable, axis: int) -> str:
 
 def _probes(state: Variable, axis: int, most: int) -> list[np.ndarray]:
     """Up to three lines along an axis, each cut to its middle if it is longer than `most`."""
-    lines, start = [], max(state.shape[axis] - most, 0) // 2
+    lines = []
+    start = max(state.shape[axis] - most, 0) // 2
     for share in (0.13, 0.41, 0.78):
         at = {other: int(share * size) for other, size in enumerate(state.shape)}
         try:

@@ -28,7 +28,8 @@ class Fields:
     """The chosen arrays of an open file, with the axes (sample, frame, channel, *space)."""
 
     def __init__(self, source: str | Path | bytes, options: Options) -> None:
-        self.file, self.options = DataFile(source), options
+        self.file = DataFile(source)
+        self.options = options
         with self.file.reading():
             variables = usable(dated(self.file.variables))
             try:
@@ -45,8 +46,12 @@ class Fields:
     def read(
         self, sample: int | None, frames: slice, mask: np.ndarray | None, where: str = ""
     ) -> np.ndarray:
-        """Finite where `mask` is true, and without the axis of channels if there are none."""
-        parts, channel = [], 0
+        """Some frames of one sample or of all, without the axis of channels if there are none.
+
+        They must be finite where `mask` is true. `where` names the place in an error.
+        """
+        parts = []
+        channel = 0
         masks = np.broadcast_to(True if mask is None else mask, (len(self.names), *self.points))
         for slab in self.slabs:
             with self.file.reading():
@@ -55,7 +60,8 @@ class Fields:
             if not (where or self._is_complex) and (share := imaginary_share(values)) is not None:
                 note = f"the imaginary part is at most {share:.2g} of the peak"
                 self.notes.append(f"Read complex values as real: {note}.")
-            own = None if mask is None else masks[channel : (channel := channel + slab.shape[2])]
+            own = None if mask is None else masks[channel : channel + slab.shape[2]]
+            channel += slab.shape[2]
             parts.append(real_and_finite(values, slab.state.label + where, own, self._is_complex))
         whole = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
         return whole if self.channels else whole[:, :, 0]
@@ -68,16 +74,20 @@ class Fields:
 
     @cached_property
     def _is_complex(self) -> bool:
-        """Only runs may be. One that starts from a real state shows it in its last frame."""
-        if self.options.kind != "runs" or not np.iscomplexobj(first := self.frame(0, 0)):
+        """Whether the values are kept complex, which only runs may be."""
+        if self.options.kind != "runs":
             return False
+        first = self.frame(0, 0)
+        if not np.iscomplexobj(first):
+            return False
+        # A run that starts from a real state shows it in its last frame.
         ends = first, self.frame(0, self.frames - 1)
         return any((imaginary_share(each) or 0) >= NEGLIGIBLE_IMAGINARY for each in ends)
 
     def _check_written(
         self, slab: Hyperslab, values: np.ndarray, frames: range, where: str
     ) -> None:
-        """zarr reads a lost chunk as its fill value, and stores no chunk that holds only that."""
+        """Refuse a frame that holds only zarr's fill value, which is how a lost chunk reads."""
         if (fill := slab.state.fill_value) is None:
             return
 
@@ -111,7 +121,8 @@ def _select(variables: list[Variable], options: Options) -> list[Hyperslab]:
     orders = {tuple(one.state.role(axis.index) for axis in one.space) for one in slabs}
     if len({order for order in orders if all(order)}) > 1:
         raise StateError(f"{names} store space in different orders, so their points do not match")
-    if options.channels not in (None, count := sum(one.shape[2] for one in slabs)):
+    count = sum(one.shape[2] for one in slabs)
+    if options.channels not in (None, count):
         raise StateError(
             f"channels is {options.channels}, but {names} of shape {chosen[0].shape} gives "
             f"{count}; they must lie on the axis just before space or just after it"

@@ -8,12 +8,13 @@ from typing import NamedTuple
 from ..errors import NotFoundError, SavedFileError
 from .tscope import SUFFIX, Header, SavedFile
 
-# What the name of a file begins with if it was dropped on the page, and how large that may be.
-DROPPED, MAX_DROPPED_BYTES = "(dropped)/", 2**26
+# What the name of a file begins with if it was dropped on the page.
+DROPPED = "(dropped)/"
+MAX_DROPPED_BYTES = 2**26
 
 
 class Entry(NamedTuple):
-    """`stamp` changes when the file does. `problem` says why it has no header."""
+    """One saved file. `stamp` changes when the file does. `problem` says why it has no header."""
 
     path: Path
     stamp: str
@@ -22,10 +23,11 @@ class Entry(NamedTuple):
 
 
 class Folder:
-    """A file's name is `prefix` and its path from the folder. No other file is ever opened."""
+    """The saved files below a folder, each named by `prefix` and its path from there."""
 
     def __init__(self, path: Path, prefix: str = "") -> None:
-        self.path, self._prefix = path.expanduser().resolve(), prefix
+        self.path = path.expanduser().resolve()
+        self._prefix = prefix
         self._known: dict[str, Entry] = {}
 
     @classmethod
@@ -35,12 +37,12 @@ class Folder:
         return cls(path)
 
     def entries(self) -> dict[str, Entry]:
-        """Only the files that have changed are read again."""
+        """The files by name. Only those that have changed are read again."""
         self._known = dict(self._below(self.path, self._prefix))
         return self._known
 
     def open(self, name: str) -> SavedFile:
-        """The name is looked up among the entries, and never made into a path."""
+        """The file of that name. It is never made into a path, so no other file can be opened."""
         if not (entry := self.entries().get(name)):
             raise NotFoundError(f"there is no saved result {name[:200]!r}")
         if entry.problem:

@@ -11,6 +11,7 @@ from ..solvers.fourier import grid
 from .formula_text import FormulaText
 from .resampling import seam_notes
 from .state import BaseState
+from .variables import counted
 
 FORMULA_POINTS = 2000
 _FIELD_POINTS = {2: 256, 3: 64}
@@ -69,9 +70,11 @@ def evaluate_formula(text: str, dimensions: int = 1) -> BaseState:
     """Sample text such as `0.5*sin(2*pi*x)`. Each of x, y and z runs over [0, 1)."""
     formula, tree = _parse(text, 3)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    dimensions = max(dimensions, *(count for count, name in enumerate("xyz", 1) if name in used), 1)
+    needed = [count for count, name in enumerate("xyz", 1) if name in used]
+    dimensions = max(1, dimensions, *needed)
     points = FORMULA_POINTS if dimensions == 1 else _FIELD_POINTS[dimensions]
-    mesh = dict(zip("xyz", np.meshgrid(*[grid(points)] * dimensions, indexing="ij"), strict=False))
+    axes = [grid(points)] * dimensions
+    mesh = dict(zip("xyz", np.meshgrid(*axes, indexing="ij"), strict=False))
     with np.errstate(all="ignore"):
         result = _evaluate(formula, tree, mesh, depth=0)
     values = np.broadcast_to(result, mesh["x"].shape).astype(np.float64)
@@ -127,7 +130,7 @@ def _is_logic(node: ast.AST) -> TypeGuard[ast.BinOp]:
 def _evaluate(
     formula: FormulaText, node: ast.expr, mesh: dict[str, np.ndarray], depth: int
 ) -> np.ndarray:
-    """Every value is a float array, so no step costs more than one pass over the points."""
+    """A node's value as a float array, so that no step costs more than a pass over the points."""
     if depth > MAX_DEPTH:
         raise StateError(_TOO_DEEP)
 
@@ -155,8 +158,9 @@ def _evaluate(
         case ast.Call(ast.Name(id=name), arguments, []) if name in FUNCTIONS:
             function, count = FUNCTIONS[name]
             if len(arguments) != count:
-                hint = f"; {_DECIMAL_COMMA}" * (len(arguments) > count)
-                takes = f"{name} takes {count} argument{'s' * (count > 1)}, not {len(arguments)}"
-                raise formula.mistake(node.col_offset, takes + hint)
+                what = f"{name} takes {counted(count, 'argument')}, not {len(arguments)}"
+                if len(arguments) > count:
+                    what += f"; {_DECIMAL_COMMA}"
+                raise formula.mistake(node.col_offset, what)
             return apply(function, *arguments)
     raise formula.mistake(node.col_offset, f"this is not allowed; {ALLOWED}")

@@ -41,25 +41,30 @@ class FormulaText:
         return cls(typed, source, [index for _, index in kept[len(kept) - len(source) :]])
 
     def mistake(self, offset: int, what: str) -> StateError:
-        """`offset` is into `source`."""
+        """An error that points to the typed character behind this offset into `source`."""
         index = self.origins[min(offset, len(self.origins) - 1)]
         before = self.typed[:index].strip()
-        cut = "…" * (len(before) > _QUOTED_CHARACTERS)
-        after = f", after {cut + before[-_QUOTED_CHARACTERS:]!r}" if before else ""
+        if len(before) > _QUOTED_CHARACTERS:
+            before = "…" + before[-_QUOTED_CHARACTERS:]
+        after = f", after {before!r}" if before else ""
         return StateError(f"at character {index + 1} of the formula{after}: {what}")
 
     def check(self, values: Collection[str], functions: Collection[str], allowed: str) -> None:
         """Refuse the first token that cannot stand where it does."""
-        tokens = [*_TOKEN.finditer(self.source)]
+        tokens = list(_TOKEN.finditer(self.source))
+        next_texts = [token[0] for token in tokens[1:]] + [""]
         opened: list[int] = []
-        previous, follows_value = "", False
-        for token, following in zip(tokens, [*(each[0] for each in tokens[1:]), ""], strict=True):
-            text, kind, what = token[0], token.lastgroup, ""
+        previous = ""
+        follows_value = False
+        for token, following in zip(tokens, next_texts, strict=True):
+            text, kind = token[0], token.lastgroup
+            what = ""
             if kind == "other" or (kind == "name" and text not in (*values, *functions)):
                 what = _unknown(text, values, functions, allowed)
             elif follows_value and (kind in ("number", "name") or text == "("):
                 what = f"a * is missing; write products out, as in {previous}*{text}"
-                what += "…)" * (text == "(")
+                if text == "(":
+                    what += "…)"
             elif text in functions and following == "**":
                 what = f"a power comes after the function's bracket, as in {text}(x)^2"
             elif text in functions and following != "(":
@@ -74,7 +79,8 @@ class FormulaText:
                 raise self.mistake(token.start(), what)
             if kind == "bracket":
                 opened = [*opened, token.start()] if text == "(" else opened[:-1]
-            previous, follows_value = text, kind == "number" or text in (*values, ")")
+            previous = text
+            follows_value = kind == "number" or text in (*values, ")")
         if opened:
             raise self.mistake(opened[-1], "this ( is never closed")
 

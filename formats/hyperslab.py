@@ -28,6 +28,8 @@ class SpaceAxis:
 
 @dataclass(frozen=True)
 class Hyperslab:
+    """A selection from an array: what each axis holds, and what is taken of it."""
+
     state: Variable
     axes: Axes
     # In the order in which they are stored.
@@ -42,7 +44,7 @@ class Hyperslab:
         return self._shape_of(self.taken)
 
     def _shape_of(self, taken: list[range]) -> tuple[int, ...]:
-        """(samples, frames, channels, *space)"""
+        """The shape (samples, frames, channels, *space) of a selection."""
         rest = self.axes.frame, self.axes.channel, *(axis.index for axis in self.space)
         samples = math.prod(len(taken[axis]) for axis in self.axes.samples)
         return samples, *(1 if axis is None else len(taken[axis]) for axis in rest)
@@ -58,8 +60,9 @@ class Hyperslab:
         ]
 
     def values(self, sample: int | None, frames: slice) -> np.ndarray:
-        """Of one sample or of all, with the axes (sample, frame, channel, *space)."""
-        axes, taken = self.axes, [*self.taken]
+        """The values of one sample or of all, with the axes (sample, frame, channel, *space)."""
+        axes = self.axes
+        taken = list(self.taken)
         if sample is not None:
             for axis, at in _unravelled(sample, {a: len(taken[a]) for a in axes.samples}).items():
                 taken[axis] = taken[axis][at : at + 1]
@@ -71,17 +74,21 @@ class Hyperslab:
 
 
 def select(stored: Variable, variables: list[Variable], options: Options) -> Hyperslab:
-    found, state = coordinates_of(stored, variables), with_layout(stored, options)
+    found = coordinates_of(stored, variables)
+    state = with_layout(stored, options)
     if found.time and options.variable is None and not options.words:
         _check_one_frame(state, found.time)
-    axes, notes = axes_of(state, found, options), [*state.notes]
+    axes = axes_of(state, found, options)
+    notes = list(state.notes)
     for axis in axes.space:
         check_points(state.shape[axis], state.label)
     sources = [_positions(state, axes, axis, found, options, notes) for axis in axes.space]
     taken = {axis: range(state.shape[axis]) for axis in axes.space}
-    has_x_first, axis = False, axes.space[0]
+    has_x_first = False
     if sources == [None] and not options.channels:
-        if has_x_first := _has_positions_first(state, axis, options):
+        axis = axes.space[0]
+        has_x_first = _has_positions_first(state, axis, options)
+        if has_x_first:
             sources = [in_memory("the first " + ("row" if axis else "column"), state.line(axis))]
         elif options.skip:
             taken[axis] = taken[axis][1:] if options.skip == "first" else taken[axis][:-1]
@@ -91,8 +98,10 @@ def select(stored: Variable, variables: list[Variable], options: Options) -> Hyp
 
     space = []
     for word, axis, source in zip("xyz", axes.space, sources, strict=False):
-        is_named = stored.role(axis) in ("x", "y", "z")
-        name = stored.axis_name(axis) if is_named else source.name if source else word
+        if stored.role(axis) in ("x", "y", "z"):
+            name = stored.axis_name(axis)
+        else:
+            name = source.name if source else word
         x = real_and_finite(source.line(source.long_axes[-1]), source.label) if source else None
         space.append(SpaceAxis(axis, name, x, source))
     slab = Hyperslab(
@@ -111,7 +120,8 @@ def select(stored: Variable, variables: list[Variable], options: Options) -> Hyp
 
 
 def _summary(slab: Hyperslab, options: Options) -> str:
-    state, (samples, frames, _, *points) = slab.state, slab.shape
+    state = slab.state
+    samples, frames, _, *points = slab.shape
     what = {
         "state": "",
         "stack": f"{counted(samples * frames, 'state')} of ",
@@ -157,7 +167,7 @@ def _positions(
 
 
 def _has_positions_first(state: Variable, axis: int, options: Options) -> bool:
-    """It asks if the first entries of an array without names may be something else than values."""
+    """Whether the first line of an array without names holds x. In doubt, the user is asked."""
     if options.axis is not None or options.words:
         return options.first_is_x and len(state.shape) == 2
     if any(state.axis_names):
@@ -180,7 +190,8 @@ def _pick(
     """What is taken of the samples, frames or channels. `first` is 1 if line 0 holds x."""
     along = axes.samples if option == "sample" else [getattr(axes, option)]
     sizes = {axis: state.shape[axis] - first for axis in along if axis is not None}
-    value, count = getattr(options, option), math.prod(sizes.values())
+    value = getattr(options, option)
+    count = math.prod(sizes.values())
     if not sizes:
         if value:
             raise StateError(
@@ -207,7 +218,8 @@ def _pick(
             "frame",
             [str(choice) for choice in range(min(count, 100))],
         )
-    if not 0 <= (chosen := value or 0) < count:
+    chosen = value or 0
+    if not 0 <= chosen < count:
         raise StateError(
             f"{option} {value} is out of range: {state.label} has {option}s 0 to {count - 1}"
         )
@@ -221,13 +233,16 @@ def _pick(
 
 def _unravelled(number: int, sizes: dict[int, int]) -> dict[int, int]:
     """The index along each of some axes that are counted through as one."""
-    return dict(zip(sizes, map(int, np.unravel_index(number, [*sizes.values()])), strict=True))
+    indices = np.unravel_index(number, list(sizes.values()))
+    return {axis: int(index) for axis, index in zip(sizes, indices, strict=True)}
 
 
 def _check_one_frame(state: Variable, time: Variable) -> None:
     if time.shape != state.shape or len(state.shape) > 1:
         return
-    if labels_stacked_states(times := time.line(0)) and (frames := len(np.unique(times))) > 1:
+    times = time.line(0)
+    frames = len(np.unique(times))
+    if labels_stacked_states(times) and frames > 1:
         raise StateError(
             f"by {time.label}, {state.label} holds {frames} frames end to end; save one frame, "
             f"or set variable to {state.label} to read it as one state"

@@ -27,7 +27,7 @@ def names_space(name: str) -> bool:
 
 
 def names_another_grid(name: str) -> bool:
-    """Such as x_fine or x128."""
+    """Whether a name is one such as x_fine or x128."""
     return _matches(r"x(_\w+|\d+)", name)
 
 
@@ -40,7 +40,7 @@ def names_sample(name: str) -> bool:
 
 
 def names_lead(name: str) -> bool:
-    """The time since the start of a forecast."""
+    """Whether a name stands for the time since the start of a forecast."""
     return _matches(r"steps?|lead([ _]?time)?s?|\w*timedelta|forecast_(period|hour|time)", name)
 
 
@@ -76,4 +76,5 @@ def role_of(axis: str) -> str:
         return "sample"
     if names_channel(axis):
         return "channel"
-    return "" if (rank := space_rank(axis)) is None else "xyz"[rank]
+    rank = space_rank(axis)
+    return "" if rank is None else "xyz"[rank]

@@ -1,4 +1,4 @@
-"""The options of a read."""
+"""What the user has said about how to read a file."""
 
 import re
 from dataclasses import dataclass, replace
@@ -14,6 +14,8 @@ WORDS = ("sample", "time", "channel", "x", "y", "z", "node")
 
 @dataclass(frozen=True)
 class Options:
+    """The arguments of `read_state`, `read_states` or `read_runs`, which `kind` tells apart."""
+
     kind: Literal["state", "stack", "runs"]
     variable: str | None = None
     sample: int | None = None
@@ -32,9 +34,10 @@ class Options:
     def __post_init__(self) -> None:
         if self.dimensions not in (None, 1, 2, 3):
             raise StateError(f"dimensions must be 1, 2 or 3, got {self.dimensions}")
-        words, space = {*self.words}, {*self.words} - {*WORDS[:3]}
-        repeats = any(self.words.count(word) > 1 for word in WORDS[1:])
-        if words and (words - {*WORDS} or repeats or not space):
+        words = set(self.words)
+        space = words - {"sample", "time", "channel"}
+        repeats = any(self.words.count(word) > 1 for word in words - {"sample"})
+        if words and (not words.issubset(WORDS) or repeats or not space):
             raise StateError(
                 f"a layout gives each axis one of the words {', '.join(WORDS)}, with space among "
                 "them and each word once except sample, as in 'sample time x'; got "
@@ -52,8 +55,16 @@ class Options:
         return self.kind != "state"
 
     def without_suffixes(self) -> Self:
-        if not (match := _SUFFIX.fullmatch(self.variable or "")) or self.variable is None:
+        """These options, with each suffix of `variable`, such as `:axis=1`, in its own field."""
+        match = None if self.variable is None else _SUFFIX.fullmatch(self.variable)
+        if match is None:
             return self
-        axis, channel = (int(match[group]) if match[group] else None for group in (2, 5))
-        picks = replace(self, variable=match[1], skip=match[4], channel=channel)
-        return replace(picks, axis=axis, first_is_x=bool(match[3]))
+        name, axis, first_is_x, skip, channel = match.groups()
+        return replace(
+            self,
+            variable=name,
+            axis=int(axis) if axis else None,
+            first_is_x=bool(first_is_x),
+            skip=skip,
+            channel=int(channel) if channel else None,
+        )

@@ -21,8 +21,10 @@ def is_regular(x: np.ndarray | None) -> bool:
 
 
 def on_periodic_grid(state: BaseState) -> BaseState:
-    """Space lies on the last axes, one for each of the state's `positions`."""
-    values, notes, count = state.values, [*state.notes], len(state.positions)
+    """The state sorted, without a repeated end point, and resampled if its nodes are uneven."""
+    values = state.values
+    notes = list(state.notes)
+    count = len(state.positions)  # so many of the last axes are space
     for axis, name, x in zip(range(-count, 0), "xyz", state.positions, strict=False):
         lines = np.moveaxis(values, axis, -1)
         domain = domain_of(lines, x, state.endpoint)
@@ -40,7 +42,9 @@ def on_periodic_grid(state: BaseState) -> BaseState:
         if x is not None and not domain.is_even:
             lines = _on_even_nodes(lines, x[: lines.shape[-1]], domain, notes)
         values = np.moveaxis(lines, -1, axis)
-    return replace(state, values=values, notes=(*notes,), positions=(None,) * count, endpoint=False)
+    return replace(
+        state, values=values, notes=tuple(notes), positions=(None,) * count, endpoint=False
+    )
 
 
 def _on_even_nodes(
@@ -54,7 +58,8 @@ def _on_even_nodes(
     values = _spline(lines, nodes, even)
     if not np.isfinite(values).all():
         raise StateError("the values are too large to interpolate in float64")
-    given, found = (np.atleast_2d(each)[:JUDGED_STATES] for each in (lines, values))
+    given = np.atleast_2d(lines)[:JUDGED_STATES]
+    found = np.atleast_2d(values)[:JUDGED_STATES]
     peak = np.abs(given).max() or 1.0
     lost = np.sum(np.abs((_spline(found, even, nodes) - given) / peak) ** 2)
     whole = np.sum(np.abs((given - given.mean(axis=-1, keepdims=True)) / peak) ** 2)

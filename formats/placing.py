@@ -17,14 +17,16 @@ from .state import BaseState, check_points
 def mask_of(
     first: np.ndarray, last: Callable[[], np.ndarray], notes: list[str]
 ) -> np.ndarray | None:
-    """False where the first state and the last, each (channel, *space), both hold NaN."""
-    if not (missing := np.isnan(first)).any():
+    """A mask that is False where the first state and the last, (channel, *space), both hold NaN."""
+    missing = np.isnan(first)
+    if not missing.any():
         return None
     missing &= np.isnan(last())
     if not missing.any() or any(channel.all() for channel in missing):
         return None
-    is_shared = (missing == missing[0]).all()
-    missing, what = (missing[0], "points") if is_shared else (missing, "values, by channel")
+    what = "values, by channel"
+    if (missing == missing[0]).all():
+        missing, what = missing[0], "points"
     notes.append(f"Masked {missing.sum():,} of {missing.size:,} {what}, which hold NaN.")
     return np.asarray(~missing)
 
@@ -36,10 +38,12 @@ def is_geographic(axes: list[SpaceAxis]) -> bool:
 
 def placed(fields: Fields, values: np.ndarray, mask: np.ndarray | None) -> BaseState:
     """The values with their domain. Only a last point that repeats the first is ever dropped."""
-    slab, endpoint, notes = fields.slabs[0], fields.options.endpoint, [*dict.fromkeys(fields.notes)]
+    slab = fields.slabs[0]
+    endpoint = fields.options.endpoint
+    notes = list(dict.fromkeys(fields.notes))
     if "node" in fields.options.words:
         space = None if mask is None else Grid(fields.points[0], 1.0, fields.channels, mask)
-        return BaseState(values, (*notes,), space=space, endpoint=False)
+        return BaseState(values, tuple(notes), space=space, endpoint=False)
     if is_geographic(slab.space):
         try:
             return _on_sphere(fields, values, mask, notes)
@@ -51,8 +55,9 @@ def placed(fields: Fields, values: np.ndarray, mask: np.ndarray | None) -> BaseS
         notes.append(f"Space keeps the file's order of axes, ({order}). Plots call the first x.")
     positions, lengths = [], []
     for at, axis in enumerate(slab.space, -len(slab.space)):
+        x = axis.positions
         with fields.file.reading():
-            domain = domain_of(np.moveaxis(values, at, -1), x := axis.positions, endpoint)
+            domain = domain_of(np.moveaxis(values, at, -1), x, endpoint)
         if endpoint:
             check_points(values.shape[at] - 1, "the state, without its end point,")
             values, mask = _without_last(values, mask, at)
@@ -67,16 +72,25 @@ def placed(fields: Fields, values: np.ndarray, mask: np.ndarray | None) -> BaseS
         positions.append(x if x is None else x[: values.shape[at]])
         lengths.append(domain.length)
     known = [length for length in lengths if length]
-    length = None if len(known) < len(lengths) else tuple(known) if known[1:] else known[0]
+    length: float | tuple[float, ...] | None = None
+    if len(known) == len(lengths):
+        length = known[0] if len(known) == 1 else tuple(known)
     if length and fields.options.kind != "runs" and not np.allclose(known, 1, rtol=1e-6):
         sizes = ",".join(f"{each:.6g}" for each in known)
         notes.append(f"To keep the file's units, give length={sizes}.")
     shape = values.shape[-len(lengths) :]
     space = None if mask is None else Grid(shape, length or 1.0, fields.channels, mask)
-    settled = None if endpoint is None else False
-    is_known = all(axis.source or slab.state.role(axis.index) for axis in slab.space)
-    facts = slab.state.has_walls, is_known or bool(fields.options.dimensions)
-    return BaseState(values, (*notes,), length, (*positions,), space, settled, *facts)
+    is_named = all(axis.source or slab.state.role(axis.index) for axis in slab.space)
+    return BaseState(
+        values,
+        tuple(notes),
+        length,
+        tuple(positions),
+        space,
+        endpoint=None if endpoint is None else False,
+        has_walls=slab.state.has_walls,
+        has_known_axes=is_named or bool(fields.options.dimensions),
+    )
 
 
 def _on_sphere(
@@ -88,12 +102,13 @@ def _on_sphere(
     assert lon is not None
     dropped = []
     if abs(np.ptp(lon) - 360) < 1e-4 and fields.options.endpoint is not False:
-        lon, (values, mask) = lon[:-1], _without_last(values, mask, -2 if lon_first else -1)
+        lon = lon[:-1]
+        values, mask = _without_last(values, mask, -2 if lon_first else -1)
         dropped = ["Dropped the last longitude, which repeats the first."]
     sphere = Sphere(lat, lon, fields.channels, mask, lon_first)
     order = "longitude, latitude" if lon_first else "latitude, longitude"
     notes = [*notes, *dropped, f"The states lie on a sphere, with the axes ({order})."]
-    return BaseState(values, (*notes,), space=sphere)
+    return BaseState(values, tuple(notes), space=sphere)
 
 
 def _without_last(

@@ -19,7 +19,7 @@ class EvenGrid:
 
     @property
     def only_counts(self) -> bool:
-        """Whole numbers from 0 or 1 say nothing of the domain."""
+        """Whether these are whole numbers from 0 or 1, which say nothing of the domain."""
         return abs(self.step - 1) < 1e-9 and min(abs(self.first), abs(self.first - 1)) < 1e-9
 
 
@@ -31,7 +31,7 @@ def is_monotone(x: np.ndarray, *, strictly: bool = False) -> bool:
 
 
 def closes_smoothly(values: np.ndarray) -> bool:
-    """A periodic state comes back in small steps; positions, in any order, leap."""
+    """Whether values come back in small steps, as a periodic state does and positions do not."""
     return bool(np.abs(values - np.roll(values, 1)).max() < np.ptp(values) / 2)
 
 
@@ -71,7 +71,8 @@ def fit_even_grid(x: np.ndarray) -> EvenGrid | None:
     """The even grid that these positions, in any order, are a rounding of, if there is one."""
     x = np.sort(x, kind="stable")  # one pass, where they are in order already
     offsets = np.arange(len(x)) - (len(x) - 1) / 2
-    step = float(offsets @ (x - (middle := x.mean())) / (offsets @ offsets))
+    middle = x.mean()
+    step = float(offsets @ (x - middle) / (offsets @ offsets))
     line = middle + step * offsets
     scatter = float(np.abs(x - line).max())
     if step > 0 and (scatter <= 1e-3 * step or scatter <= min(_last_place(x), np.ptp(x) / 16)):

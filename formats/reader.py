@@ -30,7 +30,7 @@ def read_state(
     """Read one state from a file, with its values and its axes in space as they are stored.
 
     Args:
-        source: A path, or a file's bytes. The format is told from the content.
+        source: A path, or a file's bytes. The content decides the format.
         variable: Which array or column, if there are several.
         sample: Which member of a batch.
         frame: Which time of a trajectory.
@@ -46,10 +46,16 @@ def read_state(
         positions. It can be passed as `base`.
 
     Example:
-        >>> tangentscope.audit("burgers", base=tangentscope.read_state("u0.csv"))
+        >>> x = np.arange(64) / 32
+        >>> np.savetxt("u0.csv", np.column_stack([x, np.sin(np.pi * x)]), header="x u")
+        >>> state = ts.read_state("u0.csv")
+        >>> state.values.shape, state.length
+        ((64,), 2.0)
     """
-    picks = variable, sample, frame, endpoint, dimensions, channels, regrid, layout
-    return _read(source, Options("state", *picks))
+    options = Options(
+        "state", variable, sample, frame, endpoint, dimensions, channels, regrid, layout
+    )
+    return _read(source, options)
 
 
 def read_states(
@@ -82,10 +88,14 @@ def read_states(
         Its `space` is a `Sphere` or a masked `Grid`, if the file calls for one.
 
     Example:
-        >>> test_u = tangentscope.read_states("test.h5", variable="tensor", frame=0)
+        >>> np.save("runs.npy", runs)
+        >>> ts.read_states("runs.npy", layout="sample time x", frame=0).values.shape
+        (8, 32)
     """
-    picks = variable, sample, frame, endpoint, dimensions, channels, regrid, layout
-    return _read(source, Options("stack", *picks))
+    options = Options(
+        "stack", variable, sample, frame, endpoint, dimensions, channels, regrid, layout
+    )
+    return _read(source, options)
 
 
 def _read(source: str | Path | bytes, options: Options) -> BaseState:
@@ -101,7 +111,8 @@ def _read(source: str | Path | bytes, options: Options) -> BaseState:
 
 
 def _as_stored(fields: Fields) -> BaseState:
-    slab, mask = fields.slabs[0], None
+    slab = fields.slabs[0]
+    mask = None
     # In a single state, NaN is a fault unless the state is a map of the Earth.
     if fields.samples * fields.frames > 1 or is_geographic(slab.space):
         last = partial(fields.frame, fields.samples - 1, fields.frames - 1)
@@ -114,9 +125,11 @@ def _as_stored(fields: Fields) -> BaseState:
 
 
 def _unshuffled(fields: Fields, stack: np.ndarray) -> np.ndarray:
-    """The rows of a table may have been sorted by any column, and x says where each belongs."""
-    *others, axis = space = fields.slabs[0].space
-    if others or (x := axis.positions) is None or is_monotone(x) or len(np.unique(x)) < len(x):
+    """A table's values in the order of x, since its rows may have been sorted by any column."""
+    space = fields.slabs[0].space
+    axis = space[0]
+    x = axis.positions
+    if len(space) > 1 or x is None or is_monotone(x) or len(np.unique(x)) < len(x):
         return stack
     if not fit_even_grid(x):  # then they are the nodes of a mesh, in its own order
         return stack

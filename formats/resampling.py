@@ -10,7 +10,8 @@ JUDGED_STATES = 16
 # A note that begins so is shown as a warning.
 WARNING = "Warning: "
 # Shares of the energy. The second changes a state by 1%.
-_ROUND_OFF, _MATTERS = 1e-12, 1e-4
+_ROUND_OFF = 1e-12
+_MATTERS = 1e-4
 
 
 def resampled(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -26,14 +27,16 @@ def resampled(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def resampling_note(values: np.ndarray, shape: tuple[int, ...]) -> str:
-    own, axes = values.shape[-len(shape) :], tuple(range(-len(shape), 0))
+    own = values.shape[-len(shape) :]
+    axes = tuple(range(-len(shape), 0))
     # Each field counts alike, whatever its units and its mean.
     peaks = np.abs(values).max(axes, keepdims=True)
     unit = values / np.where(peaks > 0, peaks, 1)
     unit = unit - unit.mean(axes, keepdims=True)
     # A finer grid, on which the mean square is the interpolant's.
     fine = tuple(size + 1 for size in own)
-    whole, kept = (resampled(part, fine) for part in (unit, resampled(unit, shape)))
+    whole = resampled(unit, fine)
+    kept = resampled(resampled(unit, shape), fine)
     shares = np.mean((whole - kept) ** 2, axes) / (np.mean(whole**2, axes) + 1e-20)
     before, after = (" × ".join(map(str, sizes)) for sizes in (own, shape))
     what = f"Resampled from {before} to {after} points by Fourier interpolation"
@@ -41,7 +44,7 @@ def resampling_note(values: np.ndarray, shape: tuple[int, ...]) -> str:
 
 
 def loss_note(what: str, share: float) -> str:
-    """`share` is the part of the energy about the mean that a conversion lost."""
+    """A note on a conversion that lost this share of the energy about the mean."""
     lost = f"{100 * share:.3g}% of the energy" if share > _ROUND_OFF else "no energy"
     return f"{WARNING if share > _MATTERS else ''}{what}; {lost} was lost."
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..core.grid import Grid
 from ..core.space import Space
@@ -49,20 +50,25 @@ def read_runs(
         space: Where the points lie, if the file does not say so, such as a `Mesh`.
 
     Returns:
-        `Runs` of the shape (runs, frames, *state). They can be passed as `data`.
+        `Runs` of the shape `(runs, frames, *state)`. They can be passed as `data`.
 
     Example:
-        >>> tangentscope.assess(model, data=tangentscope.read_runs("pdebench.h5"))
+        >>> np.savez("test.npz", u=runs, t=0.1 * np.arange(21))
+        >>> data = ts.read_runs("test.npz")
+        >>> data.shape, data.time_step
+        ((8, 21, 32), 0.1)
     """
-    options = Options("runs", variable, None, None, endpoint, dimensions, channels, None, layout)
+    options = Options(
+        "runs", variable, endpoint=endpoint, dimensions=dimensions, channels=channels, layout=layout
+    )
     return Runs([path] if isinstance(path, bytes) else files_of(Path(path)), options, space)
 
 
 class Runs:
-    """What `read_runs` returns. `runs[i]` reads one run, and `runs[i, a:b]` only those frames.
+    """Runs in their files, from `read_runs`. `runs[i]` reads one, and `runs[i, a:b]` some frames.
 
     Attributes:
-        shape: (runs, frames, *state), with any channels first in the state.
+        shape: `(runs, frames, *state)`, with any channels first in the state.
         time_step: From one frame to the next, if the file gives evenly spaced times.
         channels: The length of the axis of channels, or None if there is no such axis.
         channel_names: The name of each field.
@@ -74,21 +80,26 @@ class Runs:
         notes: What was decided in reading.
 
     Example:
-        >>> first_ten = runs[0, :10]
+        >>> np.save("test.npy", runs)
+        >>> ts.read_runs("test.npy", layout="sample time x")[0, :10].shape
+        (10, 32)
     """
 
     def __init__(self, sources: list[Any], options: Options, space: Space | None) -> None:
         self._arguments = sources, options, space
         # A forked process, such as a DataLoader's, must not share a file's position.
         self._open = lru_cache(_OPEN_FILES)(lambda file, _process: Fields(sources[file], options))
-        first, files, parameters = self._file(0), [], []
+        first = self._file(0)
+        files = []
+        parameters = []
         for number, source in enumerate(sources):
             file = self._file(number)
             if number and (difference := _difference(file, first)):
                 raise StateError(f"{source} holds {difference} than {sources[0].name}")
             with file.file.reading():
                 frames = np.arange(file.frames)
-                files.append(Record(file.samples, 0 * frames + number, frames, _times(file, first)))
+                numbers = np.full(file.frames, number)
+                files.append(Record(file.samples, numbers, frames, _times(file, first)))
                 parameters.append(_parameters(file))
         notes = first.notes
         self._records = records = unbroken(files, notes)
@@ -112,14 +123,16 @@ class Runs:
         state = placed(first, first.read(0, slice(1), mask)[0], mask)
         points = state.values.shape[-len(first.points) :]
         self.space = _on(space, state.space or Grid(points, state.length or 1.0, first.channels))
-        self.channels, self.channel_names, self.mask = first.channels, first.names, self.space.mask
-        self.length, self.has_walls, self.dtype = state.length, state.has_walls, state.values.dtype
-        self.shape: tuple[int, ...] = (
-            int(self._starts[-1]),
-            len(records[0]),
-            *state.values.shape[1:],
-        )
-        self.notes, self.has_known_axes = state.notes, state.has_known_axes
+        self.mask = self.space.mask
+        self.channels = first.channels
+        self.channel_names = first.names
+        self.length = state.length
+        self.has_walls = state.has_walls
+        self.has_known_axes = state.has_known_axes
+        self.dtype = state.values.dtype
+        count = int(self._starts[-1])
+        self.shape: tuple[int, ...] = (count, len(records[0]), *state.values.shape[1:])
+        self.notes = state.notes
         if self.shape[:2] != (first.samples, first.frames):
             self.notes += (f"That makes {counted(len(self), 'run')} of {self.shape[1]:,} frames.",)
 
@@ -134,16 +147,21 @@ class Runs:
         frames, *rest = rest or [ALL]
         if runs is Ellipsis or frames is Ellipsis:
             raise IndexError("say which runs and which frames, as in runs[:, :, 0]")
-        runs, frames = np.arange(len(self))[runs], np.arange(self.shape[1])[frames]
+        runs = np.arange(len(self))[runs]
+        frames = np.arange(self.shape[1])[frames]
         values = np.empty((runs.size, frames.size, *self.shape[2:]), self.dtype)
         for place, run in enumerate(runs.flat):
             values[place] = self._read(int(run), frames.ravel())
         values = values.reshape(*runs.shape, *frames.shape, *self.shape[2:])
-        return values[*[ALL] * (runs.ndim + frames.ndim), *rest]
+        leading = (ALL,) * (runs.ndim + frames.ndim)
+        return values[(*leading, *rest)]
 
     def _read(self, run: int, frames: np.ndarray) -> np.ndarray:
         number = int(np.searchsorted(self._starts, run, "right")) - 1
-        record, sample = self._records[number], run - int(self._starts[number])
+        record = self._records[number]
+        sample = run - int(self._starts[number])
+        # The stored states are larger if their end points are dropped.
+        points = tuple(slice(size) for size in self.shape[2:])
         values = np.empty((len(frames), *self.shape[2:]), self.dtype)
         for file in np.unique(record.files[frames]):
             here = record.files[frames] == file
@@ -153,10 +171,10 @@ class Runs:
             span = slice(low, int(wanted.max()) + 1, step)
             where = f" in run {run}, from frame {frames[here].min()} on,"
             read = self._file(file).read(sample, span, self._stored_mask, where)[0]
-            values[here] = read[(wanted - low) // step][:, *map(slice, self.shape[2:])]
+            values[here] = read[(wanted - low) // step][:, *points]
         return values
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -190,30 +208,35 @@ def _difference(file: Fields, first: Fields) -> str:
 
 
 def _times(file: Fields, first: Fields) -> np.ndarray | None:
-    """Dates are counted as the first file counts them."""
+    """The time of each of a file's frames, with dates counted as the first file counts them."""
     if (times := file.slabs[0].times) is None:
         return None
     axis = times.long_axes[-1] if times.long_axes else 0
     values = times.line(axis, part=slice(file.frames)).real
-    model = first.slabs[0].times
-    if times.clock and model and model.clock:
-        (zero, unit), (first_zero, first_unit) = times.clock, model.clock
+    first_times = first.slabs[0].times
+    if times.clock and first_times and first_times.clock:
+        zero, unit = times.clock
+        first_zero, first_unit = first_times.clock
         return np.asarray((zero - first_zero + unit * values) / first_unit)
     return values
 
 
 def _parameters(fields: Fields) -> dict[str, np.ndarray]:
-    """Single numbers hold for every run, unless each run's group has its own."""
-    slab, counts = fields.slabs[0], (1, fields.samples)
-    state, along_runs = slab.state, {"", "sample", *map(slab.state.axis_name, slab.axes.samples)}
-    coordinates = {one.path for one in (slab.times, *(a.source for a in slab.space)) if one}
+    """Each run's numbers by name. A single one holds for all, unless each group has its own."""
+    slab = fields.slabs[0]
+    state = slab.state
+    counts = (1, fields.samples)
+    along_runs = {"", "sample"} | {state.axis_name(axis) for axis in slab.axes.samples}
+    coordinates = [slab.times] + [axis.source for axis in slab.space]
+    coordinate_paths = {one.path for one in coordinates if one}
     fitting = [
         one
         for one in fields.file.variables
         if math.prod(one.shape) in counts and len(one.long_axes) <= 1
-        if one.path not in coordinates and {*one.axis_names} <= along_runs
+        if one.path not in coordinate_paths and along_runs.issuperset(one.axis_names)
     ]
-    if not (state.group.rpartition("/")[2].isdecimal() and state.axis_name(0) == "sample"):
+    is_numbered_group = state.group.rpartition("/")[2].isdecimal()
+    if not (is_numbered_group and state.axis_name(0) == "sample"):
         own = {one.name for one in fitting if one.group == state.group}
         fitting = [one for one in fitting if one.group == state.group or one.name not in own]
     found = defaultdict[str, list[float]](list)

@@ -40,6 +40,6 @@ def check_points(count: int, what: str) -> None:
 
 
 def check_bytes(size: int, what: str, limit: int = MAX_BYTES) -> None:
-    """`what` ends in a verb, such as "the archive unpacks to"."""
+    """Refuse too many bytes. `what` ends in a verb, as in "the archive unpacks to"."""
     if size > limit:
         raise StateTooLargeError(f"{what} {size:,} bytes; the limit is {limit // 2**20} MiB")

@@ -29,6 +29,8 @@ _MAX_NAME = 120
 
 @dataclass(frozen=True)
 class StoredState:
+    """The header of a stored state, test set or set of runs."""
+
     id: str
     name: str
     points: int
@@ -52,17 +54,22 @@ def record(state: BaseState, name: str, *, stack: bool = False, **details: Any) 
 
     `details` are JSON: the space, and what a file says of its runs. They count towards the id.
     """
-    count, shape = len(state.values) if stack else None, state.values.shape[stack:]
-    state_id = _identify(_content(state.values), shape, count, details)
-    length = [*state.length] if isinstance(state.length, tuple) else state.length
-    label, runs = _label(name), "time_step" in details
+    count = len(state.values) if stack else None
+    shape = state.values.shape[1:] if stack else state.values.shape
     return StoredState(
-        state_id, label, math.prod(shape), state.notes, shape, count, length, None, runs
+        id=_identify(_content(state.values), shape, count, details),
+        name=_label(name),
+        points=math.prod(shape),
+        notes=state.notes,
+        shape=shape,
+        count=count,
+        length=list(state.length) if isinstance(state.length, tuple) else state.length,
+        runs="time_step" in details,
     )
 
 
 def save(state: BaseState, name: str, *, stack: bool = False, **details: Any) -> StoredState:
-    """Values that are stored already keep their name and date, and take a new domain length."""
+    """Store a state. Values that are there already keep their name and date, but not `length`."""
     stored = record(state, name, stack=stack, **details)
     try:
         load(stored.id)
@@ -71,7 +78,8 @@ def save(state: BaseState, name: str, *, stack: bool = False, **details: Any) ->
         return describe(stored.id)
     older = describe(stored.id)
     if stored.length not in (None, older.length):
-        _amend(older := replace(older, length=stored.length, notes=stored.notes))
+        older = replace(older, length=stored.length, notes=stored.notes)
+        _amend(older)
     note = f"These values were stored already, as {older.name!r}, and keep that name."
     return replace(older, notes=(*stored.notes, note))
 
@@ -84,7 +92,7 @@ def rename(state_id: str, name: str) -> StoredState:
 
 
 def _amend(stored: StoredState) -> None:
-    """The file's time is the state's date, so it stays."""
+    """Rewrite a header, and keep the file's time, which is the state's date."""
     times = _path(stored.id).stat()
     _write(stored, load(stored.id), details_of(stored.id))
     os.utime(_path(stored.id), ns=(times.st_atime_ns, times.st_mtime_ns))
@@ -126,7 +134,9 @@ def load(state_id: str) -> Array:
     return values if stored.count else values[0]
 
 
-def _identify(content: bytes, shape: tuple[int, ...], count: int | None, details: Any) -> str:
+def _identify(
+    content: bytes, shape: tuple[int, ...], count: int | None, details: dict[str, Any]
+) -> str:
     layout = "" if count is None and len(shape) == 1 else json.dumps([count, shape])
     layout += json.dumps(details) if details else ""
     return hashlib.sha256(layout.encode() + content).hexdigest()[:24]
@@ -158,11 +168,17 @@ def _read(state_id: str, up_to: str) -> tuple[StoredState, dict[str, Any], bytes
             if header["format_version"] <= FORMAT_VERSION:
                 has_details = header["format_version"] >= 3 and up_to != "header"
                 details = json.loads(file.readline()) if has_details else {}
-                name, points, notes = header["name"], header["points"], tuple(header["notes"])
-                sizes = tuple(header.get("shape", [points])), header.get("count")
-                saved = datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
-                length, runs = header.get("length"), header.get("runs", False)
-                stored = StoredState(state_id, name, points, notes, *sizes, length, saved, runs)
+                stored = StoredState(
+                    id=state_id,
+                    name=header["name"],
+                    points=header["points"],
+                    notes=tuple(header["notes"]),
+                    shape=tuple(header.get("shape", [header["points"]])),
+                    count=header.get("count"),
+                    length=header.get("length"),
+                    saved=datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC),
+                    runs=header.get("runs", False),
+                )
                 return stored, details, file.readline() if up_to == "values" else b""
     except (FileNotFoundError, NotADirectoryError):
         raise _unknown(state_id) from None

@@ -30,7 +30,7 @@ class Record:
 
 
 def unbroken(files: list[Record], notes: list[str]) -> list[Record]:
-    """Records without a gap, all of one length."""
+    """The files' frames as records without a gap, all of one length."""
     records = files
     if len(files) > 1:
         joined = _joined(files)
@@ -44,7 +44,7 @@ def unbroken(files: list[Record], notes: list[str]) -> list[Record]:
     def steps_kept(length: int) -> int:
         return (length - 1) * sum(piece.samples for piece in pieces if len(piece) >= length)
 
-    length = max(sorted({*map(len, pieces)}), key=steps_kept)
+    length = max(sorted({len(piece) for piece in pieces}), key=steps_kept)
     kept = [piece.part(0, length) for piece in pieces if len(piece) >= length]
     if any(len(piece) > length for piece in pieces):
         notes.append(f"Cut every run to the shortest, of {length:,} frames.")
@@ -54,7 +54,8 @@ def unbroken(files: list[Record], notes: list[str]) -> list[Record]:
 
 
 def time_step(records: list[Record], notes: list[str]) -> float | None:
-    if len(timed := [each.times for each in records if each.times is not None]) < len(records):
+    timed = [each.times for each in records if each.times is not None]
+    if len(timed) < len(records):
         return None
     steps = np.diff(timed)
     if steps.min() > 0 and np.ptp(steps) < 0.01 * steps.mean():
@@ -65,11 +66,13 @@ def time_step(records: list[Record], notes: list[str]) -> float | None:
 
 
 def _joined(files: list[Record]) -> Record | None:
-    """None if the files share any times, as the members of an ensemble do."""
+    """The files as one record; None if they share any times, as the members of an ensemble do."""
     timed = [(each.times, each) for each in files if each.times is not None]
     if len(timed) < len(files) or len({each.samples for each in files}) > 1:
         return None
-    times, files = map(list, zip(*sorted(timed, key=lambda pair: pair[0][0]), strict=True))
+    timed.sort(key=lambda pair: pair[0][0])
+    times = [own for own, _ in timed]
+    files = [file for _, file in timed]
     if not all(early[-1] < late[0] for early, late in pairwise(times)):
         return None
     whole = np.concatenate(times)
@@ -89,7 +92,8 @@ def _cut_at_gaps(record: Record) -> list[Record]:
 
 def _usual_step(times: np.ndarray) -> float | None:
     """The step that half of them have, if there is one."""
-    if not len(steps := np.diff(times)):
+    steps = np.diff(times)
+    if not len(steps):
         return None
     usual = float(np.quantile(steps, 0.5, method="lower"))
     is_usual = np.abs(steps - usual) < _SAME_STEP * usual

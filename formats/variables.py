@@ -24,9 +24,11 @@ CURVED_GRID = "The grid is curved. It is read as a plain grid, on which every po
 
 @dataclass(frozen=True, eq=False)
 class Variable:
+    """One array of a file, with what the file says about it. `read` fetches a slice."""
+
     name: str
     shape: tuple[int, ...]
-    read: Callable[[Index], Any]
+    read: Callable[[Index], object]
     group: str = ""
     axis_names: tuple[str, ...] = ()
     # The labels along each axis, where the file ties them to this array.
@@ -58,6 +60,7 @@ class Variable:
 
     @property
     def long_axes(self) -> list[int]:
+        """The axes that hold more than one entry."""
         return [axis for axis, size in enumerate(self.shape) if size > 1]
 
     def axis_name(self, axis: int | None) -> str:
@@ -95,7 +98,7 @@ def scalars(attributes: Mapping[str, Any]) -> list[Variable]:
 
 
 def unreadable(name: str, group: str, cause: str) -> Variable:
-    """Listed like any other, so that no neighbour is taken for the state in its place."""
+    """An array that is refused when it is read, and listed so that no other takes its place."""
 
     def refuse(_: Index) -> None:
         raise StateError(f"{quoted(name)} {cause}")
@@ -116,7 +119,8 @@ def imaginary_share(values: np.ndarray) -> float | None:
 def real_and_finite(
     values: np.ndarray, what: str, mask: np.ndarray | None = None, keep_complex: bool = False
 ) -> np.ndarray:
-    if not (finite := np.isfinite(values) if mask is None else np.isfinite(values) | ~mask).all():
+    finite = np.isfinite(values) if mask is None else np.isfinite(values) | ~mask
+    if not finite.all():
         cause = "NaN or missing" if np.isnan(values.flat[finite.argmin()]) else "infinite"
         index = ", ".join(map(str, np.unravel_index(finite.argmin(), finite.squeeze().shape)))
         raise StateError(f"{what} is {cause} at index {index}; every value must be finite")
@@ -133,7 +137,8 @@ class Question(StateError):
 
     def __init__(self, doubt: str, choices: Sequence[str]) -> None:
         super().__init__(doubt)
-        self.doubt, self.choices = doubt, [*choices]
+        self.doubt = doubt
+        self.choices = list(choices)
 
 
 def check_variable_count(count: int, limit: int = MAX_VARIABLES) -> None:
@@ -149,7 +154,7 @@ def check_cell_count(count: int) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def quoted(text: str) -> str:

@@ -28,7 +28,7 @@ _UNITS = {r"degrees?_?(north|N)": "latitude", r"degrees?_?(east|E)": "longitude"
 
 
 def open_group(store: Any, **options: Any) -> xarray.Dataset:
-    """Bounds and cell areas count as coordinates, and no values are loaded."""
+    """A group with no values loaded, in which bounds and cell areas count as coordinates."""
     with warnings.catch_warnings(action="ignore"):  # of attributes that name no array
         return xarray.open_dataset(
             store,
@@ -44,11 +44,15 @@ def open_group(store: Any, **options: Any) -> xarray.Dataset:
 def labelled_variables(
     groups: Mapping[str, xarray.Dataset], read: Callable[[str, str, Index], Any]
 ) -> list[Variable]:
-    """`read` takes a group, a name and an index. Parents come before their groups."""
+    """The arrays of some groups, of which parents come first.
+
+    `read` takes a group, a name and an index.
+    """
     found: list[Variable] = []
     inherited: dict[str, dict[Hashable, Variable]] = {}
     for group, dataset in groups.items():
-        labels = inherited[group] = {**inherited.get(group.rpartition("/")[0], {})}
+        parent = group.rpartition("/")[0]
+        labels = inherited[group] = dict(inherited.get(parent, {}))
         arrays = {
             name: Variable(
                 str(name),
@@ -104,8 +108,9 @@ def _coordinate_of(axis: Hashable, dataset: xarray.Dataset) -> Hashable | None:
     """The array that is called after an axis, or else the only one along it with a meaning."""
     along = [dataset[name] for name, each in dataset.variables.items() if each.dims == (axis,)]
     own = next((each for each in along if each.name == axis), None)
-    role = role_of((own is not None and _meaning(own)) or str(axis))
-    if role == "time" and not names_lead((own is not None and _meaning(own)) or str(axis)):
+    meaning = str(axis) if own is None else _meaning(own) or str(axis)
+    role = role_of(meaning)
+    if role == "time" and not names_lead(meaning):
         # NEMO only counts along its axis of time, and keeps the dates beside it.
         dated = [each.name for each in along if _clock(each.attrs)]
         if dated and axis not in dated:
@@ -133,6 +138,7 @@ def _meaning(coordinate: xarray.DataArray) -> str:
 
 
 def _clock(attributes: Mapping[Hashable, Any]) -> tuple[float, float] | None:
+    """For dates: their zero in seconds since 1970, and their unit in seconds."""
     calendar = str(attributes.get("calendar", "standard"))
     try:
         dates: Any = netCDF4.num2date(np.arange(2), str(attributes.get("units")), calendar)

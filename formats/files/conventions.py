@@ -20,7 +20,7 @@ def is_from_the_well(file: h5py.File) -> bool:
 
 
 def labeller(file: h5py.File) -> Callable[[Variable, h5py.Dataset], Variable]:
-    """What gives each of this file's arrays the names and the positions of its axes."""
+    """A function that gives each of this file's arrays the names and positions of its axes."""
     if is_from_the_well(file):
         return _the_well
     return partial(_labelled, py_pde=file.attrs.get("field_attributes"))
@@ -31,12 +31,13 @@ def _labelled(array: Variable, dataset: h5py.Dataset, py_pde: str | None) -> Var
         fields = json.loads(py_pde)
         grid = fields.get("grid") or json.loads(fields["fields"])[0]["grid"]
         return _py_pde(array, json.loads(grid), ("time",))
-    if not (array.shape and (attributes := dataset.attrs)):
+    if not array.shape or not dataset.attrs:
         return array
-    if not np.all(attributes.get("grid_space", True)):
+    if not np.all(dataset.attrs.get("grid_space", True)):
         cause = "holds spectral coefficients, not grid values; save it with layout='g'"
         return unreadable(array.name, array.group, cause)
-    if "bounds" in (grid := text_attribute(dataset, "grid")) or "UnitGrid" in grid:
+    grid = text_attribute(dataset, "grid")
+    if "bounds" in grid or "UnitGrid" in grid:
         return _py_pde(array, json.loads(grid), ())
     own = dataset if dataset.is_scale else None
     scales = [axis[0] if len(axis) else own for axis in dataset.dims]
@@ -54,12 +55,12 @@ def text_attribute(dataset: h5py.Dataset, name: str) -> str:
     return _text(dataset.attrs.get(name, ""))
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _coordinate(dataset: h5py.Dataset) -> Variable | None:
-    """None for a NetCDF dimension without values, and for one that the library must unpack."""
+    """The positions along an axis; None if they were never written, or NetCDF must unpack them."""
     if not dataset.id.get_storage_size() or "scale_factor" in dataset.attrs:
         return None
     return Variable(dataset.name.lstrip("/"), dataset.shape, dataset.__getitem__)
@@ -72,11 +73,13 @@ def _the_well(array: Variable, dataset: h5py.Dataset) -> Variable:
         is_scalar = array.group == "scalars"
         axes = compress(("sample", "time"), varies) if is_scalar else ["other"] * dataset.ndim
         return replace(array, axis_names=tuple(axes), is_grid=True)
-    dimensions, order = dataset.file["dimensions"], int(array.group[1])
-    directions = [*map(_text, dimensions.attrs["spatial_dims"])]
+    dimensions = dataset.file["dimensions"]
+    order = int(array.group[1])  # t0_fields are scalars, t1_fields vectors, t2_fields tensors
+    directions = [_text(name) for name in dimensions.attrs["spatial_dims"]]
     components = ["".join(each) for each in product(directions, repeat=order)]
     names = [f"{array.name}_{each}" if each else array.name for each in components]
-    has, sizes = [*varies, *[True] * len(directions)], iter(array.shape)
+    has = varies + [True] * len(directions)
+    sizes = iter(array.shape)
     own = [next(sizes) if is_stored else 1 for is_stored in has]
     runs = own[0] if varies[0] else int(dataset.file.attrs.get("n_trajectories", 1))
     shape = (runs, own[1], *(dimensions[name].shape[-1] for name in directions))
@@ -101,7 +104,7 @@ def _the_well(array: Variable, dataset: h5py.Dataset) -> Variable:
         array.group,
         ("sample", "time", *axis_names, "channel"),
         (None, times, *positions, None),
-        field_order=(order, listed.index(array.name)) * varies[1],
+        field_order=(order, listed.index(array.name)) if varies[1] else (),
         channel_names=tuple(names),
         has_walls=bool(kinds - {"PERIODIC", ""}),
         notes=(CURVED_GRID,) if is_curved else (),
@@ -109,10 +112,11 @@ def _the_well(array: Variable, dataset: h5py.Dataset) -> Variable:
 
 
 def _well_axes(file: h5py.File, directions: list[str]) -> tuple[list[str], list[Variable | None]]:
-    """On a sphere, theta is the angle from the pole or the equator, and phi the longitude."""
+    """The names and the positions of the axes in space."""
     stored = [file["dimensions"][name] for name in directions]
     if text_attribute(file, "grid_type") != "spherical" or {*directions} != {"theta", "phi"}:
-        return [*_SPACE[: len(directions)]], [*map(_coordinate, stored)]
+        return list(_SPACE[: len(directions)]), [_coordinate(each) for each in stored]
+    # Theta is the angle from the pole or from the equator, and phi is the longitude.
     angles = {
         name: np.degrees(np.atleast_2d(each[()])[0], dtype=float)
         for name, each in zip(directions, stored, strict=True)
@@ -124,7 +128,7 @@ def _well_axes(file: h5py.File, directions: list[str]) -> tuple[list[str], list[
 
 
 def _py_pde(array: Variable, grid: dict[str, Any], leading: tuple[str, ...]) -> Variable:
-    """Its values stand at cell centres, and only the grid's bounds are stored."""
+    """An array of py-pde, whose values stand at the centres of the cells between its bounds."""
     if grid.get("class") not in ("CartesianGrid", "UnitGrid"):
         return array
     sizes = array.shape[-len(grid["shape"]) :]
@@ -134,5 +138,6 @@ def _py_pde(array: Variable, grid: dict[str, Any], leading: tuple[str, ...]) -> 
         for size, (low, high) in zip(sizes, bounds, strict=True)
     ]
     leading += ("channel",) * (len(array.shape) - len(leading) - len(sizes))
-    names, positions = (*leading, *_SPACE[: len(sizes)]), (*[None] * len(leading), *centres)
+    names = leading + _SPACE[: len(sizes)]
+    positions = (None,) * len(leading) + tuple(centres)
     return replace(array, axis_names=names, positions=positions)

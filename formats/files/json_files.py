@@ -11,20 +11,31 @@ import numpy as np
 
 from ...errors import StateError
 from ..tables.spellings import parse_number
-from ..variables import MAX_VARIABLES, Variable, check_cell_count, in_memory, quoted
+from ..variables import (
+    MAX_VARIABLES,
+    Variable,
+    check_cell_count,
+    check_variable_count,
+    in_memory,
+    quoted,
+)
 
 _SPACE = re.compile(r"\s*")
 
 
 def json_variables(text: str) -> list[Variable]:
     check_cell_count(sum(map(text.count, ",[{")))
-    return [*islice(_walk(_parse(text), "", ""), MAX_VARIABLES + 1)]
+    found = list(islice(_walk(_parse(text), "", ""), MAX_VARIABLES + 1))
+    check_variable_count(len(found))
+    return found
 
 
 def _parse(text: str) -> Any:
-    """Several documents in a row, as in JSON Lines, make one list."""
+    """The JSON document, or a list of them if there are several in a row, as in JSON Lines."""
     decoder = json.JSONDecoder(parse_int=float, object_pairs_hook=_unique_keys)
-    documents, position, text = [], 0, text.rstrip()
+    text = text.rstrip()
+    documents = []
+    position = 0
     try:
         while position < len(text):
             gap = _SPACE.match(text, position)
@@ -78,7 +89,7 @@ def _by_column(item: Any) -> Any:
 
 
 def _is_keyed_by_position(item: dict[str, Any]) -> bool:
-    """How pandas writes a column whose index is x."""
+    """Whether this is a column whose index is x, as pandas writes it."""
     return bool(item) and all(
         parse_number(key) is not None and not isinstance(value, list | dict)
         for key, value in item.items()

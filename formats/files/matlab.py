@@ -14,7 +14,8 @@ from ...errors import StateError
 from ..variables import NUMERIC_KINDS, Index, Variable, in_memory, sparse
 from .source import Source
 
-_HEADER_BYTES, _COMPRESSED = 128, 15
+_HEADER_BYTES = 128
+_COMPRESSED = 15
 
 
 def variables(source: Source) -> list[Variable]:
@@ -31,7 +32,7 @@ def variables(source: Source) -> list[Variable]:
     for name, shape, kind in scipy.io.whosmat(source.stream):
         if kind in ("struct", "cell", "sparse", "logical"):
             found += _walk(load(name), "", name)
-        elif kind in ("double", "single") or "int" in kind and not name.startswith("__"):
+        elif kind in ("double", "single") or ("int" in kind and not name.startswith("__")):
             found.append(Variable(name, shape, partial(read, name), origin="matlab"))
     return found
 
@@ -55,15 +56,17 @@ def _walk(item: Any, group: str, name: str) -> Iterator[Variable]:
 
 
 def _check_sizes(source: Source) -> None:
-    """SciPy trusts the sizes in a file, and does not notice one that ends early."""
-    data, start, unpacked = source.mapped(), _HEADER_BYTES, 0
+    """Refuse a file that ends early or unpacks to too much, which SciPy would not notice."""
+    data = source.mapped()
+    # Each variable begins with a tag of its kind and its size, in the file's byte order.
     tag = struct.Struct("<II" if data[126:128] == b"IM" else ">II")
+    start = _HEADER_BYTES
+    unpacked = 0
     while start < len(data):
         kind, size = tag.unpack_from(data, start)
         if kind == _COMPRESSED:
-            unpacked += tag.unpack(
-                zlib.decompressobj().decompress(data[start + 8 : start + 999], 8)
-            )[1]
+            inner_tag = zlib.decompressobj().decompress(data[start + 8 : start + 999], 8)
+            unpacked += tag.unpack(inner_tag)[1]
             source.check_declared(unpacked, "the MATLAB file unpacks to")
         start += tag.size + size
     if start > len(data):

@@ -3,7 +3,6 @@
 import io
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import netCDF4
 import numpy as np
@@ -19,17 +18,18 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 def variables(source: Source) -> list[Variable]:
-    """Those of a classic file. NetCDF4 is HDF5, and is checked as such first."""
+    """The arrays of a classic NetCDF file. NetCDF4 is HDF5, and is checked as such first."""
     # SciPy notices a file that is cut, which the NetCDF library would fill with zeros.
     scipy.io.netcdf_file(source.path or io.BytesIO(source.whole())).close()
     return netcdf_variables(source, lambda path, index: None)
 
 
 def netcdf_variables(source: Source, check: Callable[[str, Index], None]) -> list[Variable]:
-    """`check` is called before any values are read."""
+    """The arrays of any NetCDF file. `check` gets a path and an index before each read."""
 
     def read(group: str, name: str, index: Index) -> np.ndarray:
-        check(path := f"{group}/{name}" if group else name, index)
+        path = f"{group}/{name}" if group else name
+        check(path, index)
         return decoded(file, path, index)
 
     with _ONE_AT_A_TIME:
@@ -42,7 +42,7 @@ def netcdf_variables(source: Source, check: Callable[[str, Index], None]) -> lis
         return scalars(vars(file)) + labelled_variables(datasets, read)
 
 
-def open_netcdf(source: Source) -> Any:
+def open_netcdf(source: Source) -> netCDF4.Dataset:
     # The library reads a header in blocks, past the end of a short file.
     content = None if source.path else source.whole() + bytes(8192)
     with _ONE_AT_A_TIME:
@@ -53,8 +53,9 @@ def open_netcdf(source: Source) -> Any:
     return file
 
 
-def decoded(file: Any, name: str, index: Index) -> np.ndarray:
-    """Unlike xarray, the library also masks values that are unwritten or out of range."""
+def decoded(file: netCDF4.Dataset, name: str, index: Index) -> np.ndarray:
+    """Unpacked values, with NaN also where they are unwritten or out of range, unlike xarray's."""
     with _ONE_AT_A_TIME:
         file[name].set_auto_maskandscale(True)
-        return np.asarray(np.ma.filled(np.ma.asarray(file[name][index]).astype(float), np.nan))
+        masked = np.ma.asarray(file[name][index]).astype(float)
+        return np.asarray(np.ma.filled(masked, np.nan))

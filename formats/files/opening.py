@@ -1,4 +1,4 @@
-"""A file's format, told from its content alone, and the library that reads it."""
+"""A file's format, known by its content alone, and the library that reads it."""
 
 import io
 import re
@@ -43,7 +43,9 @@ class DataFile:
     """The labelled arrays of a file, which is closed by `close` or when nothing uses it."""
 
     def __init__(self, given: str | Path | bytes) -> None:
-        self._kind, self._lock, closing = "file", threading.RLock(), ExitStack()
+        self._kind = "file"
+        self._lock = threading.RLock()
+        closing = ExitStack()
         self.close = weakref.finalize(self, closing.close)
         with self.reading():
             path = None if isinstance(given, bytes | bytearray) else Path(given)
@@ -61,14 +63,15 @@ class DataFile:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Whatever goes wrong with the file inside this block is a `StateError`."""
+        """A block in which whatever goes wrong with the file becomes a `StateError`."""
         try:
             with self._lock, np.errstate(all="ignore"):
                 yield
         except StateError:
             raise
         except Exception as error:  # each library has its own ways to fail on bad bytes
-            kind, detail = self._kind, " ".join(str(error).split())[:120] or type(error).__name__
+            kind = self._kind
+            detail = " ".join(str(error).split())[:120] or type(error).__name__
             starved = re.search("allocat.* memory|memory allocation|out of memory", detail, re.I)
             if starved or isinstance(error, MemoryError):
                 raise StateTooLargeError(f"the {kind} needs more memory than there is") from error

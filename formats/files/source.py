@@ -34,7 +34,8 @@ class Source:
         return mmap.mmap(self.stream.fileno(), 0, access=mmap.ACCESS_READ)
 
     def whole(self) -> bytes:
-        check_bytes(self.stream.seek(0, io.SEEK_END), "a table is read whole, and this file has")
+        size = self.stream.seek(0, io.SEEK_END)
+        check_bytes(size, "a table is read whole, and this file has")
         self.stream.seek(0)
         return self.stream.read()
 
@@ -43,5 +44,5 @@ class Source:
             check_bytes(size, what)
 
     def check_count(self, entries: int) -> None:
-        """A data set on disk may have a group for each of its many runs."""
+        # A data set on disk may have a group for each of its many runs.
         check_variable_count(entries, MAX_VARIABLES * (100 if self.path else 1))

@@ -29,7 +29,8 @@ def torch_variables(source: Source, archive: zipfile.ZipFile) -> list[Variable]:
     content = torch.load(
         source.path or source.stream, weights_only=True, map_location="cpu", mmap=bool(source.path)
     )
-    found, queue = [], [("", "", content)]
+    found = []
+    queue = [("", "", content)]  # of groups, names and items; it grows as the loop runs
     for group, name, item in queue:
         if isinstance(item, torch.Tensor):
             found.append(Variable(name or "tensor", tuple(item.shape), partial(_read, item), group))
@@ -51,7 +52,7 @@ def _read(tensor: torch.Tensor, index: Index) -> np.ndarray:
 
 
 def _check_only_tensors(pickled: bytes) -> None:
-    """Reads the opcodes as text; nothing is built."""
+    """Refuse a pickle that names anything but tensors. It is only read as text, and not run."""
     for opcode, argument, _ in pickletools.genops(pickled):
         named = opcode.name in ("GLOBAL", "STACK_GLOBAL", "INST")
         if named and not _TENSOR_GLOBALS.fullmatch(str(argument)):

@@ -44,7 +44,7 @@ def store_variables(store: Any, folder: str = "") -> list[Variable]:
         if isinstance(root, zarr.Group) and all(all(_axis_names(each)) for each in own)
     }
 
-    def read(group: str, name: str, index: Index) -> Any:
+    def read(group: str, name: str, index: Index) -> np.ndarray:
         return datasets[group][name].variable[index].values
 
     found = labelled_variables(datasets, read)
@@ -62,6 +62,7 @@ def _axis_names(array: Any) -> tuple[str, ...]:
 
 def _fill(array: Any) -> float | None:
     """What a chunk that is not stored reads as, once it is unpacked."""
-    scale, offset = array.attrs.get("scale_factor", 1), array.attrs.get("add_offset", 0)
+    scale = array.attrs.get("scale_factor", 1)
+    offset = array.attrs.get("add_offset", 0)
     fill = float(np.real(array.fill_value or 0) * scale + offset)
     return fill if np.isfinite(fill) else None

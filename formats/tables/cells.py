@@ -28,7 +28,7 @@ class Body:
     values: np.ndarray
 
     def variable(self, name: str, rows: np.ndarray | int, columns: np.ndarray | int) -> Variable:
-        """Any arrangement of the cells. A bad cell is an error only once it is read."""
+        """An array of the cells at these indices. A bad cell is an error only once it is read."""
         at_rows, at_columns = np.broadcast_arrays(rows, columns)
 
         def read(index: Index) -> np.ndarray:
@@ -51,33 +51,39 @@ class Body:
 
 
 def to_numbers(rows: Rows, thousands: str, decimal: str) -> np.ndarray:
+    """The cells as a matrix, with NaN where one is not a number."""
     width = max(map(len, sampled(rows)))
     check_cell_count(width * len(rows))
     if isinstance(rows, Lines) and width <= len(rows):  # pandas is slow on many columns
-        with suppress(pd.errors.ParserError, pd.errors.ParserWarning), warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            table = pd.read_csv(
-                io.BytesIO(rows.joined()),
-                sep=r"\s+" if rows.delimiter == " " else rows.delimiter,
-                decimal=decimal,
-                names=range(width),
-                index_col=False,
-                skipinitialspace=True,
-                na_filter=False,
-            )
-            if len(table) == len(rows):
-                columns = [
-                    cells.to_numpy() if cells.dtype.kind in "iuf" else _parsed(cells, thousands)
-                    for _, cells in table.items()
-                ]
-                return np.array(columns, np.result_type(float, *columns)).T
+        table = _read_with_pandas(rows, width, decimal)
+        if table is not None and len(table) == len(rows):
+            columns = [
+                cells.to_numpy() if cells.dtype.kind in "iuf" else _parsed(cells, thousands)
+                for _, cells in table.items()
+            ]
+            return np.array(columns, np.result_type(float, *columns)).T
     # Rows of several lengths, or with a stray quote.
-    split = [*rows]
+    split = list(rows)
     width = max(map(len, split))
     check_cell_count(width * len(rows))
     cells = pd.Series([cell for row in split for cell in row + [""] * (width - len(row))])
     return _parsed(cells, thousands).reshape(len(rows), width)
+
+
+def _read_with_pandas(rows: Lines, width: int, decimal: str) -> pd.DataFrame | None:
+    with suppress(pd.errors.ParserError, pd.errors.ParserWarning), warnings.catch_warnings():
+        warnings.simplefilter("error", pd.errors.ParserWarning)
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        return pd.read_csv(
+            io.BytesIO(rows.joined()),
+            sep=r"\s+" if rows.delimiter == " " else rows.delimiter,
+            decimal=decimal,
+            names=range(width),
+            index_col=False,
+            skipinitialspace=True,
+            na_filter=False,
+        )
+    return None
 
 
 def _parsed(cells: "pd.Series[str]", thousands: str) -> np.ndarray:

@@ -44,7 +44,8 @@ def first_data_row(rows: Rows) -> int | None:
 def _labels_columns(row: list[str], below: Rows) -> bool:
     """Whether the numbers after a corner cell are a header, above rows that have labels."""
     row = row[: max(column for column, cell in enumerate(row) if cell) + 1]
-    corner, labels = row[0], [other[0] for other in below[:SAMPLED_ROWS]]
+    corner = row[0]
+    labels = [other[0] for other in below[:SAMPLED_ROWS]]
     if not labels or not labels[0] or len(row) < 2:
         return False
     if not corner and is_numbered(row[1:]):
@@ -70,7 +71,10 @@ def ordered_numbers(cells: list[str]) -> np.ndarray | None:
 
 
 def _is_data(row: list[str], first: int, numeric: frozenset[int]) -> bool:
-    """`first` is the table's first column of numbers; `numeric` is where this row has them."""
+    """Whether a row above the numbers is damaged data, and not a title or a header.
+
+    `first` is the table's first column of numbers, and `numeric` is where this row has them.
+    """
     if first in numeric:
         return True
     cell = row[first][:100] if first < len(row) else ""
@@ -100,11 +104,11 @@ def starts_with_numbered_header(rows: Rows, values: np.ndarray) -> bool:
     if len(rows[0]) == 1:
         if all(bare):
             return False
-        # Either reading may or may not repeat its end point.
-        as_data, as_header = (
-            min(leakage(points), leakage(points[:-1])) + 1e-14 * np.abs(values).max()
-            for points in (values[:, 0], values[1:, 0])
-        )
+        # Either way, the last point may or may not repeat the first.
+        column = values[:, 0]
+        rounding = 1e-14 * np.abs(values).max()
+        as_data = min(leakage(column), leakage(column[:-1])) + rounding
+        as_header = min(leakage(column[1:]), leakage(column[1:-1])) + rounding
         if max(as_data, as_header) > 10 * min(as_data, as_header):
             return bool(as_header < as_data)
         if not any(bare) and _written_by_python(cells[:50], values[1:51, 0]):
@@ -114,7 +118,7 @@ def starts_with_numbered_header(rows: Rows, values: np.ndarray) -> bool:
 
 
 def _written_by_python(cells: list[str], values: np.ndarray) -> bool:
-    """Python writes up to 17 digits and no bare 0; MATLAB, R and Excel stop at 15."""
+    """Whether the cells have Python's 17 digits, where MATLAB, R and Excel stop at 15."""
     digits = max(len(re.sub(r"e.*|\D", "", cell).strip("0")) for cell in cells)
     return digits > 15 and cells == [repr(float(value)) for value in values]
 
@@ -134,10 +138,8 @@ def column_names(sheet: Sheet, start: int, width: int) -> list[str] | None:
     if parse_number(sheet.rows[start][0]) is None:  # data that starts with a label is no heading
         loose = [names for names in loose if names not in sheet.rows[start : start + 50]]
     candidates = loose + fitting
-    naming_x, naming_t = (
-        [names for names in candidates if any(map(names_axis, names))]
-        for names_axis in (names_space, names_time)
-    )
+    naming_x = [names for names in candidates if any(map(names_space, names))]
+    naming_t = [names for names in candidates if any(map(names_time, names))]
     return (naming_x or naming_t or candidates)[-1] if candidates else None
 
 

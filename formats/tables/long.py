@@ -29,7 +29,7 @@ def column_variables(
             title = next(iter(by_title))
             keys = {title: by_title.pop(title)}
     first = rows[0] if keys else slice(None)
-    grid = _grid_column(body.values[first].T[[*by_title.values()]].T.real, [*by_title])
+    grid = _grid_column(body.values[first][:, list(by_title.values())].real, list(by_title))
     x = None if grid is None else by_title.pop(grid)
     if not keys:
         keys, rows = _pivot(body, by_title, x)
@@ -44,9 +44,10 @@ def column_variables(
 
     # A table has no order of axes, so space is given as x, y, z.
     axes = [*keys.items(), (grid or "", x)]
-    ranks = [*(-1 if (rank := space_rank(key)) is None else rank for key in keys), 0]
-    order = np.argsort(ranks, kind="stable").tolist()
-    rows, axes = rows.transpose(order), [axes[axis] for axis in order]
+    ranks = [space_rank(key) for key in keys] + [0]
+    order = np.argsort([-1 if rank is None else rank for rank in ranks], kind="stable").tolist()
+    rows = rows.transpose(order)
+    axes = [axes[axis] for axis in order]
     positions = [
         None if column is None else body.variable(name, _first_line(rows, axis), column)
         for axis, (name, column) in enumerate(axes)
@@ -55,14 +56,21 @@ def column_variables(
     known = all(not key or labels_rows(key) or space_rank(key) is not None for key in keys)
     stored = (*keys, "x" if grid is None or space_rank(grid) is None else grid)
     names = tuple(stored[axis] for axis in order) if known else ()
-    quantities = {found[1] if (found := _FRAME_NAME.fullmatch(t[:300])) else "" for t in by_title}
-    if len(by_title) > 1 and len(quantities) == 1 and (quantity := quantities.pop()) and not keys:
-        frames = body.variable(quantity, rows, np.array([*by_title.values()])[:, None])
+    quantity = _quantity_over_time(list(by_title))
+    if quantity and not keys:
+        frames = body.variable(quantity, rows, np.array(list(by_title.values()))[:, None])
         return [replace(frames, axis_names=("t", "x"), positions=(None, *positions))]
     states = [body.variable(title, rows, column) for title, column in by_title.items()]
     if keys:
         return [replace(one, axis_names=names, positions=tuple(positions)) for one in states]
     return [replace(one, is_grid=True) for one in positions if one] + states
+
+
+def _quantity_over_time(titles: list[str]) -> str:
+    """The one quantity of several columns such as COMSOL's `u @ t=0.1`, or else ""."""
+    matches = [_FRAME_NAME.fullmatch(title[:300]) for title in titles]
+    quantities = {match[1] if match else "" for match in matches}
+    return quantities.pop() if len(titles) > 1 and len(quantities) == 1 else ""
 
 
 def _first_line(rows: np.ndarray, axis: int) -> np.ndarray:
@@ -105,7 +113,7 @@ def _grid_column(values: np.ndarray, titles: list[str]) -> str | None:
 
 
 def _is_time(body: Body, column: int, title: str) -> bool:
-    """T is a temperature, unless each of its values labels a whole state."""
+    """Whether a column is time. T is a temperature, unless each value labels a whole state."""
     return title != "T" or labels_stacked_states(body.values[:, column].real)
 
 
@@ -121,7 +129,7 @@ def _pivot(
     for name in [*filter(names_sample, columns), *times[:1], *space]:
         if len(keys) + 1 < len(columns) or (x is not None and name not in space):
             labels = body.variable(name, rows, columns[name]).line(0).real
-            code, counts = np.unique(labels, return_inverse=True, return_counts=True)[1:]
+            _, code, counts = np.unique(labels, return_inverse=True, return_counts=True)
             repeats = (counts == counts[0]).all() and counts[0] >= MIN_POINTS
             is_new = not codes or len(np.unique([*codes, code], axis=1).T) > len(counts)
             if repeats and is_new and (name not in space or len(counts) > 1):

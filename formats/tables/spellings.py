@@ -14,13 +14,19 @@ _NUMPY_SCALAR = re.compile(r"np\.float\d+\((.*)\)")
 
 
 def parse_number(cell: str, thousands: str = "") -> float | None:
-    """None for text, NaN for a missing value. A lone mark is decimal unless it is `thousands`."""
+    """A cell's number: None for text, and NaN for a missing value.
+
+    A lone comma or dot is the decimal mark, unless it is `thousands`.
+    """
     if len(cell) > 400 or "_" in cell:
         return None
     if cell.lower() in MISSING or SPREADSHEET_ERROR.match(cell):
         return math.nan
-    cell = (scalar[1] if (scalar := _NUMPY_SCALAR.fullmatch(cell)) else cell).translate(_SPELLINGS)
-    if (grouped := _GROUPED.fullmatch(cell)) and (_is_plain(grouped) or grouped[1] == thousands):
+    if scalar := _NUMPY_SCALAR.fullmatch(cell):
+        cell = scalar[1]
+    cell = cell.translate(_SPELLINGS)
+    grouped = _GROUPED.fullmatch(cell)
+    if grouped and (_is_plain(grouped) or grouped[1] == thousands):
         cell = cell.replace(grouped[1], "")
     try:
         return float(cell.replace(",", "."))
@@ -34,7 +40,7 @@ def _is_plain(grouped: re.Match[str]) -> bool:
 
 
 def parse_complex(cell: str) -> complex | None:
-    """`(1+0j)` from NumPy, or `1+0i` from MATLAB."""
+    """A cell's complex number, written `(1+0j)` by NumPy or `1+0i` by MATLAB."""
     if not re.fullmatch(r"\(?[-+.\deE]{1,100}\d[ij]\)?", cell):
         return None
     try:
@@ -64,4 +70,4 @@ def thousands_mark(cells: Iterable[str], *, european: bool) -> tuple[str, str]:
     mixed = any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in numbers)
     if "." in unsure and "." not in decimal and (european or decimal or mixed):
         return ".", unsure["."]
-    return "," * (decimal == {"."}), ""
+    return ("," if decimal == {"."} else ""), ""

@@ -29,10 +29,9 @@ def table_variables(sheet: Sheet, group: str = "") -> list[Variable]:
         thousands, doubtful = thousands_mark(chain.from_iterable(rows), european=european)
     if not doubtful:
         commas = thousands != "," and any("," in cell and parse_number(cell) for cell in cells)
-        return _variables(
-            sheet, start, thousands, "," if commas or thousands == "." else ".", group
-        )
-    # Each reading becomes a group, whose name says what it makes of the cell.
+        decimal = "," if commas or thousands == "." else "."
+        return _variables(sheet, start, thousands, decimal, group)
+    # Each way to read the mark becomes a group, whose name says what it makes of the cell.
     row = next(number for number, cells in enumerate(rows) if doubtful in cells)
     place = f"row {sheet.numbers[start + row]}, column {rows[row].index(doubtful) + 1}"
     doubt = f"{place} holds {quoted(doubtful)}, whose mark may be decimal or group thousands"
@@ -53,14 +52,17 @@ def _has_other_marks(rows: Rows, sample: str) -> bool:
 def _variables(
     sheet: Sheet, start: int, thousands: str, decimal: str, group: str
 ) -> list[Variable]:
-    notes = ["Read commas as decimal marks."] * (decimal == ",")
+    notes = []
+    if decimal == ",":
+        notes.append("Read commas as decimal marks.")
     if start > 1:
         notes.append(f"The numbers begin at row {sheet.numbers[start]}.")
     rows = sheet.rows[start:]
     body = Body(rows, sheet.numbers[start:], to_numbers(rows, thousands, decimal))
     names = column_names(sheet, start, body.values.shape[1])
     if start == 0 and starts_with_numbered_header(rows, body.values.real):
-        names, body = rows[0], Body(rows[1:], body.numbers[1:], body.values[1:])
+        names = rows[0]
+        body = Body(rows[1:], body.numbers[1:], body.values[1:])
         notes.append("Took the first row for pandas' numbered header, not for data.")
     elif start == 0 and is_numbered(rows[0]) and len(rows[0]) == 1:
         notes.append("Took the 0 in the first row for a value, not for pandas' header.")
@@ -100,7 +102,7 @@ def _arrange(
 
 
 def _counts_a_few_rows(body: Body) -> bool:
-    """Too few for their values to show an index, so the first row is judged like a column."""
+    """Whether the first column counts rows that are too few for `is_index` to judge."""
     if len(body.rows) >= MIN_POINTS or not is_numbered([row[0] for row in body.rows]):
         return False
     cells = [[cell] for cell in body.rows[0][:2000]]
@@ -108,7 +110,7 @@ def _counts_a_few_rows(body: Body) -> bool:
 
 
 def _data_columns(body: Body, names: list[str] | None) -> list[int]:
-    """Columns of text are labels, but a column of NaN is data that went wrong."""
+    """The columns of numbers. One of text holds labels, but one of NaN is data that went wrong."""
     has_number = ~np.isnan(body.values).all(axis=0)
     first = body.rows[0] + [""] * len(names or has_number)
     columns = [
@@ -139,9 +141,10 @@ def _are_only_labels(body: Body, names: list[str], columns: list[int]) -> bool:
 
 
 def _check_widths(body: Body, columns: list[int]) -> None:
-    """A row with a cell too many may have every later cell in the wrong column."""
+    """Refuse a row with a cell too many, whose later cells may all be in the wrong column."""
     usual = int(np.median([len(row) for row in sampled(body.rows)]))
     if len(body.rows) > 2 and columns[-1] >= usual:
         for row in np.flatnonzero(np.isfinite(body.values[:, usual])).tolist():
-            number, width = body.numbers[row], len(body.rows[row])
+            number = body.numbers[row]
+            width = len(body.rows[row])
             raise StateError(f"row {number} has {width} cells and most rows have {usual}")

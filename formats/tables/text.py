@@ -49,7 +49,7 @@ class Lines(Rows):
         return self.data[slice(*self.spans[row])].decode()
 
     def texts(self) -> list[str]:
-        return [*map(self.text, range(len(self)))]
+        return [self.text(row) for row in range(len(self))]
 
     def joined(self) -> bytes:
         breaks = np.flatnonzero(self.spans[1:, 0] - self.spans[:-1, 1] > 1) + 1
@@ -68,6 +68,7 @@ class Sheet:
 
 
 def sampled(rows: Rows) -> Any:
+    """About `SAMPLED_ROWS` rows from all over a table, of the same type as `rows`."""
     return rows[:: -(len(rows) // SAMPLED_ROWS + 1)]
 
 
@@ -94,24 +95,32 @@ def split_text(text: str) -> Sheet:
     kept = (ord("0") <= last) & (last <= ord("9"))
     for row in np.flatnonzero(~kept):
         kept[row] = bool(lines.text(row).strip(' \t\u00a0,;|"'))
-    blanks, headings, delimiter, in_data = (np.flatnonzero(~kept) + 1).tolist(), [], None, False
+    blanks = (np.flatnonzero(~kept) + 1).tolist()
+    headings = []
+    delimiter = None
+    in_data = False
+    # Past the last character that could begin a comment, every line is data.
     last_mark = max(map(lines.data.rfind, b"#%/!`"))
     for row in np.flatnonzero(kept):
         if in_data and lines.spans[row, 0] > last_mark:
             break
-        comment = _COMMENT.match(line := lines.text(row))
+        line = lines.text(row)
+        comment = _COMMENT.match(line)
         if comment and not SPREADSHEET_ERROR.match(line.lstrip(' "')):
             kept[row] = False
-            headings += [line[comment.end() :].strip()] * (not in_data)
+            if not in_data:
+                headings.append(line[comment.end() :].strip())
         elif declared := re.fullmatch(r'"?sep=(.)"?[;,\t ]*', line, re.IGNORECASE):
-            kept[row], delimiter = False, declared[1]
+            kept[row] = False
+            delimiter = declared[1]
         else:
             in_data = in_data or bool(_STARTS_WITH_NUMBER.match(line))
-            headings += [line.strip()] * (not in_data)
-            lines.spans[row, 1] = lines.spans[row, 0] + len(
-                _TRAILING_COMMENT.sub("", line).encode()
-            )
-    rows, numbers = Lines(lines.data, lines.spans.compress(kept, axis=0)), np.flatnonzero(kept) + 1
+            if not in_data:
+                headings.append(line.strip())
+            without_comment = _TRAILING_COMMENT.sub("", line).encode()
+            lines.spans[row, 1] = lines.spans[row, 0] + len(without_comment)
+    numbers = np.flatnonzero(kept) + 1
+    rows = Lines(lines.data, lines.spans.compress(kept, axis=0))
     rows = replace(rows, delimiter=delimiter or _delimiter(rows))
     if rows and text[-1].strip():
         _check_last_number(rows, numbers[-1])
@@ -129,7 +138,7 @@ def _lines(text: str) -> Lines:
 
 
 def _delimiter(rows: Lines) -> str:
-    """`csv.Sniffer` fails on a single column, and takes a decimal comma for the delimiter."""
+    """The mark between cells. `csv.Sniffer` fails on a single column and on decimal commas."""
     lines = sampled(rows).texts()
     data = [line for line in lines if _STARTS_WITH_NUMBER.match(line)] or lines
     unquoted = [re.sub(r'"[^"]*"', "quoted", line.strip()[:10_000]) for line in data]
@@ -165,7 +174,7 @@ def _two_integer_columns(lines: list[str]) -> bool:
 
 
 def _check_last_number(rows: Rows, number: int) -> None:
-    """Where all numbers have one width and an exponent, a cut inside the last one shows."""
+    """Refuse a file that ends inside a number. It shows if all have one width and an exponent."""
     *others, last = [row[-1] for row in rows[-9:]] if len(rows) > 8 else rows[-1][-9:]
     if len(others) < 8 or not all("e" in c.lower() and parse_number(c) is not None for c in others):
         return

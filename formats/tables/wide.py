@@ -21,7 +21,8 @@ _STEM_AND_NUMBER = re.compile(r"(\D+?)[ _.=]?((?:(?<==)-)?\d.*)")
 
 def wide_variables(body: Body, names: list[str]) -> list[Variable]:
     """A matrix for each series of columns; none if this is no such table."""
-    rows, names = np.arange(len(body.rows)), names[: body.values.shape[1]]
+    rows = np.arange(len(body.rows))
+    names = names[: body.values.shape[1]]
     short = len(rows) < MIN_POINTS
     series = _series(names, MIN_POINTS if short else _MANY_COLUMNS)
     taken = {column for columns in series.values() for column in columns}
@@ -73,7 +74,7 @@ def _series(names: list[str], fewest: int) -> dict[str, dict[int, float]]:
 
 
 def _row_positions(body: Body, others: dict[int, str]) -> Variable | None:
-    """An unnamed index that does more than count is x, if the states run down the columns."""
+    """The positions down the rows: an index without a name that does more than count."""
     for column, name in others.items():
         values = body.values[:, column].real
         if INDEX_NAME.fullmatch(name.lower()) and not is_index(values, name):

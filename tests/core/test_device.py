@@ -74,4 +74,5 @@ def test_recurrent_layers_run_without_cudnn():
         return layer(u[:, None])[0][:, 0]
 
     tangentscope.jacobians("burgers", model=tangentscope.FixedOperator(model), n=16)
-    assert (seen, torch.backends.cudnn.enabled) == ({False}, True)
+    assert seen == {False}
+    assert torch.backends.cudnn.enabled

@@ -83,7 +83,8 @@ def test_both_ends_of_minus_one_to_one(write, reads):
 def test_a_square_array_that_is_periodic_both_ways_asks(write, reads, refuses, wave):
     data = write.mat(x=X, t=X, usol=wave(X[:, None] - X))
     error = refuses(data, "the same length", AmbiguousStateError)
-    assert (error.option, error.choices) == ("layout", ["time x", "x time"])
+    assert error.option == "layout"
+    assert error.choices == ["time x", "x time"]
     reads(data, wave, 64, layout="x time")
     reads(data, wave, 64, variable="usol:axis=0")
     reads(data, lambda x: wave(-x), 64, variable="usol:axis=1")

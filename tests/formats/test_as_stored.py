@@ -82,7 +82,8 @@ def test_each_group_has_its_own_coordinates_and_parameters(tmp_path, kind):
                 file.create_group(group).update({k: v.values for k, v in data.variables.items()})
     for group, step in steps.items():
         runs = ts.read_runs(path, variable=f"{group}/u")
-        assert (runs.time_step, runs.length) == (step / 10, step)
+        assert runs.time_step == step / 10
+        assert runs.length == step
         assert runs.parameters["nu"].tolist() == [step / 100] * 2
 
 
@@ -91,7 +92,9 @@ def test_a_group_inherits_the_coordinates_above_it(tmp_path):
     tree = {"/": xarray.Dataset(coords={"time": T, "x": 3 * X}), "/run": child}
     xarray.DataTree.from_dict(tree).to_netcdf(tmp_path / "tree.nc")
     runs = ts.read_runs(tmp_path / "tree.nc")
-    assert (runs.shape, runs.time_step, runs.length) == ((1, 6, 8), 0.1, 3)
+    assert runs.shape == (1, 6, 8)
+    assert runs.time_step == 0.1
+    assert runs.length == 3
 
 
 def test_rows_that_differ_grossly_are_space_if_the_file_or_the_user_says_so(tmp_path):
@@ -118,7 +121,9 @@ def test_a_repeated_end_point_reaches_the_model_unless_it_is_to_be_dropped(tmp_p
     np.savez(path := tmp_path / "u.npz", u=u[..., [*range(8), 0]], x=np.linspace(0, 2, 9), t=T)
     assert ts.audit(model=east, data=path).request.n == 9
     report = ts.audit(model=east, data=path, endpoint=True)
-    assert (report.request.n, report.request.length, report.metrics.anomaly_error) == (8, 2, 0)
+    assert report.request.n == 8
+    assert report.request.length == 2
+    assert report.metrics.anomaly_error == 0
 
 
 def test_a_file_without_times_may_hold_a_steady_map(write):
@@ -177,4 +182,5 @@ def test_the_well_s_angles_give_a_sphere(well):
         file["dimensions"].attrs["spatial_dims"] = ["theta", "phi"]
         file["dimensions"].update(theta=np.radians(90 - lat), phi=np.radians(lon))
     space = ts.read_runs(well).space
-    assert (space.lat, space.lon) == (pytest.approx(lat), pytest.approx(lon))
+    assert space.lat == pytest.approx(lat)
+    assert space.lon == pytest.approx(lon)

@@ -50,14 +50,16 @@ def test_an_ocean_model_keeps_its_dates_beside_a_counter_and_has_bounds(tmp_path
         xarray.Dataset(arrays, coords).to_netcdf(tmp_path / f"{month}.nc")
     runs = ts.read_runs(tmp_path)
     np.testing.assert_array_equal(runs, U[None, :3])
-    assert (runs.time_step, "grid is curved" in " ".join(runs.notes)) == (30, True)
+    assert runs.time_step == 30
+    assert "grid is curved" in " ".join(runs.notes)
 
 
 def test_snapshots_with_a_time_each_are_a_run(tmp_path):
     for frame in range(4):
         np.savez(tmp_path / f"{frame}.npz", u=U[frame, 0], t=frame / 4)
     runs = ts.read_runs(tmp_path)
-    assert (runs[0].tolist(), runs.time_step) == (U[:4, 0].tolist(), 0.25)
+    assert runs[0].tolist() == U[:4, 0].tolist()
+    assert runs.time_step == 0.25
 
 
 def test_files_of_the_same_dates_are_runs_of_their_own(tmp_path):
@@ -106,7 +108,8 @@ def test_every_run_of_a_file_ends_at_its_gap_and_keeps_its_parameters(write):
     u, t = U.reshape(2, 12, 48), np.r_[0:6, 9:15] / 10
     runs = ts.read_runs(write.npz(u=u, t=t, nu=[1, 2]))
     np.testing.assert_array_equal(runs, [*u[:, :6], *u[:, 6:]])
-    assert (runs.time_step, runs.parameters["nu"].tolist()) == (0.1, [1, 2, 1, 2])
+    assert runs.time_step == 0.1
+    assert runs.parameters["nu"].tolist() == [1, 2, 1, 2]
 
 
 @pytest.mark.parametrize("lead", ["step", "prediction_timedelta", "L"])
@@ -143,7 +146,8 @@ def test_attributes_name_the_axes(tmp_path):
     data.to_netcdf(tmp_path / "u.nc")
     runs = ts.read_runs(tmp_path / "u.nc")
     np.testing.assert_array_equal(runs, U[None])
-    assert (runs.space, runs.time_step) == (ts.Sphere(**GLOBE), 1)
+    assert runs.space == ts.Sphere(**GLOBE)
+    assert runs.time_step == 1
 
 
 def test_nan_over_land_in_one_field_masks_only_that_field(tmp_path):

@@ -79,7 +79,8 @@ def test_endpoint_overrides(write, regrids):
 def test_ends_that_differ_are_kept_and_the_audit_notes_the_jump(write):
     x = np.linspace(0, 1, 51)
     state = ts.read_state(write.npz(x=x, u=x**2))
-    assert (state.values.tolist(), state.length) == ((x**2).tolist(), 1)
+    assert state.values.tolist() == (x**2).tolist()
+    assert state.length == 1
     assert any("jump at the seam" in each.text for each in ts.audit("burgers", base=state).findings)
 
 

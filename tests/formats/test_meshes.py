@@ -41,14 +41,16 @@ def test_points_cells_and_fields_come_back(tmp_path, name):
 def test_other_cells_are_filled_with_simplices(tmp_path, kind, points, expected):
     meshio.Mesh(points, {kind: [range(len(points))]}).write(tmp_path / "cell.vtu")
     mesh = read_mesh(tmp_path / "cell.vtu")
-    assert (size(mesh), mesh.mask) == (pytest.approx(expected), None)
+    assert size(mesh) == pytest.approx(expected)
+    assert mesh.mask is None
 
 
 def test_what_is_left_out_is_noted(tmp_path):
     points = np.r_[SQUARE, (SQUARE + np.roll(SQUARE, -1, 0)) / 2]
     meshio.Mesh(points, {"quad8": [range(8)]}, cell_data={"p": [[1.0]]}).write(tmp_path / "a.vtu")
     mesh = read_mesh(tmp_path / "a.vtu")
-    assert (size(mesh), mesh.mask.tolist()) == (pytest.approx(2), [True] * 4 + [False] * 4)
+    assert size(mesh) == pytest.approx(2)
+    assert mesh.mask.tolist() == [True] * 4 + [False] * 4
     assert all(text in " ".join(mesh.notes) for text in ("Masked 4 nodes", "Left out 'p'"))
 
 
@@ -70,7 +72,8 @@ def test_a_file_without_a_mesh_is_refused_and_ends_no_program(tmp_path, capsys):
 def test_runs_on_a_mesh(write):
     u, mesh = np.random.default_rng(0).standard_normal((4, 2, 5)), Mesh(SQUARE, TRIANGLES)
     runs = read_runs(write.npy(u), layout="node channel time", space=mesh)
-    assert (runs.space, (runs[0] == u.T).all()) == (mesh.with_channels(2), True)
+    assert runs.space == mesh.with_channels(2)
+    assert (runs[0] == u.T).all()
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ def centres(count, length=1.0):
 
 
 def holds(runs, expected):
-    assert (runs.shape, len(runs)) == (expected.shape, len(expected))
+    assert runs.shape == expected.shape
+    assert len(runs) == len(expected)
     assert runs.space.state_shape == expected.shape[2:]
     np.testing.assert_array_equal(runs, expected)
     return runs
@@ -45,7 +46,10 @@ def test_pdebench_on_a_line_has_one_time_more_than_frames(write):
     u = noise(6, 5, 16)  # as many runs as times
     arrays = {"tensor": u, "x-coordinate": centres(16, 2) - 1, "t-coordinate": T}
     runs = holds(read_runs(write.h5(arrays, lambda file: file.attrs.update(Nu=0.01))), u)
-    assert (runs.time_step, runs.space, runs.channels, runs.mask) == (0.05, Grid(16, 2), None, None)
+    assert runs.time_step == 0.05
+    assert runs.space == Grid(16, 2)
+    assert runs.channels is None
+    assert runs.mask is None
     assert parameters(runs) == {"Nu": [0.01] * 6}
 
 
@@ -56,7 +60,8 @@ def test_pdebench_s_gas_has_its_fields_in_the_order_of_its_own_loader(write, poi
     arrays = {name: u[:, :, at] for at, name in enumerate(names)} | {"t-coordinate": T}
     arrays |= {f"{axis}-coordinate": centres(n) for axis, n in zip("xyz", points, strict=False)}
     runs = holds(read_runs(write.h5(arrays)), u)
-    assert (runs.channels, runs.channel_names) == (len(names), tuple(names))
+    assert runs.channels == len(names)
+    assert runs.channel_names == tuple(names)
 
 
 @pytest.mark.parametrize(("points", "channels"), [((16,), 1), ((8, 12), 1), ((8, 8), 2)])
@@ -70,7 +75,8 @@ def test_pdebench_with_a_group_for_each_seed(write, points, channels, monkeypatc
         arrays |= {f"{seed}/{name}": part for name, part in parts.items()}
     expected = np.moveaxis(u, -1, 2) if channels > 1 else u[..., 0]
     runs = holds(read_runs(write.h5(arrays)), expected)
-    assert (runs.time_step, parameters(runs)) == (0.05, {"rate": [n / 4 for n in range(11)]})
+    assert runs.time_step == 0.05
+    assert parameters(runs) == {"rate": [n / 4 for n in range(11)]}
 
 
 def test_pdebench_s_incompressible_flow_has_times_for_each_run(write):
@@ -80,7 +86,8 @@ def test_pdebench_s_incompressible_flow_has_times_for_each_run(write):
         read_runs(data)
     assert "velocity" in asked.value.choices
     runs = holds(read_runs(data, variable="velocity"), np.moveaxis(u, -1, 2))
-    assert (runs.time_step, runs.channel_names) == (0.05, ("velocity_0", "velocity_1"))
+    assert runs.time_step == 0.05
+    assert runs.channel_names == ("velocity_0", "velocity_1")
 
 
 def test_a_file_from_the_well_s_own_writer(tmp_path):
@@ -90,7 +97,8 @@ def test_a_file_from_the_well_s_own_writer(tmp_path):
     with h5py.File(path) as file:
         field, constant = file["t1_fields/field"][:], file["t0_fields/constant_field"][:]
     runs = holds(read_runs(path), np.moveaxis(field, -1, 2))
-    assert (runs.channel_names, runs.time_step) == (("field_x", "field_y"), pytest.approx(1 / 9))
+    assert runs.channel_names == ("field_x", "field_y")
+    assert runs.time_step == pytest.approx(1 / 9)
     assert parameters(runs) == {"a": [0.25] * 2, "b": [0.75] * 2}
     assert (read_states(path, variable="constant_field").values == constant).all()
 
@@ -130,7 +138,8 @@ def test_a_folder_of_the_well_with_scalar_vector_and_tensor_fields(tmp_path, mon
     (folder / "stats.yaml").write_text("mean: 0")
     runs = holds(read_runs(folder), np.concatenate([u[:, :6] for u in parts]))
     assert " ".join(runs.channel_names) == "zeta layers forcing field_x field_y D_xx D_xy D_yx D_yy"
-    assert (runs.time_step, parameters(runs)["a"]) == (0.25, [1, 1.5, 2, 2.5, 10, 10.5])
+    assert runs.time_step == 0.25
+    assert parameters(runs)["a"] == [1, 1.5, 2, 2.5, 10, 10.5]
     assert "Cut every run to the shortest" in " ".join(runs.notes)
     tensor = read_states(folder / "a_1.hdf5", variable="D", frame=2)
     assert (tensor.values == parts[0][:, 2, 5:]).all()
@@ -179,7 +188,8 @@ def test_named_axes_in_any_order_with_parameters_and_packed_values(saved):
     assert sorted(asked.value.choices[0].split(",")) == ["u", "v"]
     runs = read_runs(source, variable="u,v")
     np.testing.assert_allclose(runs, u.mT, atol=1e-12)
-    assert (runs.space, runs.time_step) == (Grid((12, 8), (3, 2), 2), 0.05)
+    assert runs.space == Grid((12, 8), (3, 2), 2)
+    assert runs.time_step == 0.05
     assert parameters(runs) == {"nu": [0.1, 0.2, 0.4], "gravity": [9.5] * 3}
 
 
@@ -191,7 +201,9 @@ def test_latitudes_and_longitudes_give_a_sphere_and_nan_gives_a_mask(saved):
     data = xarray.DataArray(sst, {"time": days, "lat": lat, "lon": lon}, name="sst")
     source = saved(data.transpose("lon", "time", "lat").to_dataset())
     runs, states = holds(read_runs(source), sst[None, ..., :-1].mT), read_states(source)
-    assert (runs.space.kind, runs.space.lat.tolist(), runs.time_step) == ("sphere", [*lat], 2)
+    assert runs.space.kind == "sphere"
+    assert runs.space.lat.tolist() == [*lat]
+    assert runs.time_step == 2
     assert (runs.mask == ocean[:, :-1].T).all()
     assert states.space == runs.space
     np.testing.assert_array_equal(states.values, runs[0])
@@ -232,7 +244,8 @@ def test_matlab_s_runs_have_time_last(write, version):
     save, u = getattr(write, version), noise(3, 6, 8, 8)
     data = save(u=np.moveaxis(u, 1, -1), t=T[None], nu=np.array([[1.0, 2, 3]]), Re=100.0)
     runs = holds(read_runs(data), u)
-    assert (runs.time_step, parameters(runs)) == (0.05, {"nu": [1, 2, 3], "Re": [100] * 3})
+    assert runs.time_step == 0.05
+    assert parameters(runs) == {"nu": [1, 2, 3], "Re": [100] * 3}
     x = np.linspace(-1, 1, 17)
     wave = np.exp(1j * T[:, None]) * np.cos(np.pi * x)  # real in its first frame
     data = save(x=x, tt=T, uu=wave.T)
@@ -279,7 +292,8 @@ def test_what_holds_no_runs_is_refused(write, arrays, options, cause):
 
 def test_uneven_times_give_no_time_step(write):
     runs = read_runs(write.npz(u=noise(3, 6, 16), t=T**2))
-    assert (runs.time_step, "not evenly spaced" in runs.notes[-1]) == (None, True)
+    assert runs.time_step is None
+    assert "not evenly spaced" in runs.notes[-1]
 
 
 def test_a_large_file_costs_only_the_runs_that_are_used_and_is_closed_after(tmp_path):

@@ -23,7 +23,8 @@ def test_the_id_follows_the_values_and_the_name_is_only_a_label(home):
 def test_a_state_of_format_1_opens_whole(home, fixtures):
     shutil.copytree(fixtures / "home-v1", home)
     [stored] = store.listing()
-    assert (stored.name, stored.notes) == ("four points", STATE.notes)
+    assert stored.name == "four points"
+    assert stored.notes == STATE.notes
     assert (store.load(stored.id) == STATE.values).all()
 
 
@@ -40,21 +41,29 @@ def test_an_older_state_keeps_its_id_and_values_when_it_is_written_again(home, f
 def test_runs_and_a_masked_sphere_of_format_3_open_whole(home, fixtures):
     shutil.copytree(fixtures / "home-v4", home)
     ocean, runs = store.listing()
-    assert (runs.runs, runs.count, runs.shape, runs.length) == (True, 2, (3, 4), 2)
+    assert runs.runs
+    assert runs.count == 2
+    assert runs.shape == (3, 4)
+    assert runs.length == 2
     assert store.load(runs.id).tolist() == (np.arange(24.0) % 5).reshape(2, 3, 4).tolist()
     details = {"time_step": 0.5, "channels": None, "channel_names": ["u"]}
     assert store.details_of(runs.id) == details | {"parameters": {"nu": [0.1, 0.2]}}
     space, values = store.details_of(ocean.id)["space"], store.load(ocean.id)
-    assert (ocean.runs, space["kind"], space["lat"]) == (False, "sphere", [-60, -20, 20, 60])
-    assert (np.isfinite(values) == space["mask"]).all() and np.isnan(values).sum() == 2
+    assert not ocean.runs
+    assert space["kind"] == "sphere"
+    assert space["lat"] == [-60, -20, 20, 60]
+    assert (np.isfinite(values) == space["mask"]).all()
+    assert np.isnan(values).sum() == 2
     assert store.rename(runs.id, "renamed").name == "renamed"
-    assert (store.load(runs.id).shape, store.details_of(runs.id)["time_step"]) == ((2, 3, 4), 0.5)
+    assert store.load(runs.id).shape == (2, 3, 4)
+    assert store.details_of(runs.id)["time_step"] == 0.5
 
 
 def test_a_line_of_format_4_opens_with_its_own_positions(home, fixtures):
     shutil.copytree(fixtures / "home-v5", home)
     [stored] = store.listing()
-    assert (store.load(stored.id).tolist(), stored.length) == ([0, 1, 2, 1, -1, 0], 2)
+    assert store.load(stored.id).tolist() == [0, 1, 2, 1, -1, 0]
+    assert stored.length == 2
     details = {"positions": [[0, 0.125, 0.5, 1.25, 1.875, 2]], "endpoint": True}
     assert store.details_of(stored.id) == details
 
@@ -77,4 +86,6 @@ def test_equal_values_keep_their_name_and_date_and_take_a_new_length():
     assert "stored already, as 'first'" in again.notes[-1]
     assert store.save(STATE, "third").length == 5
     [kept] = store.listing()
-    assert (kept.name, kept.length, kept.saved) == ("first", 5, first.saved)
+    assert kept.name == "first"
+    assert kept.length == 5
+    assert kept.saved == first.saved

@@ -186,7 +186,8 @@ def test_xlsx(write, reads, refuses, wave):
 def test_several_columns_are_listed(reads, refuses, wave):
     text = pd.DataFrame({"x": X, "u": -wave(X), "v (m/s)": wave(X), "case": "a"}).to_csv()
     error = refuses(text, "'u', 'v", AmbiguousStateError)
-    assert (error.option, error.choices) == ("variable", ["u", "v (m/s)"])
+    assert error.option == "variable"
+    assert error.choices == ["u", "v (m/s)"]
     reads(text, wave, 50, variable="v (m/s)")
     refuses(text, "no variable 'w'; it holds", variable="w")
 

@@ -80,7 +80,8 @@ def test_a_vortex_pair_moves_the_way_that_its_jet_blows():
     state = NS.named_state("vortex_pair", NS.default_grid, 0.02)
     later = NS.operator(NS.default_grid, 0.02, 0.25)(state[None])[0]
     heights = [(u**2).sum(axis=0) @ np.arange(32) / (u**2).sum() for u in (state, later)]
-    assert (state[12, 16] > 0, heights[1] > heights[0] + 0.3) == (True, True)
+    assert state[12, 16] > 0
+    assert heights[1] > heights[0] + 0.3
 
 
 def test_the_energy_and_enstrophy_budgets_close():
