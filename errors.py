@@ -84,4 +84,5 @@ class StorageError(TangentscopeError, OSError):
 
     def __init__(self, place: object, reason: str) -> None:
         super().__init__(f"cannot write {place}: {reason}")
-        self.place, self.reason = place, reason
+        self.place = place
+        self.reason = reason

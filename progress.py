@@ -24,10 +24,10 @@ def progress(
         MofNCompleteColumn(),
         TimeRemainingColumn(),
     )
-    with Progress(
-        *columns, console=messages, disable=not (messages.is_terminal or messages.is_jupyter)
-    ) as bar:
-        task, logged = bar.add_task(label, total=None), 0
+    shows_bar = messages.is_terminal or messages.is_jupyter
+    with Progress(*columns, console=messages, disable=not shows_bar) as bar:
+        task = bar.add_task(label, total=None)
+        logged = 0
 
         def update(done: int, total: int, note: str = "") -> None:
             nonlocal logged

@@ -16,7 +16,8 @@ import platformdirs
 from .errors import RequestError, StorageError
 
 # What is being written has such a name. One that is untouched for an hour was left by a crash.
-_PARTIAL, _ABANDONED_SECONDS = re.compile(r"\.[0-9a-f]{32}\.partial"), 3600
+_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+_ABANDONED_SECONDS = 3600
 
 
 def home() -> Path:
@@ -49,7 +50,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A folder inside `home` that lasts as long as this block."""
-    with writing(folder := _new_partial(home())):
+    folder = _new_partial(home())
+    with writing(folder):
         folder.mkdir()
     try:
         yield folder
@@ -67,7 +69,8 @@ def remove_abandoned(folder: Path) -> None:
     with suppress(OSError):
         for name in filter(_PARTIAL.fullmatch, os.listdir(folder)):
             with suppress(OSError):  # it is another user's, or has just gone
-                if time.time() - (path := folder / name).lstat().st_mtime < _ABANDONED_SECONDS:
+                path = folder / name
+                if time.time() - path.lstat().st_mtime < _ABANDONED_SECONDS:
                     continue
                 if path.is_dir():
                     shutil.rmtree(path)
@@ -77,7 +80,7 @@ def remove_abandoned(folder: Path) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Makes the file's folder, and names the file in any error."""
+    """A block that makes the file's folder first, and names the file in any error."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield

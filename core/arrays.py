@@ -29,7 +29,7 @@ def rms(values: Array) -> float:
 
 
 def ratio(numerator: Any, denominator: Any, zero: float = 1e-13) -> Any:
-    """NaN where the denominator is under `zero`: float64 leaves that much of an exact 0."""
+    """A quotient that is NaN where the denominator is under `zero`, the rounding of an exact 0."""
     return numerator / np.where(denominator > zero, denominator, np.nan)
 
 

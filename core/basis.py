@@ -38,13 +38,14 @@ class Basis(ABC):
     Attributes:
         waves: Each column's wave vector k, in cycles over the domain. Between walls it counts
             half cycles, and for a POD or a Laplacian it is the rank.
-        shells: Each column's |k|, rounded.
+        shells: Each column's `|k|`, rounded.
         channel: The channel in which each column lies.
         is_sine: Whether each column is a sine. In the Fourier basis it follows its cosine.
 
     Example:
-        >>> basis = Basis.on(Grid(64))
-        >>> cos_1, sin_1 = basis.columns(basis.up_to(1))
+        >>> basis = ts.Basis.on(ts.Grid(64))
+        >>> basis.columns(basis.up_to(1)).shape  # the first cosine and sine
+        (2, 64)
     """
 
     has_phase = False
@@ -52,7 +53,10 @@ class Basis(ABC):
     def __init__(
         self, grid: Points, waves: Array, channel: Array, is_sine: Array, radii: Array | None = None
     ) -> None:
-        self.grid, self.waves, self.channel, self.is_sine = grid, waves, channel, is_sine
+        self.grid = grid
+        self.waves = waves
+        self.channel = channel
+        self.is_sine = is_sine
         self._radii = np.sqrt((waves**2).sum(axis=1)) if radii is None else radii
         self.shells = np.rint(self._radii).astype(int)
 
@@ -73,10 +77,11 @@ class Basis(ABC):
         """The sum of the columns with each row's weights."""
 
     def up_to(self, radius: int) -> Array:
-        """The indices of the columns with 0 < |k| ≤ radius."""
+        """The indices of the columns with `0 < |k| ≤ radius`."""
         return np.flatnonzero((self._radii > 0) & (self._radii <= radius))
 
     def columns(self, indices: Array) -> States:
+        """The columns with these indices, as a stack of states."""
         chosen = np.zeros((len(indices), len(self)))
         chosen[np.arange(len(indices)), indices] = 1
         return self.states(chosen)
@@ -107,12 +112,15 @@ class FourierBasis(Basis):
     has_phase = True
 
     def __init__(self, grid: Points) -> None:
-        points, channels = math.prod(grid.shape), grid.channels or 1
-        positions, sizes = np.indices(grid.shape).reshape(grid.dimensions, -1), np.c_[[*grid.shape]]
+        points = math.prod(grid.shape)
+        channels = grid.channels or 1
+        positions = np.indices(grid.shape).reshape(grid.dimensions, -1)
+        sizes = np.array(grid.shape)[:, None]
         mirror = np.ravel_multi_index(tuple(-positions % sizes), grid.shape)
         own = np.arange(points)
         # A wave that is its own mirror image, like the constant, has a cosine and no sine.
-        cosines, sines = own[own <= mirror], own[own < mirror]
+        cosines = own[own <= mirror]
+        sines = own[own < mirror]
         index = np.tile(np.r_[cosines, sines], channels)
         is_sine = np.tile(np.arange(points) >= len(cosines), channels)
         channel = np.arange(channels).repeat(points)
@@ -126,15 +134,16 @@ class FourierBasis(Basis):
     def coefficients(self, states: States) -> Matrix:
         library = library_of(states)
         transform = library.fft.fftn if is_tensor(states) else fft.fftn
-        index, is_sine, scale = (
-            constant_beside(each, states) for each in (self._index, self.is_sine, self._scale)
-        )
+        index = constant_beside(self._index, states)
+        is_sine = constant_beside(self.is_sine, states)
+        scale = constant_beside(self._scale, states)
         spectrum = flat(transform(states, None, self._axes, "ortho"))[:, index]
         return library.where(is_sine, -spectrum.imag, spectrum.real) * scale
 
     def states(self, coefficients: Matrix) -> States:
         spectrum = np.zeros(coefficients.shape, dtype=complex)
-        scaled, sine = coefficients * self._scale, self.is_sine
+        scaled = coefficients * self._scale
+        sine = self.is_sine
         spectrum.real[:, self._index[~sine]] = scaled[:, ~sine]
         spectrum.imag[:, self._index[sine]] = -scaled[:, sine]
         spectrum = spectrum.reshape(-1, *self.grid.state_shape)
@@ -146,7 +155,8 @@ class WallBasis(Basis):
 
     def __init__(self, grid: Points, *, sines: bool) -> None:
         channel, *positions = np.indices((grid.channels or 1, *grid.shape))
-        waves = np.stack(positions, axis=-1).reshape(-1, grid.dimensions) + sines
+        lowest = 1 if sines else 0
+        waves = np.stack(positions, axis=-1).reshape(-1, grid.dimensions) + lowest
         self._order = order = np.argsort((waves**2).sum(axis=1), kind="stable")
         super().__init__(grid, waves[order], channel.ravel()[order], np.full(grid.size, sines))
         self._forward, self._back = (fft.dstn, fft.idstn) if sines else (fft.dctn, fft.idctn)
@@ -156,9 +166,8 @@ class WallBasis(Basis):
         if not is_tensor(states):
             return flat(self._forward(states, axes=self._axes, norm="ortho"))[:, self._order]
         for axis, matrix in zip(self._axes, self._matrices, strict=True):  # torch has no DCT
-            states = (states.swapaxes(axis, -1) @ constant_beside(matrix, states)).swapaxes(
-                axis, -1
-            )
+            transformed = states.swapaxes(axis, -1) @ constant_beside(matrix, states)
+            states = transformed.swapaxes(axis, -1)
         return flat(states)[:, constant_beside(self._order, states)]
 
     @cached_property
@@ -176,21 +185,22 @@ class MatrixBasis(Basis):
     """Stored vectors, numbered by their rank: one set for all the channels, or a set for each."""
 
     def __init__(self, grid: Points, vectors: Sequence[Matrix], first_rank: int) -> None:
-        counts, self._channels = [len(each) for each in vectors], grid.channels or 1
+        counts = [len(each) for each in vectors]
+        self._channels = grid.channels or 1
         self._vectors = np.zeros((len(vectors), max(counts), vectors[0].shape[1]))
         for padded, each in zip(self._vectors, vectors, strict=True):
             padded[: len(each)] = _with_positive_peaks(each)
         rank, channel = np.indices((max(counts), self._channels)).reshape(2, -1)
         # A channel with few points has fewer vectors than the others.
         exists = rank < np.resize(counts, self._channels)[channel]
-        self._rank, channel = rank[exists], channel[exists]
+        self._rank = rank[exists]
         waves = self._rank[:, None] + first_rank
-        super().__init__(grid, waves, channel, np.zeros(len(waves), dtype=bool))
+        super().__init__(grid, waves, channel[exists], np.zeros(len(waves), dtype=bool))
 
     def coefficients(self, states: States) -> Matrix:
-        vectors, channel, rank = (
-            constant_beside(each, states) for each in (self._vectors, self.channel, self._rank)
-        )
+        vectors = constant_beside(self._vectors, states)
+        channel = constant_beside(self.channel, states)
+        rank = constant_beside(self._rank, states)
         fields = states.reshape(len(states), self._channels, vectors.shape[2]).swapaxes(0, 1)
         return (fields @ vectors.swapaxes(1, 2)).swapaxes(0, 1)[:, channel, rank]
 
@@ -206,8 +216,11 @@ class PodBasis(Basis):
     def __init__(self, grid: Points, states: States) -> None:
         _, singular, vectors = np.linalg.svd(flat(states), full_matrices=False)
         vectors = vectors[singular > 1e-6 * singular[0]]  # the rest is float32's rounding
-        self._vectors, rank = _with_positive_peaks(vectors), np.arange(len(vectors))
-        super().__init__(grid, rank[:, None] + 1, 0 * rank, np.zeros(len(rank), dtype=bool))
+        self._vectors = _with_positive_peaks(vectors)
+        rank = np.arange(len(vectors))
+        super().__init__(
+            grid, rank[:, None] + 1, np.zeros_like(rank), np.zeros(len(rank), dtype=bool)
+        )
 
     def coefficients(self, states: States) -> Matrix:
         return flat(states) @ constant_beside(self._vectors, states).T

@@ -25,7 +25,8 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
         return torch.device("cuda" if torch.cuda.is_available() and not problem else "cpu")
     if not re.fullmatch(r"(cpu|cuda|mps)(:\d{1,2})?", str(name)):
         raise RequestError(f"unknown device {name!r:.40}; choose from auto, cpu, cuda, cuda:1, mps")
-    device, problem = torch.device(name), ""
+    device = torch.device(name)
+    problem = ""
     if device.type == "mps" and not torch.backends.mps.is_available():
         problem = "torch finds no MPS device here"
     elif device.type == "cuda" and not torch.cuda.is_available():
@@ -40,13 +41,13 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
 
 
 def is_on(present: torch.device, wanted: torch.device) -> bool:
-    """A device without a number stands for any of its kind."""
+    """Whether a device is the wanted one. One without a number stands for any of its kind."""
     return present.type == wanted.type and wanted.index in (None, present.index or 0)
 
 
 @cache
 def _cuda_problem() -> str:
-    """A build of torch can see a GPU that it has no kernels for, such as a V100."""
+    """Why torch cannot use a GPU that it sees, such as a V100 that it has no kernels for."""
     try:
         (torch.ones(2, device="cuda") + 1).cpu()
     except Exception as error:  # torch raises several kinds, by what is missing
@@ -62,12 +63,13 @@ def values_in_a_pass(device: torch.device) -> int:
 
 
 def bf16_is_faster(device: torch.device) -> bool:
-    """Timed on a CPU: without bf16 units it is emulated, and many times slower."""
+    """Whether bfloat16 beats float32. A CPU is timed, since it may only emulate bfloat16."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
 
     def seconds(dtype: torch.dtype) -> float:
-        matrix, times = torch.ones(256, 256, dtype=dtype), []
+        matrix = torch.ones(256, 256, dtype=dtype)
+        times = []
         for _ in range(5):
             start = time.perf_counter()
             matrix @ matrix
@@ -102,7 +104,7 @@ def full_precision() -> Iterator[None]:
 
 @contextmanager
 def differentiable_recurrence(modules: Iterable[torch.nn.Module]) -> Iterator[None]:
-    """cuDNN's recurrent layers have no backward pass in eval mode, so torch's own stand in."""
+    """Use torch's own recurrent layers, since cuDNN's have no backward pass in eval mode."""
     cudnn: Any = torch.backends.cudnn
     parts = (part for module in modules for part in module.modules())
     if not (cudnn.enabled and any(isinstance(part, torch.nn.RNNBase) for part in parts)):

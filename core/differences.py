@@ -38,7 +38,10 @@ class Differences:
         ladder: Array = _LADDER,
         scales: tuple[float, float] | None = None,
     ) -> "Differences":
-        """The steps follow the first of `scales`, and the second where rounding swallows those."""
+        """The differences about a state, with the steps `ladder` times the first of `scales`.
+
+        The second scale is used where rounding swallows those steps.
+        """
         scale, coarser = scales or (_scale_of(state), USUAL_SCALE)
         found = cls.with_steps(function, state, ladder * scale, seed)
         if scale < coarser and not (found.uncertainty < 1e-4 and found.slopes.any()):
@@ -62,7 +65,7 @@ class Differences:
         return cls(direction, steps, slopes, steps[best], float(changes[best]))
 
     def disagreement(self, tangent: Tangent) -> float:
-        """The least over the steps, since any one of them may cross a kink."""
+        """A tangent's relative error, at the step that fits best, since any may cross a kink."""
         claimed = tangent.push(self.direction[None])
         if not self.slopes.any():
             return float(claimed.any())
@@ -73,11 +76,15 @@ class Differences:
 
 
 class DifferencedTangent(Tangent):
+    """The tangent of a function that has no derivative of its own, by central differences."""
+
     def __init__(
         self, function: Function, state: State, output: State, step: float, derivation: Derivation
     ) -> None:
         super().__init__(output, derivation, state.shape)
-        self._function, self._state, self._step = function, state, step
+        self._function = function
+        self._state = state
+        self._step = step
 
     def apply(self, directions: States) -> States:
         sizes = norms(directions) / np.sqrt(self._state.size)
@@ -85,7 +92,7 @@ class DifferencedTangent(Tangent):
         return central(self._function, self._state, directions, steps)
 
     def matrix(self) -> Matrix:
-        """Along orthogonal directions as rough as the trial one, so that its uncertainty holds."""
+        """The Jacobian, from directions as rough as the trial one, whose uncertainty then holds."""
         size = self._state.size
         rough = np.linalg.qr(np.random.default_rng(1).standard_normal((size, size))).Q
         return np.asarray(flat(self.apply(rough.reshape(-1, *self.input_shape))).T @ rough)
@@ -97,9 +104,11 @@ def _steadiest(slopes: States, changes: Array) -> int:
     A solver that adapts its steps jumps by its tolerance. Below those jumps the slopes are steady
     again, but they are then those of one fixed sequence of steps, and can be far off.
     """
-    best, least = int(changes.argmin()), np.minimum.accumulate(changes)
-    for index in np.flatnonzero((changes > 10 * least) & (least < _SETTLED))[:1]:
-        early = int(changes[:index].argmin())
+    best = int(changes.argmin())
+    least = np.minimum.accumulate(changes)
+    jumps = np.flatnonzero((changes > 10 * least) & (least < _SETTLED))
+    if len(jumps):
+        early = int(changes[: jumps[0]].argmin())
         apart = np.linalg.norm(slopes[best] - slopes[early]) / np.linalg.norm(slopes[early])
         if apart > 10 * changes[early]:
             return early

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..errors import RequestError
 from .arrays import Array
@@ -25,7 +26,7 @@ class Grid(Space):
             perturbed or scored.
 
     Example:
-        >>> Grid((64, 32), length=(2.0, 1.0), channels=3).state_shape
+        >>> ts.Grid((64, 32), length=(2.0, 1.0), channels=3).state_shape
         (3, 64, 32)
     """
 
@@ -36,9 +37,10 @@ class Grid(Space):
         shape: int | tuple[int, ...],
         length: float | tuple[float, ...] = 1.0,
         channels: int | None = None,
-        mask: Any = None,
+        mask: ArrayLike | None = None,
     ) -> None:
-        points, lengths = tuple(np.ravel(shape).tolist()), np.ravel(length).astype(float).tolist()
+        points = tuple(np.ravel(shape).tolist())
+        lengths = np.ravel(length).astype(float).tolist()
         if not 1 <= len(points) <= 3:
             raise RequestError(f"a grid has one to three axes, got the shape {points}")
         if len(lengths) not in (1, len(points)):
@@ -46,7 +48,7 @@ class Grid(Space):
                 f"length has {len(lengths)} numbers and the grid {points} has {len(points)} "
                 "axes; give one length, or one for each axis"
             )
-        self.length: tuple[float, ...] = tuple(lengths * (len(points) // len(lengths)))
+        self.length: tuple[float, ...] = tuple(np.broadcast_to(lengths, len(points)).tolist())
         super().__init__(points, channels, mask)
 
     def geometry(self) -> dict[str, Any]:
@@ -89,14 +91,16 @@ class Numbers(Space):
         shape: How many numbers, or the shape of their array. One plain number by default.
 
     Example:
-        >>> audit(model=net, truth=solve, inputs=shapes, output_space=Numbers(6))
+        >>> ts.Numbers(2).channels  # a lift and a drag, for `output_space`
+        2
     """
 
     kind = "numbers"
 
     def __init__(self, shape: int | tuple[int, ...] = ()) -> None:
         self._given_shape = tuple(np.ravel(shape).astype(int).tolist())
-        if not 1 <= (count := math.prod(self._given_shape)) <= MAX_CHANNELS:
+        count = math.prod(self._given_shape)
+        if not 1 <= count <= MAX_CHANNELS:
             raise RequestError(f"Numbers holds 1 to {MAX_CHANNELS} numbers, got {count:,}")
         super().__init__((1,), count if count > 1 else None, None)
 
@@ -123,13 +127,13 @@ class Numbers(Space):
         return MatrixBasis(self, [np.ones((1, 1))], first_rank=1)
 
     def anomaly_norms(self, states: Array) -> Array:
-        """One number passes through its centre, so its error is set against its scale."""
+        """One scale for each number, whose own distance from its centre may be zero."""
         return np.broadcast_to(np.where(self.has_scale, 1.0, np.nan), states.shape)
 
     def __repr__(self) -> str:
         return f"Numbers({self._given_shape})"
 
 
-def as_product(numbers: Any) -> str:
+def as_product(numbers: ArrayLike) -> str:
     """A shape or the lengths of a domain, as text such as `64 × 32`."""
     return " × ".join(f"{number:g}" for number in np.ravel(numbers))

@@ -11,7 +11,8 @@ from .arrays import Array
 from .operator import Tangent
 from .tensors import beside, library_of, to_device, to_numpy
 
-_KRYLOV, _RESTARTS = 80, 3
+_KRYLOV = 80
+_RESTARTS = 3
 _TOLERANCE = 1e-3
 # A radius under this decides nothing, so it is found only as exactly as one of this size.
 _HARMLESS = 0.5
@@ -35,10 +36,11 @@ class Radius(NamedTuple):
 
 
 class Growth:
-    """Ever dearer estimates of one tangent's spectral radius."""
+    """Estimates of one tangent's spectral radius, from the cheapest to the most exact."""
 
     def __init__(self, tangent: Tangent, *, dense: bool) -> None:
-        self._tangent, self._dense = tangent, dense
+        self._tangent = tangent
+        self._dense = dense
         self._size = tangent.output.size
         self._stored = None if dense else tangent.stored_radii
 
@@ -48,7 +50,7 @@ class Growth:
 
     @cached_property
     def first(self) -> Radius:
-        """It can show that nothing grows. To show that something does, it has to be `checked`."""
+        """The cheapest estimate. It can show that nothing grows; the opposite needs `checked`."""
         if self._stored is not None:
             return Radius(*self._stored[:3])
         if self._dense:
@@ -76,7 +78,7 @@ class Growth:
 
     @property
     def residual(self) -> float:
-        """Of Arnoldi's eigenpair, or 0 where every eigenvalue was computed."""
+        """The residual of Arnoldi's eigenpair, or 0 where every eigenvalue was computed."""
         if self._stored is not None:
             return float(self._stored[6])
         return 0.0 if self._dense else self._ritz.residual
@@ -87,9 +89,8 @@ class Growth:
 
     def _pull(self, vector: Array) -> Array:
         tangent = self._tangent.for_growth
-        return beside(
-            tangent.pull(to_numpy(vector).reshape(1, *tangent.output.shape)).ravel(), vector
-        )
+        pulled = tangent.pull(to_numpy(vector).reshape(1, *tangent.output.shape))
+        return beside(pulled.ravel(), vector)
 
     def _restarted(self, apply: Callable[[Array], Array], start: Array) -> "_Ritz":
         for _ in range(_RESTARTS):
@@ -111,7 +112,7 @@ class Growth:
         return self._bounded(self._ritz, np.inf)
 
     def _bounded(self, ritz: "_Ritz", norm: float) -> Radius:
-        """A residual bounds the eigenvalue's error only when multiplied by its condition number.
+        """The range that a Ritz value leaves open: its residual times its condition number.
 
         A Jacobian that is far from normal, such as that of an inflow, has Ritz values with small
         residuals far outside its spectrum. Their left and right vectors barely overlap.
@@ -121,7 +122,7 @@ class Growth:
             left = self._restarted(self._pull, ritz.real_vector)
             agrees = abs(left.size - ritz.size) <= 3 * _TOLERANCE * ritz.size
             overlaps = abs(left.vector @ ritz.vector), abs(left.vector.conj() @ ritz.vector)
-            overlap = max(overlaps) * agrees
+            overlap = max(overlaps) if agrees else 0.0
         elif ritz.residual > _TOLERANCE * ritz.size:
             overlap = 0.0
         error = (ritz.residual + self._tangent.derivation.noise) / max(overlap, 1e-300)
@@ -130,7 +131,7 @@ class Growth:
         return Radius(min(ritz.size, highest), min(max(ritz.size - error, 0.0), highest), highest)
 
     def _by_its_norm(self, before: Radius) -> Radius | None:
-        """No eigenvalue passes the largest singular value, whose vector is also a good start."""
+        """An estimate capped by the largest singular value, and restarted from its vector."""
         if not self._tangent.for_growth.has_reverse_mode:
             return None
         squared = self._restarted(lambda vector: self._pull(self._push(vector)), self._start)
@@ -168,15 +169,17 @@ class _Ritz(NamedTuple):
 
 
 def _arnoldi(apply: Callable[[Array], Array], start: Array) -> _Ritz:
-    """ARPACK gives nothing when it does not converge, as on a shift, whose eigenvalues all have
-    one size. This gives what it has, with its residual.
+    """The largest Ritz value of a linear map, with its residual, whether it has converged or not.
+
+    ARPACK would give nothing on a shift, whose eigenvalues all have one size.
     """
     library = library_of(start)
     vectors = library.empty((_KRYLOV + 1, len(start)), dtype=start.dtype, device=start.device)
     hessenberg = np.zeros((_KRYLOV + 1, _KRYLOV))
     vectors[0] = start / library.linalg.norm(start)
     for count in range(1, _KRYLOV + 1):
-        known, column = vectors[:count], hessenberg[:, count - 1]
+        known = vectors[:count]
+        column = hessenberg[:, count - 1]
         new = apply(known[-1])
         size = float(library.linalg.norm(new))
         for _ in range(2):  # twice, to stay orthogonal in floating point
@@ -188,13 +191,13 @@ def _arnoldi(apply: Callable[[Array], Array], start: Array) -> _Ritz:
         if exhausted or count % 10 == 0:
             values, left, right = linalg.eig(hessenberg[:count, :count], left=True)
             top = np.abs(values).argmax()
-            value, residual = float(abs(values[top])), float(column[count] * abs(right[-1, top]))
+            value = float(abs(values[top]))
+            residual = float(column[count] * abs(right[-1, top]))
             # An early small residual may belong to a crowd of modes that hides one above it.
             if exhausted or (count >= 20 and residual <= _TOLERANCE * max(value, _HARMLESS) / 10):
                 break
         vectors[count] = new / float(column[count])
-    real, imaginary = to_numpy(
-        beside(np.array([right[:, top].real, right[:, top].imag]), known) @ known
-    )
+    weights = np.array([right[:, top].real, right[:, top].imag])
+    real, imaginary = to_numpy(beside(weights, known) @ known)
     vector = real + 1j * imaginary
     return _Ritz(value, residual, vector, float(abs(left[:, top].conj() @ right[:, top])))

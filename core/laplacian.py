@@ -22,9 +22,10 @@ class Edges(NamedTuple):
 
     @classmethod
     def along(cls, shape: tuple[int, ...], axis: int, strength: Array, *, wraps: bool) -> "Edges":
-        """Between each point of an array and the next one along an axis."""
+        """The edges between each point of an array and the next one along an axis."""
         index = np.arange(np.prod(shape)).reshape(shape)
-        kept = np.indices(shape, sparse=True)[axis] < shape[axis] - (not wraps)
+        count = shape[axis] if wraps else shape[axis] - 1
+        kept = np.indices(shape, sparse=True)[axis] < count
         parts = index, np.roll(index, -1, axis), np.broadcast_to(strength, shape)
         return cls(*(part[np.broadcast_to(kept, shape)] for part in parts))
 
@@ -42,7 +43,8 @@ def lowest_eigenvectors(edges: Edges, weights: Array, count: int) -> Matrix:
             f"the laplacian basis takes up to {MAX_POINTS:,} points, got {len(counted):,}; "
             "use the pod basis"
         )
-    ties = sparse.csr_array((edges.strength, edges[:2]), shape=(len(weights),) * 2)
+    size = len(weights)
+    ties = sparse.csr_array((edges.strength, (edges.first, edges.second)), shape=(size, size))
     ties = (ties + ties.T)[counted][:, counted]
     roots = np.sqrt(weights[counted])
     laplacian = sparse.diags_array(ties.sum(axis=1)) - ties
@@ -68,7 +70,10 @@ def _lowest(laplacian: sparse.sparray, count: int) -> Matrix:
 
 
 def _constant_first(vectors: Matrix, roots: Array) -> Matrix:
-    """A domain in several pieces has several flat vectors, and any mixture of them is one too."""
+    """The vectors, reflected so that the first is the constant.
+
+    A domain in several pieces has several flat vectors, and any mixture of them is one too.
+    """
     constant = roots / np.linalg.norm(roots)
     mirror = vectors @ constant
     mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])

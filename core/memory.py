@@ -7,8 +7,12 @@ from .tensors import library_of
 
 # cuFFT, cuBLAS and cuDNN each have a status of their own, such as CUFFT_ALLOC_FAILED.
 _WORDS = (
-    *("OutOfMemoryError", "out of memory", "Out of memory", "allocate memory"),
-    *("_ALLOC_FAILED", "_ALLOCATION_FAILED"),
+    "OutOfMemoryError",
+    "out of memory",
+    "Out of memory",
+    "allocate memory",
+    "_ALLOC_FAILED",
+    "_ALLOCATION_FAILED",
 )
 
 

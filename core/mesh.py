@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..errors import RequestError
@@ -25,13 +26,19 @@ class Mesh(Space):
         mask: True where a node counts. A node that is in no cell never does.
 
     Example:
-        >>> audit(model=net, truth=solve, inputs=forcings, space=Mesh(points, triangles))
+        >>> square = ts.Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]])
+        >>> square.cell_sizes().round(3)
+        array([0.333, 0.167, 0.333, 0.167])
     """
 
     kind = "mesh"
 
     def __init__(
-        self, points: Any, cells: Any, channels: int | None = None, mask: Any = None
+        self,
+        points: ArrayLike,
+        cells: ArrayLike,
+        channels: int | None = None,
+        mask: ArrayLike | None = None,
     ) -> None:
         self.nodes = _checked_nodes(as_numbers(points, "points"), np.shape(cells))
         self.cells = _checked_cells(as_numbers(cells, "cells"), self.nodes)
@@ -39,7 +46,8 @@ class Mesh(Space):
         self._check_cell_sizes()
         # Shared with every copy that differs only in its channels.
         self._assembled: list[tuple[Array, sparse.sparray]] = []
-        if not (used := np.isin(np.arange(len(self.nodes)), self.cells)).all():
+        used = np.isin(np.arange(len(self.nodes)), self.cells)
+        if not used.all():
             self.mask = used if self.mask is None else used & self.mask
             if not self.mask.any():
                 raise RequestError("the mask leaves no node that is in a cell")
@@ -66,9 +74,10 @@ class Mesh(Space):
         import skfem  # it is slow to import
         from skfem.models.poisson import laplace, unit_load
 
-        size, corners = len(self.nodes), self.cells.shape[1]
-        kind: Any = skfem.MeshTri if corners == 3 else skfem.MeshTet
-        mass, stiffness = np.zeros(size), sparse.csr_array((size, size))
+        size = len(self.nodes)
+        kind: Any = skfem.MeshTri if self.cells.shape[1] == 3 else skfem.MeshTet
+        mass = np.zeros(size)
+        stiffness = sparse.csr_array((size, size))
         for start in range(0, len(self.cells), _CELLS_AT_ONCE):
             cells = self.cells[start : start + _CELLS_AT_ONCE]
             # Each cell is assembled apart, in its own plane, so that a surface is no special case.
@@ -146,7 +155,8 @@ def _checked_cells(cells: Array, nodes: Array) -> Array:
             "cells must have the shape (cells, 3) for triangles, or (cells, 4) for tetrahedra in "
             f"three dimensions; got {cells.shape}{hint}"
         )
-    if (wrong := (cells % 1 != 0) | (cells < 0) | (cells >= len(nodes))).any():
+    wrong = (cells % 1 != 0) | (cells < 0) | (cells >= len(nodes))
+    if wrong.any():
         cell = int(wrong.any(axis=1).argmax())
         raise RequestError(
             f"cell {cell} names the node {cells[wrong][0]:g}, and the nodes are counted from 0 "

@@ -17,7 +17,8 @@ from .laplacian import Edges, lowest_eigenvectors
 from .tensors import beside, constant_beside, library_of, to_numpy
 
 # Rounding leaves this share of a value that is exactly constant, in float64 and in float32.
-_ROUNDING, _SINGLE_ROUNDING = 1e-13, 5e-7
+_ROUNDING = 1e-13
+_SINGLE_ROUNDING = 5e-7
 _LEAST_EIGENVECTORS = 64
 
 
@@ -38,24 +39,31 @@ class Space(ABC):
         has_scale: False for a constant channel, whose `scale` only sizes finite differences.
 
     Example:
-        >>> space = Sphere(lat, lon).fitted([test_states])
-        >>> space.anomaly_errors(prediction - truth, truth)
+        >>> truth = ts.random_states(0, 2, 32)
+        >>> space = ts.Grid(32).fitted([truth])
+        >>> space.anomaly_errors(0.01 * truth, truth).round(3)  # for each state and channel
+        array([[0.01],
+               [0.01]])
     """
 
     kind: ClassVar[str]
 
     def __init__(self, shape: tuple[int, ...], channels: int | None, mask: Any) -> None:
-        self.shape, self.mask = shape, _checked_mask(mask, shape, channels)
+        self.shape = shape
+        self.mask = _checked_mask(mask, shape, channels)
         if np.ndim(mask) > len(shape):
             channels = len(mask)
         self._set_channels(channels, is_complex=False)
 
     def _set_channels(self, channels: int | None, *, is_complex: bool) -> None:
-        self.given_channels, self.is_complex = channels, is_complex
+        self.given_channels = channels
+        self.is_complex = is_complex
         self.channels = 2 * (channels or 1) if is_complex else channels
         count = self.channels or 1
-        self.centre, self.scale = np.zeros(count), np.ones(count)
-        self.has_scale, self.is_fitted = np.ones(count, dtype=bool), False
+        self.centre = np.zeros(count)
+        self.scale = np.ones(count)
+        self.has_scale = np.ones(count, dtype=bool)
+        self.is_fitted = False
 
     def with_channels(self, channels: int | None, *, is_complex: bool = False) -> Self:
         """The same points. A complex field is held as two channels, its real part first."""
@@ -80,7 +88,7 @@ class Space(ABC):
 
     @property
     def _channel_masks(self) -> Array:
-        """One for each channel, or a single one that serves for all."""
+        """A mask for each channel, or a single one that serves for all."""
         mask = np.ones(self.shape, dtype=bool) if self.mask is None else self.mask
         return mask.reshape(-1, *self.shape)
 
@@ -115,11 +123,13 @@ class Space(ABC):
 
     @property
     def basis_names(self) -> tuple[BasisName, ...]:
-        return (*dict.fromkeys([self.default_basis, "laplacian", "pod"]),)
+        names: list[BasisName] = [self.default_basis, "laplacian", "pod"]
+        return tuple(dict.fromkeys(names))
 
     def basis(self, name: BasisName | None = None, modes: int = 0) -> Basis:
-        """Orthonormal in standard coordinates. One that has to be cut short reaches `modes`."""
-        if (name := name or self.default_basis) not in self.basis_names:
+        """An orthonormal basis in standard coordinates. One that is cut short reaches `modes`."""
+        name = name or self.default_basis
+        if name not in self.basis_names:
             raise RequestError(f"{self!r} has no {name} basis; use {', '.join(self.basis_names)}")
         return _basis(self, name, modes if name in ("laplacian", "harmonic") else 0)
 
@@ -158,7 +168,7 @@ class Space(ABC):
 
     @cached_property
     def digest(self) -> str:
-        """Of the points and the mask."""
+        """A hash of the points and the mask."""
         digest = hashlib.sha256(self.kind.encode())
         for values in (*self.geometry().values(), self.mask):
             if values is not None:
@@ -198,7 +208,7 @@ class Space(ABC):
         return values.reshape((*leading, *self.state_shape))
 
     def filled(self, values: Array, masked: Any = 0.0) -> Array:
-        """With `masked` at the points that do not count."""
+        """The values, with `masked` at the points that do not count."""
         if self.mask is None:
             return values
         return library_of(values).where(constant_beside(self.mask, values), values, masked)
@@ -210,13 +220,14 @@ class Space(ABC):
 
     def per_channel(self, numbers: Array) -> Array:
         """One number for each channel, in a shape that multiplies states."""
-        ones = [1] * (len(self.state_shape) - 1)
+        ones = (1,) * (len(self.state_shape) - 1)
         return numbers.reshape(-1, *ones) if self.channels else numbers.reshape(())
 
     def as_field(self, numbers: Array, states: Array) -> Array:
         """One number for each channel of each state, in a shape that is added to the states."""
         leading = numbers.shape if self.channels else numbers.shape[:-1]
-        return beside(numbers.reshape(*leading, *[1] * (states.ndim - len(leading))), states)
+        ones = (1,) * (states.ndim - len(leading))
+        return beside(numbers.reshape(*leading, *ones), states)
 
     def of_scored(self, numbers: Array) -> Array:
         """From one number for each scored channel to one for each channel, with zeros between."""
@@ -227,23 +238,28 @@ class Space(ABC):
     # Units
 
     def fitted(self, states: Iterable[States], outputs: Iterable[States] = ()) -> Self:
-        """With the centre and the scale of some stacks. A stepper's `outputs` add to its scale."""
-        own, after = self._moments(states), self._moments(outputs)
+        """This space with the centre and scale of some stacks. `outputs` add to the scale."""
+        own = self._moments(states)
         assert own, "there are no states"
-        other, (centre, variance) = self._copy(), own
+        centre, variance = own
+        other = self._copy()
         other.has_scale = np.sqrt(variance) > _ROUNDING * np.abs(centre)
-        if after:
-            about_centre = after[1] + (after[0] - centre) ** 2
+        if after := self._moments(outputs):
+            output_mean, output_variance = after
+            about_centre = output_variance + (output_mean - centre) ** 2
             other.has_scale |= np.sqrt(about_centre) > _SINGLE_ROUNDING * np.abs(centre)
             variance = (variance + about_centre) / 2
         stand_in = np.where(centre != 0, np.abs(centre), 1.0)
-        other.centre, other.scale = centre, np.where(other.has_scale, np.sqrt(variance), stand_in)
+        other.centre = centre
+        other.scale = np.where(other.has_scale, np.sqrt(variance), stand_in)
         other.is_fitted = True
         return other
 
     def _moments(self, stacks: Iterable[States]) -> tuple[Array, Array] | None:
         """Each channel's mean and variance, summed about a first value so that nothing cancels."""
-        origin, sums, count = None, np.zeros((2, len(self.scale))), 0
+        origin = None
+        sums = np.zeros((2, len(self.scale)))
+        count = 0
         for stack in stacks:
             stack = stack.reshape(-1, *self.state_shape)
             if origin is None:
@@ -274,7 +290,7 @@ class Space(ABC):
 
     @cached_property
     def to_physical(self) -> Array:
-        """Its inverse, which is zero at whatever does not count."""
+        """The inverse of `to_standard`, which is zero at whatever does not count."""
         factor = self.to_standard
         return np.divide(1, factor, out=np.zeros(factor.shape), where=factor > 0)
 
@@ -314,7 +330,7 @@ class Space(ABC):
 
     @property
     def typical_norm(self) -> float:
-        """That of one channel of a typical anomaly."""
+        """The norm of one channel of a typical anomaly."""
         return math.sqrt(self.size / len(self.scale))
 
     def anomaly_norms(self, states: Array) -> Array:
@@ -329,7 +345,7 @@ class Space(ABC):
             return self.channel_norms(self.standard(errors)) / self.anomaly_norms(true)
 
     def plain_norms(self, values: Array) -> Array:
-        """Without centring, and with each channel in units of its RMS."""
+        """Each state's norm without centring, and with each channel in units of its RMS."""
         sizes = self.channel_norms(self.standard(values)) * self.scale / self.rms
         return np.sqrt((sizes**2).sum(axis=-1))
 
@@ -344,11 +360,13 @@ class Space(ABC):
         return np.where(self.has_scale, np.hypot(self.centre, self.scale), self.scale)
 
     def describe(self, *own: str) -> str:
-        """For `repr`: the call that makes it, with `own` for the points."""
-        rest = [f"channels={self.given_channels}"] * (self.given_channels is not None)
+        """The call that makes this space, for `repr`, with `own` for the points."""
+        arguments = list(own)
+        if self.given_channels is not None:
+            arguments.append(f"channels={self.given_channels}")
         if self.mask is not None:
-            rest.append(f"mask=<{self.mask.sum():,} of {self.mask.size:,} points>")
-        return f"{type(self).__name__}({', '.join([*own, *rest])})"
+            arguments.append(f"mask=<{self.mask.sum():,} of {self.mask.size:,} points>")
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
 
 @lru_cache(maxsize=8)

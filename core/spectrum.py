@@ -29,21 +29,26 @@ class DataSpectrum:
     def of(
         cls, basis: Basis, anomalies: Iterable[State], *, keep_remainder: bool = False
     ) -> "DataSpectrum":
-        power, count = np.zeros(len(basis)), 0
+        power = np.zeros(len(basis))
+        count = 0
         beyond = Sketch(basis.grid.state_shape, _REMAINDERS)
-        for count, anomaly in enumerate(anomalies, 1):  # noqa: B007
-            power += (coefficients := basis.coefficients(anomaly[None]))[0] ** 2
+        for anomaly in anomalies:
+            coefficients = basis.coefficients(anomaly[None])
+            power += coefficients[0] ** 2
+            count += 1
             if keep_remainder:
                 beyond.add(anomaly - basis.states(coefficients)[0])
         amplitudes = np.sqrt(basis.shell_means(power) / count)
-        floor, remainder = _EMPTY * amplitudes.max(), beyond.directions()
+        floor = _EMPTY * amplitudes.max()
+        remainder = beyond.directions()
         remainder = remainder if np.linalg.norm(remainder) > floor else remainder[:0]
         return cls(basis, np.where(amplitudes > floor, amplitudes, 0), remainder)
 
     @classmethod
     def smooth(cls, basis: Basis, bandwidth: int, size: float = 0.6) -> "DataSpectrum":
         """Amplitudes that fall as 1/|k| up to the bandwidth, for states of RMS `size`."""
-        amplitudes, band = np.zeros(len(basis)), basis.up_to(bandwidth)
+        amplitudes = np.zeros(len(basis))
+        band = basis.up_to(bandwidth)
         amplitudes[band] = 1 / basis.shells[band]
         amplitudes *= size * np.sqrt(basis.grid.size / np.sum(amplitudes**2))
         return cls(basis, amplitudes, np.empty((0, *basis.grid.state_shape)))
@@ -51,9 +56,8 @@ class DataSpectrum:
     def draw(self, rng: np.random.Generator, count: int) -> States:
         drawn = self.basis.states(rng.standard_normal((count, len(self.basis))) * self.amplitudes)
         if len(self.remainder):
-            drawn += np.tensordot(
-                rng.standard_normal((count, len(self.remainder))), self.remainder, 1
-            )
+            weights = rng.standard_normal((count, len(self.remainder)))
+            drawn += np.tensordot(weights, self.remainder, 1)
         return drawn
 
     def bandwidth(self, share: float = 0.99) -> int:
@@ -70,7 +74,9 @@ class Sketch:
     """
 
     def __init__(self, shape: tuple[int, ...], rows: int) -> None:
-        self._shape, self._most, self._count = shape, rows, 0
+        self._shape = shape
+        self._most = rows
+        self._count = 0
         self._rows: list[State] = []
         self._rng = np.random.default_rng(0)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from ..errors import RequestError
@@ -26,21 +27,24 @@ class Sphere(Space):
         lon_first: Whether the fields have the shape (longitudes, latitudes) instead.
 
     Example:
-        >>> audit(model=net, truth=solver, states=sst, space=Sphere(lat, lon, mask=ocean))
+        >>> globe = ts.Sphere(lat=[-67.5, -22.5, 22.5, 67.5], lon=[0, 90, 180, 270])
+        >>> globe.weights[:, 0].round(2)
+        array([0.59, 1.41, 1.41, 0.59])
     """
 
     kind = "sphere"
 
     def __init__(
         self,
-        lat: Any,
-        lon: Any,
+        lat: ArrayLike,
+        lon: ArrayLike,
         channels: int | None = None,
-        mask: Any = None,
+        mask: ArrayLike | None = None,
         lon_first: bool = False,
     ) -> None:
         self.lon_first = bool(lon_first)
-        self.lat, self.lon = as_numbers(lat, "lat"), as_numbers(lon, "lon")
+        self.lat = as_numbers(lat, "lat")
+        self.lon = as_numbers(lon, "lon")
         for name, values in (("lat", self.lat), ("lon", self.lon)):
             if values.ndim != 1 or len(values) < 4:
                 raise RequestError(f"{name} must be a list of 4 or more, got {values.shape}")
@@ -62,13 +66,14 @@ class Sphere(Space):
         return {"lat": self.lat, "lon": self.lon} | ({"lon_first": True} if self.lon_first else {})
 
     def reordered(self, fields: Any) -> Any:
-        """From this sphere's order of axes to (latitudes, longitudes), or back."""
+        """Fields turned from this sphere's order of axes to (latitudes, longitudes), or back."""
         return fields.swapaxes(-1, -2) if self.lon_first else fields
 
     @property
     def _latitude_edges(self) -> Array:
-        """The outermost cells reach the pole, if it is no farther than their neighbours."""
-        lat, edges = self.lat, _edges(self.lat)
+        """The cells' edges in radians. The outermost reach the pole, if it is a step away."""
+        lat = self.lat
+        edges = _edges(lat)
         for end, inner in ((0, 1), (-1, -2)):
             pole = np.copysign(90, lat[end] - lat[inner])
             if abs(pole - lat[end]) <= 1.01 * abs(lat[end] - lat[inner]):
@@ -81,28 +86,26 @@ class Sphere(Space):
 
     @property
     def _longitude_steps(self) -> Array:
-        """From each longitude to the next, in radians."""
+        """The angle from each longitude to the next, in radians."""
         steps = np.diff(self.lon)
         return np.radians(np.r_[steps, 360 - np.ptp(self.lon) if self._wraps else steps[-1]])
 
     @property
     def _widths(self) -> Array:
+        if not self._wraps:
+            return np.diff(_edges(np.radians(self.lon)))
         steps = self._longitude_steps
-        return (
-            (steps + np.roll(steps, 1)) / 2
-            if self._wraps
-            else np.diff(_edges(np.radians(self.lon)))
-        )
+        return (steps + np.roll(steps, 1)) / 2
 
     def cell_sizes(self) -> Array:
         areas = np.outer(np.abs(np.diff(np.sin(self._latitude_edges))), self._widths)
         return np.ascontiguousarray(self.reordered(areas))
 
     def edges(self) -> Edges:
-        """Each face's length over the distance between the two centres."""
-        edges, widths = self._latitude_edges, self._widths
+        """Neighbours, tied by their face's length over the distance between their centres."""
+        edges = self._latitude_edges
         apart = np.r_[np.abs(np.diff(np.radians(self.lat))), 1]
-        northward = np.outer(np.cos(edges[1:]) / apart, widths)
+        northward = np.outer(np.cos(edges[1:]) / apart, self._widths)
         middles = (edges[1:] + edges[:-1]) / 2
         eastward = np.outer(np.abs(np.diff(edges)) / np.cos(middles), 1 / self._longitude_steps)
         north, east = (1, 0) if self.lon_first else (0, 1)
@@ -113,7 +116,7 @@ class Sphere(Space):
 
     @property
     def default_basis(self) -> BasisName:
-        """Harmonics need the whole globe, and evenly spaced longitudes."""
+        """Spherical harmonics, if the points cover the globe with evenly spaced longitudes."""
         is_even = self._wraps and np.allclose(self._longitude_steps, self._widths[0], rtol=1e-3)
         is_whole = self.mask is None and np.ptp(self._latitude_edges) > np.pi - 1e-9
         return "harmonic" if is_even and is_whole else "laplacian"
@@ -128,7 +131,7 @@ class Sphere(Space):
 
 
 def highest_degree(space: Space) -> int:
-    """Of the harmonics that these latitudes and longitudes can tell apart, two poles or not."""
+    """The highest degree of harmonics that a sphere's points resolve, with the poles or without."""
     is_turned = isinstance(space, Sphere) and space.lon_first
     latitudes, longitudes = space.shape[::-1] if is_turned else space.shape
     return min(latitudes - 2, (longitudes - 1) // 2)
@@ -138,18 +141,16 @@ class HarmonicBasis(Basis):
     """Real spherical harmonics. A wave is (degree, order), and a negative order is a sine."""
 
     def __init__(self, sphere: Sphere, degree: int) -> None:
-        channels, latitudes, longitudes = sphere.channels or 1, len(sphere.lat), len(sphere.lon)
+        channels = sphere.channels or 1
+        latitudes, longitudes = len(sphere.lat), len(sphere.lon)
         self._reordered = sphere.reordered
         orders = np.arange(-degree, degree + 1)
-        angles = np.outer(
-            orders, np.radians(sphere.lon[0] + np.arange(longitudes) * 360 / longitudes)
-        )
+        even_longitudes = sphere.lon[0] + np.arange(longitudes) * 360 / longitudes
+        angles = np.outer(orders, np.radians(even_longitudes))
         around = np.where(orders[:, None] < 0, -np.sin(angles), np.cos(angles))
         self._around = around / np.linalg.norm(around, axis=1, keepdims=True)
-        roots, colatitude = (
-            np.sqrt(sphere.reordered(sphere.weights)[:, 0]),
-            np.radians(90 - sphere.lat).clip(0, np.pi),
-        )
+        roots = np.sqrt(sphere.reordered(sphere.weights)[:, 0])
+        colatitude = np.radians(90 - sphere.lat).clip(0, np.pi)
         self._along = np.zeros((len(orders), degree + 1, latitudes))
         for order in range(degree + 1):
             degrees = np.arange(order, degree + 1)[:, None]
@@ -161,10 +162,12 @@ class HarmonicBasis(Basis):
         exists = np.abs(orders[place]) <= shell
         shell, channel, place = shell[exists], channel[exists], place[exists]
         self._index = channel, place, shell
-        super().__init__(sphere, np.c_[shell, orders[place]], channel, 0 * shell > 0, radii=shell)
+        waves = np.column_stack([shell, orders[place]])
+        super().__init__(sphere, waves, channel, np.zeros(len(shell), dtype=bool), radii=shell)
 
     def coefficients(self, states: States) -> Matrix:
-        around, along = (constant_beside(each, states) for each in (self._around, self._along))
+        around = constant_beside(self._around, states)
+        along = constant_beside(self._along, states)
         fields = self._reordered(states.reshape(len(states), -1, *self.grid.shape)) @ around.T
         by_order = fields.reshape(-1, *fields.shape[2:]).swapaxes(0, 2)
         table = (along @ by_order).swapaxes(0, 2).swapaxes(1, 2)

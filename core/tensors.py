@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-_KEPT_CONSTANTS, _SMALL = 16, 64
+_KEPT_CONSTANTS = 16
+# An array of up to this many values is sent again each time.
+_SMALL = 64
 _constants: dict[tuple[int, Any], tuple[np.ndarray, Any]] = {}
 
 
@@ -22,7 +24,7 @@ def library_of(values: Any) -> Any:
 
 
 def to_device(values: Any, device: Any) -> Any:
-    """On a torch device, or as it is for None. Floats are float64 wherever the device has it."""
+    """The values on a torch device, in float64 if it has that, or as they are for None."""
     if device is None:
         return values
     torch = sys.modules["torch"]
@@ -32,17 +34,17 @@ def to_device(values: Any, device: Any) -> Any:
 
 
 def to_numpy(values: Any) -> Any:
-    """In NumPy."""
+    """A tensor as a float64 array, and anything else as it is."""
     return values.cpu().double().numpy() if is_tensor(values) else values
 
 
 def beside(values: Any, other: Any) -> Any:
-    """Wherever `other` is."""
+    """The values in the library and on the device of `other`."""
     return to_device(values, other.device) if is_tensor(other) else to_numpy(values)
 
 
 def constant_beside(values: Any, other: Any) -> Any:
-    """The same for an array that never changes, which is then sent only once."""
+    """Like `beside`, for an array that never changes, which is sent to the device only once."""
     if not is_tensor(other) or np.size(values) <= _SMALL:
         return beside(values, other)
     key = id(values), other.device
@@ -54,7 +56,7 @@ def constant_beside(values: Any, other: Any) -> Any:
 
 
 def stacked(parts: Sequence[Any], axis: int = 0) -> Any:
-    """Wherever the last part is."""
+    """The parts as one stack, on the device of the last."""
     return library_of(parts[-1]).stack([beside(part, parts[-1]) for part in parts], axis)
 
 
@@ -63,5 +65,5 @@ def zeros_beside(other: Any, shape: Sequence[int]) -> Any:
 
 
 def largest(values: Any) -> float:
-    """In size. It is NaN if any value is."""
+    """The largest absolute value, or NaN if any value is NaN."""
     return float(abs(values).max())

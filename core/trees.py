@@ -65,7 +65,9 @@ class Moments:
 
 
 def _welford(sums: tuple[Any, Any, Any], leaf: Any) -> tuple[Any, Any, Any]:
-    (count, average, squares), values = sums, np.asarray(leaf, dtype=float)
+    """Welford's update of a count, a mean and a sum of squared deviations by one more value."""
+    count, average, squares = sums
+    values = np.asarray(leaf, dtype=float)
     defined = ~np.isnan(values)
     count = count + defined
     with np.errstate(all="ignore"):

@@ -33,8 +33,11 @@ class Advection(Equation[float]):
 
 
 class _Shift(Solver):
+    """A shift by this share of the domain's length."""
+
     def __init__(self, grid: Grid, share: float) -> None:
-        if (cells := abs(share) * grid.size) > _MAX_CELLS:
+        cells = abs(share) * grid.size
+        if cells > _MAX_CELLS:
             raise RequestError(
                 f"the state would cross {cells:.2g} cells in one step (c T n / L), and the limit "
                 f"is {_MAX_CELLS:g}; check the units of c, horizon and length"

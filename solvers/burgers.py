@@ -26,11 +26,12 @@ _REACH = 7.5
 # Safely within float64's range, which ends at exp(−708).
 _EXPONENT_RANGE = 600
 _MAX_REFINEMENTS = 6
-_MAX_TERMS, _MAX_ROUGH_TERMS = 6e7, 2e6
+_MAX_TERMS = 6e7
+_MAX_ROUGH_TERMS = 2e6
 
 
 class Burgers(SemilinearEquation):
-    """The semilinear parts are not used to solve; they give the tests a second method."""
+    """Burgers' equation. Its semilinear parts only give the tests a second method."""
 
     name = "burgers"
     title = "Burgers"
@@ -72,11 +73,13 @@ class Burgers(SemilinearEquation):
 
 
 class _ColeHopf(Solver):
-    """The viscosity and the horizon are those of the same flow on [0, 1)."""
+    """The exact solver, with the viscosity and the horizon of the same flow on [0, 1)."""
 
     def __init__(self, grid: Grid, viscosity: float, horizon: float, accuracy: float) -> None:
         super().__init__(grid)
-        self._viscosity, self._horizon, self._accuracy = viscosity, horizon, accuracy
+        self._viscosity = viscosity
+        self._horizon = horizon
+        self._accuracy = accuracy
 
     def solve(self, states: States) -> Solution:
         solved = [self._converge(state, lambda sums: (sums.solution,)) for state in states]
@@ -90,13 +93,15 @@ class _ColeHopf(Solver):
         self, state: State, result: Callable[["_Quadrature"], tuple[Array, ...]]
     ) -> tuple[tuple[Array, ...], float]:
         """Start from the narrowest peak that the weights can have; refine until two sums agree."""
-        n, viscosity, horizon = len(state), self._viscosity, self._horizon
+        n = len(state)
+        viscosity, horizon = self._viscosity, self._horizon
         slope = np.abs(np.diff(state, append=state[0])).max() * n
         narrowest = sqrt(2 * viscosity / (1 / horizon + slope))
         refinement = max(2, ceil((1 / narrowest + n / 2) / n))
         # The sums cancel speeds of this size, so a smaller solution keeps fewer digits.
         floor = 1e-4 * sqrt(viscosity / horizon)
-        previous = result(sums := self._sums(state, refinement))
+        sums = self._sums(state, refinement)
+        previous = result(sums)
         # A solution alone is often right on half the nodes already, and that check is cheap.
         if len(previous) == 1:
             error = relative_distance(sums.on_half_the_nodes(), sums.solution, floor)
@@ -112,10 +117,13 @@ class _ColeHopf(Solver):
         return current, error
 
     def _sums(self, state: State, refinement: int) -> "_Quadrature":
-        n, spread, viscosity, horizon = len(state), np.ptp(state), self._viscosity, self._horizon
+        n = len(state)
+        spread = np.ptp(state)
+        viscosity, horizon = self._viscosity, self._horizon
         reach = horizon * spread + 2 * _REACH * sqrt(2 * viscosity * horizon)
         terms = n * n * refinement * max(reach, 1)
-        if terms > (most := _MAX_ROUGH_TERMS if self._accuracy >= ROUGH else _MAX_TERMS):
+        most = _MAX_ROUGH_TERMS if self._accuracy >= ROUGH else _MAX_TERMS
+        if terms > most:
             raise SolverError(
                 f"the Burgers solver would need {terms:.2g} terms, and its limit is {most:g}. This "
                 f"flow has a Reynolds number Δu L / c of {spread / viscosity:.3g}, and in one step "
@@ -129,7 +137,8 @@ class _Quadrature:
     """The Cole–Hopf sums on `refinement` nodes per grid cell."""
 
     def __init__(self, state: State, viscosity: float, horizon: float, refinement: int) -> None:
-        self.n, self.viscosity = len(state), viscosity
+        self.n = len(state)
+        self.viscosity = viscosity
         self.size = size = self.n * refinement
         spectrum = fourier.spectrum_on(state, size)
         fine = fourier.values_of(spectrum, size)
@@ -156,8 +165,9 @@ class _Quadrature:
         return weights @ self.speeds[::2] / weights.sum(axis=1)
 
     def jacobian(self) -> Matrix:
-        n, size, count = self.n, self.size, len(self.offsets)
-        kernel = np.zeros((n, -(-count // size) * size))
+        n, size = self.n, self.size
+        count = len(self.offsets)
+        kernel = np.zeros((n, ceil(count / size) * size))
         kernel[:, :count] = self.weights * (self.solution[:, None] - self.speeds)
         # A constant's antiderivative is y; that of mode q is periodic, so its sum folds.
         constant = kernel[:, :count] @ self.offsets

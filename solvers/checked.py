@@ -26,7 +26,9 @@ class CheckedSolver(Solver):
     ) -> None:
         check_matrix_grid(name, grid)
         super().__init__(grid)
-        self._name, self._solve, self._linearize = name, solve, linearize
+        self._name = name
+        self._solve = solve
+        self._linearize = linearize
 
     def solve(self, states: States) -> Solution:
         solution = self._solve(states.copy())
@@ -44,10 +46,8 @@ class CheckedSolver(Solver):
                 f"{self._name}.solve; both must apply the same operator"
             )
         differences = Differences.at(self, state, ladder=SOLVER_LADDER)
-        error, allowed = (
-            differences.disagreement(MatrixTangent(output, jacobian)),
-            4 * differences.uncertainty,
-        )
+        error = differences.disagreement(MatrixTangent(output, jacobian))
+        allowed = 4 * differences.uncertainty
         if error > allowed + _MISTAKE:
             cause = "check its derivation"
             if differences.disagreement(MatrixTangent(output, jacobian.T)) < allowed + _MISTAKE:

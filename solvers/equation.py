@@ -37,8 +37,11 @@ class Parameter:
         evaluated: Where `evaluate` scores a model; five even steps over `trained` by default.
 
     Example:
-        >>> Parameter(name="d", meaning="diffusivity", default=2e-3,
-        ...           trained=(5e-4, 5e-3), accepted=(1e-4, 5e-2))
+        >>> d = ts.Parameter(
+        ...     name="d", meaning="diffusivity", default=2.0, trained=(1.0, 3.0), accepted=(0, 9)
+        ... )
+        >>> d.at(0.5)
+        2.0
     """
 
     name: str
@@ -68,18 +71,19 @@ class Parameter:
         return np.clip(np.clip(self.between(low, high, fractions), least, most), *self.accepted)
 
     def at(self, fraction: float) -> float:
-        """0 and 1 are the ends of the trained range."""
+        """The value at this fraction of the way through the trained range."""
         return float(self.between(*self.trained, np.asarray(fraction)))
 
     def fraction(self, eta: float) -> float:
         """The inverse of `at`."""
-        low, high, value = (np.log if self.logarithmic else np.array)([*self.trained, eta])
+        values = np.array([*self.trained, eta])
+        low, high, value = np.log(values) if self.logarithmic else values
         return float((value - low) / (high - low))
 
 
 @dataclass(frozen=True)
 class Symmetry:
-    """u(x) → sign · u(±x) maps solutions to solutions at the same η.
+    """A map u(x) → sign · u(±x) that takes solutions to solutions at the same η.
 
     Args:
         sign: The factor on u.
@@ -87,7 +91,8 @@ class Symmetry:
         swap: Whether the two axes of a square domain are exchanged.
 
     Example:
-        >>> Symmetry(sign=-1, reflect=True)  # of Burgers' equation
+        >>> ts.get_equation("burgers").symmetries == (ts.Symmetry(sign=-1, reflect=True),)
+        True
     """
 
     sign: int = 1
@@ -102,13 +107,20 @@ class Equation(Generic[EtaT]):
     `solve` and `linearize`, which work on [0, 1), or `solver`, which works on any grid.
 
     Example:
-        >>> class Heat(Equation):
-        ...     name, horizon, parameter, base_states = "heat", 0.1, ..., {"wave": ...}
+        >>> class Decay(ts.Equation):
+        ...     name = "decay"
+        ...     horizon = 0.1
+        ...     parameter = ts.Parameter(
+        ...         name="r", meaning="rate", default=1.0, trained=(0.5, 2.0), accepted=(0, 9)
+        ...     )
+        ...     base_states = {"wave": lambda x: np.sin(2 * np.pi * x)}
         ...     def solve(self, states, eta, horizon, *, accuracy=1e-6):
-        ...         return Solution(states @ heat_matrix(eta, horizon).T)
+        ...         return ts.Solution(np.exp(-eta * horizon) * states)
         ...     def linearize(self, state, eta, horizon):
-        ...         matrix = heat_matrix(eta, horizon)
-        ...         return Linearization(matrix @ state, matrix)
+        ...         jacobian = np.exp(-eta * horizon) * np.eye(len(state))
+        ...         return ts.Linearization(jacobian @ state, jacobian)
+        >>> Decay().solve(np.ones((1, 4)), eta=1.0, horizon=0.1).states.round(2)
+        array([[0.9, 0.9, 0.9, 0.9]])
     """
 
     name: ClassVar[str]
@@ -153,7 +165,8 @@ class Equation(Generic[EtaT]):
         self, grid: Grid, eta: EtaT, horizon: float, accuracy: float | None = None
     ) -> Solver:
         """The true operator that audits use. A subclass's own `linearize` is checked."""
-        kind, wanted = type(self), accuracy or self.promised_accuracy
+        kind = type(self)
+        wanted = accuracy or self.promised_accuracy
         if kind.solve is Equation.solve and kind.linearize is Equation.linearize:
             return self.solver(grid, eta, horizon, wanted)
         if grid.length != self.default_grid.length:
@@ -189,7 +202,7 @@ class Equation(Generic[EtaT]):
     def draw_states(
         self, rng: np.random.Generator, count: int, grid: Grid, eta: EtaT, bandwidth: int
     ) -> States:
-        """From the equation's own distribution. A longer draw starts with a shorter one."""
+        """Random states of the equation's own kind. A longer draw starts with a shorter one."""
         return fourier.random_states(
             rng, count, grid.shape[0], bandwidth=bandwidth, amplitude=self.amplitude
         )

@@ -49,13 +49,12 @@ def values_of(spectrum: Spectrum, size: int) -> Array:
 
 @lru_cache(maxsize=8)
 def transforms(size: int) -> tuple[Callable[[Spectrum], Array], Callable[[Array], Spectrum]]:
-    """From coefficients to values and back, for a solver's inner loop."""
-    to_values, to_spectrum = (
-        partial(fft.irfft, n=size, norm="forward"),
-        partial(fft.rfft, norm="forward"),
-    )
+    """The functions from coefficients to values and back, for a solver's inner loop."""
+    to_values = partial(fft.irfft, n=size, norm="forward")
+    to_spectrum = partial(fft.rfft, norm="forward")
     if size > _MATRIX_POINTS:
         return to_values, to_spectrum
+    # Real matrices, which see each complex coefficient as a pair of floats.
     back = to_values(np.eye(size // 2 * 2 + 2).view(complex))
     forth = to_spectrum(np.eye(size)).view(float)
     real, both = np.dtype(float), np.dtype(complex)
@@ -112,7 +111,8 @@ def random_states(
         An array of shape (count, n).
 
     Example:
-        >>> test_u = tangentscope.random_states(0, 100, 128, bandwidth=8)
+        >>> ts.random_states(0, 100, 128, bandwidth=8).shape
+        (100, 128)
     """
     if not 1 <= bandwidth <= n // 2:
         raise RequestError(f"bandwidth must be from 1 to {n // 2} on {n} points, got {bandwidth}")

@@ -50,23 +50,26 @@ class _Axis:
         weight = np.where(k > 0, 2, 1)[:, None]
         # The last mode of an even grid is a lone cosine, which the usual weight counts twice.
         held = np.where(2 * k < n, 1, np.where(2 * k == n, 0.5, 0))[:, None]
-        self.from_grid, self.to_grid = tensor(held * weight * waves(n).T / n), tensor(waves(n))
-        self.values, self.slopes = tensor(waves(points)), tensor(waves(points, 1))
+        self.from_grid = tensor(held * weight * waves(n).T / n)
+        self.to_grid = tensor(waves(n))
+        self.values = tensor(waves(points))
+        self.slopes = tensor(waves(points, 1))
         self.project = tensor(weight * waves(points).T / points)
         self.project_slopes = tensor(-weight * waves(points, 1).T / points)
 
 
 class Galerkin:
-    """Coefficients are held as (x, batch, y), so that each transform is one large product."""
+    """The scheme. Coefficients are held as (x, batch, y), so a transform is one large product."""
 
     def __init__(
         self, grid: Grid, viscosity: float, horizon: float, resolution: Resolution, like: Tensor
     ) -> None:
         share = resolution.modes / max(grid.shape)
-        self._x, self._y = x, y = [
+        x, y = [
             _Axis(n, length, math.ceil(share * n - 1e-9), like)
             for n, length in zip(grid.shape, grid.length, strict=True)
         ]
+        self._x, self._y = x, y
         self._like = like
         self.batch = max(1, _BATCH_VALUES.get(like.device.type, 2**20) // (x.points * y.points))
         squares = x.q[:, None] ** 2 + y.q**2
@@ -95,8 +98,9 @@ class Galerkin:
         return _transform(self._x.to_grid, end, self._y.to_grid).transpose(0, 1)
 
     def velocity(self, w: Tensor) -> tuple[Tensor, Tensor]:
-        """u and −v."""
-        x, y, stream = self._x, self._y, w * self._inverse
+        """The components u and −v of the velocity."""
+        x, y = self._x, self._y
+        stream = w * self._inverse
         return _transform(x.values, stream, y.slopes), _transform(x.slopes, stream, y.values)
 
     def advection(self, difference: Tensor, product: Tensor) -> Tensor:
@@ -133,7 +137,7 @@ class Linearised:
         return to_array(torch.cat([self._push(part) for part in self._batches(directions)]))
 
     def transposed(self, directions: States) -> States:
-        """The push is linear, so its backward pass is its transpose."""
+        """The transposed tangent, which is the backward pass of the linear push."""
         pulled: list[Tensor] = []
         for part in self._batches(directions):
             source = torch.zeros_like(part, requires_grad=True)
@@ -147,7 +151,8 @@ class Linearised:
         stages = iter(self._stages)
 
         def rate(w: Tensor) -> Tensor:
-            (u, v, twice_u), (du, dv) = next(stages), self._scheme.velocity(w)
+            u, v, twice_u = next(stages)
+            du, dv = self._scheme.velocity(w)
             difference = (twice_u * du).addcmul_(v, dv, value=-2)
             return self._scheme.advection(difference, du.mul_(v).addcmul_(u, dv))
 

@@ -39,9 +39,13 @@ def etdrk4(
 
     @lru_cache(maxsize=2)
     def table(start: int) -> list[tuple[Spectrum, ...]]:
-        part = lengths[start : start + _STEPS_PER_TABLE].reshape(-1, *[1] * linear.ndim)
-        weights = _krogstad_weights(part if graded else part[:1], linear, outer)
-        return [tuple(row) for row in convert(weights)] * (1 if graded else len(part))
+        """The weights of each of the next steps."""
+        ones = (1,) * linear.ndim
+        part = lengths[start : start + _STEPS_PER_TABLE].reshape(-1, *ones)
+        if graded:
+            return [tuple(row) for row in convert(_krogstad_weights(part, linear, outer))]
+        [row] = convert(_krogstad_weights(part[:1], linear, outer))
+        return [tuple(row)] * len(part)
 
     def run(v: Spectrum, nonlinear: Nonlinear) -> Spectrum:
         for start in range(0, steps, _STEPS_PER_TABLE):

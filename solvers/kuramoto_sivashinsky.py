@@ -18,7 +18,8 @@ from .solver import ACCURACY
 from .spectral_solver import Resolution, SpectralSolver
 
 # Rescaled by √η in space and η in time, every η gives the equation at η = 1.
-_SPIN_UP, _SPIN_UP_STEPS = 40.0, 200
+_SPIN_UP = 40.0
+_SPIN_UP_STEPS = 200
 _POINTS_PER_LENGTH = 2.5
 _MAX_LENGTH = 4000
 
@@ -70,8 +71,9 @@ class KuramotoSivashinsky(SemilinearEquation):
         return _sample(self, grid, eta, bandwidth)
 
     def _settled(self, starts: States, grid: Grid, eta: float) -> States:
-        """Any trajectory reaches the attractor, so the run need not be accurate."""
-        if (length := grid.length[0] / math.sqrt(eta)) > _MAX_LENGTH:
+        """States on the attractor. Any trajectory reaches it, so the run need not be accurate."""
+        length = grid.length[0] / math.sqrt(eta)
+        if length > _MAX_LENGTH:
             raise SolverError(
                 f"the domain's length over √η is {length:.3g}, and states of the attractor are "
                 f"made up to {_MAX_LENGTH}; check the units, or give `base` or `states`"

@@ -74,9 +74,10 @@ class NavierStokes(Equation[float]):
         return self._shaped(np.ones((1, len(Basis.on(grid).up_to(bandwidth)))), grid, bandwidth)
 
     def _shaped(self, white: Array, grid: Grid, bandwidth: int) -> States:
-        """With amplitudes that fall as 1/|k|."""
+        """States made of white noise, with amplitudes that fall as 1/|k|."""
         basis = Basis.on(grid)
-        columns, coefficients = basis.up_to(bandwidth), np.zeros((len(white), len(basis)))
+        columns = basis.up_to(bandwidth)
+        coefficients = np.zeros((len(white), len(basis)))
         coefficients[:, columns] = white / norms(basis.waves[columns])
         coefficients *= self.amplitude * np.sqrt(grid.size) / norms(coefficients)[:, None]
         return basis.states(coefficients)

@@ -24,10 +24,15 @@ def register_equation(equation: Equation[Any]) -> None:
         equation: An instance of a subclass of `Equation` or `SemilinearEquation`.
 
     Returns:
-        Nothing. Requests can now give the equation's name.
+        Nothing. Its name now works wherever that of a built-in equation does.
 
     Example:
-        >>> tangentscope.register_equation(Fisher())
+        >>> class LongerBurgers(type(ts.get_equation("burgers"))):
+        ...     name = "longer_burgers"
+        ...     horizon = 0.5
+        >>> ts.register_equation(LongerBurgers())
+        >>> ts.get_equation("longer_burgers").horizon
+        0.5
     """
     missing = [
         part
@@ -49,7 +54,7 @@ def equations() -> list[Equation[Any]]:
 
 
 def find_equation(name: str | None) -> Equation[Any] | None:
-    """A saved result may name a plugin's equation, which this process does not know."""
+    """The equation of that name, or None: a saved result may name one from a plugin."""
     return _EQUATIONS.get(name or "")
 
 
@@ -63,7 +68,9 @@ def get_equation(name: str) -> Equation[Any]:
         The equation, whose `solve` makes training data.
 
     Example:
-        >>> v = tangentscope.get_equation("burgers").solve(u, 0.02, 0.25).states
+        >>> u = ts.random_states(0, 3, 64, bandwidth=4)
+        >>> ts.get_equation("burgers").solve(u, eta=0.02, horizon=0.25).states.shape
+        (3, 64)
     """
     try:
         return _EQUATIONS[name.replace("-", "_")]

@@ -18,16 +18,19 @@ class SemilinearEquation(Equation[float], ABC):
     point. A subclass also sets `name`, `parameter`, `horizon` and `base_states`.
 
     Example:
-        >>> class Fisher(SemilinearEquation):
+        >>> class Fisher(ts.SemilinearEquation):
+        ...     name = "fisher"
         ...     def linear(self, q, eta):
         ...         return 1 - eta * q**2
         ...     def nonlinear(self, u, eta):
         ...         return -u * u
+        >>> Fisher().solve(np.full((1, 4), 0.5), eta=0.01, horizon=1.0).states.round(3)
+        array([[0.731, 0.731, 0.731, 0.731]])
     """
 
     @abstractmethod
     def linear(self, q: Array, eta: float) -> Spectrum:
-        """The symbol of L: ∂x is 1j * q."""
+        """The symbol of L, in which ∂x is `1j * q`."""
 
     @abstractmethod
     def nonlinear(self, u: Array, eta: float) -> Array:
@@ -63,7 +66,7 @@ class SemilinearEquation(Equation[float], ABC):
         owner = next(
             vars(kind)
             for kind in type(self).__mro__
-            if {"nonlinear", "nonlinear_slope"} & {*vars(kind)}
+            if {"nonlinear", "nonlinear_slope"} & set(vars(kind))
         )
         return Parts(
             self.name,

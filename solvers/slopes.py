@@ -14,7 +14,7 @@ _IMAGINARY_STEP = 1e-100
 
 
 def numerical_slopes(function: Pointwise) -> list[Pointwise]:
-    """The best first. The caller checks them, since each is wrong for some functions."""
+    """Ways to find f′, the best first. Each is wrong for some functions, so the caller checks."""
 
     def complex_step(u: Array) -> Array:
         """Exact at any scale for an analytic function, and wrong for abs or max."""

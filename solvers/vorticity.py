@@ -20,7 +20,8 @@ from .solver import ROUGH, Solution, Solver
 _MAX_POINTS = 256
 _MAX_CELLS_CROSSED = 500
 # Modes along the longer axis, cubed, times steps: about half a minute for one state.
-_MAX_WORK, _MAX_ROUGH_WORK = 2e9, 3e6
+_MAX_WORK = 2e9
+_MAX_ROUGH_WORK = 3e6
 _MARGIN = 0.7
 _PROBES = 2
 _STEPS_BETWEEN_CHECKS = 10
@@ -34,10 +35,14 @@ class VorticitySolver(Solver):
                 f"{grid.shape}; use fewer, or your own `truth`"
             )
         super().__init__(grid)
-        self._viscosity, self._horizon, self._accuracy = viscosity, horizon, accuracy
+        self._viscosity = viscosity
+        self._horizon = horizon
+        self._accuracy = accuracy
         self._dtype = "float32" if accuracy >= 1e-4 else "float64"
         self._device = torch.device("cpu")
-        self._carried, self._carry_at = 0, Resolution(1, 1)
+        # Of the run that `push_forward` is making.
+        self._steps_taken = 0
+        self._run_at = Resolution(1, 1)
         self.scheme = lru_cache(maxsize=8)(self._scheme)
 
     def on(self, device: str) -> Solver:
@@ -52,25 +57,25 @@ class VorticitySolver(Solver):
         return _FlowTangent(self, state, self._dtype)
 
     def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
-        """A flow changes slowly, so its resolution is checked only every so many steps."""
+        """One step of a flow and its directions, whose resolution is checked only now and then."""
 
         def run(scheme: Galerkin) -> States:
             runs = map(scheme.about, states)
             pairs = zip(runs, directions, strict=True)
             return np.array([[run.output, *run(own)] for run, own in pairs]).swapaxes(0, 1)
 
-        if self._carried % _STEPS_BETWEEN_CHECKS == 0 or self._carried in (1, 3):
-            self._carry_at, stepped, _ = self.converge(states, run)
+        if self._steps_taken % _STEPS_BETWEEN_CHECKS == 0 or self._steps_taken in (1, 3):
+            self._run_at, stepped, _ = self.converge(states, run)
         else:
             with audit_mode(), torch.no_grad():
-                stepped = run(self.scheme(self._carry_at))
-        self._carried += 1
+                stepped = run(self.scheme(self._run_at))
+        self._steps_taken += 1
         return stepped[0], stepped[1:].swapaxes(0, 1)
 
     def converge(
         self, states: States, run: Callable[[Galerkin], States]
     ) -> tuple[Resolution, States, float]:
-        """`run` gives a stack of results, and each of them must settle."""
+        """Refine until each of the results that `run` stacks has settled."""
 
         def result(resolution: Resolution) -> States:
             with audit_mode(), torch.no_grad():
@@ -124,12 +129,15 @@ class VorticitySolver(Solver):
 
 
 class _FlowTangent(Tangent):
-    """Smooth directions need far fewer modes and steps than rough ones, so each has its own."""
+    """A tangent with one resolution for smooth directions, and a far finer one for rough ones."""
 
     def __init__(self, solver: VorticitySolver, state: State, dtype: str) -> None:
-        self._solver, self._state, self._basis = solver, state, Basis.on(solver.grid)
+        self._solver = solver
+        self._state = state
+        self._basis = Basis.on(solver.grid)
         self._smooth = self._basis.shells <= min(solver.grid.shape) // 4
-        self._settled, self._all_as_smooth = lru_cache(self._settle), False
+        self._settled = lru_cache(self._settle)
+        self._all_as_smooth = False
         _, output, error = self._settled(True)
         super().__init__(output, Derivation(dtype=dtype, solver_error=error))
 
@@ -146,7 +154,7 @@ class _FlowTangent(Tangent):
 
     @cached_property
     def for_growth(self) -> Tangent:
-        """Viscosity damps the rough directions, so their last digits do not move the radius."""
+        """A cheaper tangent. Viscosity damps rough directions, so they barely move the radius."""
         cheaper = copy.copy(self)
         cheaper._all_as_smooth = True
         return cheaper
