@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import tangentscope as ts
+from tangentscope.solvers import registry
 
 ROOT = Path(ts.__file__).parent
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -44,6 +45,8 @@ def prepared_names():
 @pytest.mark.parametrize("docstring", DOCSTRINGS, ids=lambda docstring: docstring.name)
 def test_the_example_runs(docstring, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # An example may register an equation, which later tests must not see.
+    monkeypatch.setattr(registry, "_EQUATIONS", dict(registry._EQUATIONS))
     docstring.globs = prepared_names()
     failures = []
     doctest.DocTestRunner(optionflags=OPTIONS).run(docstring, out=failures.append)

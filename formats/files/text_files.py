@@ -11,6 +11,7 @@ from ..variables import Variable
 from .json_files import json_variables
 from .source import Source
 
+# Given every encoding, chardet takes one "é" above a table for Thai.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SUPPORTED = "use text, CSV, JSON, .xlsx, .npy, .npz, .mat, HDF5, NetCDF, zarr or .pt"
 _STARTS_LIKE_JSON = re.compile(r"\s*(\{|\[\s*([-\d\[{\"]|NaN|null|Infinity|$))")
