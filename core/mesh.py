@@ -25,6 +25,10 @@ class Mesh(Space):
         channels: How many fields a state holds on its first axis, if it has such an axis.
         mask: True where a node counts. A node that is in no cell never does.
 
+    Notes:
+        A cell that has no size or is inverted is refused by its number. The `laplacian` basis has
+        no flux through the walls, and takes up to 2²⁰ points.
+
     Example:
         >>> square = ts.Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]])
         >>> square.cell_sizes().round(3)

@@ -26,6 +26,10 @@ class Sphere(Space):
         mask: True where a point counts, such as over the ocean. It may differ by channel.
         lon_first: Whether the fields have the shape (longitudes, latitudes) instead.
 
+    Notes:
+        A part of the globe, uneven longitudes or a mask get the `laplacian` basis in place of the
+        harmonics.
+
     Example:
         >>> globe = ts.Sphere(lat=[-67.5, -22.5, 22.5, 67.5], lon=[0, 90, 180, 270])
         >>> globe.weights[:, 0].round(2)

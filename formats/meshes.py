@@ -56,6 +56,12 @@ def read_mesh(path: str | Path, *, file_format: str | None = None) -> MeshWithFi
     Returns:
         A `Mesh` for `space`, with its `nodes`, `cells`, the `fields` on its nodes and `notes`.
 
+    Notes:
+        Only the cells of the highest dimension are kept, since the others mark the boundary. They
+        are cut into triangles or tetrahedra. Of cells of higher order, other than six-node
+        triangles, only the corners count, and their further nodes are masked. Fields on the cells
+        are left out.
+
     Example:
         >>> import meshio
         >>> corners = [[0.0, 0.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]

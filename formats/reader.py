@@ -45,6 +45,32 @@ def read_state(
         The `values`, `notes` on what was decided, and the file's own domain `length` if it gives
         positions. It can be passed as `base`.
 
+    Notes:
+        Names decide the axes, and then coordinates such as `x` and `t` that fit one. Without
+        either, space lies on the last axes, after samples and frames. Four or more numbered columns
+        or arrays, such as `u0`, `u1`, …, are samples. A bare matrix whose rows follow one another
+        smoothly may hold frames or points, so give `layout="sample x"`, `"time x"` or `"x sample"`.
+
+        A table may hold values alone or beside x, a matrix of states, a row for each point, a pivot
+        table, gnuplot's blocks or a COMSOL export. Titles, comments and decimal commas are
+        understood. Without names, an evenly spaced first row is taken for x, and so is the first of
+        two or three columns; name a sawtooth `u0` for that reason. Uneven positions that are not in
+        order need the heading `x`. Rows that are a shuffled even grid are sorted, unless `regrid`
+        is False.
+
+        A `variable` without a header is called `column 2`, and one in a group `run/u`. It may carry
+        a suffix: `:axis=1` says where space begins, `:first=x` that the first line holds the
+        positions, `:skip=first` or `:skip=last` that an entry is no value, and `:channel=1` picks
+        one channel.
+
+        For a built-in equation, cell centres are taken for the nodes, repeated positions are
+        averaged, and uneven ones are resampled by a periodic cubic spline. The first axis is x. A
+        last point counts as a repeat only if it equals the first, so set `endpoint` for a state
+        that is flat or symmetric at the seam and saved without x.
+
+        NaN, infinity or text among the values is an error, unless the NaN make a mask. Complex
+        values pass as real if the imaginary part stays below 1e-4 of the peak.
+
     Example:
         >>> x = np.arange(64) / 32
         >>> np.savetxt("u0.csv", np.column_stack([x, np.sin(np.pi * x)]), header="x u")

@@ -52,6 +52,33 @@ def read_runs(
     Returns:
         `Runs` of the shape `(runs, frames, *state)`. They can be passed as `data`.
 
+    Notes:
+        Values come as float64 or complex128, with any channels first in a state. Opening a file
+        reads its index and one frame. Runs can be pickled, and read from threads or forked
+        processes.
+
+        The reader asks for a `layout` if the values speak against the usual order, if time and an
+        axis in space have the same length, if an axis could hold runs or channels, or if a `.mat`
+        file has no `t`. A layout may leave out axes of length one, and may call several axes
+        `sample`. In NetCDF and zarr, the CF attributes count as names.
+
+        - PDEBench: `tensor` is read, or `density`, `pressure`, `Vx`, `Vy` and `Vz` as channels in
+          that order. A group for each seed gives a run for each group.
+        - The Well: give one file or the folder of one split. The channels are the fields that
+          change in time, in the order of its own loader. Walls give the cosine basis. Read a
+          constant field with `read_states`.
+        - A folder: its files must hold the same fields on the same points. Files that share their
+          times give their runs in the order of their names.
+        - Gaps: a run ends where a step differs from the usual one by half or more. Runs of
+          different lengths are cut to the length that keeps the most steps, and shorter ones are
+          left out.
+        - Forecasts: a start and a lead time give one run for each start and member.
+        - A long table has no order of axes, so space comes as x, y, z.
+        - A curved grid, whose latitudes are a matrix, is read as a plain grid. On a sphere, a last
+          longitude that repeats the first is dropped.
+        - zarr reads a lost chunk as its fill value, so a frame that holds nothing else is refused.
+          A chunk that covers part of a frame shows only if that value is NaN.
+
     Example:
         >>> np.savez("test.npz", u=runs, t=0.1 * np.arange(21))
         >>> data = ts.read_runs("test.npz")

@@ -17,6 +17,10 @@ class SemilinearEquation(Equation[float], ABC):
     L and M are Fourier multipliers, given as functions of q = 2πk / length. f acts point by
     point. A subclass also sets `name`, `parameter`, `horizon` and `base_states`.
 
+    Notes:
+        M is 1 unless you define `outer`. f must be smooth. Its slope is taken numerically and
+        checked, unless you define `nonlinear_slope`.
+
     Example:
         >>> class Fisher(ts.SemilinearEquation):
         ...     name = "fisher"

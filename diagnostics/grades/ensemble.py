@@ -1,4 +1,9 @@
-"""The grade of a random model, whose single forecasts cannot follow a random truth."""
+"""The grade of a random model, whose single forecasts cannot follow a random truth.
+
+The error of the members' mean is divided by √(1 + 1/members) throughout, since so few members add
+that much. Each ratio counts only beyond its sampling error. The mean map that an ensemble must
+beat is also tried at the run's own level.
+"""
 
 from typing import Literal, NamedTuple
 

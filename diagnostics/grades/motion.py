@@ -2,6 +2,10 @@
 
 A field's variation in space would not do, since most of it may be a fixed pattern that any model
 can repeat.
+
+A run's yardstick is the largest over its starts and windows. It is never under a tenth of the
+median moving run's, or for `Numbers` under that median. A channel at rest has its errors set
+against its standard deviation.
 """
 
 from typing import NamedTuple

@@ -78,6 +78,9 @@ class Range(NamedTuple):
 def is_still_growing(space: Space, true: Extent, free_steps: int) -> bool:
     """Whether longer true runs might have left the range too.
 
+    That is so if their largest value, least value or roughness is most extreme in the last frame
+    and has moved since the middle, or if its mean trend is beyond sampling error.
+
     The arrays of `true` have the shape (frames, runs, channels).
     """
     whole, frames = Range.of(space, true), len(true.low)

@@ -1,4 +1,8 @@
-"""The statistics of runs, and how far two sets of them differ beyond their sampling error."""
+"""The statistics of runs, and how far two sets of them differ beyond their sampling error.
+
+Each run is first scaled by the sum of its true and its modelled size, so that a large run outweighs
+no other. The model's frames are given the data's noise where that helps them.
+"""
 
 from typing import NamedTuple
 

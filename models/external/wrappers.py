@@ -145,6 +145,31 @@ class FixedOperator(ContextModel):
         space: The `Grid`, `Mesh` or `Sphere` of its states, or a dict with one for each input.
         output_space: The space of its output, if it is another.
 
+    Notes:
+        Many states go through the function at once, by its own batch axis or by `vmap`, if a trial
+        shows that this gives the outputs of single calls. A module that wants a batch axis or a
+        channel axis gets them. Automatic derivatives are checked against finite differences at the
+        first two states and at every 16th.
+
+        - Fused attention runs on torch's plain kernel, and a JAX `custom_vjp` is differentiated by
+          its own rule. A function under `no_grad`, or behind `nnx.jit`, may need finite
+          differences.
+        - A traced, scripted or exported module is audited like the module, unless its batch
+          normalisation was frozen in train mode. A Flax call that forces its statistics to update
+          is refused too.
+        - Half precision gives the finding `low_precision`, and noise in eval mode gives
+          `nondeterministic`. A solver whose noise no seed reaches is refused.
+        - A function may reuse its output array, cache things, make its weights at its first call,
+          or start an iteration from its last solution if that moves the output by under 0.1% of one
+          step's change.
+        - A torch or Flax module gets back its mode, weights, buffers and attributes afterwards. The
+          variables of any other object are not put back.
+        - An exception, NaN or a wrong shape raises `ModelError`. Axes of length 1 are dropped.
+
+        With `history`, the spectral radius is that of the map from all the frames to the next ones,
+        which catches the spurious roots of a multistep scheme. With `predicts`, a step of a run is
+        still one frame, and the worst frame gives the errors.
+
     Example:
         >>> model = ts.FixedOperator(net, name="small", horizon=0.1)
         >>> ts.audit(model, data=runs).model.name
