@@ -5,7 +5,6 @@ from importlib import import_module
 
 NAMES = (
     "audits",
-    "released",
     "paper_model",
     "truth",
     "tangents",
@@ -16,8 +15,15 @@ NAMES = (
     "meshes",
     "loops",
     "black_box",
+    "load",
+    "page",
+    "results_view",
+    "reader",
+    "tangent_loss",
+    "verdict",
+    "repairs",
+    "gpu",
 )
-NAMES += ("load", "page", "results_view", "reader", "tangent_loss", "verdict", "repairs", "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=", ".join(NAMES))
@@ -28,5 +34,7 @@ if unknown := set(names) - set(NAMES):
 print("| What | Measured | Target | Met |\n| --- | --- | --- | --- |")
 for name in names:
     for what, measured, target, met in import_module(f"benchmarks.{name}").run():
-        verdict = "" if met is None else "yes" if met else "**no**"
+        verdict = "yes" if met else "**no**"
+        if met is None:  # there is no target
+            verdict = ""
         print(f"| {what} | {measured} | {target} | {verdict} |", flush=True)

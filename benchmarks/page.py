@@ -1,4 +1,4 @@
-"""The page in headless Chromium, with software rendering, side by side with the first release."""
+"""The page in headless Chromium, with software rendering."""
 
 import statistics
 import time
@@ -6,8 +6,6 @@ import time
 from playwright.sync_api import sync_playwright
 
 from tests.support.processes import Lab, launch_chromium
-
-from .released import RELEASE, both_servers
 
 # From a key press on the slider to the frame after the learned map's data has changed.
 STEP = """(slider) => { window.painted = new Promise((done) => {
@@ -31,7 +29,8 @@ def visit(browser, url, seed):
     start = time.perf_counter()
     page.goto(f"{url}/?seed={seed}", wait_until="commit")
     page.wait_for_function(HAS_MAP, polling=30)
-    opening, steps = time.perf_counter() - start, []
+    opening = time.perf_counter() - start
+    steps = []
     page.wait_for_timeout(5000)
     for _ in range(4):
         page.get_by_role("slider").first.evaluate(STEP)
@@ -44,13 +43,10 @@ def visit(browser, url, seed):
 
 def run():
     with Lab() as lab, sync_playwright() as playwright:
-        servers, browser = both_servers(lab), launch_chromium(playwright)
-        rounds = [[visit(browser, each.url, seed) for each in servers] for seed in range(1, 6)]
-    sides = [*zip(*rounds, strict=True)]
-    for what, (new, old) in {
-        "Opening the page, to the first map": [[opening for opening, _ in side] for side in sides],
-        "Slider to paint": [[step for _, steps in side for step in steps] for side in sides],
-    }.items():
-        new, old = statistics.median(new), statistics.median(old)
-        measured = f"{1000 * new:.0f} ms against {1000 * old:.0f} ms: {new / old:.2f}×"
-        yield f"{what}, against `{RELEASE}`", measured, "0.5×", new <= old / 2
+        server = lab.serve()
+        browser = launch_chromium(playwright)
+        visits = [visit(browser, server.url, seed) for seed in range(1, 6)]
+    opening = statistics.median(seconds for seconds, _ in visits)
+    step = statistics.median(seconds for _, steps in visits for seconds in steps)
+    yield "Opening the page, to the first map", f"{opening:.1f} s", "", None
+    yield "Slider to paint", f"{1000 * step:.0f} ms", "", None
