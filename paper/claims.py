@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -41,7 +40,8 @@ def claims_table(found: Iterable[Claim]) -> Table:
 
 def _advection(lab: Experiments) -> Iterator[Claim]:
     gains = _gains(lab.gains("advection"))
-    worst, beyond = np.abs(gains[:, :, :16] - 1).max(), gains[:, :, 24:].mean()
+    worst = np.abs(gains[:, :, :16] - 1).max()
+    beyond = gains[:, :, 24:].mean()
     yield Claim(
         "Advection has unit gain inside the training bandwidth",
         "Every gain of modes 1–16 is within 10% of 1, at five speeds",
@@ -91,7 +91,8 @@ def _burgers(lab: Experiments) -> Iterator[Claim]:
 
 def _allen_cahn(lab: Experiments) -> Iterator[Claim]:
     near_zero = _gains(lab.gains("allen_cahn"))[0]
-    low, high = near_zero[:, 0].min(), near_zero[:, 15].max()
+    low = near_zero[:, 0].min()
+    high = near_zero[:, 15].max()
     yield Claim(
         "Allen–Cahn grows low modes near u = 0 and damps high ones",
         "At the near-zero state and five widths, mode 1 has a gain over 1 and mode 16 under 1",
@@ -109,8 +110,10 @@ def _allen_cahn(lab: Experiments) -> Iterator[Claim]:
 
 def _outside_the_range(lab: Experiments) -> Iterator[Claim]:
     for role in ("advection", "burgers", "allen_cahn"):
-        equation, table = lab.equation(role), lab.errors_over_eta(role)
-        (low, high), eta = equation.parameter.trained, table.column("eta")
+        equation = lab.equation(role)
+        low, high = equation.parameter.trained
+        table = lab.errors_over_eta(role)
+        eta = table.column("eta")
         errors = table.column("prediction_error")
         inside = errors[(low <= eta) & (eta <= high)].mean()
         yield Claim(
@@ -130,7 +133,9 @@ def _controls(lab: Experiments) -> Iterator[Claim]:
         bool(kept < 0.1),
     )
     wide, narrow = (np.abs(_floats(report.phase.error)) for report in lab.bandwidth_pair())
-    inside, outside, control = narrow[:8].mean(), narrow[8:].mean(), wide[8:].mean()
+    inside = narrow[:8].mean()
+    outside = narrow[8:].mean()
+    control = wide[8:].mean()
     yield Claim(
         "The 8-mode model loses the phase beyond mode 8",
         "Its mean phase error on modes 9–16 is over 0.1 rad, and over 5 times both its own on "
@@ -140,19 +145,20 @@ def _controls(lab: Experiments) -> Iterator[Claim]:
     )
 
 
-def _gains(result: StudyResult, side: str = "model") -> Array:
-    """Indexed by base, η, mode, and cos or sin."""
+def _gains(result: StudyResult, whose: str = "model") -> Array:
+    """The model's or the true gains, indexed by base, η, mode, and cos or sin."""
     shape = [len(result.distinct(name)) for name in ("base", "eta", "k")]
-    return np.stack([result.column(f"{side}_{w}").reshape(shape) for w in ("cos", "sin")], -1)
+    return np.stack([result.column(f"{whose}_{w}").reshape(shape) for w in ("cos", "sin")], -1)
 
 
-def _sizes(result: StudyResult, side: str = "model") -> Array:
-    return np.asarray(np.sqrt((_gains(result, side)[:, :, :16] ** 2).mean(axis=(2, 3))))
+def _sizes(result: StudyResult, whose: str = "model") -> Array:
+    """The RMS gain of modes 1 to 16, by base and η."""
+    return np.asarray(np.sqrt((_gains(result, whose)[:, :, :16] ** 2).mean(axis=(2, 3))))
 
 
 def _contrast(result: StudyResult) -> tuple[float, str]:
     """The share that the model keeps of the true effect of η on the gains, and that in words."""
-    sizes = [_sizes(result, side) for side in ("model", "true")]
+    sizes = [_sizes(result, "model"), _sizes(result, "true")]
     model, true = ((size[:, 0] / size[:, -1]).mean() for size in sizes)
     return (model - 1) / (true - 1), f"{model:.2f}× from end to end (true {true:.2f}×)"
 
@@ -162,7 +168,7 @@ def _off_diagonal(reports: Iterable[Report]) -> Array:
     return _floats([(share.model, share.true) for share in shares]).T
 
 
-def _floats(values: Any) -> Array:
+def _floats(values: object) -> Array:
     return np.array(values, dtype=float)
 
 

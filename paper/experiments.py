@@ -34,7 +34,7 @@ SHARED_BANDWIDTH = 8
 
 
 class Experiments:
-    """`models` replaces bundled models, by role."""
+    """The paper's audits and studies, each run once. `models` replaces bundled models, by role."""
 
     def __init__(self, models: Mapping[str, Any] | None = None, device: str = "auto") -> None:
         self._device = device
@@ -74,7 +74,7 @@ class Experiments:
         return self.study("gains", role, values=etas, contexts=PROMPTS)
 
     def errors_over_eta(self, role: str, **fields: Any) -> Table:
-        """Past both ends of the trained range; each prompt has a random query of its own."""
+        """The errors up to past both ends of the trained range, with a random query per prompt."""
         parameter = self.equation(role).parameter
         etas = [float(f"{parameter.at(step / 12):.3g}") for step in range(-3, 16)]
         runs = [

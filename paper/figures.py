@@ -67,11 +67,10 @@ def phases(lab: Experiments) -> Sheet:
 
 def maps(role: str, modes: int, lab: Experiments) -> Sheet:
     reports = lab.bases(role, modes=modes)
+    charts = map_charts.maps(*reports.values(), linear=True)
     rows = [
         audit_charts.titled([true, learned, error], base)
-        for base, (learned, true, error) in zip(
-            reports, map_charts.maps(*reports.values(), linear=True), strict=True
-        )
+        for base, (learned, true, error) in zip(reports, charts, strict=True)
     ]
     where = _at(next(iter(reports.values())))
     return Sheet(f"{_SUBJECTS[role]}: Fourier maps at {where}", rows, _MAPS)
@@ -109,23 +108,23 @@ def bandwidth_pair(what: str, kinds: Sequence[Callable[..., Chart]], lab: Experi
 
 def bandwidth_maps(lab: Experiments) -> Sheet:
     reports = lab.bandwidth_pair()
+    charts = map_charts.maps(*reports, linear=True)
     rows = [
         [true, *audit_charts.titled([learned, error], report.model.name)]
-        for report, (learned, true, error) in zip(
-            reports, map_charts.maps(*reports, linear=True), strict=True
-        )
+        for report, (learned, true, error) in zip(reports, charts, strict=True)
     ]
     title = f"Training bandwidth: Fourier maps at {_at(reports[0])}"
     return Sheet(title, rows, f"{_MAPS} {_SHARED}")
 
 
 def recovery(lab: Experiments) -> Sheet:
+    reports = {
+        "clean": lab.audit("elliptic", contexts=1),
+        "20% noise": lab.audit("elliptic", contexts=1, **SLIGHT_NOISE | {"corruption": 0.2}),
+    }
     rows = [
         audit_charts.titled(elliptic_charts.budget_charts(report)[:3], name)
-        for name, report in {
-            "clean": lab.audit("elliptic", contexts=1),
-            "20% noise": lab.audit("elliptic", contexts=1, **SLIGHT_NOISE | {"corruption": 0.2}),
-        }.items()
+        for name, report in reports.items()
     ]
     return Sheet("Variable coefficients: recovery and solution", rows, "Noise is on the sources.")
 
@@ -137,14 +136,13 @@ def conditioning(lab: Experiments) -> Sheet:
 
 
 def prompt_size(lab: Experiments) -> Sheet:
-    runs = {side: lab.noisy_demos(side) for side in ("source", "solution")}
+    runs = {noisy: lab.noisy_demos(noisy) for noisy in ("source", "solution")}
     charts = []
     for error in ("z_error", "prediction_error"):
-        series = [
-            measured(run, "demos", error, f"noise on the {side}, slope {slope:.2f}", colour(index))
-            for index, (side, run) in enumerate(runs.items())
-            for slope in [log_slope(run, "demos", error)]
-        ]
+        series = []
+        for index, (noisy, run) in enumerate(runs.items()):
+            label = f"noise on the {noisy}, slope {log_slope(run, 'demos', error):.2f}"
+            series.append(measured(run, "demos", error, label, colour(index)))
         chart = sweep(runs["source"], "demos", error, "demos", log_x=True)
         charts.append(replace(chart, series=series))
     caption = "1% noise; means over 20 prompts. Slopes are least-squares fits in these axes."

@@ -24,6 +24,8 @@ Outcome = Literal["mean_map", "persistence", "tie", "few_runs", "one_run", "spre
 
 
 class Calibration(NamedTuple):
+    """The grade of a random model's forecast, with its reason."""
+
     grade: Grade | None
     # What settled the grade.
     outcome: Outcome
@@ -41,11 +43,14 @@ class FirstStep(NamedTuple):
 
 
 def calibration(spread: Array, error_of_mean: Array, members: int, first: FirstStep) -> Calibration:
-    """Both arrays are anomaly errors, of the shape (steps, runs, channels)."""
+    """Grade an ensemble by its skill in one step, and by whether its spread matches its error.
+
+    Both arrays are anomaly errors, of the shape (steps, runs, channels).
+    """
     # The mean of a few members is itself uncertain.
-    error, at_first = (
-        each / np.sqrt(1 + 1 / members) for each in (error_of_mean, first.error_of_mean)
-    )
+    inflation = np.sqrt(1 + 1 / members)
+    error = error_of_mean / inflation
+    at_first = first.error_of_mean / inflation
     logs, margins = _log_ratio(spread, error)
     ratio = float(np.exp(logs.flat[np.abs(logs).argmax()]))
     over_mean_maps = [_log_ratio(at_first, each) for each in first.mean_maps]
@@ -57,7 +62,8 @@ def calibration(spread: Array, error_of_mean: Array, members: int, first: FirstS
     # One step's estimate of its own margin is too rough, with few runs.
     typical = np.sqrt((margins**2).mean(axis=0))
     factor = float(np.exp((np.abs(logs) - np.maximum(margins, typical)).max()))
-    if (grade := grade_of(factor, _GOOD_SPREAD, _FAIR_SPREAD)) == "poor":
+    grade = grade_of(factor, _GOOD_SPREAD, _FAIR_SPREAD)
+    if grade == "poor":
         return Calibration(grade, "spread", ratio)
     if typical.max() > np.log(_FAIR_SPREAD):
         return Calibration(None, "few_runs", ratio)
@@ -71,13 +77,16 @@ def calibration(spread: Array, error_of_mean: Array, members: int, first: FirstS
 
 
 def _is_sure_and_wrong(spread: Array, error: Array) -> bool:
-    """In any one run. Such an outlier widens the margins by as much as it moves the ratio."""
+    """Whether any one run has an error and next to no spread.
+
+    The ratio hides such an outlier, which widens the margins by as much as it moves the ratio.
+    """
     own, wrong = spread.mean(axis=0), error.mean(axis=0)
     return bool((own < _NO_SPREAD * np.minimum(wrong, np.median(own, axis=0))).any())
 
 
 def _log_ratio(above: Array, below: Array) -> tuple[Array, Array]:
-    """Of their RMS over the runs, and the margin that sampling the runs leaves."""
+    """The log of the ratio of two RMS values over the runs, and its margin of sampling error."""
     squares = [np.maximum(each**2, 1e-30) for each in (above, below)]
     means = [each.mean(axis=-2, keepdims=True) for each in squares]
     influence = (squares[0] / means[0] - squares[1] / means[1]) / 2

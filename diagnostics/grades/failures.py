@@ -19,7 +19,10 @@ class FailingRange(NamedTuple):
 
 
 def failing_range(values: Array, failed: Array, inputs: int = 1) -> FailingRange | None:
-    """`values` has a number for each run. Among many `inputs`, one may fit by chance."""
+    """The range of an input that holds the failed runs, if chance is unlikely to have made it.
+
+    `values` has a number for each run. The more `inputs` are tried, the likelier is a chance fit.
+    """
     if failed.all() or not failed.any():
         return None
     ranges = [_range_of(values, failed, is_inside=True)]
@@ -32,8 +35,10 @@ def failing_range(values: Array, failed: Array, inputs: int = 1) -> FailingRange
 
 
 def _range_of(values: Array, chosen: Array, *, is_inside: bool) -> FailingRange | None:
-    low, high = float(values[chosen].min()), float(values[chosen].max())
-    runs, count = len(values), int(chosen.sum())
+    low = float(values[chosen].min())
+    high = float(values[chosen].max())
+    runs = len(values)
+    count = int(chosen.sum())
     within = int(((low <= values) & (values <= high)).sum())
     # The places where a range that holds as many runs could have been.
     places = 2 if low == values.min() or high == values.max() else runs - within + 1

@@ -37,7 +37,7 @@ def parts_of(space: Space, changes: Array) -> Array:
 
 
 class Motion(NamedTuple):
-    """Of true runs. Each array has the shape (runs, channels).
+    """How much true runs move. Each array has the shape (runs, channels).
 
     Attributes:
         pattern: The RMS about each point's mean in time, without each frame's mean in space.
@@ -62,11 +62,14 @@ class MotionSums:
     """The motion of some runs in one window, from frames that need not be held together."""
 
     def __init__(self, space: Space, first: States) -> None:
-        self._space, self._first, self.frames = space, first, 1
-        self._sum, self._squares = space.filled(0 * first), np.zeros(())
+        self._space = space
+        self._first = first
+        self.frames = 1
+        self._sum = space.filled(0 * first)
+        self._squares = np.zeros(())
 
     def add(self, frames: Array) -> None:
-        """`frames` has the shape (frames, runs, *state)."""
+        """Count in further frames, of the shape (frames, runs, *state)."""
         moved = self._space.filled(frames - self._first)
         self._sum = self._sum + moved.sum(0)
         self._squares = self._squares + (parts_of(self._space, moved) ** 2).sum(axis=0)
@@ -85,10 +88,11 @@ class MotionSums:
 
 
 class Cases:
-    """A map does not move in time, so each of its outputs is set against the median one."""
+    """The yardstick of a map, which has no time: each output's distance from the median one."""
 
     def __init__(self, space: Space, outputs: States) -> None:
-        self._space, self._median = space, np.median(space.filled(outputs), axis=0)
+        self._space = space
+        self._median = np.median(space.filled(outputs), axis=0)
         self.motion = self._motion_of(outputs)
 
     def yardsticks(self, true: States) -> Array:
@@ -114,7 +118,7 @@ def yardsticks_of(space: Space, motion: Motion, among: Motion | None = None) -> 
 
 
 def _median_of_moving(sizes: Array, motion: Motion) -> Array:
-    """For each channel; NaN if no run moves."""
+    """Each channel's median over the runs that move, or NaN if none does."""
     moves = sizes > _AT_REST * motion.magnitude
     return np.array([median_of(own[kept]) for own, kept in zip(sizes.T, moves.T, strict=True)])
 
@@ -124,5 +128,5 @@ def median_of(values: Array) -> float:
 
 
 def anomaly_errors(parts: Array, yardsticks: Array) -> Array:
-    """For each channel, from the `parts_of` an error."""
+    """Each channel's anomaly error, from the `parts_of` an error and their yardsticks."""
     return np.asarray(np.hypot(*np.moveaxis(parts / yardsticks, -1, 0)))

@@ -12,9 +12,11 @@ from .scale import Grade, grade_of
 from .stability import Extent, Range
 from .summary import Summary
 
-# As shares of the spread, a sign is at stake within the first, and a point is held to the second.
-_CLOSE, _HELD = 0.01, 1e-6
-# As a share of the yardstick.
+# Data that comes within this share of its spread to zero, and never crosses it, keeps a sign.
+_CLOSE = 0.01
+# A point that moves by less than this share of the spread is held.
+_HELD = 1e-6
+# A mean that drifts by less than this share of the yardstick is conserved.
 _CONSERVED = 1e-3
 _GOOD, _FAIR = 0.01, 0.1
 
@@ -42,12 +44,15 @@ class Violation(NamedTuple):
 
 
 def kept_by(space: Space, summary: Summary, bounds: Array | None = None) -> Kept:
-    """`bounds` has a row (least, largest) for each channel."""
-    data, spread = Range.of(space, summary.extent), summary.spread
-    is_positive, is_negative = (
-        (-_HELD * spread <= nearest) & (nearest <= _CLOSE * spread) & (data.low < data.high)
-        for nearest in (data.low, -data.high)
-    )
+    """What the true runs keep. The user's `bounds` have a row (least, largest) for each channel."""
+    data = Range.of(space, summary.extent)
+    spread = summary.spread
+
+    def stops_at_zero(least: Array) -> Array:
+        return (-_HELD * spread <= least) & (least <= _CLOSE * spread) & (data.low < data.high)
+
+    is_positive = stops_at_zero(data.low)
+    is_negative = stops_at_zero(-data.high)
     tolerance = np.full(len(space.scale), -1.0)
     tolerance[space.scored] = _HELD * spread
     held = (summary.change <= space.per_channel(tolerance)) & (space.weights > 0)
@@ -69,13 +74,16 @@ def held_errors(space: Space, kept: Kept, errors: Array) -> Array:
 def violations(
     space: Space, kept: Kept, summary: Summary, model: Extent, held: Array, mean: Array
 ) -> list[Violation]:
-    """The largest of each law in each channel, the worst first.
+    """The largest violation of each law in each channel, the worst first.
 
     `held` and `mean` are the errors of the held points and of the spatial mean, over each run's
     yardstick. All the arrays end in an axis of channels.
     """
-    low, high, held, mean = (each.reshape(-1, len(kept.signs)) for each in (*model[:2], held, mean))
-    low, high = low.min(axis=0), high.max(axis=0)
+    by_channel = (-1, len(kept.signs))
+    low = model.low.reshape(by_channel).min(axis=0)
+    high = model.high.reshape(by_channel).max(axis=0)
+    held = held.reshape(by_channel)
+    mean = mean.reshape(by_channel)
     beyond = np.fmax(kept.bounds[:, 0] - low, high - kept.bounds[:, 1])
     laws: dict[Law, tuple[Array, Array]] = {
         "sign": (kept.signs != 0, np.where(kept.signs > 0, -low, high) / summary.spread),

@@ -9,8 +9,10 @@ from ...core.space import Space
 from ...core.tensors import library_of, to_numpy
 from .neighbours import roughness_of
 
-# A run has blown up this many widths outside the range, and is rough at this many times the data.
-WIDTHS, ROUGHER = 3.0, 3.0
+# A run is rough at this many times the data's roughness.
+ROUGHER = 3.0
+# A run has blown up once it is this many widths outside the data's range.
+WIDTHS = 3.0
 # The same limit as a distance from the middle of the range, in half widths.
 BLOWN_UP = 1 + 2 * WIDTHS
 LEAST_STEPS = 100
@@ -38,7 +40,7 @@ def extent_of(space: Space, states: Array) -> Extent:
 
 
 class Range(NamedTuple):
-    """Of all the true frames. Each array has one number for each channel."""
+    """The extremes of all the true frames. Each array has one number for each channel."""
 
     low: Array
     high: Array
@@ -83,16 +85,18 @@ def is_still_growing(space: Space, true: Extent, free_steps: int) -> bool:
 
     The arrays of `true` have the shape (frames, runs, channels).
     """
-    whole, frames = Range.of(space, true), len(true.low)
+    whole = Range.of(space, true)
+    frames = len(true.low)
+    first_half = (frames + 1) // 2
     curves = np.array([-true.low, true.high, true.roughness])
     curves = curves / np.array([whole.width, whole.width, whole.roughness])[:, None, None]
     extremes = curves.max(axis=2)
-    gain = extremes[:, -1] - extremes[:, : (frames + 1) // 2].max(axis=1)
+    gain = extremes[:, -1] - extremes[:, :first_half].max(axis=1)
     if ((extremes[:, -1] == extremes.max(axis=1)) & (gain > _STILL_GROWING)).any():
         return True
     # Slow growth, and growth that is overlaid with noise or a cycle, show only in the mean run.
     quarter = max(1, frames // 4)
-    gains = curves[:, -quarter:].max(axis=1) - curves[:, : (frames + 1) // 2][:, -quarter:].max(1)
+    gains = curves[:, -quarter:].max(axis=1) - curves[:, :first_half][:, -quarter:].max(1)
     runs = gains.shape[1]
     margin = 3 * gains.std(axis=1, ddof=1) / np.sqrt(runs) if runs > 1 else 0
     # An exponential that is slower than this stays within the limit for the whole free run.

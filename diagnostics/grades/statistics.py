@@ -30,14 +30,14 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, space: Space, runs: Array) -> "Window":
-        """All the frames but the first."""
+        """The window of all the frames but the first."""
         return cls(runs[:, 1:], sizes_of(space, np.diff(runs, axis=1)))
 
     def part(self, frames: slice) -> "Window":
         return Window(self.frames[:, frames], self.changes[:, frames])
 
     def with_noise(self, space: Space, noise: Array) -> "Window":
-        """`noise` has one standard deviation for each channel, in the user's units."""
+        """This window with white noise of each channel's deviation, in the user's units."""
         white = np.random.default_rng(0).standard_normal(self.frames.shape)
         changes = np.hypot(self.changes, np.sqrt(2) * noise / space.scale[space.scored])
         return Window(self.frames + white * space.per_channel(space.of_scored(noise)), changes)
@@ -54,7 +54,7 @@ class Window(NamedTuple):
 
 
 class Statistics(NamedTuple):
-    """Each has the shape (runs, channels, values), and its norm over the values is an RMS."""
+    """The statistics of runs, each of the shape (runs, channels, values) and with an RMS norm."""
 
     # The time-mean map. Anomalies are taken about it.
     mean: Array
@@ -73,7 +73,7 @@ class Statistics(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """Of one statistic, relative to the truth, for each channel."""
+    """How far one statistic is from the truth's, relatively, in each channel."""
 
     distance: Array
     margin: Array
@@ -84,16 +84,16 @@ class Difference(NamedTuple):
 
 
 def statistics_of(space: Space, basis: Basis, window: Window) -> Statistics:
-    means, sizes, spectra, quantiles = map(
-        np.array, zip(*(_of_one_run(space, basis, run) for run in window.frames), strict=True)
-    )
+    by_run = [_of_one_run(space, basis, run) for run in window.frames]
+    means, sizes, spectra, quantiles = (np.array(each) for each in zip(*by_run, strict=True))
     level = np.linalg.norm(means - means.mean(axis=0), axis=-1, keepdims=True)
     change = np.sqrt((window.changes**2).mean(axis=1))[..., None]
     return Statistics(means, level, sizes, spectra, quantiles, change)
 
 
 def _of_one_run(space: Space, basis: Basis, frames: Array) -> tuple[Array, ...]:
-    mean, scored = frames.mean(axis=0), space.scored
+    mean = frames.mean(axis=0)
+    scored = space.scored
     anomalies = space.standard(frames - mean) / space.typical_norm
     size = np.sqrt((space.by_channel(anomalies) ** 2).mean(axis=0))
     spectrum = np.zeros((len(scored), basis.shells.max() + 2))
@@ -115,7 +115,10 @@ def _points_by_weight(space: Space) -> Array:
 
 
 def differences(model: Statistics, true: Statistics) -> dict[str, Difference]:
-    """The runs are paired, since two runs from one state share whatever the equation conserves."""
+    """How far each of a model's statistics is from the truth's, by name.
+
+    The runs are paired, since two runs from one state share whatever the equation conserves.
+    """
     # So that a large run outweighs no other, and the rounding of one at rest does not count.
     scale = np.maximum(model.size + true.size, 0.2 * np.median(true.size, axis=0))
     scale = np.maximum(scale, np.maximum(1e-4 * true.size.max(axis=0), 1e-150))
@@ -148,7 +151,8 @@ def is_too_unsure(found: dict[str, Difference], channels: Array) -> bool:
 
 def has_settled(space: Space, basis: Basis, true: Window, steps: int, free_steps: int) -> bool:
     """Whether true runs of `steps` steps show what the end of a free run should be like."""
-    half, moves = true.frames.shape[1] // 2, true.moves(space)
+    half = true.frames.shape[1] // 2
+    moves = true.moves(space)
     if free_steps < 2 * steps or steps < LEAST_STEPS or len(true.frames) < LEAST_RUNS:
         return False
     anomalies = true.frames - true.mean_map()
@@ -156,9 +160,8 @@ def has_settled(space: Space, basis: Basis, true: Window, steps: int, free_steps
         return False
     # A drift between the halves that stays under this is still good at the end of the free run.
     harmless = GOOD * steps / 2 / free_steps
-    early, late = (
-        statistics_of(space, basis, true.part(each)) for each in (slice(half), slice(-half, None))
-    )
+    early = statistics_of(space, basis, true.part(slice(half)))
+    late = statistics_of(space, basis, true.part(slice(-half, None)))
     for each in differences(late, early).values():
         if (each.distance > _MARGINS * each.margin + harmless)[moves].any():
             return False
@@ -177,8 +180,9 @@ def _forgets_its_start(space: Space, anomalies: Array) -> Array:
 
 
 def _drifts(space: Space, anomalies: Array, harmless: float) -> Array:
-    """A frame's energy and mean scatter far less than maps do, so they show a slower trend."""
-    half, runs = anomalies.shape[1] // 2, len(anomalies)
+    """Whether each channel's energy or mean has a trend, which shows sooner than one in a map."""
+    half = anomalies.shape[1] // 2
+    runs = len(anomalies)
     sizes = np.array([sizes_of(space, run) for run in anomalies])
     means = np.array([(space.means(run) / space.scale)[:, space.scored] for run in anomalies])
     typical = np.maximum(sizes.mean(axis=1), 1e-150)

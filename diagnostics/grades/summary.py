@@ -22,14 +22,14 @@ class Summary:
     change: State
     # Over all the runs and frames.
     mean_map: State
-    # Each channel's standard deviation in the user's units,
+    # Each channel's standard deviation, in the user's units.
     spread: Array
-    # and that of its pattern about the mean map.
+    # That of its pattern about the mean map.
     pattern_spread: Array
 
 
 class Summing:
-    """Takes some runs frame by frame, and then the next ones, so that none has to be held."""
+    """A summary in the making. It takes runs frame by frame, so that none has to be held."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
@@ -37,22 +37,26 @@ class Summing:
         self._motions: list[Motion] = []
         self._drifts: list[Array] = []
         self._extents: list[list[Extent]] = []
-        self._change, self._sum = np.zeros((2, *space.state_shape))
-        self._squares, self._count = np.zeros((int(space.scored.sum()), 2)), 0
+        self._change = np.zeros(space.state_shape)
+        self._sum = np.zeros(space.state_shape)
+        self._squares = np.zeros((int(space.scored.sum()), 2))
+        self._count = 0
 
     def begin(self, first: States) -> None:
         if self._origin is None:
             self._origin = first[0]
         else:
             self._end_window()
-        self._first, self._window = first, MotionSums(self._space, first)
+        self._first = first
+        self._window = MotionSums(self._space, first)
         self._motions.append(self._window.motion())
         self._drifts.append(np.zeros((len(first), len(self._squares))))
         self._extents.append([])
         self._count_in(first)
 
     def add(self, states: States) -> None:
-        space, moved = self._space, self._space.filled(states - self._first)
+        space = self._space
+        moved = space.filled(states - self._first)
         self._drifts[-1] = np.maximum(self._drifts[-1], parts_of(space, moved)[..., 1])
         self._change = np.maximum(self._change, np.abs(moved).max(axis=0))
         self._count_in(states)
@@ -75,7 +79,8 @@ class Summing:
 
     def summary(self) -> Summary:
         self._end_window()
-        space, frames = self._space, min(map(len, self._extents))
+        space = self._space
+        frames = min(map(len, self._extents))
         extents = np.concatenate([np.array(each[:frames]) for each in self._extents], axis=2)
         offset = self._sum / self._count
         mean_map = space.filled(self._origin + offset)
@@ -94,7 +99,7 @@ class Summing:
 
 
 def summary_of(space: Space, runs: Array) -> Summary:
-    """`runs` has the shape (runs, frames, *state)."""
+    """The summary of runs of the shape (runs, frames, *state)."""
     summing = Summing(space)
     summing.begin(runs[:, 0])
     for frame in range(1, runs.shape[1]):

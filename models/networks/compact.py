@@ -23,15 +23,23 @@ Memory: TypeAlias = list[tuple[Heads, Heads]]
 
 
 class Block(nn.Module):
+    """Attention with rotary positions, and then a gated MLP."""
+
     cosine: Tensor
     sine: Tensor
 
     def __init__(self, config: CompactConfig, dimensions: int) -> None:
         super().__init__()
-        width, self.heads = config.width, config.heads
-        self.attention_norm, self.mlp_norm = nn.RMSNorm(width, 1e-6), nn.RMSNorm(width, 1e-6)
-        self.query, self.key, self.value, self.mix = (nn.Linear(width, width) for _ in range(4))
-        self.gate, self.up = (nn.Linear(width, config.hidden) for _ in range(2))
+        width = config.width
+        self.heads = config.heads
+        self.attention_norm = nn.RMSNorm(width, 1e-6)
+        self.mlp_norm = nn.RMSNorm(width, 1e-6)
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(width, width)
+        self.value = nn.Linear(width, width)
+        self.mix = nn.Linear(width, width)
+        self.gate = nn.Linear(width, config.hidden)
+        self.up = nn.Linear(width, config.hidden)
         self.down = nn.Linear(config.hidden, width)
         for layer in (self.query, self.key):
             nn.init.normal_(layer.bias, std=0.5)
@@ -75,12 +83,12 @@ class Block(nn.Module):
         return torch.unflatten(x, -1, (self.heads, -1)).movedim(-2, 1)
 
     def turn(self, x: Heads) -> Heads:
-        """Each entry of a head's first half turns with its partner in the second."""
+        """The rotary embedding: each entry of a head's first half turns with one in the second."""
         return torch.addcmul(x * self.cosine, x.roll(x.shape[-1] // 2, -1), self.sine)
 
 
 class CompactIcon(Network):
-    """A token answers for one patch of points, and sees a window twice as wide."""
+    """The network. A token answers for one patch of points, and sees a window twice as wide."""
 
     most_dimensions = 2
     windows: Tensor
@@ -136,7 +144,10 @@ class CompactIcon(Network):
         return memory
 
     def answer(self, memory: Memory, query: Tensor, prompt_bias: Tensor | float) -> Tensor:
-        """`prompt_bias` is −log(demos), so that a longer prompt takes no more of the softmax."""
+        """The outputs for some queries, under the constraints that the config asks for.
+
+        `prompt_bias` is −log(demos), so that a longer prompt takes no more of the softmax.
+        """
         if not self.config.keeps_zero:
             return self.with_mean_of(query, self.free_answer(memory, query, prompt_bias))
         if isinstance(prompt_bias, Tensor):  # one zero state serves all queries of a prompt
@@ -175,7 +186,8 @@ def _lattice(counts: Iterable[Any]) -> Tensor:
 
 def _rotary_waves(pairs: int, tokens: int, dimensions: int) -> Tensor:
     """Whole wave vectors, so that positions wrap; a quarter of the pairs don't turn."""
-    turning, waves = pairs - pairs // 4, torch.zeros(pairs, dimensions)
+    turning = pairs - pairs // 4
+    waves = torch.zeros(pairs, dimensions)
     bearings = [(1,)] if dimensions == 1 else [(1, 0), (0, 1), (1, 1), (1, -1)]
     for pair in range(turning):
         cycles = 1 + pair * (tokens // 2) // turning if dimensions == 1 else 1 + pair // 4

@@ -14,7 +14,7 @@ from .compact import Block, CompactIcon, Memory
 def output_and_jacobian(
     network: CompactIcon, memory: Memory, prompt_bias: float, state: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Of the network before any constraint. The Jacobian has a row for each input point."""
+    """The output before any constraint, and its Jacobian with a row for each input point."""
     x = network.embed_query(state.flatten()[network.windows])
     weight = network.embed_query.weight.expand(len(x), -1, -1)
     changes = x.new_zeros(*x.shape, network.n)
@@ -28,25 +28,29 @@ def output_and_jacobian(
         # The head has few rows, so the last block's work shrinks if it is multiplied in first.
         head = network.head.weight if block is network.blocks[-1] else None
         x, changes = _mlp(block, x, changes, head)
-    output, responses = network.head(x)[None, None], changes.permute(2, 0, 1)[None]
+    output = network.head(x)[None, None]
+    responses = changes.permute(2, 0, 1)[None]
     return network.assembled(output)[0, 0], network.assembled(responses)[0]
 
 
 def without_denormals(weights: Tensor) -> Tensor:
-    """Weights this small change nothing, and their products would be slow on a processor."""
+    """The weights with the tiniest set to zero, since their products are slow on a CPU."""
     return threshold(weights, 1e-18, 0.0)
 
 
 def _norm(layer: nn.RMSNorm, x: Tensor, changes: Tensor) -> tuple[Tensor, Tensor]:
     squared = (x * x).mean(-1, keepdim=True).add_(layer.eps or 0)
-    gain, along = squared.rsqrt() * layer.weight, (x / squared)[:, None] @ changes
+    gain = squared.rsqrt() * layer.weight
+    along = (x / squared)[:, None] @ changes
     moved = torch.addcmul(changes, x[..., None], along, value=-1 / x.shape[-1])
     return x * gain, moved.mul_(gain[..., None])
 
 
 def _mlp(block: Block, x: Tensor, changes: Tensor, head: Tensor | None) -> tuple[Tensor, Tensor]:
     normed, moved = _norm(block.mlp_norm, x, changes)
-    gate, up, down = block.gate(normed), block.up(normed), block.down.weight
+    gate = block.gate(normed)
+    up = block.up(normed)
+    down = block.down.weight
     sigmoid = gate.sigmoid()
     opened = gate * sigmoid
     slope = (sigmoid + opened).sub_(opened * sigmoid).mul_(up)
@@ -60,7 +64,7 @@ def _mlp(block: Block, x: Tensor, changes: Tensor, head: Tensor | None) -> tuple
 def _attention(
     block: Block, x: Tensor, changes: Tensor, prompt: tuple[Tensor, Tensor], prompt_bias: float
 ) -> tuple[Tensor, Tensor]:
-    """Axes: head h, reading token i, read token j, d and e within a head, and direction n."""
+    """Attention and its changes. The axes are head h, token, d within a head, and direction n."""
     tokens, heads = len(x), block.heads
     normed, moved = _norm(block.attention_norm, x, changes)
     layers = block.query, block.key, block.value
@@ -69,7 +73,8 @@ def _attention(
     # For each token, the matrix that turns a row vector by its position.
     turns = block.turn(torch.eye(size).to(x)[:, None]).transpose(0, 1)
     q = block.turn(q).mul_(size**-0.5)
-    keys, values = torch.cat([block.turn(k), prompt[0]], 1), torch.cat([v, prompt[1]], 1)
+    keys = torch.cat([block.turn(k), prompt[0]], 1)
+    values = torch.cat([v, prompt[1]], 1)
     scores = q @ keys.mT
     scores[..., tokens:] += prompt_bias
     weights = without_denormals(scores.softmax(-1))

@@ -31,7 +31,8 @@ _MULTIPLIED_OUT = 256
 class CompactOperator(Operator):
     def __init__(self, grid: Grid, network: CompactIcon, demo_u: Demos, demo_v: Demos) -> None:
         super().__init__(grid)
-        self._network, self._bias = network, -math.log(len(demo_u))
+        self._network = network
+        self._bias = -math.log(len(demo_u))
         self._memory = network.remember(demo_u[None], demo_v[None])
         self._together = max(1, _PASS_TOKENS.get(demo_u.device.type, 2**13) // len(network.windows))
         self._at_zero = zero = 0 * demo_u[0]
@@ -49,7 +50,8 @@ class CompactOperator(Operator):
         return _CompactTangent(self, state)
 
     def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
-        network, count = self._network, directions.shape[1]
+        network = self._network
+        count = directions.shape[1]
         with audit_mode(), torch.inference_mode():
             u, du = network.tensor(states), network.tensor(directions)
             batch = max(1, self._together // max(count, 1))
@@ -68,15 +70,14 @@ class CompactOperator(Operator):
             output, responses = output_and_jacobian(network, self._memory, self._bias, u)
             identity = torch.eye(network.n).to(u).view_as(responses)
             output = network.with_mean_of(u, output - self._at_zero)
-            return to_array(output), to_array(
-                network.with_mean_of(identity, responses).flatten(1)
-            ).T
+            responses = network.with_mean_of(identity, responses)
+            return to_array(output), to_array(responses.flatten(1)).T
 
     def _answer(self, queries: Tensor) -> Tensor:
         return self._network.answer(self._memory, queries[None], self._bias)[0]
 
     def _forward_mode(self, u: Tensor, du: Tensor) -> tuple[Tensor, Tensor]:
-        """The value has an axis of length 1 where its changes have their directions."""
+        """The outputs and responses. A value has an axis of length 1 in place of directions."""
         network = self._network
         x, dx = _linear(network.embed_query, network.windowed(u[:, None]), network.windowed(du))
         for block, prompt in zip(network.blocks, self._memory, strict=True):
@@ -92,16 +93,18 @@ class CompactOperator(Operator):
 
 
 class _CompactTangent(Tangent):
-    """A push gives the output too, so it gets a pass of its own only if it is needed first."""
+    """A tangent whose output comes with the first push, unless it is asked for before."""
 
     def __init__(self, operator: CompactOperator, state: State) -> None:
         super().__init__(state, Derivation("forward_mode", operator.dtype))
-        self._operator, self._state = operator, state
+        self._operator = operator
+        self._state = state
         del self.output
 
     @cached_property
     def output(self) -> State:  # type: ignore[override]
-        check_finite(output := self._operator(self._state[None])[0])
+        output = self._operator(self._state[None])[0]
+        check_finite(output)
         return np.asarray(output)
 
     def apply(self, directions: States) -> States:
@@ -126,12 +129,14 @@ def _linear(layer: nn.Linear, x: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
 
 def _norm(layer: nn.RMSNorm, x: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
     scale = (x.square().mean(-1, keepdim=True) + (layer.eps or 0)).rsqrt()
-    along, gain = (dx * (x / x.shape[-1])).sum(-1, keepdim=True), scale * layer.weight
+    along = (dx * (x / x.shape[-1])).sum(-1, keepdim=True)
+    gain = scale * layer.weight
     return x * gain, torch.addcmul(dx, along, -x * scale**2).mul_(gain)
 
 
 def _gated(block: Block, x: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
-    (gate, dgate), (up, dup) = _linear(block.gate, x, dx), _linear(block.up, x, dx)
+    gate, dgate = _linear(block.gate, x, dx)
+    up, dup = _linear(block.up, x, dx)
     sigmoid = gate.sigmoid()
     opened = gate * sigmoid
     slope = sigmoid + opened * (1 - sigmoid)
@@ -141,17 +146,25 @@ def _gated(block: Block, x: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:
 def _attention(
     block: Block, x: Tensor, dx: Tensor, prompt: tuple[Heads, Heads], prompt_bias: float
 ) -> tuple[Tensor, Tensor]:
-    """Axes: state b, head h, direction n, reading token i, read token j, and d within a head."""
-    (q, dq), (k, dk), (v, dv) = (
-        [part.unflatten(-1, (block.heads, -1)).movedim(-2, 1) for part in _linear(layer, x, dx)]
-        for layer in (block.query, block.key, block.value)
-    )
-    tokens, scale = x.shape[-2], q.shape[-1] ** -0.5
-    q, dq, k, dk = scale * block.turn(q)[:, :, 0], block.turn(dq), block.turn(k), block.turn(dk)
-    keys, values = (
-        torch.cat([own[:, :, 0], far.flatten(2, 3).expand(len(x), -1, -1, -1)], 2)
-        for own, far in zip((k, v), prompt, strict=True)
-    )
+    """Attention and its changes.
+
+    The axes are state b, head h, direction n, query token i, key token j, and d within a head.
+    """
+
+    def by_head(layer: nn.Linear) -> list[Tensor]:
+        return [y.unflatten(-1, (block.heads, -1)).movedim(-2, 1) for y in _linear(layer, x, dx)]
+
+    def with_prompt(own: Tensor, remembered: Heads) -> Tensor:
+        return torch.cat([own[:, :, 0], remembered.flatten(2, 3).expand(len(x), -1, -1, -1)], 2)
+
+    q, dq = map(block.turn, by_head(block.query))
+    k, dk = map(block.turn, by_head(block.key))
+    v, dv = by_head(block.value)
+    tokens = x.shape[-2]
+    scale = q.shape[-1] ** -0.5
+    q = scale * q[:, :, 0]
+    keys = with_prompt(k, prompt[0])
+    values = with_prompt(v, prompt[1])
     scores = q @ keys.mT
     scores[..., tokens:] += prompt_bias
     weights = without_denormals(scores.softmax(-1))

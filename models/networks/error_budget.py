@@ -27,17 +27,20 @@ def error_budget(
     source: State,
     true: State,
 ) -> Tree:
-    """Errors are means over the prompts; the rest is the first prompt's."""
+    """The report's sections on the encoder, the decoder and their shares of the error.
+
+    Errors are means over the prompts, and the rest is the first prompt's.
+    """
     encoders = [_encoder(prompt, options, z) for prompt in prompts]
     solves = [_solve(network, options, e["a_estimate"], source, true) for e in encoders]
     averaged = combine(solves, mean)
-    first, x = prompts[0], encoders[0]["x"]
+    first = prompts[0]
     growing = [
         _estimate(first.u[:count], first.v[:count], options, len(z))[1]
         for count in range(1, len(first.u) + 1)
     ]
     encoder = encoders[0] | {
-        "a_by_demos": elliptic.coefficient(np.array(growing), x),
+        "a_by_demos": elliptic.coefficient(np.array(growing), encoders[0]["x"]),
         "z_error": np.mean([e["z_error"] for e in encoders]),
     }
     parts = {part: solves[0]["budget"][part] for part in ("encoder_part", "decoder_part")}
@@ -57,8 +60,10 @@ def _encoder(prompt: Prompt, options: RichardsonOptions, z: Array) -> Tree:
     # The bias–variance split takes G as exact, so it is made with the noiseless G.
     exact, exact_estimate = _estimate(prompt.noiseless_u, prompt.noiseless_v, options, len(z))
     _, noisy_side = weak_form(prompt.u, prompt.v, len(z), options.tests)
-    bias, variance = exact.bias(z), exact.estimate(noisy_side) - exact_estimate
-    x, spectrum = elliptic.midpoints(prompt.u.shape[1]), ridge.spectrum
+    bias = exact.bias(z)
+    variance = exact.estimate(noisy_side) - exact_estimate
+    x = elliptic.midpoints(prompt.u.shape[1])
+    spectrum = ridge.spectrum
     return {
         "z_true": z,
         "z_estimate": estimate,

@@ -57,7 +57,7 @@ def _flatten(tree: Any, path: str = "") -> dict[str, Any]:
 
 
 def _convert(arrays: dict[str, Any]) -> tuple[PaperConfig, dict[str, Tensor]]:
-    """Takes what it uses out of `arrays`."""
+    """The config and the weights under our names. What is used is taken out of `arrays`."""
     if not all(torch.is_tensor(array) for array in arrays.values()):
         raise KeyError("arrays where the weights should be")
     attention = "transformer/MultiHeadDotProductAttention"

@@ -20,10 +20,15 @@ from .network import Encoded, Network
 
 
 class NetworkModel(Model):
-    """`private` says that nobody else holds the network, so that it cannot have been patched."""
+    """A built-in network with its metadata.
 
-    def __init__(self, network: Network, card: ModelMetadata, *, private: bool = False) -> None:
-        self.network, self.metadata, self._private = network, card, private
+    `private` says that nobody else holds the network, so that it cannot have been patched.
+    """
+
+    def __init__(self, network: Network, metadata: ModelMetadata, *, private: bool = False) -> None:
+        self.network = network
+        self.metadata = metadata
+        self._private = private
 
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
         network = self.network
@@ -46,7 +51,8 @@ class NetworkOperator(Operator):
 
     def __init__(self, grid: Grid, network: Network, encoded: Encoded) -> None:
         super().__init__(grid)
-        self._network, self._encoded = network, encoded
+        self._network = network
+        self._encoded = encoded
 
     def __call__(self, states: States) -> States:
         with audit_mode(), torch.no_grad():

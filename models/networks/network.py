@@ -41,12 +41,13 @@ class Network(nn.Module):
     most_dimensions: ClassVar[int] = 1
     # Rows of the Jacobian that go through one backward pass, which bounds its memory.
     rows_per_pass: ClassVar[int] = 128
-    # The card of the file that it came from, and its weights' digest then.
+    # The metadata of the file that it came from, and its weights' digest then.
     origin: tuple[ModelMetadata, str] | None = None
 
     def __init__(self, config: Any, n: int | tuple[int, ...]) -> None:
         super().__init__()
-        self.config, self.shape = config, n if isinstance(n, tuple) else (n,)
+        self.config = config
+        self.shape = n if isinstance(n, tuple) else (n,)
         self.n = math.prod(self.shape)
         if len(self.shape) > self.most_dimensions:
             raise RequestError(f"{type(self).__name__} cannot work on a grid of {n} points")
@@ -59,27 +60,29 @@ class Network(nn.Module):
     def loss(self, batch: Batch) -> Tensor: ...
 
     def predict(self, batch: Batch) -> Float[Tensor, "prompts queries *space"]:
-        encoded = map(self.encode, batch.demo_u, batch.demo_v)
-        return torch.stack(
-            [torch.stack([*map(f, us)]) for f, us in zip(encoded, batch.query, strict=True)]
-        )
+        predictions = []
+        for demo_u, demo_v, queries in zip(batch.demo_u, batch.demo_v, batch.query, strict=True):
+            operator = self.encode(demo_u, demo_v)
+            predictions.append(torch.stack([operator(query) for query in queries]))
+        return torch.stack(predictions)
 
     def errors(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The RMS error of the outputs, and that of the tangents."""
         assert batch.direction is not None and batch.response is not None
-        moved, step = batch.direction.shape[1], STEPS[batch.query.element_size()]
+        moved = batch.direction.shape[1]
+        step = STEPS[batch.query.element_size()]
         query = torch.cat([batch.query, batch.query[:, :moved] + step * batch.direction], 1)
         seen = torch.cat([batch.demos_seen, batch.demos_seen[:, :moved]], 1)
         predicted = self.predict(batch._replace(query=query, demos_seen=seen))
         own, nearby = predicted[:, :-moved], predicted[:, -moved:]
-        return mean_rms(own - batch.target, 2), tangent_term(
-            nearby, own[:, :moved], step, batch.response, 2
-        )
+        output_error = mean_rms(own - batch.target, 2)
+        tangent_error = tangent_term(nearby, own[:, :moved], step, batch.response, 2)
+        return output_error, tangent_error
 
     def encode_with(
         self, demo_u: Demos, demo_v: Demos, options: Any, components: int | None
     ) -> Encoded:
-        """For an architecture with options. `components` is how many numbers η has, if several."""
+        """Like `encode`, with options. `components` is how many numbers η has, if several."""
         return self.encode(demo_u, demo_v)
 
     def fast_operator(self, grid: Grid, demo_u: Demos, demo_v: Demos) -> Operator | None:
@@ -97,7 +100,8 @@ class Network(nn.Module):
 
     def forward(self, demo_u: Demos, demo_v: Demos, query: Function) -> Function:
         shapes = [tuple(part.shape) for part in (demo_u, demo_v, query)]
-        demos, shape = len(demo_u) if demo_u.ndim else 0, self.shape
+        demos = len(demo_u) if demo_u.ndim else 0
+        shape = self.shape
         if demos == 0 or shapes != [(demos, *shape), (demos, *shape), shape]:
             stack = f"(D, {', '.join(map(str, shape))})"
             raise RequestError(

@@ -25,11 +25,17 @@ CONDITION, ANSWER, PROBE = range(3)
 class Block(nn.Module):
     def __init__(self, config: PaperConfig) -> None:
         super().__init__()
-        width, inner, self.heads = config.width, config.heads * config.head, config.heads
-        self.query, self.key, self.value = (nn.Linear(width, inner) for _ in range(3))
+        width = config.width
+        inner = config.heads * config.head
+        self.heads = config.heads
+        self.query = nn.Linear(width, inner)
+        self.key = nn.Linear(width, inner)
+        self.value = nn.Linear(width, inner)
         self.mix = nn.Linear(inner, width)
-        self.up, self.down = nn.Linear(width, config.hidden), nn.Linear(config.hidden, width)
-        self.attention_norm, self.mlp_norm = (nn.LayerNorm(width, 1e-6) for _ in range(2))
+        self.up = nn.Linear(width, config.hidden)
+        self.down = nn.Linear(config.hidden, width)
+        self.attention_norm = nn.LayerNorm(width, 1e-6)
+        self.mlp_norm = nn.LayerNorm(width, 1e-6)
 
     def project(self, x: Tokens) -> list[Heads]:
         """Queries, keys and values."""
@@ -83,12 +89,12 @@ class PaperIcon(Network):
     ) -> Float[Tensor, "prompts pairs n"]:
         """The whole sequence under one mask: what each pair's probes predict, the query's last."""
         blank = torch.zeros_like(query)[:, None]
-        u, v = torch.cat([demo_u, query[:, None]], 1), torch.cat([demo_v, blank], 1)
+        u = torch.cat([demo_u, query[:, None]], 1)
+        v = torch.cat([demo_v, blank], 1)
         runs = torch.stack([u, v, torch.zeros_like(u)], 2).flatten(1, 2)
         roles = [role for role in range(runs.shape[1]) if role != runs.shape[1] - 3 + ANSWER]
-        roles.sort(
-            key=lambda role: role % 3 == PROBE
-        )  # nothing reads probes: whole blocks drop out
+        # No token attends to a probe, so with the probes last, whole blocks of the mask drop out.
+        roles.sort(key=lambda role: role % 3 == PROBE)
         x, _ = self._masked_pass(self._tokens(runs[:, roles], roles), roles)
         probes = [index for index, role in enumerate(roles) if role % 3 == PROBE]
         with torch.autocast(x.device.type, enabled=False):
@@ -118,12 +124,15 @@ class PaperIcon(Network):
 
 
 def _masked_attention(roles: Tensor) -> Callable[[Heads, Heads, Heads], Any]:
-    """Conditions and answers are seen from their own run on; a probe is seen by itself alone."""
+    """Attention under the paper's mask.
 
-    def sees(_prompt: Any, _head: Any, reading: Tensor, being_read: Tensor) -> Tensor:
-        reader, read = roles[reading], roles[being_read]
-        own_answer = (reader % 3 == PROBE) & (read == reader - 1)
-        return (read <= reader) & (read % 3 != PROBE) & ~own_answer | (reading == being_read)
+    Conditions and answers are seen from their own run on, and a probe is seen by itself alone.
+    """
+
+    def sees(_prompt: object, _head: object, query_token: Tensor, key_token: Tensor) -> Tensor:
+        query, key = roles[query_token], roles[key_token]
+        own_answer = (query % 3 == PROBE) & (key == query - 1)
+        return ((key <= query) & (key % 3 != PROBE) & ~own_answer) | (query_token == key_token)
 
     count = len(roles)
     if roles.is_cuda and torch.compiler.is_compiling():  # skips the blocks that are all masked
@@ -134,7 +143,7 @@ def _masked_attention(roles: Tensor) -> Callable[[Heads, Heads, Heads], Any]:
 
 
 def _attend_after_prompt(own: list[Heads], prompt_keys: Heads, prompt_values: Heads) -> Heads:
-    """The query's condition and probes see the prompt and that condition; probes, themselves."""
+    """Attention for a query, whose tokens see the prompt and its condition. A probe sees itself."""
     queries, keys, values = own
     n = queries.shape[2] // 2
     queries = queries * queries.shape[-1] ** -0.5

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from ...core.arrays import Array, State
+from ...core.arrays import State
 from ...solvers import elliptic, fourier
 from ..architectures import RichardsonConfig, RichardsonOptions
 from ..prompts import Prompt
@@ -23,7 +23,7 @@ _RUNAWAY = 1e50
 
 
 class RichardsonModel(Network):
-    """The learned preconditioner is P = P₀ + P₀ Dᵀ T D P₀, with P₀ = A(0)⁻¹.
+    """Richardson's iteration with the learned P = P₀ + P₀ Dᵀ T D P₀, where P₀ = A(0)⁻¹.
 
     T multiplies by a learned function of â(x), and adds a few learned low-pass filters
     between two more such products. It sees â and not ẑ, so one P serves every K.
@@ -74,9 +74,9 @@ class RichardsonModel(Network):
         self, sources: Demos, solutions: Demos, options: RichardsonOptions, components: int | None
     ) -> Function:
         """â at the midpoints. Without `components`, the prompt decides how many there are."""
-        prompt: list[Array] = [part.numpy(force=True) for part in (sources, solutions)]
-        components = components or components_in(prompt[0], prompt[1], options.tests)
-        rows, right_side = weak_form(prompt[0], prompt[1], components, options.tests)
+        f, u = sources.numpy(force=True), solutions.numpy(force=True)
+        components = components or components_in(f, u, options.tests)
+        rows, right_side = weak_form(f, u, components, options.tests)
         z = Ridge.of(rows, options.ridge).estimate(right_side)
         return torch.from_numpy(elliptic.coefficient(z, elliptic.midpoints(self.n))).to(sources)
 

@@ -16,8 +16,9 @@ def weak_form(
     G[(i, r), k] = ⟨A_k u_i, v_r⟩ and b[(i, r)] = ⟨f_i − A_0 u_i, v_r⟩.
     """
     n = sources.shape[-1]
-    test_functions = fourier.basis(n, -(-tests // 2))[:, :tests].T
-    slopes, test_slopes = elliptic.difference(solutions), elliptic.difference(test_functions)
+    test_functions = fourier.basis(n, (tests + 1) // 2)[:, :tests].T
+    slopes = elliptic.difference(solutions)
+    test_slopes = elliptic.difference(test_functions)
     shapes = elliptic.shapes(components, elliptic.midpoints(n))
     rows = (slopes[:, None] * test_slopes) @ shapes.T
     right_side = (sources - solutions) @ test_functions.T - slopes @ test_slopes.T

@@ -22,10 +22,11 @@ _POOL, _BATCHES = range(2)
 
 
 class Pool:
-    """Every batch follows from the seed and its step, so a resumed run sees the same data."""
+    """Solved pairs. A batch follows from the seed and its step, so a resumed run sees the same."""
 
     def __init__(self, task: TrainedTask, recipe: Recipe, on_solved: Callable[[int], None]) -> None:
-        self.task, self.recipe = task, recipe
+        self.task = task
+        self.recipe = recipe
         self.equation = get_equation(task.equation)
         # A state and its output; for tangents, a white and a smooth direction with their responses.
         slots = 6 if recipe.tangent_weight else 2
@@ -44,11 +45,12 @@ class Pool:
         rng = np.random.default_rng([recipe.seed, _BATCHES, step])
         functions = recipe.demos + recipe.queries
         own, other = rng.integers(recipe.operators, size=(2, recipe.batch, 1))
-        lying = rng.random((recipe.batch, 1)) < recipe.corruption
-        operators = np.where(lying & (np.arange(functions) < recipe.demos), other, own)
+        corrupted = rng.random((recipe.batch, 1)) < recipe.corruption
+        operators = np.where(corrupted & (np.arange(functions) < recipe.demos), other, own)
         order = rng.random((recipe.batch, recipe.pairs))
-        usual = order[:, : recipe.pairs - recipe.varied_pairs]  # demos are never varied
-        usual -= usual.argsort().argsort() < recipe.demos
+        # Demos are never varied pairs, so enough of the usual ones are moved to the front.
+        usual = order[:, : recipe.pairs - recipe.varied_pairs]
+        usual[usual.argsort().argsort() < recipe.demos] -= 1
         chosen = order.argsort()[:, :functions]
         pairs = self.pairs[operators, chosen]
         if recipe.augment:
@@ -59,8 +61,9 @@ class Pool:
         demos, queries = np.split(pairs, [recipe.demos], axis=1)
         parts = [demos[:, :, 0], demos[:, :, 1], queries[:, :, 0], queries[:, :, 1], seen]
         if recipe.tangent_weight:
-            white = rng.random((*shape, *[1] * (queries.ndim - 2))) < recipe.white_share
-            parts += [*np.moveaxis(np.where(white, queries[:, :, 2:4], queries[:, :, 4:]), 2, 0)]
+            is_white = rng.random(shape + (1,) * (queries.ndim - 2)) < recipe.white_share
+            tangents = np.where(is_white, queries[:, :, 2:4], queries[:, :, 4:])
+            parts += [tangents[:, :, 0], tangents[:, :, 1]]
         return Batch(*(torch.from_numpy(np.ascontiguousarray(part)) for part in parts))
 
     def _solve(self, index: int) -> None:
@@ -83,7 +86,8 @@ class Pool:
         self.pairs[index, :, 1::2] = np.concatenate([outputs[:, None], responses], axis=1)
 
     def _draw_eta(self, rng: np.random.Generator) -> Eta:
-        parameter, (low, high) = self.equation.parameter, self.task.trained_range
+        parameter = self.equation.parameter
+        low, high = self.task.trained_range
         shape = np.shape(parameter.default)
         if self.recipe.eta_draw == "uniform":
             eta = rng.uniform(low, high, shape)
@@ -92,8 +96,9 @@ class Pool:
         return as_eta(np.asarray(eta))
 
     def _augment(self, pairs: Array, rng: np.random.Generator) -> Array:
-        """Each pair is read at points that are shifted and mirrored at random."""
-        shape, each = self.task.grid.shape, (*pairs.shape[:2], 1, 1)
+        """The pairs, each shifted and mirrored at random as the equation's symmetries allow."""
+        shape = self.task.grid.shape
+        each = (*pairs.shape[:2], 1, 1)
         points = list(np.indices(shape).reshape(len(shape), 1, 1, 1, -1))
         if self.equation.shift_invariant:
             points = [at + rng.integers(n, size=each) for at, n in zip(points, shape, strict=True)]
@@ -110,7 +115,8 @@ class Pool:
 
 def _varied(states: States, solve: Operator, rng: np.random.Generator) -> States:
     """What a long run meets and the equation's own draws do not: evolved, small, with a mean."""
-    size, kind = states.std(), np.arange(len(states)) % 3
+    size = states.std()
+    kind = np.arange(len(states)) % 3
     for _ in range(rng.integers(1, 4)):
         states[kind == 0] = solve(states[kind == 0])
     factor = np.where(kind == 1, 10 ** rng.uniform(-2, 0, len(states)), 1)

@@ -27,7 +27,7 @@ class DivergedError(ModelError):
 
 @dataclass(frozen=True)
 class Duration:
-    """A run ends at whichever comes first."""
+    """How long a run may last. It ends at whichever limit comes first."""
 
     steps: int | None
     minutes: float | None
@@ -38,7 +38,7 @@ class Duration:
 
 
 class TrainingLoop(ABC):
-    """A subclass gives the gradient and the learning rates."""
+    """Steps of an optimiser, for which a subclass gives the gradient and the learning rates."""
 
     def __init__(
         self,
@@ -46,8 +46,12 @@ class TrainingLoop(ABC):
         optimizers: Sequence[torch.optim.Optimizer],
         duration: Duration,
     ) -> None:
-        self.weights, self.optimizers, self.duration = weights, optimizers, duration
-        self.step, self.seconds, self.loss = 0, 0.0, 0.0
+        self.weights = weights
+        self.optimizers = optimizers
+        self.duration = duration
+        self.step = 0
+        self.seconds = 0.0
+        self.loss = 0.0
         self.is_within_a_step = False
 
     @abstractmethod
@@ -56,7 +60,7 @@ class TrainingLoop(ABC):
 
     @abstractmethod
     def _set_rates(self, done_after: float) -> None:
-        """`done_after` is the share of the run that this step will complete."""
+        """Set the learning rates for a step after which this share of the run is done."""
 
     @property
     def done(self) -> float:
@@ -76,7 +80,8 @@ class TrainingLoop(ABC):
 
     def _advance(self) -> None:
         start = time.perf_counter()
-        if not math.isfinite(loss := self._gradient()):
+        loss = self._gradient()
+        if not math.isfinite(loss):
             raise DivergedError(f"the loss is {loss} at step {self.step}; lower the learning rate")
         seconds = self.seconds + time.perf_counter() - start
         self._set_rates(self.duration.share(self.step + 1, seconds))

@@ -59,7 +59,10 @@ def build_optimizers(network: Network, recipe: Recipe) -> list[torch.optim.Optim
     matrices: list[Tensor] = []
     others: list[Tensor] = []
     for name, weights in network.named_parameters():
-        (matrices if name.startswith("blocks.") and weights.ndim == 2 else others).append(weights)
+        if name.startswith("blocks.") and weights.ndim == 2:
+            matrices.append(weights)
+        else:
+            others.append(weights)
     return [
         Muon(matrices, lr=rate, weight_decay=decay),
         torch.optim.AdamW(others, rate, betas=(0.9, 0.98), weight_decay=0, fused=True),
@@ -67,7 +70,7 @@ def build_optimizers(network: Network, recipe: Recipe) -> list[torch.optim.Optim
 
 
 def learning_rate(recipe: Recipe, step: int, done: float) -> float:
-    """`done` is the share of the run that is over, in steps or in time."""
+    """The rate at a step, when the share `done` of the run's steps or minutes is over."""
     warm = min(1.0, (step + 1) / recipe.warmup)
     if recipe.decay == "linear":
         return recipe.rate * warm * min(1.0, (1 - done) / 0.7)

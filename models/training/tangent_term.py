@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-# Of a one-sided difference, over the state's size. It balances rounding against curvature.
+# The step of a one-sided difference over the state's size, by the bytes of a float. It balances
+# rounding against curvature.
 STEPS = {4: 3e-3, 8: 1e-6}
 
 

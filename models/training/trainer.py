@@ -28,9 +28,10 @@ _SECONDS_BETWEEN_SAVES = 30
 
 
 class Trainer(TrainingLoop):
-    """Trains into `path`. Until it ends, `path` plus `.resume` holds the run's state.
+    """A run that trains a built-in network, and writes it to `path` if there is one.
 
-    With no path, nothing is written.
+    Until it ends, `path` plus `.resume` holds the run's state. `start` is a trained network,
+    whose weights are copied to begin with.
     """
 
     def __init__(
@@ -43,8 +44,10 @@ class Trainer(TrainingLoop):
         compiled: bool,
         start: Network | None = None,
     ) -> None:
-        """`start` is a trained network, whose weights are copied to begin with."""
-        self.task, self.recipe, self.path, self.device = task, recipe, path, device
+        self.task = task
+        self.recipe = recipe
+        self.path = path
+        self.device = device
         self.resume_path = path and path.with_name(path.name + ".resume")
         self._together = recipe.batch
         self._pool: Pool | None = None
@@ -63,7 +66,7 @@ class Trainer(TrainingLoop):
         self.history: dict[str, Any] = {}
         optimizers = build_optimizers(self.network, recipe)
         duration = Duration(recipe.steps, recipe.minutes)
-        super().__init__([*self.network.parameters()], optimizers, duration)
+        super().__init__(list(self.network.parameters()), optimizers, duration)
         single = next(self.network.parameters()).dtype == torch.float32
         # A difference of two nearby outputs is lost in bf16. A repair's control has none, but it
         # must differ from the repair in its loss alone.
@@ -74,7 +77,7 @@ class Trainer(TrainingLoop):
             self._resume(self.resume_path)
 
     def seconds_per_step(self) -> float:
-        """Timed on made-up data, with no effect on the run."""
+        """How long a step takes on made-up data. It has no effect on the run."""
         recipe, grid = self.recipe, self.task.grid
         demos, queries = (
             torch.arange(grid.size).sin().repeat(recipe.batch, k, 1).unflatten(2, grid.shape)
@@ -130,16 +133,18 @@ class Trainer(TrainingLoop):
         return outputs + self.recipe.tangent_weight * tangents
 
     def _backward(self, batch: Batch) -> Tensor:
-        """A batch that does not fit in memory is taken in parts, for the same gradient."""
+        """Leave a batch's gradient in the weights, taking it in parts if memory runs out."""
         self.network.zero_grad()
-        prompts, losses = len(batch.query), []
+        prompts = len(batch.query)
+        losses = []
         try:
             for start in range(0, prompts, self._together):
                 taken = slice(start, start + self._together)
                 part = Batch._make(None if each is None else each[taken] for each in batch)
                 with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
                     loss = (self._compiled or self._loss)(self.on_device(part))
-                torch.autograd.backward(loss := loss * (len(part.query) / prompts))
+                loss = loss * (len(part.query) / prompts)
+                loss.backward()
                 losses.append(loss.detach())
             return torch.stack(losses).sum()
         except torch._dynamo.exc.TorchDynamoException as error:
@@ -185,9 +190,9 @@ class Trainer(TrainingLoop):
                 f"{path} is an unfinished run with other settings; repeat its "
                 "command, choose another name, or delete that file"
             )
-        self.step, self.seconds, self.loss = (
-            header.training[key] for key in ("steps_done", "seconds", "loss")
-        )
+        self.step = header.training["steps_done"]
+        self.seconds = header.training["seconds"]
+        self.loss = header.training["loss"]
         owners: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for name, tensor in tensors.items():
             owner, key = name.split("/", 1)
