@@ -134,6 +134,6 @@ class Numbers(Space):
         return f"Numbers({self._given_shape})"
 
 
-def as_product(numbers: ArrayLike) -> str:
+def as_product(numbers: Any) -> str:
     """A shape or the lengths of a domain, as text such as `64 × 32`."""
     return " × ".join(f"{number:g}" for number in np.ravel(numbers))

@@ -99,7 +99,7 @@ def _on_sphere(
     axes = fields.slabs[0].space
     lon_first = names_longitude(axes[0].name)
     lat, lon = (axis.positions for axis in (axes[::-1] if lon_first else axes))
-    assert lon is not None
+    assert lat is not None and lon is not None
     dropped = []
     if abs(np.ptp(lon) - 360) < 1e-4 and fields.options.endpoint is not False:
         lon = lon[:-1]

@@ -28,7 +28,7 @@ class Variable:
 
     name: str
     shape: tuple[int, ...]
-    read: Callable[[Index], object]
+    read: Callable[[Index], Any]
     group: str = ""
     axis_names: tuple[str, ...] = ()
     # The labels along each axis, where the file ties them to this array.

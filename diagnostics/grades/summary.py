@@ -78,6 +78,7 @@ class Summing:
         self._motions[-1] = self._motions[-1].or_larger(self._window.motion())
 
     def summary(self) -> Summary:
+        assert self._origin is not None, "no run has begun"
         self._end_window()
         space = self._space
         frames = min(map(len, self._extents))
