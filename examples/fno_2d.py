@@ -31,7 +31,8 @@ def vorticities(seed, count):
 def train(steps):
     torch.manual_seed(0)
     w = vorticities(0, min(2000, 4 * steps))
-    inputs, targets = (torch.tensor(np.array(part))[:, None] for part in (w, jax.vmap(solver)(w)))
+    inputs = torch.tensor(w)[:, None]
+    targets = torch.tensor(np.array(jax.vmap(solver)(w)))[:, None]
     fno = FNO((16, 16), 1, 1, hidden_channels=16, n_layers=3, positional_embedding=None)
     optimizer = torch.optim.Adam(fno.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=steps)
@@ -50,15 +51,15 @@ if __name__ == "__main__":
     parser.add_argument("--states", type=int, default=8)
     options = parser.parse_args()
     fno = train(options.steps)
+    model = ts.FixedOperator(lambda w: w + fno(w[None, None])[0, 0], name="fno")
     setup = {
-        "model": ts.FixedOperator(lambda w: w + fno(w[None, None])[0, 0], name="fno"),
         "truth": solver,
         "states": vorticities(1, options.states),
         "length": 2 * np.pi,
         "horizon": HORIZON,
     }
-    report = ts.audit(**setup)
+    report = ts.audit(model, **setup)
     print(report, report.scalars(), sep="\n")
     print("The truth was differentiated by", report.truth_differentiation.method)
-    print(ts.rollout(**setup, steps=min(40, options.steps // 10)))
+    print(ts.rollout(model, **setup, steps=min(40, options.steps // 10)))
     report.figure().savefig("fno_2d.png", dpi=80)

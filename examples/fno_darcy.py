@@ -42,7 +42,9 @@ def permeabilities(seed, count):
 def train(steps):
     torch.manual_seed(0)
     a = permeabilities(0, min(1000, 4 * steps))
-    inputs, targets = (torch.tensor(x).float()[:, None] for x in (a, np.array([*map(darcy, a)])))
+    pressures = np.array([darcy(field) for field in a])
+    inputs = torch.tensor(a).float()[:, None]
+    targets = torch.tensor(pressures).float()[:, None]
     centre, scale = targets.mean(), targets.std()
     fno = FNO((12, 12), 1, 1, hidden_channels=16, n_layers=3)
 
@@ -66,11 +68,7 @@ if __name__ == "__main__":
     parser.add_argument("--inputs", type=int, default=8)
     options = parser.parse_args()
     predict = train(options.steps)
-    report = ts.audit(
-        model=ts.FixedOperator(lambda a: predict(a[None, None])[0, 0], name="fno"),
-        truth=darcy,
-        inputs=permeabilities(1, options.inputs),
-        basis="cosine",
-    )
+    model = ts.FixedOperator(lambda a: predict(a[None, None])[0, 0], name="fno")
+    report = ts.audit(model, truth=darcy, inputs=permeabilities(1, options.inputs), basis="cosine")
     print(report, report.scalars(), sep="\n")
     report.figure().savefig("fno_darcy.png", dpi=80)

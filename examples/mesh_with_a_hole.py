@@ -31,7 +31,8 @@ def plate(around=56, rings=10):
 POINTS, CELLS = plate()
 MESH = ts.Mesh(POINTS, CELLS)
 ELEMENTS = skfem.Basis(skfem.MeshTri(POINTS.T.copy(), CELLS.T.copy()), skfem.ElementTriP1())
-MASS, EDGE = mass.assemble(ELEMENTS), ELEMENTS.get_dofs()
+MASS = mass.assemble(ELEMENTS)
+EDGE = ELEMENTS.get_dofs()
 
 
 @skfem.BilinearForm
@@ -58,8 +59,9 @@ class Network(nn.Module):
     def __init__(self, modes=32, width=16, layers=3):
         super().__init__()
         columns = MESH.physical(MESH.basis().columns(np.arange(modes)))
-        for name, values in ("modes", columns), ("dual", columns * MESH.weights), ("xy", POINTS):
-            self.register_buffer(name, torch.tensor(values).float())
+        self.register_buffer("modes", torch.tensor(columns).float())
+        self.register_buffer("dual", torch.tensor(columns * MESH.weights).float())
+        self.register_buffer("xy", torch.tensor(POINTS).float())
         self.lift = nn.Linear(5, width)
         self.project = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1))
         self.mix = nn.Parameter(torch.randn(layers, modes, width, width) / (4 * width))
@@ -78,7 +80,8 @@ class Network(nn.Module):
 def train(steps):
     torch.manual_seed(0)
     a, f = random_inputs(0, min(1500, 2 * steps)).values()
-    a, f, u = (torch.tensor(x).float() for x in (a, f, np.array([*map(solver, a, f)])))
+    u = np.array([solver(*pair) for pair in zip(a, f, strict=True)])
+    a, f, u = (torch.tensor(fields).float() for fields in (a, f, u))
     network = Network()
     optimizer = torch.optim.Adam(network.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=steps)
@@ -97,8 +100,6 @@ if __name__ == "__main__":
     parser.add_argument("--inputs", type=int, default=8)
     options = parser.parse_args()
     model = ts.FixedOperator(train(options.steps), name="network")
-    report = ts.audit(
-        model=model, truth=solver, inputs=random_inputs(1, options.inputs), space=MESH
-    )
+    report = ts.audit(model, truth=solver, inputs=random_inputs(1, options.inputs), space=MESH)
     print(report, report.scalars(), sep="\n")
     report.figure().savefig("mesh_with_a_hole.png", dpi=80)

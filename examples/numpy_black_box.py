@@ -2,7 +2,7 @@
 
 import numpy as np
 
-import tangentscope
+import tangentscope as ts
 
 
 def upwind(u, c, horizon=0.5, steps=200):
@@ -14,10 +14,10 @@ def upwind(u, c, horizon=0.5, steps=200):
 
 def make():
     """Also for `tangentscope serve --model upwind=numpy_black_box:make`."""
-    return tangentscope.FixedOperator(upwind, equation="advection", arrays="numpy", n=128)
+    return ts.FixedOperator(upwind, equation="advection", arrays="numpy", n=128)
 
 
 if __name__ == "__main__":
-    report = tangentscope.audit("advection", c=0.8, model=make())
+    report = ts.audit(make(), "advection", c=0.8)
     print(report)
     print("Differentiated by", report.differentiation.method)

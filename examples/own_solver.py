@@ -29,11 +29,13 @@ if __name__ == "__main__":
 
     torch.manual_seed(0)
     train_u, test_u = np.split(ts.random_states(0, 520, POINTS, bandwidth=8), [512])
-    inputs, targets = (torch.tensor(u).float()[:, None] for u in (train_u, solver(train_u)))
-    first, last = (
-        nn.Conv1d(a, b, 9, padding=4, padding_mode="circular") for a, b in ((1, 16), (16, 1))
+    inputs = torch.tensor(train_u).float()[:, None]
+    targets = torch.tensor(solver(train_u)).float()[:, None]
+    net = nn.Sequential(
+        nn.Conv1d(1, 16, 9, padding=4, padding_mode="circular"),
+        nn.Tanh(),
+        nn.Conv1d(16, 1, 9, padding=4, padding_mode="circular"),
     )
-    net = nn.Sequential(first, nn.Tanh(), last)
     model = ts.FixedOperator(lambda u: net(u[None, None]), name="cnn")
     optimizer = torch.optim.Adam(net.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=steps)
@@ -48,9 +50,9 @@ if __name__ == "__main__":
             schedule.step()
             writer.add_scalar("loss", loss.item(), step)
             if step % (steps // 5) == 0:
-                report = ts.audit(model=model, truth=solver, states=test_u)
+                report = ts.audit(model, truth=solver, states=test_u)
                 for name, value in report.scalars().items():
                     writer.add_scalar(f"audit/{name}", value, step)
         writer.add_figure("audit", report.figure(), steps)
     print(report)
-    print(ts.rollout(model=model, truth=solver, states=test_u, steps=steps // 20))
+    print(ts.rollout(model, truth=solver, states=test_u, steps=steps // 20))

@@ -20,7 +20,8 @@ POINTS = 64
 def train(states, steps, seed):
     torch.manual_seed(seed)
     solved = ts.get_equation("burgers").solve(states, SETUP["c"], SETUP["horizon"]).states
-    inputs, targets = (torch.tensor(part).float()[:, None] for part in (states, solved))
+    inputs = torch.tensor(states).float()[:, None]
+    targets = torch.tensor(solved).float()[:, None]
     fno = FNO((32,), 1, 1, hidden_channels=16, n_layers=3, positional_embedding=None)
     optimizer = torch.optim.Adam(fno.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=steps)
@@ -34,16 +35,16 @@ def train(states, steps, seed):
 
 
 def scores(fno, states, steps):
-    fields = {"model": ts.FixedOperator(lambda u: fno(u[None, None])), **SETUP}
-    learned, true = ts.jacobians("burgers", base=states[0], **fields)
-    metrics = ts.audit("burgers", states=states, **fields).metrics
-    run = ts.rollout("burgers", states=states, steps=steps, **fields)
+    model = ts.FixedOperator(lambda u: fno(u[None, None]))
+    learned, true = ts.jacobians(model, "burgers", base=states[0], **SETUP)
+    metrics = ts.audit(model, "burgers", states=states, **SETUP).metrics
+    run = ts.rollout(model, "burgers", states=states, steps=steps, **SETUP)
     return {
         "prediction": metrics.prediction_error,
         "map": metrics.map_error,
         "whole Jacobian": np.linalg.norm(learned - true) / np.linalg.norm(true),
         "valid_steps": run.summary["valid_steps"],
-        **ts.adjoint("burgers", states=states, steps=steps, **fields).summary,
+        **ts.adjoint(model, "burgers", states=states, steps=steps, **SETUP).summary,
     }
 
 
@@ -56,12 +57,12 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--run", type=int, default=30, help="steps of a rollout or an adjoint")
     options = parser.parse_args()
-    test_u, rows = ts.random_states(100, 2, POINTS, bandwidth=8), {}
+    test_u = ts.random_states(100, 2, POINTS, bandwidth=8)
+    rows = {}
     for seed in range(options.seeds):
         train_u = ts.random_states(seed, min(1000, options.steps), POINTS, bandwidth=8)
-        rows["plain", seed] = scores(
-            fno := train(train_u, options.steps, seed), test_u, options.run
-        )
+        fno = train(train_u, options.steps, seed)
+        rows["plain", seed] = scores(fno, test_u, options.run)
         fields = {"states": train_u, "minutes": 2 * options.minutes, "seed": seed}
         better = ts.repair(fno, "burgers", control=True, **fields, **SETUP)
         print(better, file=sys.stderr)

@@ -52,7 +52,8 @@ def train(steps):
     optimizer = torch.optim.Adam(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=steps)
     for _ in range(steps):
-        second = solver(first := random_states(8))
+        first = random_states(8)
+        second = solver(first)
         error = (model(torch.stack([first, second], 1)) - solver(second)) / UNITS
         optimizer.zero_grad()
         error.square().mean().sqrt().backward()
@@ -68,15 +69,15 @@ if __name__ == "__main__":
     options = parser.parse_args()
     torch.manual_seed(0)
     net = train(options.steps)
+    model = ts.FixedOperator(lambda frames: net(frames[None]), history=2, name="cnn")
     setup = {
-        "model": ts.FixedOperator(lambda frames: net(frames[None]), history=2, name="cnn"),
         "truth": solver,
         "states": random_states(options.states),
         "channels": 2,
         "basis": "cosine",
     }
-    report = ts.audit(**setup)
+    report = ts.audit(model, **setup)
     print(report, report.scalars(), sep="\n")
     print("Error from channel to channel:", report.channels.error)
-    print(ts.rollout(**setup, steps=min(100, options.steps // 10)))
+    print(ts.rollout(model, **setup, steps=min(100, options.steps // 10)))
     report.figure().savefig("walls_and_history.png", dpi=80)
