@@ -1,5 +1,7 @@
 """A state as the service describes it."""
 
+import math
+import re
 from datetime import datetime
 from typing import Any
 
@@ -7,10 +9,11 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from ..core.arrays import Array
+from ..errors import RequestError
 from ..formats.domain import domain_of
 from ..formats.periodic import on_periodic_grid
-from ..formats.resampling import resampled, resampling_note, seam_notes
-from ..formats.state import BaseState
+from ..formats.resampling import JUDGED_STATES, resampled, resampling_note, seam_notes
+from ..formats.state import BaseState, check_points
 from ..formats.store import StoredState
 
 _LINE, _AXIS, _FILE_POINTS = 100, 64, 1000
@@ -25,7 +28,7 @@ class StatePreview(BaseModel):
     length: float | list[float] | None = Field(description="The file's own domain, for `length`")
     saved: datetime | None = Field(description="When it was stored, if it was")
     values: list[Any] = Field(
-        description="A line as a built-in equation gets it, on 100 points, or a thinned field"
+        description="The first state as an audit gets it on `grid`; a field is thinned"
     )
     file_points: list[list[float]] | None = Field(
         None, description="In the reply to an upload of a line: up to 1,000 of its x and values"
@@ -40,16 +43,26 @@ class StatePreview(BaseModel):
 
 
 def preview(
-    stored: StoredState, values: Array, details: dict[str, Any], read: BaseState | None = None
+    stored: StoredState,
+    values: Array,
+    details: dict[str, Any],
+    read: BaseState | None = None,
+    grid: str | None = None,
 ) -> StatePreview:
-    """`read` is the state as it has just come from its file."""
-    first, notes = values[(0,) * (bool(stored.count) + stored.runs)], stored.notes
-    space = details.get("space", {}).get("kind")
-    if first.ndim == 1 and not space:
-        first, changes = _as_an_equation_gets_it(first, details)
+    """Describe a state, with notes on what an audit will do to it.
+
+    `read` is the state as it has just come from its file. `grid` holds the points that the audit
+    works on, or `own` if it takes the state as it is. By default a line goes on 100 points.
+    """
+    states = values if stored.count else values[None]
+    states = states[:, 0] if stored.runs else states
+    notes, space = stored.notes, details.get("space", {}).get("kind")
+    shape = (_LINE,) if grid is None and states.ndim == 2 else check_grid(grid)
+    if shape and not space and len(shape) < states.ndim:
+        states, changes = _as_an_audit_gets_them(states[:JUDGED_STATES], shape, details)
         notes = notes if stored.runs else tuple(dict.fromkeys([*notes, *changes]))
-    else:
-        first = first[tuple(_thinned(n, _AXIS) for n in first.shape)]
+    most = _FILE_POINTS if states.ndim == 2 else _AXIS
+    first = states[0][tuple(_thinned(n, most) for n in states.shape[1:])]
     listed = first.astype(object)
     listed[~np.isfinite(first)] = None  # masked
     fields = vars(stored) | details | {"values": listed.tolist(), "notes": notes, "space": space}
@@ -58,17 +71,34 @@ def preview(
     return StatePreview(**fields)
 
 
-def _as_an_equation_gets_it(line: Array, details: dict[str, Any]) -> tuple[Array, list[str]]:
-    [x] = details.get("positions", [None])
-    positions = (None if x is None else np.array(x),)
-    state = on_periodic_grid(
-        BaseState(line, (), positions=positions, endpoint=details.get("endpoint", False))
-    )
-    changes = [f"For a built-in equation: {note}" for note in state.notes]
-    changes += seam_notes(state.values)
-    if len(state.values) != _LINE:
-        changes.append(resampling_note(state.values, (_LINE,)))
-    return resampled(state.values, (_LINE,)), changes
+def check_grid(grid: str | None) -> tuple[int, ...] | None:
+    """The points that a request's `grid` names, if it names any."""
+    if grid is None or grid == "own":
+        return None
+    if not re.fullmatch(r"[1-9]\d{0,6}(,[1-9]\d{0,6}){0,2}", grid):
+        raise RequestError(f"grid is `own`, or points such as 32,32; got {grid[:80]!r}")
+    shape = tuple(map(int, grid.split(",")))
+    check_points(math.prod(shape), "the grid")
+    return shape
+
+
+def _as_an_audit_gets_them(
+    states: Array, shape: tuple[int, ...], details: dict[str, Any]
+) -> tuple[Array, list[str]]:
+    """The first state on a periodic grid of this shape, and what that does to all of them."""
+    changes = []
+    if states.ndim == 2:
+        [x] = details.get("positions", [None])
+        positions = (None if x is None else np.array(x),)
+        lines = states[0] if len(states) == 1 else states
+        endpoint = details.get("endpoint", False)
+        periodic = on_periodic_grid(BaseState(lines, (), positions=positions, endpoint=endpoint))
+        states = np.atleast_2d(periodic.values)
+        changes += [f"For a built-in equation: {note}" for note in periodic.notes]
+        changes += seam_notes(states[0])
+    if states.shape[-len(shape) :] != shape:
+        changes.append(resampling_note(states, shape))
+    return resampled(states[:1], shape), changes
 
 
 def _points(line: BaseState) -> Array:

@@ -20,7 +20,7 @@ from ..formats.state import MAX_VALUES, BaseState
 from ..storage import scratch_folder, writing
 from .child import Answer, Message, answer_calls, limit_memory
 from .failures import Failure
-from .previews import preview
+from .previews import check_grid, preview
 
 # After its length, a safetensors file begins with JSON. Flax writes a map whose keys are text.
 _SAFETENSORS = re.compile(rb'.{8}\{"', re.DOTALL)
@@ -38,7 +38,7 @@ def _model(fields: dict[str, Any], content: bytes) -> str:
     from ..models.loading import import_checkpoint
 
     given = Path(fields["file"])
-    name = catalog.check_name(fields["name"] or given.stem)
+    name = catalog.check_name(fields["name"] or name_for(given))
     if name in catalog.paths():
         raise Failure(409, f"a model called {name!r} exists; choose another name")
     suffix = given.suffix.lower()
@@ -58,10 +58,15 @@ def _model(fields: dict[str, Any], content: bytes) -> str:
     return name
 
 
+def name_for(file: Path) -> str:
+    """A model's name from its file's, as `my-model-v2` from `my model (v2).safetensors`."""
+    words = re.findall(r"[A-Za-z0-9_.-]+", file.stem)
+    return "-".join(words).lstrip("_.-")[:64] or "model"
+
+
 def _state(fields: dict[str, Any], content: bytes) -> dict[str, Any]:
-    name, formula, stack, runs, keep = map(
-        fields.pop, ("name", "formula", "stack", "runs", "store")
-    )
+    name, formula, grid = fields.pop("name"), fields.pop("formula"), fields.pop("grid")
+    stack, runs, keep = fields.pop("stack"), fields.pop("runs"), fields.pop("store")
     details: dict[str, Any] = {}
     if formula is not None:
         state = evaluate_formula(formula, fields["dimensions"] or 1)
@@ -72,10 +77,11 @@ def _state(fields: dict[str, Any], content: bytes) -> dict[str, Any]:
     details |= _grid_details(state)
     if state.space:
         details["space"] = space_to_json(state.space, whole=True)
+    check_grid(grid)
     stored = (store.save if keep else store.record)(
         state, name, stack=bool(stack or runs), **details
     )
-    return preview(stored, state.values, details, state).model_dump(mode="json")
+    return preview(stored, state.values, details, state, grid).model_dump(mode="json")
 
 
 def _grid_details(state: BaseState) -> dict[str, Any]:

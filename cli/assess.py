@@ -52,9 +52,9 @@ def assess(
     if save:
         card.save(save)
     if html:
-        from ..plots.documents import assessment_html
+        from ..plots.card_document import card_page
 
-        write_atomically(html, assessment_html(card).encode())
+        write_atomically(html, card_page(card).encode())
     if as_json:
         print(card.model_dump_json())
     else:

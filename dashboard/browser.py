@@ -12,6 +12,7 @@ import param
 from markupsafe import Markup
 from panel.custom import JSComponent
 
+from ..plots.markup import card_style
 from .widgets import Control, html
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -24,8 +25,10 @@ def _source(*names: str) -> str:
 
 def template(**roots: Any) -> Any:
     page = pn.Template(_source("page.html"), items=roots)
-    page.add_variable("look", _source("page.css"))
-    page.add_variable("script", _source("controls.js", "results.js", "form.js", "window.js"))
+    page.add_variable("look", _source("page.css") + card_style())
+    page.add_variable(
+        "script", _source("controls.js", "files.js", "results.js", "form.js", "window.js")
+    )
     return page
 
 
@@ -73,6 +76,7 @@ class Window(JSComponent):
 
     query = param.String()
     theme = param.String("default")
+    has_sidebar = param.Boolean(True)
     # Whether the plots belong to other settings than the controls.
     stale = param.Boolean()
     # The forms keep their messages until the server is ready for them.

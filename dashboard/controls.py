@@ -16,7 +16,7 @@ from .fields import select, slider, switch, typed
 from .inputs import input_controls
 from .labels import as_text
 from .session import PROMPT_FIELDS, Session
-from .widgets import Control, html
+from .widgets import Control, button, html
 
 _OWN_SOLVER = "truth:"
 _RANDOM_STATES = (10, 100)
@@ -27,15 +27,32 @@ _SIZES = range(2, 17, 2)
 
 
 def sidebar(session: Session, unused: frozenset[str], takes_prompt: bool) -> list[Control]:
-    """`unused` names the fields that the open view has no use for."""
+    """The controls, in their groups. `unused` names those that the open view has no use for."""
     if not takes_prompt:
         unused |= PROMPT_FIELDS
-    controls = [*_setup(session), *(() if "eta" in unused else _eta(session))]
-    controls += [*_states(session), *_prompt(session), *_options(session)]
+    groups = {
+        "Model and equation": [*_setup(session), *(() if "eta" in unused else _eta(session))],
+        "State": [*_states(session)],
+        "Prompt": [*_prompt(session)],
+        "The model's options": [*_options(session)],
+        "Plots": [*_plots(session)],
+    }
+    controls = []
+    for title, members in groups.items():
+        if used := [control for control in members if control.name not in unused]:
+            controls += [html(parts.group_title(title), name=title), *used]
+    return controls
+
+
+def _link(session: Session, label: str, view: str) -> Control:
+    return button(label, lambda _: session.change(view=view), "plain link")
+
+
+def _plots(session: Session) -> Iterator[Control]:
     if session.basis != "identity":
-        controls.append(slider(session, "modes", range(1, session.highest_mode + 1)))
-    controls += [switch(session, name) for name in ("magnify", "linear", "log_gains")]
-    return [control for control in controls if control.name not in unused]
+        yield slider(session, "modes", range(1, session.highest_mode + 1))
+    for name in ("magnify", "linear", "log_gains"):
+        yield switch(session, name)
 
 
 def _note(name: str, text: str) -> Control:
@@ -49,18 +66,20 @@ def _setup(session: Session) -> Iterator[Control]:
         else:
             session.change(equation=name)
 
-    equation, card, value = session.equation, session.metadata, session.value
+    equation, metadata, value = session.equation, session.metadata, session.value
     titles = {each.title or each.name: each.name for each in equations()}
     titles |= {f"Your solver: {name}": _OWN_SOLVER + name for name in session.truths}
     shown = value("equation") or _OWN_SOLVER + value("truth")
     yield select(session, "equation", titles, value=shown, act=chosen)
     if equation:
-        horizon = (card and card.horizon) or value("horizon") or equation.horizon
-        yield _note("formula", equation.formula + f", until t = {horizon:g}" * bool(horizon))
+        horizon = (metadata and metadata.horizon) or value("horizon") or equation.horizon
+        until = f", until t = {horizon:g}" if horizon else ""
+        yield _note("formula", equation.formula + until)
     yield select(session, "model", session.models())
+    yield _link(session, "Your model…", "model")
     # A mesh, a sphere and a few numbers have no length to set.
-    for name in ("horizon", "length")[: 1 + ("fourier" in session.bases)]:
-        if card and getattr(card, name) is None and (not equation or equation.horizon):
+    for name in ("horizon", "length") if "fourier" in session.bases else ("horizon",):
+        if metadata and getattr(metadata, name) is None and (not equation or equation.horizon):
             assumed = session.resolved and as_text(getattr(session.resolved, name))
             yield typed(session, name, assumed or "", look="half")
 
@@ -68,8 +87,8 @@ def _setup(session: Session) -> Iterator[Control]:
 def _eta(session: Session) -> Iterator[Control]:
     if not session.equation:
         named, has_state = session.selection.fields.get("inputs", {}), not session.has_no_state
-        cards = filter(None, (session.metadata, session.truth))
-        if any(card.receives_eta(named, has_state=has_state) for card in cards):
+        models = filter(None, (session.metadata, session.truth))
+        if any(metadata.receives_eta(named, has_state=has_state) for metadata in models):
             yield replace(typed(session, "eta", label=session.labels["eta"]), name="exact")
         return
     parameter, eta = session.equation.parameter, session.value("eta")
@@ -90,7 +109,8 @@ def _eta(session: Session) -> Iterator[Control]:
             else "No trained range is known."
         )
         yield _note("range", note)
-    yield replace(typed(session, "eta", label=session.labels["eta"]), name="exact")
+    look = "wide" if parameter.is_vector else "wide inline"
+    yield replace(typed(session, "eta", label=session.labels["eta"], look=look), name="exact")
 
 
 def _components(session: Session, parameter: Parameter, z: list[float]) -> Iterator[Control]:
@@ -113,18 +133,22 @@ def _states(session: Session) -> Iterator[Control]:
     bases = {name.replace("_", " "): name for name in named}
     if session.implied.get("base", "") is None:  # a study goes through them all
         bases = {"every named state": ""} | bases
+    base = session.value("base")
+    if session.first_input:
+        bases, base = {"a smooth positive field": ""} | bases, ""
     stacks = {"none: the base state alone": ""}
     count = session.value("states")
-    for size in (*_RANDOM_STATES, *[count] * isinstance(count, int)):
+    for size in (*_RANDOM_STATES, count) if isinstance(count, int) else _RANDOM_STATES:
         stacks[f"{size} random states"] = str(size)
     for state in session.stored.values():
         if session.fits(state.shape) and not state.runs:
             (stacks if state.count else bases)[f"{state.name} · {state.id[:6]}"] = state.id
     if not (count or session.has_no_state):
-        yield select(session, "base", bases)
+        yield select(session, "base", bases, value=base)
     if not session.has_no_state:
         yield select(session, "states", stacks)
     yield from input_controls(session)
+    yield _link(session, "Your state…", "state")
     if count or session.has_no_state:
         yield typed(session, "shown", "the worst")
     if (channels := session.grid.channels or 1) > 1:
@@ -135,16 +159,16 @@ def _states(session: Session) -> Iterator[Control]:
 
 
 def _prompt(session: Session) -> Iterator[Control]:
-    yield slider(session, "corruption", _LEVELS)
-    yield select(session, "corruption_kind", get_args(CorruptionKind))
     most = session.metadata.max_demos if session.metadata else MAX_DEMOS
     yield slider(session, "demos", range(1, most + 1))
-    yield from (typed(session, name, look="half") for name in ("seed", "contexts"))
-    yield typed(session, "bandwidth")
+    yield slider(session, "corruption", _LEVELS)
+    yield select(session, "corruption_kind", get_args(CorruptionKind), look="wide inline")
+    for name in ("seed", "contexts", "bandwidth"):
+        yield typed(session, name, look="wide inline")
 
 
 def _options(session: Session) -> Iterator[Control]:
-    """A model's own options get their controls from their schema."""
+    """The controls of a model's own options, made from their schema."""
     schemas: dict[str, Any] = session.option_schemas
     for name, schema in schemas.items():
         if "enum" in schema:

@@ -23,7 +23,7 @@ class Dropping:
         return self._dropped.control("", kind="drop")
 
     def button(self) -> Control:
-        return self._picked.control("Add saved results, or drop them on the page", multiple=True)
+        return self._picked.control("Add saved results", look="", multiple=True)
 
     def dismiss(self, _: object) -> None:
         self.refusals.clear()
@@ -36,7 +36,7 @@ class Dropping:
         else:
             session.complain(
                 f"only a {SUFFIX} file can be dropped here; states and checkpoints have their "
-                "buttons in the tabs “Your state” and “Your model”"
+                "buttons in “Your state” and “Your model”"
             )
 
     async def _send(self, name: str, content: bytes | None) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from pydantic_core import to_json, to_jsonable_python
 
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.problem.request import MAX_JACOBIAN_VALUES
+from ..diagnostics.report import Report
 from ..diagnostics.studies.request import StudyResult
 from ..diagnostics.table import Table
 from ..errors import TangentscopeError
@@ -19,9 +20,16 @@ from . import parts, snippets
 from .browser import Form
 from .session import Session
 from .views.view import Shown
-from .widgets import button, html
+from .widgets import Control, button, html
 
-_FORMS = ("svg", "png", "csv", "json", "npz")
+_FORMS = {
+    "svg": "The plots, as one figure",
+    "png": "The same, in pixels",
+    "html": "A report that stands alone",
+    "csv": "Every plotted number",
+    "json": "The service's reply",
+    "npz": "Arrays for NumPy",
+}
 _NOT_ARRAYS = ("audit", "rollout", "fixed")
 _OF_A_STUDY = ("summary", "notes", "fields", "spectra")
 
@@ -29,7 +37,7 @@ _OF_A_STUDY = ("summary", "notes", "fields", "spectra")
 class Exports:
     def __init__(self, session: Session, guarded: bool) -> None:
         self._session, self._guarded, self.origin = session, guarded, ""
-        self.buttons, self.calls = Form(margin=(8, 0)), Form()
+        self.buttons, self.calls = Form(margin=0, sizing_mode=None), Form(margin=(16, 0))
         self._offered: Shown | None = None
         self._preparing: list[str] = []
 
@@ -37,36 +45,45 @@ class Exports:
         session, calls, self._offered = self._session, shown.calls if shown else [], shown
         scripts = {
             "curl": snippets.curl(calls, self.origin, guarded=self._guarded),
-            "Python": snippets.python(calls, session.cards),
+            "Python": snippets.python(calls, session.catalog),
         }
         # A saved result has no call that repeats it, and so no Jacobians for an NPZ.
-        plain = partial(button, look="plain", disabled=not calls)
+        possible = {"npz": bool(calls), "html": bool(shown and document_of(shown))}
+        items = [
+            {"label": form.upper(), "about": about, "value": form}
+            | {"disabled": not possible.get(form, shown)}
+            for form, about in _FORMS.items()
+        ]
+        items += [
+            {"label": f"Copy {name}", "about": "The call that repeats it", "copies": text}
+            | {"disabled": not calls}
+            for name, text in scripts.items()
+        ]
         is_dark = session.selection.look.theme == "dark"
         self.buttons.write(
-            *(
-                plain(
-                    form.upper(),
-                    partial(self._download, form, shown),
-                    disabled=not (calls if form == "npz" else shown),
-                )
-                for form in _FORMS
+            Control(
+                "menu",
+                "export",
+                "Export",
+                None,
+                partial(self._download, shown),
+                "",
+                {"items": items},
             ),
-            *(plain(f"Copy {name}", None, copies=text) for name, text in scripts.items()),
             button(
                 "Light theme" if is_dark else "Dark theme",
                 lambda _: session.change(theme=None if is_dark else "dark"),
-                "plain",
                 name="theme",
             ),
             html(parts.busy(f"Preparing the {self._preparing[0].upper()}…"), "floating")
             if self._preparing
             else None,
         )
-        code = [parts.heading("The same numbers from a script"), *map(parts.code, scripts.values())]
-        self.calls.write(*(code if calls else []))
+        code = parts.folded("The same numbers from a script", *map(parts.code, scripts.values()))
+        self.calls.write(code if calls else None)
 
-    async def _download(self, form: str, shown: Shown | None, _: Any) -> None:
-        if form in self._preparing or not shown:
+    async def _download(self, shown: Shown | None, form: str) -> None:
+        if form in self._preparing or form not in _FORMS or not shown:
             return
         self._preparing.append(form)
         self._offer_again()
@@ -88,6 +105,8 @@ class Exports:
     async def _content(self, form: str, shown: Shown) -> bytes:
         if form in ("png", "svg"):
             return await asyncio.to_thread(_picture, shown, form)
+        if form == "html" and (document := document_of(shown)):
+            return (await asyncio.to_thread(document)).encode()
         if form == "csv":
             table = shown.reply if isinstance(shown.reply, Table) else shown.sheet.table()
             titled: Table = Table.of(row | {"settings": shown.sheet.title} for row in table.rows)
@@ -119,6 +138,23 @@ class Exports:
                     tree["request"] = to_json(tree["jacobian"].pop("request")).decode()
             trees[position] = tree
         return await asyncio.to_thread(_archive, trees if isinstance(shown.reply, list) else tree)
+
+
+def document_of(shown: Shown) -> Callable[[], str] | None:
+    """What writes the HTML report of the one result that is shown, if there is one."""
+    if not isinstance(result := shown.reply, Assessment | Report | StudyResult):
+        return None
+
+    def write() -> str:
+        from ..plots import card_document, documents  # Matplotlib would slow the service's start
+
+        if isinstance(result, Assessment):
+            return card_document.card_page(result, data=shown.data_name, made=shown.made)
+        if isinstance(result, Report):
+            return documents.audit_html(result)
+        return documents.study_html(result)
+
+    return write
 
 
 def _archive(tree: dict[str, Any]) -> bytes:

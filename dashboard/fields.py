@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .labels import LABELS, as_text
+from .labels import LABELS, as_sentence, as_text
 from .selection import Selection
 from .session import Session
 from .widgets import Act, Control, options_with
@@ -20,16 +20,19 @@ def select(
 
 
 def slider(session: Session, name: str, steps: Iterable[float], **given: Any) -> Control:
-    """A value between the steps is shown as it is, with the handle at the nearest one."""
+    """A slider over these steps. A value between two is shown as it is, at the nearest one."""
     value = given.pop("value") if "value" in given else session.value(name)
     return _control("slider", session, name, {"steps": [*steps]}, value, **given)
 
 
 def typed(session: Session, name: str, placeholder: str = "", **given: Any) -> Control:
-    """`placeholder` says what an empty box stands for."""
+    """A box to type in. `placeholder` says what it stands for while it is empty."""
     value = given.pop("value") if "value" in given else session.value(name)
     text = "" if value is None else as_text(value)
-    return _control("text", session, name, {"placeholder": placeholder}, text, **given)
+    more = {"placeholder": placeholder}
+    if refusal := session.refusals.get(name):
+        text, more["error"] = refusal.text, as_sentence(refusal.reason)
+    return _control("text", session, name, more, text, **given)
 
 
 def switch(session: Session, name: str) -> Control:
@@ -48,10 +51,12 @@ def _control(
     look: str = "wide",
     drawn: Selection | None = None,
 ) -> Control:
-    """`drawn` is what a result's own control belongs to; it stays until the next result comes."""
+    """A control of one field. With `drawn`, it belongs to that selection's result alone."""
 
     def change(chosen: Any) -> None:
-        if not drawn or drawn.problem == session.selection.problem:
+        if kind == "text":
+            session.enter(name, chosen)
+        elif not drawn or drawn.problem == session.selection.problem:
             session.change(**{name: None if str(chosen).strip() == "" else chosen})
 
     # `linked` names the part of the address that has this control's value.

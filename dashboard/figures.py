@@ -24,13 +24,10 @@ from ..plots.interactive import (
     window,
 )
 
-_CURVES_HEIGHT, _LARGEST_MAP = 165, 270
+_CURVES_HEIGHT, _USUAL_MAP = 165, 240
 # Greys that suit both themes. page.css gives the titles and the axes their theme's own.
 _SOFT, _LINE, _CLEAR = "#78828c", "#88888866", "#00000000"
-_SQUARE = f"""
-const side = Math.min(cb_obj.inner_width, {_LARGEST_MAP});
-if (side > 0) cb_obj.frame_height = side;
-"""
+_SQUARE = "if (cb_obj.inner_width > 0) cb_obj.frame_height = cb_obj.inner_width;"
 
 
 def shape_of(chart: Chart) -> Any:
@@ -63,23 +60,21 @@ def build(chart: Chart) -> Any:
         "y_axis_type": "log" if logs[1] else "linear",
         "x_axis_label": _literal(chart.x_label),
         "y_axis_label": _literal(chart.y_label),
-        "tools": "box_zoom,reset" if is_curves else "",
+        "tools": "",
     }
     plot: Any = figure(
         x_range=models.Range1d(),
         y_range=models.Range1d(),
         **options,
-        toolbar_location="right" if is_curves else None,
-        toolbar_inner=True,
+        toolbar_location=None,
         sizing_mode="stretch_width",
         height=None,
-        frame_height=_CURVES_HEIGHT if is_curves else _LARGEST_MAP,
+        frame_height=_CURVES_HEIGHT if is_curves else _USUAL_MAP,
         # With no fill at all, Bokeh strokes the last paint's ticks along with the outline.
         background_fill_color=_CLEAR,
         border_fill_color=None,
         outline_line_color=_LINE,
     )
-    plot.toolbar.update(logo=None, autohide=True, active_drag=None)
     plot.title.text_font_size = "14px"
     formatter = tick_formatter()
     for axis, grid in zip(plot.axis, plot.grid, strict=True):
@@ -96,6 +91,10 @@ def build(chart: Chart) -> Any:
 
 def _add_curves(plot: Any, chart: Curves) -> None:
     plot.min_border_left = 64  # so that longer tick labels move nothing
+    # A toolbar's buttons would be Tab stops without names.
+    plot.add_tools(zoom := models.WheelZoomTool(modifiers={"ctrl": True}))
+    plot.toolbar.active_scroll = zoom
+    plot.js_on_event("doubletap", models.CustomJS(code="cb_obj.origin.reset.emit()"))
     for kind, series, _ in layers(chart):
         source = models.ColumnDataSource({"x": [], "y": []})
         if kind == "spread":
@@ -121,14 +120,14 @@ def _add_image(plot: Any, chart: Heatmap | Picture) -> None:
     plot.add_layout(bar, "right")
     plot.add_tools(hover := hover_tool(chart))
     hover.renderers = plot.renderers[:1]
-    plot.update(min_border_right=72, max_width=_LARGEST_MAP + 120)
+    plot.min_border_right = 58
     plot.js_on_change("inner_width", models.CustomJS(code=_SQUARE))
     if isinstance(chart, Heatmap):
         plot.axis.ticker = chart.ticks
 
 
 def write(plot: Any, chart: Chart) -> None:
-    """Only what differs is sent to the browser."""
+    """Put a chart into its figure. Only what differs is sent to the browser."""
     plot.name, plot.title.text = chart.title, _literal(chart.title)
     if isinstance(chart, Curves):
         _write_curves(plot, chart)
@@ -185,5 +184,5 @@ def _write_ticks(axis: Any, ticks: dict[float, str]) -> None:
 
 
 def _literal(text: str) -> str:
-    """Bokeh would read a name between $$, \\[ or \\( and their ends as mathematics."""
+    """Escaped text. Bokeh would read what is between $$, \\[ or \\( and their ends as TeX."""
     return re.sub(r"(?<=\$)(?=\$)|(?<=\\)(?=[\[(])", "\N{ZERO WIDTH SPACE}", text)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..plots.measures import measure_of, written
+
 LABELS = {
     "equation": "Equation",
     "model": "Model",
@@ -52,18 +54,37 @@ FILE_LABELS = {
 }
 # What the API calls a route or a function, and the page has a place for.
 _PLACES = {
-    "/states": "the tab “Your state”",
+    "/states": "“Your state”",
     "/models": "the menu “Model”",
     "`adjoint`": "the adjoint in “Rollout”",
     "`lyapunov`": "the Lyapunov spectra in “Rollout”",
-    "`assess`": "the tab “Assess”",
-    "`rollout`": "the tab “Rollout”",
+    "`assess`": "“Assess”",
+    "`rollout`": "“Rollout”",
     "`repair`": "`tangentscope repair`",
     "solver as `truth`": "solver",
     "`truth`": "solver",
     " to true": " to yes",
     " to false": " to no",
 }
+# pydantic's complaints, in plain words.
+_COMPLAINTS = {
+    r": Input should be greater than or equal to": " must be at least",
+    r": Input should be less than or equal to": " must be at most",
+    r": Input should be greater than": " must be over",
+    r": Input should be less than": " must be under",
+    r": Input should be a valid integer(, [^,]*?(integer|part))?": " must be a whole number",
+    r": Input should be a valid number(, [^,]*?number)?": " must be a number",
+    r": Input should be a valid boolean(, [^,]*?input)?": " must be true or false",
+    r": Input should be": " must be",
+    r": String should match pattern '.*?'(?=, got)": " is not in the form that the page writes",
+    r": \w+ should have at (most|least) (\d+) items?[^,]*, not \d+": r" takes at \1 \2 numbers",
+    r" \(a list of them for a vector\)": "",
+}
+# A message that begins otherwise may begin with the name of a file or a model, or with a formula.
+_PLAIN_START = re.compile(
+    r"^(an?|at|choose|each|every|expected|give|no|only|the|these|this|unknown|uploads|write) "
+    r"(?!is |was )"
+)
 _PLACE = re.compile("|".join(rf"{re.escape(name)}(?![\w/])" for name in _PLACES))
 # A name counts where it heads a message, stands in backticks, is to be set or left out, or is no
 # ordinary word.
@@ -84,7 +105,15 @@ def in_screen_words(message: str, labels: Mapping[str, str]) -> str:
         name = found[found.lastindex or 0]
         return f"“{labels[name].partition(', ')[0]}”" if name in labels else found[0]
 
-    return _NAME.sub(label, _PLACE.sub(lambda found: _PLACES[found[0]], message))
+    text = _NAME.sub(label, _PLACE.sub(lambda found: _PLACES[found[0]], message))
+    for pattern, plain in _COMPLAINTS.items():
+        text = re.sub(pattern, plain, text)
+    return text
+
+
+def as_sentence(message: str) -> str:
+    """A message with a capital first letter, unless it begins with a name."""
+    return _PLAIN_START.sub(lambda start: start[0].capitalize(), message)
 
 
 def as_text(value: Any) -> str:
@@ -94,13 +123,19 @@ def as_text(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def as_cell(value: Any) -> str:
-    """A count stays whole, and any other number has three digits. A long text is cut."""
-    if value is None or isinstance(value, str):
-        return "–" if value is None else value[:200] + "…" * (len(value) > 200)
-    is_count = value == round(value) and abs(value) < 1e12
-    return str(round(value)) if is_count else f"{value:#.3g}".rstrip(".")
+def as_cell(column: str, value: Any) -> str:
+    """A cell of a table. A number is written as everywhere else, and a long text is cut."""
+    if value is None:
+        return "–"
+    if isinstance(value, str):
+        return value if len(value) <= 200 else f"{value[:200]}…"
+    return written(column, value)
+
+
+def title_of(column: str) -> str:
+    """The heading of a column of saved results."""
+    return "Saved (UTC)" if column == "saved" else measure_of(column).label
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -40,16 +40,20 @@ class Deleting:
         self._redraw, self._asked_about = redraw, ""
 
     def controls(self, key: str, name: str, delete: Act) -> list[Control]:
-        """Keep takes the place and the focus of Delete, so that no key pressed twice deletes."""
+        """A row's buttons. Keep takes the place of Delete, so that no key pressed twice deletes."""
         is_asking = key == self._asked_about
 
         def ask(_: Any) -> None:
             self._asked_about = "" if is_asking else key
             self._redraw()
 
+        async def confirm(value: Any) -> None:
+            self._asked_about = ""  # the same thing may be added again, under the same key
+            await delete(value)
+
         label = "Keep" if is_asking else "Delete"
         first = button(label, ask, name=f"ask {key}", spoken=f"{label} {name}")
         final = button(
-            "Delete for good", delete, name=f"delete {key}", spoken=f"Delete for good {name}"
+            "Delete for good", confirm, name=f"delete {key}", spoken=f"Delete for good {name}"
         )
         return [first, final] if is_asking else [first]

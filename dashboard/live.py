@@ -10,13 +10,13 @@ from markupsafe import Markup
 from ..plots.charts import Chart, Curves
 from . import figures, parts
 from .browser import Form
-from .widgets import Control
+from .widgets import Control, html
 
 OnTap = Callable[[Chart, float, float], None]
 
 
 class LivePlot:
-    """`on_tap` hears where a map or a picture was clicked."""
+    """A figure with its caption. `on_tap` hears where a map or a picture was clicked."""
 
     def __init__(self, on_tap: OnTap | None = None) -> None:
         self._on_tap = on_tap
@@ -29,13 +29,16 @@ class LivePlot:
 
     def show(self, chart: Chart) -> None:
         self._chart = chart
-        if rebuilt := (shape := figures.shape_of(chart)) != self._shape:
+        shape = figures.shape_of(chart)
+        rebuilt = shape != self._shape
+        if rebuilt:
             self._plot, self._shape = figures.build(chart), shape
             if (on_tap := self._on_tap) and not isinstance(chart, Curves):
                 self._plot.on_event(Tap, lambda tap: on_tap(self._chart, tap.x, tap.y))
         figures.write(self._plot, chart)
         if rebuilt:
-            self._pane.object = parts.isolated(self._plot)
+            widest = "none" if isinstance(chart, Curves) else "var(--picture-width)"
+            self._pane.object = parts.isolated(self._plot, widest)
         legend = parts.legend(chart) if isinstance(chart, Curves) else Markup()
         self._caption.write(legend + parts.hint(chart.caption))
 
@@ -65,10 +68,11 @@ class Group:
         self._top = Form(watches_screen=True, margin=(4, 0) if question else 0)
         self._top.on_screen = self._seen
         self._on_screen, self._waiting = False, list[Chart]()
+        self._above: Sequence[Control | Markup | None] = ()
         self.layout = parts.column(self._top, self._plots.layout, min_height=340, visible=False)
 
     def show(self, charts: Sequence[Chart], *above: Control | Markup | None) -> None:
-        self._top.write(self._heading, *above)
+        self._above = above
         self._waiting = [chart for chart in charts if not chart.is_empty]
         self.layout.visible = bool(self._waiting)
         self._seen(self._on_screen)
@@ -78,5 +82,7 @@ class Group:
         if on_screen and self._waiting:
             self._plots.show(self._waiting)
             self._waiting = []
+        drawing = html(parts.hint("Drawing…"), "drawing") if self._waiting else None
+        self._top.write(self._heading, *self._above, drawing)
         if len(grid := self._plots.layout):  # outdated plots keep their place, and are not seen
             grid.styles = grid.styles | {"opacity": "0" if self._waiting else "1"}

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 from urllib.parse import urlencode
@@ -29,7 +30,7 @@ from .views.rollout import Rollout
 from .views.studies import Studies
 from .views.tour import Tour, lesson_note
 from .views.view import View
-from .widgets import Control, button, html
+from .widgets import button, html, tabs
 
 VIEWS: dict[str, type[View]] = {
     "explore": Explore,
@@ -43,6 +44,9 @@ VIEWS: dict[str, type[View]] = {
     "model": OwnModel,
     "results": Results,
 }
+PLACES = {"explore": "Explore", "results": "Results"}
+# These have a link in the sidebar, and a tab only while they are open.
+_SIDE_VIEWS = ("state", "model")
 _PATIENCE_SECONDS = 0.4
 # A request that is out of date gets this long, so that a drag on a slow model still shows results.
 _OUTDATED_SECONDS = 2.0
@@ -51,7 +55,7 @@ _SCRIPTS_SECONDS = 0.15
 
 
 class Page:
-    _offered: ClassVar[Collection[str]] = VIEWS.keys()
+    _places: ClassVar[Collection[str]] = PLACES.keys()
     _session_kind: ClassVar[type[Session]] = Session
     _news_seconds: ClassVar[float] = 4
 
@@ -61,13 +65,15 @@ class Page:
         self._views: dict[str, View] = {}
         self._changes, self._refreshing, self._unreachable = 0, False, False
         self._failure, self._busy, self._missed_a_paint = "", False, False
-        self._tabs, self._sidebar = Form(margin=0), Form(margin=0)
+        self._failed_view: View | None = None
+        self._place_tabs, self._view_tabs, self._sidebar = (Form(margin=0) for _ in range(3))
         self._messages = Form(parts.paragraph("Loading…"), margin=0)
         self._exports = Exports(session, guarded)
         self._window = Window(session.open_link, self._served_at)
         self._stage = parts.column(self._window)
         self.layout = template(
-            tabs=self._tabs,
+            places=self._place_tabs,
+            views=self._view_tabs,
             exports=self._exports.buttons,
             sidebar=self._sidebar,
             messages=self._messages,
@@ -103,7 +109,7 @@ class Page:
             self._paint(self._show_state)
 
     def _paint(self, *draws: Callable[[], Any]) -> None:
-        """A change that is made while the browser takes over the document would be lost."""
+        """Draw, or put that off: a change that is made while the browser loads would be lost."""
         connection = self._session.connection
         if connection.is_loading:
             self._missed_a_paint = True
@@ -114,7 +120,7 @@ class Page:
 
     @property
     def _view(self) -> View:
-        """Built when it is first opened."""
+        """The open view, which is built when it is first opened."""
         name = self._session.selection.look.view
         if name not in self._views:
             kind, session = VIEWS[name], self._session
@@ -130,19 +136,32 @@ class Page:
         self._paint(self._show_selection)
         pn.state.execute(self._refresh)
 
+    def _show_tabs(self) -> None:
+        session, opened = self._session, self._session.selection.look.view
+        place = opened if opened in PLACES else "explore"
+        places = {name: PLACES[name] for name in self._places}
+        self._place_tabs.write(
+            replace(
+                tabs("place", "Places", places, place, self._open_view, linked="view"),
+                look="wide places",
+            ),
+            self._dropping.area(),
+        )
+        hidden = {*PLACES.keys() - {"explore"}, *_SIDE_VIEWS}
+        if not session.steps_in_time:
+            hidden.add("rollout")
+        views = {name: view.title for name, view in VIEWS.items() if name not in hidden - {opened}}
+        row = tabs("view", "Views", views, opened, self._open_view, linked="view")
+        self._view_tabs.write(row if place == "explore" else None)
+        self._window.has_sidebar = place == "explore"
+
     def _show_selection(self) -> None:
         session, active = self._session, self._view
         look = session.selection.look
         self._window.param.update(query=session.selection.query(), theme=look.theme)
-        offered = [
-            [view.title, name]
-            for name, view in VIEWS.items()
-            if name in self._offered
-            if name == look.view or not (view is Rollout and session.is_map)
-        ]
-        titles = {"options": offered, "linked": "view"}
-        tabs = Control("tabs", "view", "", look.view, self._open_view, more=titles)
-        self._tabs.write(tabs, self._dropping.area())
+        self._show_tabs()
+        if active is not self._failed_view:
+            self._failure = ""
         session.implied = active.implied()
         self._sidebar.write(*active.sidebar())
         active.show_controls()
@@ -167,7 +186,7 @@ class Page:
             parts.problem(session.in_screen_words(self._failure)) if self._failure else None,
             to_the_list if self._failure and is_lost else None,
             *lesson_note(session),
-            parts.busy("Computing…") if self._busy else None,
+            html(parts.busy("Computing…"), "floating") if self._busy else None,
         )
         self._window.stale = bool(shown and (self._busy or self._failure))
         self._exports.offer(shown)
@@ -183,6 +202,7 @@ class Page:
                 await self._update(self._view, self._session.selection)
         except Exception as error:  # old plots must not pass for those of the new choice
             self._failure = f"the page could not draw this ({type(error).__name__}: {error})"
+            self._failed_view = self._view
             raise
         finally:
             self._refreshing, self._busy = False, False
@@ -203,12 +223,10 @@ class Page:
         except TangentscopeError as error:
             self._unreachable = getattr(error, "status", None) in (429, 503)
             kept = " The plots below are the last good ones." if view.shown else ""
-            self._failure = f"{str(error).rstrip('.')}.{kept}"
+            self._failure, self._failed_view = f"{str(error).rstrip('.')}.{kept}", view
             return
         self._unreachable, self._failure = False, ""
         self._paint(draw, self._show_state)
-        if view is self._view and isinstance(view, Results):  # its columns come with its rows
-            self._paint(lambda: self._sidebar.write(*view.sidebar()))
 
     async def _watch_catalog(self) -> None:
         """New models and results appear by themselves, and a lost service is asked again."""

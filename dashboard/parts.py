@@ -1,6 +1,5 @@
 """Small pieces that every view uses. All text that becomes HTML is escaped here."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,30 +9,23 @@ from bokeh.models.ui.panes import Pane
 from markupsafe import Markup
 
 from ..diagnostics.sections import Finding
+from ..plots.audit_summary import Figure
 from ..plots.charts import NEUTRAL, Curves
+from ..plots.markup import prose
+from .labels import as_sentence
 
-# A message that begins otherwise may begin with the name of a file or a model, or with a formula.
-_PLAIN_START = re.compile(
-    r"^(an?|at|each|every|expected|give|no|only|the|these|this|unknown|uploads) (?!is |was )"
-)
-_TONES = {"good": "info", "fair": "warning", "poor": "error", None: "none"}
-# A map is about 115 px narrower than its column.
-_NARROWEST_COLUMN = 290
-
-
-def _prose(text: str) -> Markup:
-    """What stands in backticks is set as code."""
-    pieces = re.split("`([^`]+)`", text)
-    code = Markup("<code>{}</code>")
-    return Markup().join(code.format(each) if at % 2 else each for at, each in enumerate(pieces))
+# A finding says how the model did, so its label must not read like a fault of the page.
+_SEVERITIES = {"info": "note", "warning": "warning", "error": "serious"}
+# Three maps fit beside the sidebar in a window of 1,024 px.
+_NARROWEST_COLUMN = 236
 
 
 def hint(text: str) -> Markup:
-    return Markup('<p class="hint">{}</p>').format(_prose(text))
+    return Markup('<p class="hint">{}</p>').format(prose(text))
 
 
 def paragraph(text: str) -> Markup:
-    return Markup("<p>{}</p>").format(_prose(text))
+    return Markup("<p>{}</p>").format(prose(text))
 
 
 def heading(text: str) -> Markup:
@@ -41,28 +33,29 @@ def heading(text: str) -> Markup:
 
 
 def code(text: str) -> Markup:
-    return Markup('<pre tabindex="0">{}</pre>').format(text)
+    return Markup("<pre>{}</pre>").format(text)
 
 
 def box(severity: str, text: str, tag: str = "", role: str = "status") -> Markup:
-    """The tag says in a word what the colour says."""
+    """A coloured message. Its tag says in a word what the colour says."""
     return Markup('<p class="box is-{}" role="{}"><span class="tag">{}</span> {}</p>').format(
-        severity, role, tag or severity, _prose(text)
+        severity, role, tag or severity, prose(text)
     )
 
 
-def graded(use: str, grade: str | None, text: str) -> Markup:
-    return box(_TONES[grade], text, f"{use}: {grade or 'no grade'}")
-
-
-def verdict(found: Finding, tag: str) -> Markup:
-    """It has room for three lines, so that the plots below it stay where they are."""
-    return box(f"{found.severity} verdict", found.text, tag)
+def verdict(severity: str, sentence: str, details: str, tag: str = "") -> Markup:
+    """One short sentence, and its details. It keeps its height, so that the plots stay put."""
+    label = Markup('<span class="tag">{}</span> ').format(tag) if tag else ""
+    whole = '<div class="box verdict is-{}" role="status"><p>{}<b>{}</b></p>{}</div>'
+    return Markup(whole).format(severity, label, sentence, hint(details))
 
 
 def problem(text: str) -> Markup:
-    sentence = _PLAIN_START.sub(lambda start: start[0].capitalize(), text)
-    return box("error", sentence, "problem", "alert")
+    return box("error", as_sentence(text), "problem", "alert")
+
+
+def group_title(text: str) -> Markup:
+    return Markup('<h2 class="group">{}</h2>').format(text)
 
 
 def busy(text: str) -> Markup:
@@ -73,9 +66,18 @@ def progress(fraction: float) -> Markup:
     return Markup('<progress aria-label="Progress" value="{:.3f}"></progress>').format(fraction)
 
 
+def main_figures(shown: Iterable[Figure]) -> Markup:
+    """Large numbers, each with what it means."""
+    item = Markup(
+        "<div><dt>{0.label}</dt><dd>{0.value} <small>{0.scope}</small></dd>"
+        '<dd class="hint">{0.meaning}</dd></div>'
+    )
+    return Markup('<dl class="main">{}</dl>').format(Markup().join(map(item.format, shown)))
+
+
 def figures(values: Mapping[str, str]) -> Markup:
     items = (Markup("<div><dt>{}</dt><dd>{}</dd></div>").format(*item) for item in values.items())
-    return Markup("<dl>{}</dl>").format(Markup().join(items))
+    return Markup('<dl class="further">{}</dl>').format(Markup().join(items))
 
 
 def folded(summary: str, *content: Markup) -> Markup:
@@ -85,7 +87,7 @@ def folded(summary: str, *content: Markup) -> Markup:
 
 
 def table(columns: Iterable[str], rows: Iterable[Iterable[str]]) -> Markup:
-    """The first cell of each row names it."""
+    """A table in which the first cell of each row names it."""
 
     def cells(tag: str, texts: Iterable[str]) -> Markup:
         return Markup().join(Markup("<{0}>{1}</{0}>").format(tag, text) for text in texts)
@@ -99,8 +101,10 @@ def table(columns: Iterable[str], rows: Iterable[Iterable[str]]) -> Markup:
 
 
 def finding_list(found: Iterable[Finding]) -> Markup:
-    item = Markup('<li class="is-{0}"><span class="tag">{0}</span> {1}</li>')
-    items = Markup().join(item.format(each.severity, _prose(each.text)) for each in found)
+    item = Markup('<li class="is-{0}"><span class="tag">{1}</span> {2}</li>')
+    items = Markup().join(
+        item.format(each.severity, _SEVERITIES[each.severity], prose(each.text)) for each in found
+    )
     return Markup('<ul class="findings">{}</ul>').format(items or "Nothing.")
 
 
@@ -118,9 +122,11 @@ def legend(chart: Curves) -> Markup:
     return Markup('<div class="legend">{}</div>').format(entries)
 
 
-def isolated(figure: Any) -> Any:
-    """Inside a Pane a figure lays itself out; elsewhere, each change would measure every plot."""
-    pane = Pane(elements=[figure], styles={"width": "100%", "display": "block"})
+def isolated(figure: Any, widest: str = "none") -> Any:
+    """A figure that lays itself out. Outside a Pane, each change would measure every plot."""
+    pane = Pane(
+        elements=[figure], styles={"width": "100%", "max-width": widest, "display": "block"}
+    )
     return Column(children=[pane], sizing_mode="stretch_width")
 
 
@@ -128,9 +134,9 @@ def column(*children: Any, **look: Any) -> Any:
     return pn.Column(*children, **{"sizing_mode": "stretch_width"} | look)
 
 
-def grid(*children: Any, columns: int) -> Any:
-    """A narrow window has fewer columns."""
-    least = f"max({_NARROWEST_COLUMN}px, 100% / {columns} - 8px)"
+def grid(*children: Any, columns: int, narrowest: int = _NARROWEST_COLUMN) -> Any:
+    """A grid, which has fewer columns in a narrow window."""
+    least = f"max({narrowest}px, 100% / {columns} - 8px)"
     tracks = f"auto-fill, minmax(min(100%, {least}), 1fr)"
     styles = {"display": "grid", "grid-template-columns": f"repeat({tracks})", "gap": "4px 8px"}
     # Panel's hidden scroll button would take the first cell.

@@ -27,6 +27,6 @@ class _ResultsSession(Session):
 
 
 class ResultsPage(Page):
-    _offered = ("results",)
+    _places = ("results",)
     _session_kind = _ResultsSession
     _news_seconds = 1.5

@@ -25,8 +25,15 @@ def _listed(value: Any) -> Any:
     return value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
 
 
+def _numbers(value: Any) -> Any:
+    try:
+        return [*map(float, _listed(value))]
+    except ValueError:
+        raise ValueError("type numbers with commas between, such as 0.01, 0.03") from None
+
+
 def _with_inputs(fields: Fields) -> Fields:
-    """A map's single input is the same as a test set whose step takes no time."""
+    """The fields with their named inputs gathered. A map's single input becomes a test set."""
     rest = {name: value for name, value in fields.items() if not name.startswith(INPUT)}
     if isinstance(given := rest.pop("inputs", None) or {}, str):
         return rest | {"states": given, "horizon": 0}
@@ -77,7 +84,7 @@ class Look(BaseModel):
     frame: int | None = Field(None, ge=0)
     other: str | None = None
     study: StudyName = "eta"
-    values: Annotated[tuple[float, ...], BeforeValidator(_listed)] | None = Field(
+    values: Annotated[tuple[float, ...], BeforeValidator(_numbers)] | None = Field(
         None, min_length=1, max_length=MAX_POINTS
     )
     prompts: int = Field(5, ge=1, le=MAX_CONTEXTS)
@@ -95,7 +102,7 @@ class Look(BaseModel):
 
 @dataclass(frozen=True)
 class Selection:
-    """`fields` holds only what was chosen; the rest is left to the API's defaults."""
+    """All of a tab's settings. `fields` holds those of the audit that were chosen, and no more."""
 
     fields: Fields
     look: Look

@@ -33,14 +33,14 @@ def curl(calls: Sequence[Call], origin: str, *, guarded: bool) -> str:
     return "\n".join(lines)
 
 
-def python(calls: Sequence[Call], cards: dict[str, ModelMetadata]) -> str:
+def python(calls: Sequence[Call], models: dict[str, ModelMetadata]) -> str:
     lines = ["import tangentscope"]
     for call in calls:
         fields = dict(call.fields)
         first = [fields.pop(name) for name in ("study", "equation") if name in fields]
         arguments = [*map(repr, first), *(f"{name}={value!r}" for name, value in fields.items())]
         for name in fields.get("models", [fields.get("model")]):
-            if name in cards and cards[name].source == "code":
+            if name in models and models[name].source == "code":
                 lines.append(f"# {name} is code: pass the model itself in place of its name")
         if name := fields.get("truth"):
             lines.append(f"# {name} is code: pass the solver itself in place of its name")

@@ -18,7 +18,7 @@ _DRAWN_POINTS = 64
 
 @dataclass(frozen=True)
 class Control:
-    """`kind` names its maker in controls.js, and `look` its classes in page.css."""
+    """One control. `kind` names its maker in controls.js, and `look` its classes in page.css."""
 
     kind: str
     name: str
@@ -33,8 +33,16 @@ class Control:
         return own | self.more | {"name": self.name or str(place)}
 
 
-def html(content: Markup, look: str = "wide") -> Control:
-    return Control("html", "", "", str(Markup.escape(content)), None, look)
+def html(content: Markup, look: str = "wide", name: str = "", **more: Any) -> Control:
+    return Control("html", name, "", str(Markup.escape(content)), None, look, more)
+
+
+def tabs(
+    name: str, label: str, titles: Mapping[str, str], value: str, act: Act, **more: Any
+) -> Control:
+    """A row of tabs. `titles` has the title of each value."""
+    options = [[title, each] for each, title in titles.items()]
+    return Control("tabs", name, label, value, act, more={"options": options, **more})
 
 
 def button(label: str, act: Act | None, look: str = "", name: str = "", **more: Any) -> Control:
@@ -49,13 +57,15 @@ def options_with(value: str, options: Iterable[str] | Mapping[str, str]) -> list
     return [*map(list, labelled.items())]
 
 
-def pad(label: str, on_drawn: Callable[[State], None]) -> Control:
+def pad(label: str, on_drawn: Callable[[State], None], *, in_use: bool) -> Control:
+    """A surface to draw a curve on. It is wiped once its drawing is no longer `in_use`."""
+
     def drawn(stroke: list[list[float]]) -> None:
         # A straight line closes the gap between the stroke's two ends.
         x, y = np.array(stroke, dtype=float).T
         on_drawn(np.interp(fourier.grid(_DRAWN_POINTS), np.clip(x, 0, 1 - 1e-9), y, period=1))
 
-    return Control("pad", "pad", label, None, drawn)
+    return Control("pad", "pad", label, in_use, drawn)
 
 
 class Upload:
@@ -64,8 +74,8 @@ class Upload:
     def __init__(self, limit: int, on_file: Callable[[str, bytes | None], None]) -> None:
         self._limit, self._on_file, self._content = limit, on_file, bytearray()
 
-    def control(self, label: str, kind: str = "file", **more: Any) -> Control:
-        return Control(kind, kind, label, None, self._receive, more={"limit": self._limit, **more})
+    def control(self, label: str, kind: str = "file", look: str = "wide", **more: Any) -> Control:
+        return Control(kind, kind, label, None, self._receive, look, {"limit": self._limit, **more})
 
     def _receive(self, piece: dict[str, Any]) -> None:
         self._content[piece.get("start", 0) :] = base64.b64decode(piece.get("data", ""))

@@ -58,11 +58,12 @@ class Listing(Table):
         self, find: str = "", latest: bool = False, sort: str = "", descending: bool = False
     ) -> "Listing":
         """`find` has words that a row's texts must hold. `latest` keeps each run's last epoch."""
-        words = find.casefold().split()
-        rows = [row for row in self.rows if all(word in _texts(row) for word in words)]
+        rows = self.rows
         if latest:
             last = {run_of(row): row["file"] for row in by_epoch(rows)}
             rows = [row for row in rows if not has_epoch(row) or last[run_of(row)] == row["file"]]
+        words = find.casefold().split()
+        rows = [row for row in rows if all(word in _texts(row) for word in words)]
         if sort and self.columns:
             self._check([sort])
             defined = [row for row in rows if row.get(sort) is not None or is_never(row, sort)]

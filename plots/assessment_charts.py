@@ -8,6 +8,7 @@ from ..diagnostics.assessment.card import Assessment, Fields
 from ..diagnostics.grades.scale import FAIR
 from . import rollout_charts
 from .audit_charts import gains
+from .card_summary import full_title
 from .charts import (
     MODEL,
     NEUTRAL,
@@ -29,19 +30,20 @@ _LEAST_DRAWN = 1e-4
 
 
 def explaining(card: Assessment, *, log_gains: bool = False) -> dict[str, list[Chart]]:
-    """By use. What was not measured has no chart."""
-    curves, fields = _curves(card, log_gains), _fields(card)
+    """The charts of each use. What was not measured has no chart."""
+    curves, fields = curves_of(card, log_gains), fields_of(card)
     return {use: [*curves[use][:1], *fields.get(use, []), *curves[use][1:]] for use in card.uses}
 
 
 def assessment_sheet(card: Assessment, *, log_gains: bool = False) -> Sheet:
-    curves = _curves(card, log_gains).values()
+    curves = curves_of(card, log_gains).values()
     leading, further = [own[0] for own in curves if own], [c for own in curves for c in own[1:]]
-    rows = [row for row in _fields(card).values() if row]
-    return Sheet(card.marked(card.title), [*in_rows([*leading, *further]), *rows])
+    rows = [row for row in fields_of(card).values() if row]
+    return Sheet(card.marked(full_title(card)), [*in_rows([*leading, *further]), *rows])
 
 
-def _curves(card: Assessment, log_gains: bool) -> dict[str, list[Curves]]:
+def curves_of(card: Assessment, log_gains: bool = False) -> dict[str, list[Curves]]:
+    """The curves that explain each use."""
     audited = gains(card.audit, log=log_gains) if card.audit else None
     charts = {
         "forecast": [_forecast(card), *_by_input(card), audited],
@@ -52,7 +54,8 @@ def _curves(card: Assessment, log_gains: bool) -> dict[str, list[Curves]]:
     return {use: [c for c in charts.get(use, []) if c and not c.is_empty] for use in card.uses}
 
 
-def _fields(card: Assessment) -> dict[str, list[Chart]]:
+def fields_of(card: Assessment) -> dict[str, list[Chart]]:
+    """The model's fields beside the true ones, for the uses that have any."""
     return {
         "forecast": _worst_run(card) or _both(card.worst_output, "worst output"),
         "statistics": _both(card.time_means, "time mean"),

@@ -74,14 +74,16 @@ def demos(report: Report, channel: int = 0) -> Curves:
             Series(f"input {index + 1}", report.x, u, colour(index), "dotted", legend=legends[0]),
             Series(f"output {index + 1}", report.x, v, colour(index), legend=legends[1]),
         ]
-    caption = f"The example pairs that the model infers η from, the first {_DEMOS_SHOWN} at most."
+    caption = (
+        f"The pairs from which the model infers the equation, the first {_DEMOS_SHOWN} at most."
+    )
     return Curves("Demos", "x", "u", series, caption)
 
 
 def singular_values(report: Report) -> Curves:
     values = report.stability.singular_values
     rank = np.arange(1, len(values.true) + 1)
-    growth = "; above 1, errors can grow in a rollout" * bool(report.request.horizon)
+    growth = "; above 1, errors can grow in a rollout" if report.request.horizon else ""
     return Curves(
         "Leading singular values",
         "rank",
@@ -129,7 +131,7 @@ def on_a_line(report: Report, channel: int = 0) -> list[Chart]:
 
 
 def worst_cases(report: Report, channel: int | None = None) -> list[Chart]:
-    """By default, each perturbation is drawn in the channel that holds the most of it."""
+    """The worst perturbations, each by default in the channel that holds the most of it."""
 
     def drawn(found: Response, title: str, caption: str) -> list[Chart]:
         space = report.spaces.input
@@ -174,7 +176,7 @@ def audit_sheet(report: Report, *, log_gains: bool = False) -> Sheet:
     rest += [demos(report)] if report.prompt and is_on_one_line(report) else []
     worst, last = worst_cases(report), list[Chart]()
     if not is_on_one_line(report):  # the perturbation and the responses to it keep to one row
-        first = bool(report.stability.singular_values.true)
+        first = 1 if report.stability.singular_values.true else 0
         worst, last = worst[:first], worst[first:]
     rest += [
         *worst,
@@ -186,7 +188,7 @@ def audit_sheet(report: Report, *, log_gains: bool = False) -> Sheet:
 
 
 def _rows_of_each_channel(report: Report) -> list[Sequence[Chart]]:
-    """The input and the output may have different channels, and each is drawn once."""
+    """Rows of fields for each channel. The input and the output may have different ones."""
     sources, targets = (
         [""] if space.kind == "numbers" or not space.channels else channel_names(space)
         for _, space in report.spaces
@@ -208,7 +210,7 @@ def _rows_of_each_channel(report: Report) -> list[Sequence[Chart]]:
 
 
 def _packed(rows: list[list[Chart]]) -> list[list[Chart]]:
-    """Short rows share a line."""
+    """The rows, with short ones sharing a line."""
     packed = rows[:1]
     for row in rows[1:]:
         if len(packed[-1]) + len(row) <= max(3, *map(len, rows)):

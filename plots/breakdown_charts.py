@@ -11,8 +11,10 @@ from .field_charts import channel_names, largest
 
 
 def plane(report: Report, channel: int) -> list[Chart]:
-    """Over (k_x, k_y), at k_z = 0 in a volume; between walls, at the first k_z. On a sphere, over
-    the order and the degree. A basis that is only ranked has no such plane.
+    """The gains and their error over the plane of waves (k_x, k_y).
+
+    A volume is cut at its lowest k_z, and a sphere has the order and the degree as its axes. A
+    basis that is only ranked has no such plane.
     """
     columns, basis = report.columns, report.spaces.input.basis
     waves, radius = np.array(columns.wave), report.request.modes
@@ -28,7 +30,7 @@ def plane(report: Report, channel: int) -> list[Chart]:
 
     def laid_out(values: Any) -> Array:
         squares, counts = np.zeros((2, *(radius - first + 1)[::-1]))
-        for sign in (1, -1)[: 1 + (basis == "fourier")]:  # k and −k are one real wave
+        for sign in (1, -1) if basis == "fourier" else (1,):  # k and −k are one real wave
             across, up = (sign * waves[kept, :2] - first).T
             np.add.at(squares, (up, across), numbers(values)[kept] ** 2)
             np.add.at(counts, (up, across), 1)
@@ -79,7 +81,7 @@ def channel_errors(report: Report) -> list[Chart]:
 
 
 def input_errors(report: Report) -> list[Chart]:
-    """A stepper's state stands beside what it is told."""
+    """Bars of the errors for each named input, and for the state of a step in time."""
     inputs = report.by_input or {}
     if inputs and report.request.horizon:
         inputs = {"the state": report.metrics} | inputs

@@ -2,33 +2,24 @@
 
 import base64
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import jinja2
-
-from .. import __version__
 from ..core.space import Space
-from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.problem.fields import ARRAY_FIELDS
 from ..diagnostics.report import Report
 from ..diagnostics.studies.request import StudyResult
-from ..diagnostics.wording import further_figures, headline
 from . import static
 from .audit_charts import audit_sheet
+from .audit_summary import main_figures, other_figures, verdict_sentence
 from .charts import Sheet
-from .sheets import sheet_of
+from .markup import render as render
 from .study_charts import study_sheet
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-)
 
 
 @dataclass(frozen=True)
 class Embedded:
+    """A picture whose PNG is inside its address."""
+
     title: str
     caption: str
     source: str
@@ -45,7 +36,9 @@ def audit_html(report: Report) -> str:
         audit_sheet(report),
         dict(report.request),
         report=report,
-        figures=headline(report) | further_figures(report),
+        verdict=verdict_sentence(report),
+        figures=main_figures(report),
+        further=other_figures(report),
         models={report.model.name: report.model.sha256},
     )
 
@@ -55,11 +48,6 @@ def study_html(result: StudyResult) -> str:
     return _result_html(
         "study.html", study_sheet(result), request, result=result, models=result.models
     )
-
-
-def assessment_html(card: Assessment) -> str:
-    request = card.settings | card.fixed
-    return _result_html("assessment.html", sheet_of(card), request, card=card, models=card.models)
 
 
 def _result_html(template: str, sheet: Sheet, request: dict[str, Any], **values: Any) -> str:
@@ -82,7 +70,3 @@ def _in_words(given: Any) -> Any:
     if isinstance(given, dict) and "shape" not in given:
         return ", ".join(f"{name}: {_in_words(each)}" for name, each in given.items())
     return given if isinstance(given, str | int | Space) else "given values"
-
-
-def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(version=__version__, **values)

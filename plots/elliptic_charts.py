@@ -4,15 +4,15 @@ import numpy as np
 
 from ..diagnostics.report import Report
 from ..diagnostics.sections import Budget, Decoder, Encoder
-from .charts import MODEL, NEUTRAL, TRUE, Chart, Curves, Series, colour
+from .charts import MODEL, NEUTRAL, TRUE, Chart, Curves, Series, colour, numbers
 
 
-def budget_charts(report: Report, demos: int | None = None) -> list[Chart]:
-    """None for other models. `demos` shows the coefficient from the first few alone."""
+def budget_charts(report: Report) -> list[Chart]:
+    """The charts of the error budget. Other models than an encoder–decoder have none."""
     if not (report.encoder and report.decoder and report.budget):
         return []
     return [
-        coefficient(report.encoder, demos),
+        coefficient(report.encoder),
         solution(report),
         budget(report.budget),
         spectrum(report.encoder),
@@ -21,18 +21,34 @@ def budget_charts(report: Report, demos: int | None = None) -> list[Chart]:
     ]
 
 
-def coefficient(encoder: Encoder, demos: int | None = None) -> Curves:
-    count = min(demos or len(encoder.a_by_demos), len(encoder.a_by_demos))
+def coefficient(encoder: Encoder) -> Curves:
+    count = len(encoder.a_by_demos)
     return Curves(
-        f"Coefficient from {count} demo{'s' * (count > 1)}",
+        "Coefficient from 1 demo" if count == 1 else f"Coefficient from {count} demos",
         "x",
         "a(x)",
         [
             Series("true", encoder.x, encoder.a_true, TRUE),
-            Series("recovered", encoder.x, encoder.a_by_demos[count - 1], MODEL, "dashed"),
+            Series("recovered", encoder.x, encoder.a_by_demos[-1], MODEL, "dashed"),
         ],
         "The a(x) that the encoder reads from the prompt, against the true one.",
         name="coefficient",
+    )
+
+
+def coefficient_error(encoder: Encoder) -> Curves:
+    first, last = (
+        numbers(encoder.a_by_demos[index]) - numbers(encoder.a_true) for index in (0, -1)
+    )
+    return Curves(
+        "Error of the coefficient",
+        "x",
+        "recovered − true",
+        [
+            Series("from one demo", encoder.x, first, NEUTRAL, "dotted"),
+            Series("from all the demos", encoder.x, last, MODEL),
+        ],
+        "What the plot of the coefficient is too coarse to show. More demos average noise away.",
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ..diagnostics.listing import Listing, by_epoch, run_of
 from ..diagnostics.table import Row
 from .charts import COLOURS, Curves, Series, Style, colour, numbers
+from .measures import measure_of
 
 _STYLES: tuple[Style, ...] = ("solid", "dashed", "dotted")
 MOST_RUNS = len(_STYLES) * len(COLOURS)
@@ -21,14 +22,17 @@ def runs_in(listing: Listing) -> dict[str, list[Row]]:
     folders = Counter(key[:2] for key in runs)
     named: dict[str, list[Row]] = {}
     for model, kind, folder in sorted(runs):
-        name = model[:60] + f", {kind}" * (kinds[model] > 1)
-        name += f", in {folder}/" * bool(folder and folders[model, kind] > 1)
+        name = model[:60]
+        if kinds[model] > 1:
+            name += f", {kind}"
+        if folder and folders[model, kind] > 1:
+            name += f", in {folder}/"
         named[f"{name} ({len(named)})" if name in named else name] = runs[model, kind, folder]
     return named
 
 
 def over_epochs(listing: Listing, columns: Sequence[str]) -> list[Curves]:
-    """A run has the same colour in each chart. One epoch alone makes no curve."""
+    """A chart for each column, with a run in the same colour in all. One epoch makes none."""
     runs = dict([*runs_in(listing).items()][:MOST_RUNS])
     if all(len(rows) < 2 for rows in runs.values()):
         return []
@@ -51,7 +55,7 @@ def _chart(runs: dict[str, list[Row]], column: str) -> Curves:
             )
     is_error = column.endswith("_error") and not any((numbers(s.y) <= 0).any() for s in series)
     label = column.replace("_", " ")
-    title = f"{label.capitalize()} over epochs"
+    title = f"{measure_of(column).label} over epochs"
     # A single curve has no legend.
     caption = f"Of {series[0].name}." if len(series) == 1 else ""
     return Curves(title, "epoch", label, series, caption, log_y=is_error)

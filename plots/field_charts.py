@@ -27,7 +27,7 @@ def one_channel(values: Any, channels: int | None, channel: int) -> Array:
 
 
 def field_in(space: Geometry, values: Any, channel: int) -> Array:
-    """A few numbers are drawn together, though each is a channel."""
+    """One channel of a state. A few numbers stay together, though each is a channel."""
     return one_channel(values, None if space.kind == "numbers" else space.channels, channel)
 
 
@@ -36,7 +36,9 @@ def channel_names(space: Geometry) -> list[str]:
     if not space.is_complex:
         return [f"{'number' if space.kind == 'numbers' else 'channel'} {c}" for c in range(count)]
     parts = "real part", "imaginary part"
-    return [parts[c % 2] + f" of channel {c // 2}" * (count > 2) for c in range(count)]
+    if count <= 2:
+        return [*parts[:count]]
+    return [f"{parts[c % 2]} of channel {c // 2}" for c in range(count)]
 
 
 def is_line(space: Geometry) -> bool:
@@ -57,7 +59,7 @@ def largest(*arrays: Array) -> float:
 
 
 def colour_range(*arrays: Array) -> tuple[float, float]:
-    """A field far from zero, such as a density, would be one flat colour on a signed scale."""
+    """The limits of the colours: signed, unless the field stays far from zero as a density does."""
     values = np.concatenate([each[np.isfinite(each)] for each in arrays])
     low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
     return (low, high) if low * high > 0 and low < high else (-largest(values), largest(values))

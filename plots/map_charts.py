@@ -9,6 +9,8 @@ from .charts import Chart, Heatmap, Picture, numbers
 from .field_charts import is_line, largest
 
 _COLUMNS = {"laplacian": "eigenvector", "harmonic": "harmonic", "identity": "number"}
+# An entry that is this far off spoils a map. A lower top would paint a good model red.
+_LEAST_ERROR_SCALE = 0.2
 
 
 def maps(*reports: Report, magnify: bool = True, linear: bool = False) -> list[list[Chart]]:
@@ -22,11 +24,11 @@ def maps(*reports: Report, magnify: bool = True, linear: bool = False) -> list[l
 
     decades, error_decades = (None, None) if linear else (3, 2)
     if not linear:  # round tops also stay as they are while a slider moves
-        limit, error_limit = _rounded_up(limit), _rounded_up(error_limit)
+        limit, error_limit = _rounded_up(limit), _rounded_up(max(error_limit, _LEAST_ERROR_SCALE))
 
     def error(report: Report) -> Heatmap:
         if magnify:
-            caption = "|learned − true| over the true map's norm, on a scale of its own."
+            caption = "|learned − true| over the true map's norm. The paler, the better."
             return Heatmap(
                 "Error",
                 numbers(report.map.error),
@@ -48,7 +50,7 @@ def maps(*reports: Report, magnify: bool = True, linear: bool = False) -> list[l
                 "A_ICON" if _is_icon(report) else "A_model",
                 numbers(report.map.model),
                 limit,
-                caption="Each column is the model's response to one input wave, cos then sin.",
+                caption="Learned Jacobian: each column is the response to one wave, cos then sin.",
                 decades=decades,
                 name="model_map",
             ),
@@ -56,7 +58,7 @@ def maps(*reports: Report, magnify: bool = True, linear: bool = False) -> list[l
                 "A_true",
                 numbers(report.map.true),
                 limit,
-                caption="The true response, in the same colours; off the diagonal, modes mix.",
+                caption="True Jacobian, in the same colours; off the diagonal, modes mix.",
                 decades=decades,
                 name="true_map",
             ),

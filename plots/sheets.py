@@ -1,6 +1,6 @@
 """The sheet of any result, and the sheet of several results on top of each other."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,18 @@ from ..diagnostics.report import Report
 from ..diagnostics.studies.request import StudyResult
 from . import audit_charts
 from .assessment_charts import assessment_sheet
-from .charts import NEUTRAL, Curves, Series, Sheet, colour, drawable, in_rows, numbers
+from .charts import (
+    NEUTRAL,
+    Chart,
+    Curves,
+    Heatmap,
+    Series,
+    Sheet,
+    colour,
+    drawable,
+    in_rows,
+    numbers,
+)
 from .study_charts import study_sheet
 
 
@@ -22,10 +33,23 @@ def sheet_of(result: Report | StudyResult | Assessment, *, log_gains: bool = Fal
     return study_sheet(result, log_gains=log_gains)
 
 
+def reworded(sheet: Sheet, reword: Callable[[str], str]) -> Sheet:
+    """The sheet with its titles, captions and the labels of its axes put through `reword`."""
+
+    def chart_of(chart: Chart) -> Chart:
+        chart = replace(chart, title=reword(chart.title), caption=reword(chart.caption))
+        if isinstance(chart, Heatmap):
+            return chart
+        return replace(chart, x_label=reword(chart.x_label), y_label=reword(chart.y_label))
+
+    rows = [[chart_of(chart) for chart in row] for row in sheet.charts]
+    return Sheet(reword(sheet.title), rows, reword(sheet.caption))
+
+
 def overlaid(
     results: Mapping[str, Report | StudyResult | Assessment], *, log_gains: bool = False
 ) -> Sheet:
-    """A colour for each result. A curve that all share, such as the truth, is drawn once."""
+    """The curves of several results, a colour for each. One that all share is drawn once."""
     by_title: dict[str, dict[str, Curves]] = {}
     for name, result in results.items():
         name = result.marked(name) if isinstance(result, Assessment) else name

@@ -15,7 +15,8 @@ _MODE_NAMES = {
 
 
 def mode_name(basis: str | None, *, accumulated: bool = False) -> str:
-    return _MODE_NAMES.get(basis or "", ("mode k", "modes 1 to k"))[accumulated]
+    one, up_to = _MODE_NAMES.get(basis or "", ("mode k", "modes 1 to k"))
+    return up_to if accumulated else one
 
 
 def bandwidth_band(bandwidth: int | None) -> Band | None:
@@ -30,7 +31,7 @@ def gains(*reports: Report, log: bool = False) -> Curves:
         Series(f"true{label}", truth.k, getattr(truth.true, wave), TRUE, WAVES[wave])
         for wave, label in _waves(first).items()
     ]
-    rule = "; the model should lie on the truth" * first.request.has_solver
+    rule = "; the model should lie on the truth" if first.request.has_solver else ""
     return Curves(
         "Gains",
         f"input {mode_name(first.request.basis)}",

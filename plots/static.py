@@ -50,7 +50,7 @@ _OURS = Sizes(
 def draw(sheet: Sheet) -> Figure:
     rows, columns = len(sheet.charts), max(map(len, sheet.charts))
     width, height = _PANEL_INCHES
-    size = width * columns, height * rows + 0.4 * bool(sheet.title)
+    size = width * columns, height * rows + (0.4 if sheet.title else 0)
     figure = Figure(size, layout="constrained")
     if sheet.title:
         figure.suptitle(_literal(textwrap.fill(sheet.title, 44 * columns)), fontsize=11)
@@ -78,9 +78,9 @@ def draw_into(axes: Axes, chart: Chart, sizes: Sizes | None = None) -> None:
     axes.tick_params(**sizes.ticks)
 
 
-def encode(figure: Figure, form: Literal["png", "svg"]) -> bytes:
+def encode(figure: Figure, form: Literal["png", "svg"], dpi: int = 200) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format=form, dpi=200)
+    figure.savefig(file, format=form, dpi=dpi)
     return file.getvalue()
 
 

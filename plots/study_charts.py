@@ -37,7 +37,7 @@ def study_title(result: StudyResult) -> str:
     fixed = result.fixed
     title = f"{STUDIES[result.study].title}: {', '.join(result.models)}"
     title += _reference(result)
-    title += f", {result.contexts} prompt{'s' * (result.contexts > 1)}"
+    title += ", 1 prompt" if result.contexts == 1 else f", {result.contexts} prompts"
     if fixed.get("eta") is not None:
         title += ", η = " + ", ".join(f"{value:g}" for value in np.ravel(fixed["eta"]))
     for name in ("base", "states"):
@@ -183,7 +183,9 @@ def _drawn(result: StudyResult, plot: Plot) -> Curves:
         series.append(Series("level", ends, [plot.level] * 2, NEUTRAL, "dotted", legend=""))
     if plot.mark and (count := int(result.summary[plot.mark] or 0)):
         name = f"{plot.mark.replace('_', ' ')}: {count:,}"
-        band = Band(name + f", until t = {x[count - 1]:g}" * (plot.x == "time"), 0, x[count - 1])
+        if plot.x == "time":
+            name += f", until t = {x[count - 1]:g}"
+        band = Band(name, 0, x[count - 1])
     return replace(
         chart,
         title=plot.title or chart.title,

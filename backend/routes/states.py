@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, File, Form, Request, UploadFile
+from fastapi import APIRouter, Body, File, Form, Query, Request, UploadFile
 
 from ...errors import RequestError
 from ...formats import store
@@ -11,7 +11,8 @@ from ..previews import StatePreview, preview
 from .fields import TheService, each_once
 
 _FIELDS = ("file", "formula", "name", "variable", "sample", "frame", "endpoint")
-_LAYOUT_FIELDS = ("stack", "runs", "layout", "dimensions", "channels", "regrid", "store")
+_LAYOUT_FIELDS = ("stack", "runs", "layout", "dimensions", "channels", "regrid", "store", "grid")
+_GRID = "For the preview: the points that the audit will work on, such as 32,32, or `own`"
 
 routes = APIRouter(prefix="/states", tags=["Base states"])
 
@@ -40,6 +41,7 @@ async def upload_state(
     ] = None,
     regrid: Annotated[bool | None, Form(description="Move the values to an even grid")] = None,
     keep: Annotated[bool, Form(alias="store", description="False only previews it")] = True,
+    grid: Annotated[str | None, Form(description=_GRID)] = None,
 ) -> StatePreview:
     """Read and store a state. For an ambiguous file, the 422 lists `choices` for an `option`."""
     if request.query_params:
@@ -67,6 +69,7 @@ async def upload_state(
         raise RequestError(f"{', '.join(options)} apply to a file, not to a formula")
     label = name or formula or _part_of(file and file.filename or "upload", options)
     options |= {"name": label, "formula": formula, "dimensions": dimensions, "store": keep}
+    options["grid"] = grid
     content = await file.read() if file else b""
     return StatePreview(**await service.read_upload("state", options, content))
 
@@ -85,8 +88,11 @@ def list_states() -> list[store.StoredState]:
 
 
 @routes.get("/{state_id}")
-def read_state(state_id: str) -> StatePreview:
-    return preview(store.describe(state_id), store.load(state_id), store.details_of(state_id))
+def read_state(
+    state_id: str, grid: Annotated[str | None, Query(description=_GRID)] = None
+) -> StatePreview:
+    stored, details = store.describe(state_id), store.details_of(state_id)
+    return preview(stored, store.load(state_id), details, grid=grid)
 
 
 @routes.patch("/{state_id}")

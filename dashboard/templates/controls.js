@@ -33,26 +33,17 @@ function drawing(points) {
     <path d="M0 0H1" stroke="#8886" vector-effect="non-scaling-stroke"/><polyline points="${points}"/></svg>`;
 }
 
-// A file goes in pieces, since a websocket's message is limited in size.
-async function sendFiles(files, limit, send) {
-  const piece = 2 ** 21;
-  for (const file of files) {
-    if (file.size > limit) await send({name: file.name, too_large: true});
-    else for (let start = 0; start < (file.size || 1); start += piece) {
-      const reader = new FileReader();
-      reader.readAsDataURL(file.slice(start, start + piece));
-      await new Promise((done) => (reader.onloadend = done));
-      const data = reader.result?.split(",")[1] ?? "";
-      await send({name: file.name, start, data, last: start + piece >= file.size});
-    }
-  }
-}
-
 const MAKERS = {
   html() {
     const element = make("div");
     let shown;
-    return [element, (item) => item.value !== shown && (element.innerHTML = shown = item.value)];
+    return [element, (item) => {
+      if (shown === undefined && item.takes_focus) {
+        element.tabIndex = -1;
+        setTimeout(() => element.focus({preventScroll: true}));
+      }
+      if (item.value !== shown) element.innerHTML = shown = item.value;
+    }];
   },
 
   select(send) {
@@ -76,10 +67,16 @@ const MAKERS = {
       // A handler that returns false would cancel the key.
       onkeydown: (event) => { if (event.key === "Enter") commit(); },
     });
-    return labelled(input, (item, idle) => {
+    const error = make("span", {className: "error", role: "alert"});
+    const [element, update] = labelled(input, (item, idle) => {
       input.placeholder = item.placeholder ?? "";
       if (idle && !editing && input.value !== item.value) input.value = item.value;
+      input.ariaInvalid = Boolean(item.error);
+      write(error, item.error ?? "");
+      if (!item.error) error.remove();
+      else if (!error.isConnected) element.append(error);
     });
+    return [element, update];
   },
 
   slider(send) {
@@ -117,12 +114,38 @@ const MAKERS = {
     let current;
     const element = make("button", {onclick: (event) => {
       if (current.copies) copy(current.copies, element);
+      else if (current.href) make("a", {href: current.href, download: ""}).click();
       else if (event.detail < 2) send(current.value);  // a double click is one click
     }});
     return [element, (item) => {
-      write(element, (current = item).label);
+      current = item;
+      if (!item.about) write(element, item.label);
+      else if (!element.firstChild) element.append(make("b", {}, item.label), make("span", {}, item.about));
       element.disabled = Boolean(item.disabled);
       element.setAttribute("aria-label", item.spoken ?? item.label);
+    }];
+  },
+
+  // A button that opens a list of `items`. Each sends its value, or copies a text.
+  menu(send) {
+    const list = withArrows(make("div", {popover: "auto"}), "ArrowUp", "ArrowDown", "button:enabled");
+    const opener = make("button", {ariaHasPopup: "true", popoverTargetElement: list});
+    let items;
+    const choose = (place) => {
+      list.hidePopover();
+      opener.focus();
+      if (items[place].copies) copy(items[place].copies, opener);
+      else send(items[place].value);
+    };
+    list.ontoggle = (event) => event.newState === "open" && list.querySelector("button:enabled")?.focus();
+    return [make("div", {}, opener, list), (item) => {
+      items = item.items;
+      if (!list.firstChild) {
+        opener.ariaLabel = opener.textContent = item.label;
+        list.append(...items.map(({label, about}, place) => make(
+          "button", {ariaLabel: label, onclick: () => choose(place)}, make("b", {}, label), make("span", {}, about))));
+      }
+      items.forEach(({disabled}, place) => (list.children[place].disabled = disabled));
     }];
   },
 
@@ -133,7 +156,7 @@ const MAKERS = {
     const next = () => current.steps[(current.steps.indexOf(current.value) + 1) % current.steps.length];
     const element = make("button", {textContent: "Play", onclick: () => {
       if (timer) return stop();
-      timer = setInterval(() => (element.offsetWidth ? send(next()) : stop()), 700);
+      timer = setInterval(() => (element.offsetWidth ? send(next()) : stop()), current.milliseconds ?? 700);
       write(element, "Pause");
     }});
     return [element, (item) => (current = item)];
@@ -142,10 +165,15 @@ const MAKERS = {
   tabs(send) {
     const element = withArrows(make("div", {role: "tablist"}), "ArrowLeft", "ArrowRight");
     return [element, (item, idle) => {
-      if (!element.children.length) {
-        element.append(...item.options.map(([textContent, value]) =>
-          make("button", {role: "tab", textContent, value, onclick: () => send(value)})));
-      }
+      element.ariaLabel = item.label;
+      // A tab that stays is not touched, so that it keeps the focus.
+      const values = item.options.map(([, value]) => value);
+      for (const tab of [...element.children]) if (!values.includes(tab.value)) tab.remove();
+      item.options.forEach(([textContent, value], place) => {
+        if (element.children[place]?.value === value) return;
+        const tab = make("button", {role: "tab", textContent, value, onclick: () => send(value)});
+        element.insertBefore(tab, element.children[place] ?? null);
+      });
       if (idle) for (const tab of element.children) tab.ariaSelected = tab.value === item.value;
     }];
   },
@@ -174,15 +202,6 @@ const MAKERS = {
     }];
   },
 
-  file(send) {
-    let limit;
-    const input = make("input", {type: "file", onchange: async () => {
-      await sendFiles([...input.files], limit, send);
-      input.value = "";  // so that the same file can be chosen again
-    }});
-    return labelled(input, (item) => ([limit, input.multiple] = [item.limit, Boolean(item.multiple)]));
-  },
-
   // A stroke that leaves the pad is clipped to its edges.
   pad(send) {
     let stroke = null;
@@ -197,7 +216,9 @@ const MAKERS = {
     surface.onpointerdown = (event) => { surface.setPointerCapture(event.pointerId); stroke = []; extend(event); };
     surface.onpointermove = (event) => stroke && extend(event);
     surface.onpointerup = surface.onpointercancel = () => { stroke?.length > 1 && send(stroke); stroke = null; };
-    return labelled(surface, () => {});
+    return labelled(surface, (item, idle) => {
+      if (idle && !stroke && !item.value) surface.querySelector("polyline").setAttribute("points", "");
+    });
   },
 
   // `value` holds rows of numbers between -1 and 1. A single row is a curve.

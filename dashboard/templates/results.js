@@ -1,4 +1,4 @@
-// The controls of the Results tab.
+// The controls of Results.
 Object.assign(MAKERS, {
   // `value` is the JSON of the rows, each of which is its file, its spoken name and then its cells.
   // Tab stops once in the headings and once in the rows, and the arrow keys do the rest.
@@ -56,8 +56,8 @@ Object.assign(MAKERS, {
       table.ariaLabel = item.label;
       const names = JSON.stringify(item.columns), content = names + item.value;
       if (names !== columns) {
-        const [first, ...others] = item.columns.map((name) => make("th", {scope: "col"},
-          plain(name, {value: name, ariaLabel: `Sort by ${name}`, onclick: () => send({sort: name})})));
+        const [first, ...others] = item.columns.map((name, at) => make("th", {scope: "col"}, plain(
+          item.titles[at], {value: name, ariaLabel: `Sort by ${item.titles[at]}`, onclick: () => send({sort: name})})));
         head.replaceChildren(first, make("th", {scope: "col", ariaLabel: "Side by side"}), ...others);
         keepOneStop(head, head.querySelector("button"));
       }
@@ -78,37 +78,22 @@ Object.assign(MAKERS, {
     }];
   },
 
-  // Boxes to tick, among which the arrow keys move. It sends all that are ticked.
+  // Folded boxes to tick, among which the arrow keys move. It sends all that are ticked.
   choices(send) {
-    const legend = make("legend"), list = make("div");
-    const element = withArrows(make("fieldset", {}, legend, list), "ArrowUp", "ArrowDown", "input");
+    const legend = make("summary"), list = withArrows(make("div", {role: "group"}), "ArrowUp", "ArrowDown", "input");
+    const element = make("details", {}, legend, list);
     const boxes = () => [...list.querySelectorAll("input")];
     const onchange = () => send(boxes().filter((box) => box.checked).map((box) => box.value));
-    element.addEventListener("focusin", ({target}) => boxes().forEach((box) => (box.tabIndex = box === target ? 0 : -1)));
+    list.addEventListener("focusin", ({target}) => boxes().forEach((box) => (box.tabIndex = box === target ? 0 : -1)));
     let shown;
     return [element, (item, idle) => {
-      write(legend, item.label);
+      write(legend, (list.ariaLabel = item.label));
       const options = JSON.stringify(item.options);
-      if (options !== shown) list.replaceChildren(...item.options.map((value, at) =>
-        make("label", {}, make("input", {type: "checkbox", value, onchange, tabIndex: at ? -1 : 0}), ` ${value}`)));
+      if (options !== shown) list.replaceChildren(...item.options.map(([title, value], at) =>
+        make("label", {}, make("input", {type: "checkbox", value, onchange, tabIndex: at ? -1 : 0}), ` ${title}`)));
       if (idle || options !== shown) for (const box of boxes()) box.checked = item.value.includes(box.value);
       shown = options;
     }];
-  },
-
-  // Takes the files that are dropped anywhere but on a file button, which has its own use for them.
-  drop(send) {
-    let limit, sending = Promise.resolve();
-    const isOurs = (event) => event.dataTransfer.types.includes("Files")
-      && !event.composedPath().some((part) => part.type === "file");
-    addEventListener("dragover", (event) => isOurs(event) && event.preventDefault());
-    addEventListener("drop", (event) => {
-      if (!isOurs(event)) return;
-      event.preventDefault();
-      const files = [...event.dataTransfer.files];
-      sending = sending.then(() => sendFiles(files, limit, send));
-    });
-    return [make("span", {hidden: true}), (item) => (limit = item.limit)];
   },
 });
 

@@ -7,25 +7,39 @@ let serverListens;
 const listening = new Promise((done) => (serverListens = done));
 
 function renderWindow({model, view}) {
-  let timer, pressed = false, first = true;
+  let retry, pressed = false, lastChange = -Infinity;
+  // Whether the next change amends the latest entry of the history, and makes no new one.
+  let amends = true;
 
-  // A change enters the history once it has settled and the server has caught up, so that one
-  // drag is one step back.
+  // The address follows at once, so that a reload loses nothing. One drag is one step back.
   function remember() {
-    clearTimeout(timer);
-    if (pressed || underWay) timer = setTimeout(remember, 200);
-    else if (model.query && model.query !== location.search) {
-      history[first || playing === "remembered" ? "replaceState" : "pushState"](null, "", model.query);
+    clearTimeout(retry);
+    if (!model.query) return;
+    const goesOn = amends || playing === "remembered" || performance.now() - lastChange < 400;
+    if (model.query !== location.search) {
+      try {
+        history[goesOn ? "replaceState" : "pushState"](null, "", model.query);
+      } catch {}  // a browser refuses, aloud or in silence, if it is asked too often
+      if (model.query !== location.search) retry = setTimeout(remember, 1000);
       playing &&= "remembered";
+      lastChange = performance.now();
     }
-    first &&= !model.query;
+    amends = pressed;
   }
-  model.on("query", () => { clearTimeout(timer); timer = setTimeout(remember, first ? 0 : 400); });
-  addEventListener("pointerdown", (event) => (pressed = event.composedPath()[0].type === "range"), true);
-  for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (pressed = false), true);
+  model.on("query", remember);
+  addEventListener("pointerdown", (event) => {
+    pressed = event.composedPath()[0].type === "range";
+    if (!underWay && model.query) [amends, lastChange] = [false, -Infinity];
+  }, true);
+  for (const end of ["pointerup", "pointercancel"]) {
+    addEventListener(end, () => {
+      if (pressed && !underWay) amends = false;
+      pressed = false;
+    }, true);
+  }
   addEventListener("popstate", () => {
-    clearTimeout(timer);
-    playing = null;
+    clearTimeout(retry);
+    [playing, amends] = [null, true];
     listening.then(() => model.send_msg({name: "back", value: location.search}));
   });
   document.getElementById("unconnected")?.remove();
@@ -35,11 +49,12 @@ function renderWindow({model, view}) {
 
   function show() {
     const {dataset} = document.documentElement, repaint = dataset.theme !== model.theme;
-    Object.assign(dataset, {theme: model.theme, stale: model.stale});
+    Object.assign(dataset, {theme: model.theme, stale: model.stale, sidebar: model.has_sidebar});
     if (repaint) for (const plot of Bokeh.index.all_views()) plot.request_repaint?.();
   }
   model.on("theme", show);
   model.on("stale", show);
+  model.on("has_sidebar", show);
   show();
   remember();
 

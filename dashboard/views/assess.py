@@ -1,25 +1,21 @@
 """Assess: what the model is good for, against the equation or against uploaded runs."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 
-from markupsafe import Markup
-
-from ...diagnostics.assessment.card import Assessment, Use
+from ...diagnostics.assessment.card import Assessment
 from ...formats.store import StoredState
-from ...plots.assessment_charts import assessment_sheet, explaining
+from ...plots.assessment_charts import assessment_sheet
 from .. import parts
 from ..browser import Form
 from ..client import Fields
 from ..fields import select, typed
-from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
-from ..widgets import button, html
-from .jobs import Jobs, status_of
+from .card_panel import CardPanel
+from .jobs import Job, Jobs, status_of
 from .view import MAP_LOOKS, Call, Shown, View
 
-_WORST_FIRST = ("poor", "fair", "good", None)
 # Runs bring their own states, and stand in for the solver.
 _OF_A_SOLVER = frozenset({"base", "states", "truth", "corruption", "corruption_kind", "bandwidth"})
 _NEVER_USED = frozenset({"modes", "shown", "varied", "contexts"})
@@ -30,11 +26,9 @@ class Assess(View):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._controls, self._card, self._heading, self._notes = (Form() for _ in range(4))
-        self._plots, self._jobs = PlotGrid(2), Jobs(session, "assess")
-        self.layout = parts.column(
-            self._controls, self._card, self._heading, self._plots.layout, self._notes
-        )
+        self._controls, self._panel = Form(), CardPanel(session)
+        self._jobs = Jobs(session, "assess", lambda: [self._request(session.selection)])
+        self.layout = parts.column(self._controls, self._panel.top, self._panel.bottom)
 
     @property
     def _steps_in_time(self) -> bool:
@@ -53,24 +47,27 @@ class Assess(View):
 
     def implied(self) -> Fields:
         fields = self.session.selection.fields
-        return {"states": 8} if not fields.keys() & {"base", "states", "inputs"} else {}
+        if fields.keys() & {"base", "states", "inputs"}:
+            return {}
+        return self.session.first_input or {"states": 8}
 
     def _request(self, selection: Selection) -> Fields:
-        look, card = selection.look, self.session.metadata
+        look, metadata = selection.look, self.session.metadata
         fields = self.implied() | {
             k: v for k, v in selection.fields.items() if k not in _NEVER_USED
         }
         if look.runs and self._steps_in_time:
-            dropped = self.unused() | ({"equation"} if card and card.source == "code" else set())
+            is_own = metadata is not None and metadata.source == "code"
+            dropped = self.unused() | ({"equation"} if is_own else set())
             fields = {k: v for k, v in fields.items() if k not in dropped} | {"data": look.runs}
-            fields |= {"model": card.name} if card else {}
+            fields |= {"model": metadata.name} if metadata else {}
         own = {"steps": look.steps, "free_steps": look.free_steps} if self._steps_in_time else {}
         return fields | {"study": "assess"} | {k: v for k, v in own.items() if v}
 
     def _holds_runs(self, state: StoredState) -> bool:
-        """Runs that were stored as a plain stack show by an axis more than a state has."""
+        """Whether it holds runs. Those stored as a plain stack have an axis more than a state."""
         if state.runs:
-            return self.session.fits(state.shape[1:])
+            return True
         return bool(state.count) and len(state.shape) > len(self.session.grid.state_shape)
 
     def show_controls(self) -> None:
@@ -89,66 +86,31 @@ class Assess(View):
         ]
         self._controls.write(
             *(of_runs if self._steps_in_time else ()),
-            jobs.button(),
-            html(parts.progress(jobs.progress) + parts.hint(state), "grow"),
-            *jobs.problems(),
-            parts.hint("To compare with runs of your own, upload them in the tab “Your state”.")
-            if self._steps_in_time and not runs
-            else None,
+            *jobs.controls(state),
         )
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         if not selection.look.runs:
             self.session.check_inputs()
-        await self._jobs.start([self._request(selection)])
-        return partial(self._draw, selection)
+        await self._jobs.start()
+        return self._draw
 
-    def _draw(self, selection: Selection) -> None:
-        session, job = self.session, next(iter(self._jobs.all), None)
+    def _draw(self) -> None:
         self.show_controls()
-        if not (job and job["result"]):
-            for form in (self._card, self._heading, self._notes):
-                form.write()
-            self._plots.show([])
-            self.shown = None
-            return
-        card = Assessment(**job["result"])
-        charts = explaining(card)
-        worst = min(card.uses, key=lambda name: _WORST_FIRST.index(card.uses[name].grade))
-        chosen = selection.look.use if selection.look.use in card.uses else worst
-        rows = [
-            (
-                html(self._described(name, use), "most"),
-                button(
-                    f"Plot the {name}",
-                    partial(self._choose, name),
-                    "main" if name == chosen else "",
-                    disabled=not charts[name],
-                ),
-            )
-            for name, use in card.uses.items()
-        ]
-        title = session.named(f"{card.title} {job['request'].get('data', '')}".strip())
-        self._card.write(
-            parts.hint(f"{title}. {card.opening}"),
-            *(part for row in rows for part in row),
-            parts.paragraph(" ".join(card.trust)) if card.trust else None,
-        )
-        self._heading.write(
-            parts.heading(f"What explains the {chosen}") if charts[chosen] else None
-        )
-        self._plots.show(charts[chosen])
-        self._notes.write(*(parts.paragraph(session.in_screen_words(note)) for note in card.notes))
-        self.shown = Shown(assessment_sheet(card), [Call("jobs", job["request"])], card)
+        job = next(iter(self._jobs.all), None)
+        self.shown = self._shown_of(job) if job and job["result"] else None
+        if self.shown:
+            self._panel.show(self.shown)
+        else:
+            self._panel.clear()
 
-    def _choose(self, name: str, _: object) -> None:
-        self.session.change(use=name)
-
-    def _described(self, name: str, use: Use) -> Markup:
-        in_words = self.session.in_screen_words
-        text = " ".join(
-            filter(None, [in_words(use.text), use.cause and f"Why: {in_words(use.cause)}"])
+    def _shown_of(self, job: Job) -> Shown:
+        card, runs = (
+            Assessment(**job["result"]),
+            self.session.stored.get(job["request"].get("data")),
         )
-        if step := use.next_step:
-            text += f" Next, in Python: `{step}`" if "ts." in step else f" Next: {step}"
-        return parts.graded(name, use.grade, text)
+        sheet = assessment_sheet(card)
+        if runs:
+            sheet = replace(sheet, title=f"{sheet.title} “{runs.name}”")
+        calls = [Call("jobs", job["request"])]
+        return Shown(sheet, calls, card, runs.name if runs else "", job["asked"])

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from markupsafe import Markup
+
 from ...diagnostics.report import Report
 from ...diagnostics.studies.models import same_prompts
-from ...diagnostics.wording import headline
 from ...errors import RequestError, TangentscopeError
 from ...models.metadata import ModelMetadata
 from ...plots import audit_charts, map_charts
+from ...plots.audit_summary import main_figures, verdict_sentence
 from ...plots.charts import Sheet
 from .. import parts
 from ..browser import Form
@@ -20,8 +22,6 @@ from ..selection import Look, Selection
 from ..session import Session
 from ..widgets import Control, html
 from .view import Call, Shown, View
-
-_METRICS = ("Tangent error", "Prediction error", "Map error", "Trusted modes")
 
 
 def pair(session: Session) -> list[str]:
@@ -40,9 +40,9 @@ def pair(session: Session) -> list[str]:
     return [first, other if other and other != first else (twins or others)[0]]
 
 
-def pair_of_cards(session: Session) -> list[ModelMetadata]:
+def metadata_of_pair(session: Session) -> list[ModelMetadata]:
     names = pair(session) if session.models()[1:] else session.models()
-    return [session.cards[name] for name in names if name in session.cards]
+    return [session.catalog[name] for name in names if name in session.catalog]
 
 
 def other_model(session: Session) -> Control | None:
@@ -74,18 +74,18 @@ class Compare(View):
         return {name: value for name, value in shared.items() if value is not None}
 
     def takes_prompt(self) -> bool:
-        return any(card.uses_prompt for card in pair_of_cards(self.session))
+        return any(metadata.uses_prompt for metadata in metadata_of_pair(self.session))
 
     def _shared(self, selection: Selection) -> Fields:
-        cards = self.session.cards
-        known = [cards[name] for name in pair(self.session) if name in cards]
+        models = self.session.catalog
+        known = [models[name] for name in pair(self.session) if name in models]
         return same_prompts(known, selection.fields) if known else {}
 
     def show_controls(self) -> None:
         self._other.write(other_model(self.session))
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
-        chosen = selection.fields | self._shared(selection)
+        chosen = selection.fields | self.session.first_input | self._shared(selection)
         chosen = {name: value for name, value in chosen.items() if value is not None}
         requests = [chosen | {"model": name} for name in pair(self.session)]
         reports = await asyncio.gather(*map(self.session.audit, requests))
@@ -95,22 +95,25 @@ class Compare(View):
             reports[1] = await self.session.audit(requests[1])
         return partial(self._draw, reports, requests, selection.look)
 
+    def _verdict(self, report: Report) -> Markup:
+        found = self.session.findings(report)[0]
+        return parts.verdict(
+            found.severity, verdict_sentence(report), found.text, report.model.name
+        )
+
     def _draw(self, reports: list[Report], requests: list[Fields], look: Look) -> None:
-        first_report, verdicts = reports[0], []
-        for report in reports:
-            metrics = headline(report)
-            figures = parts.figures({name: metrics[name] for name in _METRICS})
-            verdicts.append(
-                html(
-                    parts.verdict(self.session.findings(report)[0], report.model.name) + figures,
-                    "half",
-                )
-            )
+        first_report = reports[0]
+        verdicts = [html(self._verdict(report), "half level") for report in reports]
+        figures = [
+            html(parts.main_figures(main_figures(each)[:4]), "half level") for each in reports
+        ]
         title = f"{self.session.title(first_report)}, against {reports[1].model.name}"
-        note = " Both get the same demos." * all(report.prompt is not None for report in reports)
+        note = ""
+        if all(report.prompt is not None for report in reports):
+            note += " Both get the same demos."
         if len({report.request.grid for report in reports}) > 1:
             note += " Each is audited on its own grid."
-        self._verdicts.write(*verdicts, parts.hint(f"{title}.{note}"))
+        self._verdicts.write(*verdicts, *figures, parts.hint(f"{title}.{note}"))
         rows = map_charts.maps(*reports, magnify=look.magnify, linear=look.linear)
         first, second = (
             audit_charts.titled([learned, error], report.model.name)

@@ -27,7 +27,7 @@ _EXCLUDED = {
 
 @dataclass
 class Draft:
-    """Nothing of it is stored until the user says so."""
+    """A file, a formula or a drawing that is tried. Nothing is stored until the user says so."""
 
     # The file's name, or the formula.
     source: str
@@ -38,6 +38,8 @@ class Draft:
     options: dict[str, str] = field(default_factory=dict)
     # The choices for each option that the reader has asked about.
     asked: dict[str, list[str]] = field(default_factory=dict)
+    # The grids that an audit would put one state and a test set on. They change only the notes.
+    grids: dict[str, str] = field(default_factory=dict)
     typed_name: str = ""
     preview: dict[str, Any] | None = None
     problem: str = ""
@@ -46,14 +48,15 @@ class Draft:
 
     @property
     def form(self) -> dict[str, str]:
-        return self.implied | self.fixed | self.options
+        grid = self.grids.get("stack" if "stack" in self.options else "state", "")
+        return self.implied | self.fixed | self.options | ({"grid": grid} if grid else {})
 
     @property
     def is_read(self) -> bool:
         return self.read_with == self.form
 
     def follow(self, implied: dict[str, str]) -> None:
-        """With other axes in space, a sample or a frame would mean something else."""
+        """Take the sidebar's options. With other axes, a sample would mean something else."""
         if implied != self.implied:
             self.implied, self.options, self.asked = implied, {}, {}
 
@@ -100,7 +103,9 @@ class Draft:
             return
         said = " ".join(self.preview["notes"] if self.preview else [self.problem])
         shown = {*self.options, *self.asked, *fields_named(said)}
-        shown |= {*re.findall(r"\b(sample|frame) \d", said), *["endpoint"] * bool(self.preview)}
+        shown |= {*re.findall(r"\b(sample|frame) \d", said)}
+        if self.preview:
+            shown.add("endpoint")
         if shown & {"sample", "frame", "stack", "runs", "layout"} or _SEVERAL_AXES.search(said):
             shown |= {"layout", "stack", "runs"}
         for name, label in _LABELS.items():

@@ -1,7 +1,9 @@
 """Following the service's jobs, for the views that start them."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import panel as pn
@@ -11,7 +13,7 @@ from ...errors import TangentscopeError
 from .. import parts
 from ..client import Api, ApiError, Fields
 from ..session import Session
-from ..widgets import Control, button
+from ..widgets import Control, button, html
 
 Job: TypeAlias = dict[str, Any]
 
@@ -44,10 +46,13 @@ async def cancel(api: Api, job: Job) -> None:
 
 
 class Jobs:
-    """Those of one view. They start when its choices change, and stop when it is left."""
+    """The jobs of one view. They go on while another view is open, until their settings change.
 
-    def __init__(self, session: Session, view: str) -> None:
-        self._session, self._view = session, view
+    `wanted` gives the requests that the tab's present settings call for.
+    """
+
+    def __init__(self, session: Session, view: str, wanted: Callable[[], list[Fields]]) -> None:
+        self._session, self._view, self._wanted = session, view, wanted
         self._requests: list[Fields] = []
         self.all: list[Job] = []
 
@@ -55,23 +60,32 @@ class Jobs:
     def progress(self) -> float:
         return float(sum(job["progress"] for job in self.all) / max(len(self.all), 1))
 
-    def button(self) -> Control:
+    def _button(self) -> Control:
         if any(map(is_going, self.all)):
             return button("Stop", self._stop, name="run")
         is_complete = all(job["status"] == "done" for job in self.all)
         return button("Run again", self._run_again, name="run", disabled=is_complete)
 
-    def problems(self) -> list[Markup]:
+    def controls(self, status: str) -> list[Control | Markup]:
+        """A button to stop or repeat the jobs, their progress, and why any of them failed."""
+        if self.all and all(job["status"] == "queued" for job in self.all):
+            status += " Jobs run one at a time."
+        bar = parts.progress(self.progress) if any(map(is_going, self.all)) else Markup()
+        return [self._button(), html(bar + parts.hint(status), "grow low"), *self._problems()]
+
+    def _problems(self) -> list[Markup]:
         details = dict.fromkeys(job["detail"] for job in self.all if job["detail"])
         return [parts.problem(self._session.in_screen_words(text)) for text in details]
 
-    async def start(self, requests: list[Fields]) -> None:
-        """Unless they are the ones that it has."""
+    async def start(self) -> None:
+        """Start the wanted jobs, unless they are the ones that it has."""
+        requests = self._wanted()
         if requests != self._requests:
             self._requests = []  # the old jobs stop, even if the new ones are refused
             await self._stop()
             jobs = [await self._session.api.call("POST", "/jobs", json=each) for each in requests]
-            self._requests, self.all = requests, jobs
+            self._requests = requests
+            self.all = [job | {"asked": datetime.now(UTC)} for job in jobs]
             pn.state.execute(self._follow)
 
     def _run_again(self, _: Any) -> None:
@@ -88,10 +102,12 @@ class Jobs:
             await asyncio.sleep(_POLL_SECONDS)
             if jobs is not self.all:
                 return
-            if session.closed or session.selection.look.view != self._view:
-                self._requests = []  # nobody is looking; coming back starts them again
+            is_seen = session.selection.look.view == self._view
+            if session.closed or (not is_seen and self._wanted() != self._requests):
+                self._requests = []
                 await self._stop()
                 return
             for job in going:
                 await refresh(session.api, job)
-            session.announce()
+            if session.selection.look.view == self._view:
+                session.announce()

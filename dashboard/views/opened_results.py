@@ -2,24 +2,29 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from markupsafe import Markup
 
-from ...diagnostics.assessment.card import Assessment, Use
+from ...diagnostics.assessment.card import Assessment
 from ...diagnostics.listing import is_never
 from ...diagnostics.report import Report
 from ...diagnostics.saved import Result, result_of
 from ...formats.folder import DROPPED
 from ...formats.tscope import DAMAGE, Header
+from ...plots.audit_summary import verdict_sentence
+from ...plots.card_summary import caveats, full_title
 from ...plots.charts import Chart, Sheet, in_rows
+from ...plots.markup import card_markup, cards_side_by_side
 from ...plots.panels import on_one_scale, panels_of
 from .. import figures, parts
 from ..browser import Form
 from ..client import ApiError
-from ..labels import as_cell
+from ..labels import as_cell, title_of
 from ..live import Group
 from ..selection import Look
 from ..session import Session
@@ -33,7 +38,7 @@ _SIDES = "AB"
 
 @dataclass(frozen=True)
 class Opened:
-    """`problem` says why a file has no result to show."""
+    """A saved file that is open. `problem` says why it has no result to show."""
 
     file: str
     stamp: str | None
@@ -82,12 +87,18 @@ class OpenedResults:
         if [*map(id, opened)] == [*map(id, self._drawn)]:
             return self._shown
         self._drawn, whole = opened, [each for each in opened if each.result]
-        marks = [f"{side}: " * (len(opened) > 1) for side in _SIDES]
+        marks = [f"{side}: " if len(opened) > 1 else "" for side in _SIDES]
+        cards = {
+            mark + each.file: each.result
+            for each, mark in zip(opened, marks, strict=False)
+            if isinstance(each.result, Assessment)
+        }
         self._top.write(
             *(
-                html(_described(each, mark), "side")
+                html(_described(each, mark, with_grades=len(cards) < 2), "side")
                 for each, mark in zip(opened, marks, strict=False)
             ),
+            cards_side_by_side(cards) if len(cards) > 1 else None,
             _numbers(whole) if whole else None,
             button("Close", self._close) if opened else None,
             *(
@@ -102,6 +113,9 @@ class OpenedResults:
         results = [each.result for each in whole]
         reply = results[0] if len(results) == 1 else results
         self._shown = Shown(Sheet(title, in_rows(charts, width)), [], reply) if charts else None
+        if self._shown and len(whole) == 1 and (header := whole[0].header):
+            data_name = str(header.labels.get("data", ""))
+            self._shown = replace(self._shown, data_name=data_name, made=_time_in(header))
         return self._shown
 
     def _show(self, charts: list[Chart], width: int) -> None:
@@ -130,12 +144,18 @@ class OpenedResults:
         session.change(result=next(iter(kept), None), beside=None)
 
 
+def _time_in(header: Header) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(header.saved)
+    return None
+
+
 def _alone(opened: list[Opened]) -> list[Chart]:
     return [_named(name, chart) for each in opened for name, chart in (each.panels or {}).items()]
 
 
 def _paired(first: Opened, second: Opened) -> list[Chart]:
-    """What both have comes first, in pairs on one scale."""
+    """The charts of two results. What both have comes first, in pairs on one scale."""
     left, right = first.panels or {}, second.panels or {}
     charts = [
         _named(name, chart, side)
@@ -153,36 +173,30 @@ def _named(name: str, chart: Chart, side: str = "") -> Chart:
     return replace(chart, title=title, caption=f'{chart.caption} `figure("{name}")`'.lstrip())
 
 
-def _described(opened: Opened, mark: str) -> Markup:
+def _described(opened: Opened, mark: str, *, with_grades: bool) -> Markup:
     header, result, heading = opened.header, opened.result, parts.heading(mark + opened.file)
     if not (header and result):
         return heading + parts.box("error", opened.problem, "not opened", "alert")
-    labels = "".join(f", {name} {as_cell(value)}" for name, value in header.labels.items())
+    labels = "".join(f", {name} {as_cell(name, value)}" for name, value in header.labels.items())
+    title, found = header.title, Markup()
     if isinstance(result, Assessment):
-        opening = parts.box("warning", result.opening, "older rules")
-        found = Markup().join(
-            [
-                opening if result.has_older_rules else parts.hint(result.opening),
-                *(parts.graded(name, use.grade, _said(use)) for name, use in result.uses.items()),
-                *map(parts.paragraph, result.trust),
-            ]
-        )
-    else:
-        found = parts.finding_list(result.findings) if isinstance(result, Report) else Markup()
+        title = full_title(result)
+        if with_grades:
+            found = parts.hint(result.read) + card_markup(result)
+        else:
+            found = Markup().join(parts.box("warning", text, "note") for text in caveats(result))
+    elif isinstance(result, Report):
+        verdict, *others = result.findings
+        found = parts.verdict(verdict.severity, verdict_sentence(result), verdict.text)
+        found += parts.finding_list(others) if others else ""
     notes = result.assumptions if isinstance(result, Report) else result.notes
-    about = parts.hint(f"{header.title}{labels}.")
-    return heading + about + found + Markup().join(map(parts.hint, notes))
-
-
-def _said(use: Use) -> str:
-    why, step = use.cause and f"Why: {use.cause}", use.next_step and f"Next: {use.next_step}"
-    return " ".join(filter(None, [use.text, why, step]))
+    return heading + parts.hint(f"{title}{labels}.") + found + Markup().join(map(parts.hint, notes))
 
 
 def _numbers(opened: list[Opened]) -> Markup:
     summaries = [each.header.summary for each in opened if each.header]
     rows = [
-        [name, *(_number(summary, name) for summary in summaries)]
+        [title_of(name), *(_number(summary, name) for summary in summaries)]
         for name in dict.fromkeys(name for summary in summaries for name in summary)
     ]
     columns = ["", *_SIDES] if opened[1:] else ["", "value"]
@@ -190,4 +204,4 @@ def _numbers(opened: list[Opened]) -> Markup:
 
 
 def _number(summary: Mapping[str, Any], name: str) -> str:
-    return "never" if is_never(summary, name) else as_cell(summary.get(name))
+    return "never" if is_never(summary, name) else as_cell(name, summary.get(name))

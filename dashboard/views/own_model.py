@@ -46,25 +46,28 @@ class OwnModel(View):
             self._upload.control("Checkpoint"),
             parts.box("info", "Reading…", "model") if self._reading else None,
         )
-        own = [card for card in self.session.cards.values() if card.source == "user"]
-        rows = [control for card in own for control in self._row(card)]
+        own = [metadata for metadata in self.session.catalog.values() if metadata.source == "user"]
+        rows = [control for metadata in own for control in self._row(metadata)]
         self._list.write(parts.heading("Your checkpoints") if rows else None, *rows)
 
-    def _row(self, card: ModelMetadata) -> list[Control]:
-        name = card.name
+    def _row(self, metadata: ModelMetadata) -> list[Control]:
+        name = metadata.name
         return [
-            html(parts.paragraph(f"{name}, a model of {card.equation}"), "grow"),
+            html(parts.paragraph(f"{name}, a model of {metadata.equation}"), "grow"),
             button(
-                "Audit", lambda _: self._audit(card), name=f"audit {name}", spoken=f"Audit {name}"
+                "Audit",
+                lambda _: self._audit(metadata),
+                name=f"audit {name}",
+                spoken=f"Audit {name}",
             ),
             *self._deleting.controls(name, name, partial(self._delete, name)),
             html(parts.hint("")),
         ]
 
-    def _audit(self, card: ModelMetadata) -> None:
-        is_other = card.equation != self.session.value("equation")
-        equation = {"equation": card.equation} if is_other else {}
-        self.session.change(model=card.name, view="explore", **equation)
+    def _audit(self, metadata: ModelMetadata) -> None:
+        is_other = metadata.equation != self.session.value("equation")
+        equation = {"equation": metadata.equation} if is_other else {}
+        self.session.change(model=metadata.name, view="explore", **equation)
 
     async def _delete(self, name: str, _: Any) -> None:
         session = self.session
@@ -99,7 +102,7 @@ class OwnModel(View):
         data = {"name": self._name, "flax_equation": session.value("equation")}
         try:
             given = {name: value for name, value in data.items() if value}
-            card = await session.api.call(
+            metadata = await session.api.call(
                 "POST", "/models", data=given, files={"file": (file, content)}
             )
             await session.read_catalog()
@@ -109,4 +112,4 @@ class OwnModel(View):
             session.complain(cause if file in cause else f"{file} was not added: {cause}")
             return
         self._name, self._reading = "", False
-        self._audit(ModelMetadata(**card))
+        self._audit(ModelMetadata(**metadata))

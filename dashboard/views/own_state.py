@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from ...core.arrays import State
 from ...core.grid import as_product
+from ...formats.resampling import WARNING
 from ...formats.state import MAX_BYTES
 from ...plots.charts import TRUE, Chart, Curves, Series
 from ...plots.field_charts import one_channel, pictures
@@ -53,7 +54,9 @@ class OwnState(View):
         self._sources, self._above, self._below = Form(), Form(), Form()
         self._preview, self._stored = PlotGrid(1), StoredStates(session)
         preview = parts.column(self._above, self._preview.layout, self._below)
-        self.layout = parts.column(parts.grid(self._sources, preview, columns=2), self._stored.form)
+        self.layout = parts.column(
+            parts.grid(self._sources, preview, columns=2, narrowest=320), self._stored.form
+        )
 
     def unused(self) -> frozenset[str]:
         return ALL_BUT_THE_SETUP - {"base", "states", "channel"}
@@ -62,14 +65,26 @@ class OwnState(View):
         session, draft = self.session, self._draft
         if draft:
             draft.follow(self._implied_options(draft))
+            draft.grids = {kind: self._grid_for(kind) for kind in ("state", "stack")}
         self._sources.write(
+            parts.heading("Upload, type or draw a state"),
             self._upload.control("Upload a file"),
             parts.hint(_SOURCES),
             *(draft.controls(session.announce) if draft else ()),
             Control("text", "formula", "Formula", self._formula, self._typed, "grow"),
             button("Use the formula", lambda _: self._typed(self._formula)),
-            pad("Draw a state", self._drawn) if len(session.grid.state_shape) == 1 else None,
+            pad("Draw a state", self._drawn, in_use=bool(draft and draft.source == "drawing"))
+            if len(session.grid.state_shape) == 1
+            else None,
         )
+
+    def _grid_for(self, kind: str) -> str:
+        """The points that an audit would put a `state` or a `stack` on, as /states takes them."""
+        session, metadata = self.session, self.session.metadata
+        is_fixed = bool(metadata and metadata.n) or (session.equation and kind == "state")
+        if not is_fixed or "fourier" not in session.bases:
+            return "own"
+        return ",".join(map(str, session.grid.shape))
 
     def _implied_options(self, draft: Draft) -> dict[str, str]:
         """What the equation and the model say of a state."""
@@ -90,7 +105,8 @@ class OwnState(View):
             waiting = parts.paragraph("What is read appears here, before anything is stored.")
             return partial(self._draw, None, waiting)
         try:
-            state = await session.api.call("GET", f"/states/{chosen}")
+            grid = self._grid_for("stack" if session.value("states") else "state")
+            state = await session.api.call("GET", f"/states/{chosen}", params={"grid": grid})
         except ApiError as error:
             problem = _GONE if error.status == 404 else str(error)
             return partial(self._draw, None, parts.problem(problem))
@@ -124,7 +140,7 @@ class OwnState(View):
                 ),
             ]
             above = self._heading(name, state) + self._stored_already(state)
-            if not session.fits(_of_one(state)):
+            if not state["runs"] and not session.fits(_of_one(state)):
                 above, actions = above + self._read_for(), self._other_equations(state)
             self._draw(state, above, *actions, button("Discard", self._discard, name="discard"))
 
@@ -159,27 +175,27 @@ class OwnState(View):
         return parts.box("info", f"{text}.", "note")
 
     def _draw(self, state: Any, above: Markup, *actions: Control) -> None:
-        session, card = self.session, self.session.metadata
+        session, metadata = self.session, self.session.metadata
         self._stored.show()
         self._preview.show(self._charts(state) if state else [])
         self._above.write(above)
         notes = [_ADVICE_ON_LENGTH.sub("", note) for note in state["notes"]] if state else []
-        if card and (length := state and not state["runs"] and state["length"]):
+        if metadata and (length := state and not state["runs"] and state["length"]):
             used = session.grid.length
             if as_product(length) != as_product(used):
                 notes.append(
                     f"The file's domain has the length {as_product(length)}, and the audit "
                     f"stretches the state over one of {as_product(used)}."
                 )
-                if card.length is None:
+                if metadata.length is None:
                     use = partial(session.change, length=length)
                     actions = (*actions, button("Use the file's domain length", lambda _: use()))
-        hints = (parts.hint(in_screen_words(note, FILE_LABELS)) for note in notes if note)
-        self._below.write(*hints, *actions)
+        self._below.write(*(_note(note) for note in notes if note), *actions)
 
     def _charts(self, state: dict[str, Any]) -> list[Chart]:
         look, channels = self.session.selection.look, self.session.grid.channels
-        title, caption = "What was read", "The first state of the test set." * bool(state["count"])
+        title = "What was read"
+        caption = "The first state of the test set." if state["count"] else ""
         if state["runs"]:
             caption, channels = "The first frame of the first run.", state["channels"]
         has_channels = len(shape := _of_one(state)) > 1 and shape[0] == channels
@@ -188,7 +204,7 @@ class OwnState(View):
         axes = [fourier.grid(n) for n in values.shape[-3:]]
         if values.ndim > 1:
             return pictures({title: (values[0] if values.ndim > 3 else values, caption)}, axes)
-        series = [Series("resampled", axes[0], values)]
+        series = [Series("as the audit gets it", axes[0], values)]
         if points := state["file_points"]:
             series.append(Series("the file's own points", points[0], points[1], TRUE, "points"))
         return [Curves(title, "x, as a share of the domain", "u", series, caption)]
@@ -235,10 +251,19 @@ class OwnState(View):
         self._draft = None
         session.change(**choice_of(state))
         if known:
-            length = f", with the domain length {as_text(state['length'])}" * bool(state["length"])
+            length = (
+                f", with the domain length {as_text(state['length'])}" if state["length"] else ""
+            )
             session.tell(f"These values were stored already. Their one copy is {known.id}{length}.")
 
 
 def _of_one(state: dict[str, Any]) -> list[int]:
     """The shape of one state, or of one frame of a run."""
-    return list(state["shape"][state["runs"] :])
+    return list(state["shape"][1:] if state["runs"] else state["shape"])
+
+
+def _note(text: str) -> Markup:
+    text = in_screen_words(text, FILE_LABELS)
+    if text.startswith(WARNING):
+        return parts.box("warning", text.removeprefix(WARNING))
+    return parts.hint(text)

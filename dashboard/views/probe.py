@@ -57,16 +57,17 @@ class Probe(View):
             each: each for each in map(wave, range(2 * fourier.highest_mode(len(report.x))))
         }
         self._controls.write(
-            pad("Draw a perturbation", self._drawn),
+            pad("Draw a perturbation", self._drawn, in_use="," in probe),
             select(session, "probe", options, value=probe if "," in probe else name),
             parts.hint("Draw here, pick a wave, or click a column of a map below."),
         )
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
-        report = await self.session.audit(selection.fields)
+        fields = selection.fields | self.session.first_input
+        report = await self.session.audit(fields)
         probe = selection.look.probe
         name, values = direction(probe, report)
-        fields = selection.fields | {"direction": values}
+        fields = fields | {"direction": values}
         if report.varied:
             fields["varied"] = report.varied
         if report.per_state:
@@ -131,7 +132,7 @@ def probe_at(report: Report | None, chart: Chart, x: float, y: float, channel: i
         return None
     waves, channels = np.array(report.columns.wave), np.array(report.columns.channel)
     if chart.x_label not in ("k_x", "order m"):
-        column = round(x) + (report.spaces.input.kind == "numbers")
+        column = round(x) + 1 if report.spaces.input.kind == "numbers" else round(x)
         return f"column {column}" if 1 <= column <= len(waves) else None
     clicked = np.rint([x, y])
     same = [clicked, -clicked] if chart.x_label == "k_x" else [clicked[::-1]]
@@ -141,7 +142,7 @@ def probe_at(report: Report | None, chart: Chart, x: float, y: float, channel: i
 
 
 def direction(probe: str, report: Report) -> tuple[str, Any]:
-    """Its name, and what /jvp takes: its values, or else its column, which the service makes."""
+    """A probe's name, and what /jvp takes for it: its values, or else its column."""
     if not map_charts.has_plain_waves(report):
         asked = int(probe.split()[1]) if probe.startswith("column") else 1
         column = min(asked, len(report.columns.wave))

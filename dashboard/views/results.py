@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..browser import Form
 from ..client import ApiError
 from ..dropping import Dropping
 from ..fields import switch, typed
-from ..labels import as_cell, counted
+from ..labels import as_cell, counted, title_of
 from ..live import Group
 from ..selection import Look, Selection
 from ..session import Session
@@ -26,8 +27,8 @@ from .view import Shown, View
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CURVES, _MOST_PROBLEMS = 1000, 40, 9, 100
 _UNFOLDED_PROBLEMS = 4
 _NOTHING_YET = (
-    'There are no saved results here yet. Write one with `card.save("runs/fno.tscope")` and drop '
-    "it on this page, or open its folder with `tangentscope view runs/`."
+    "There are no saved results here yet. Save a card from this page, or write one with "
+    '`card.save("runs/fno.tscope")` and drop it here. `tangentscope view runs/` opens a folder.'
 )
 
 
@@ -39,23 +40,25 @@ class Results(View):
         self._dropping, self._opened = dropping, OpenedResults(session)
         self._listing, self._columns = Listing.of_files({}), list[str]()
         self._drawn_curves: Any = None
-        self._top, self._table, self._problems = Form(), Form(), Form()
+        self._search, self._top, self._table, self._problems = Form(), Form(), Form(), Form()
         self._curves = Group("How does it change over the epochs?")
-        self.layout = parts.column(
-            self._top, self._table, self._problems, self._opened.layout, self._curves.layout
-        )
+        forms = self._search, self._top, self._table, self._problems
+        self.layout = parts.column(*forms, self._opened.layout, self._curves.layout)
 
     def sidebar(self) -> list[Control]:
-        session, offered = self.session, {"options": self._listing.columns[1:200]}
-        choices = Control(
-            "choices", "columns", "Columns", self._columns, self._choose, more=offered
-        )
-        return [
+        return []
+
+    def show_controls(self) -> None:
+        session, columns = self.session, self._listing.columns
+        offered = {"options": [[title_of(name), name] for name in columns[1:200]]}
+        self._search.write(
+            typed(session, "find", "a name, a grade or a file", look="medium"),
+            replace(switch(session, "latest"), look="grow low"),
             self._dropping.button(),
-            typed(session, "find", "a name, a grade or a file"),
-            switch(session, "latest"),
-            *[choices] * bool(self._listing.columns),
-        ]
+            Control("choices", "columns", "Columns", self._columns, self._choose, more=offered)
+            if columns
+            else None,
+        )
 
     def _choose(self, columns: list[str]) -> None:
         self._columns = ["model", *columns]
@@ -67,14 +70,12 @@ class Results(View):
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         look = selection.look
-        found = Listing(
-            **await self.session.api.call("GET", "/results", params={"find": look.find})
-        )
-        return partial(self._draw, found, look, await self._opened.fetch(look, found.stamps))
+        whole = Listing(**await self.session.api.call("GET", "/results"))
+        return partial(self._draw, whole, look, await self._opened.fetch(look, whole.stamps))
 
-    def _draw(self, found: Listing, look: Look, draw_opened: Callable[[], Shown | None]) -> None:
-        order = _order(found, look)
-        listed = found.narrowed(latest=look.latest, **order)
+    def _draw(self, whole: Listing, look: Look, draw_opened: Callable[[], Shown | None]) -> None:
+        found, order = whole.narrowed(look.find), _order(whole, look)
+        listed = whole.narrowed(look.find, look.latest, **order)
         chosen = [name for name in look.columns.split(",") if name in found.columns]
         usual = ["model", *listed.main_columns(), "saved"]
         marks = [name for name in found.columns if name == "rules"]
@@ -84,6 +85,7 @@ class Results(View):
         ]
         asked = {"find": look.find, "latest": look.latest, "columns": ",".join(chosen)}
         # Without a choice, a paper's table is by model and epoch, and not the newest first.
+        self.show_controls()
         self._write_top(listed, asked | (order if look.sort == order["sort"] else {}))
         self._write_table(listed, look, order)
         self._write_problems(found)
@@ -103,8 +105,11 @@ class Results(View):
         if not total:
             self._top.write(parts.paragraph(_NOTHING_YET))
             return
-        text = f"{count:,} of " * (count < total) + f"{counted(total, 'result')}."
-        text += f" The table has the first {_MOST_ROWS:,}." * (count > _MOST_ROWS)
+        text = f"{counted(total, 'result')}."
+        if count < total:
+            text = f"{count:,} of {text}"
+        if count > _MOST_ROWS:
+            text += f" The table has the first {_MOST_ROWS:,}."
         text += " Click a row for its plots, and Compare in another to set the two side by side."
         if len({row["numerics"] for row in listed.rows}) > 1:
             text += (
@@ -127,8 +132,14 @@ class Results(View):
             [row["file"], _spoken(row), *(_cell(row, name) for name in self._columns)]
             for row in listed.rows[:_MOST_ROWS]
         ]
-        more = {"columns": self._columns, "result": look.result, "beside": look.beside}
-        more |= {"sort": order["sort"], "order": ("ascending", "descending")[order["descending"]]}
+        more: dict[str, Any] = {
+            "columns": self._columns,
+            "result": look.result,
+            "beside": look.beside,
+        }
+        more["titles"] = [*map(title_of, self._columns)]
+        more["sort"] = order["sort"]
+        more["order"] = "descending" if order["descending"] else "ascending"
         # As one text, the rows cost Bokeh no time.
         table = Control(
             "results", "table", "Saved results", json.dumps(rows), self._pressed, more=more
@@ -174,7 +185,7 @@ class Results(View):
 
 
 def _order(listing: Listing, look: Look) -> dict[str, Any]:
-    """The newest come first until a column is chosen, so that training's files are seen to come."""
+    """The table's order. Until a column is chosen, the newest files come first."""
     if look.sort in listing.columns:
         return {"sort": look.sort, "descending": look.descending}
     return {"sort": "saved", "descending": True}
@@ -186,10 +197,12 @@ def _files(listing: Listing) -> tuple[object, ...]:
 
 def _cell(row: Row, column: str) -> str:
     if column == "saved":
-        return str(row[column]).replace("T", " ").replace("+00:00", " UTC")[:40]
-    return "never" if is_never(row, column) else as_cell(row.get(column))
+        return str(row[column]).replace("T", " ")[:16]
+    if column == "verdict" and row.get(column):
+        return str(row[column]).removeprefix("operator_").replace("_", " ")
+    return "never" if is_never(row, column) else as_cell(column, row.get(column))
 
 
 def _spoken(row: Row) -> str:
-    epoch = f", epoch {as_cell(row['epoch'])}" if has_epoch(row) else ""
-    return f"{as_cell(row['model'])}{epoch} ({row['file']})"
+    epoch = f", epoch {as_cell('epoch', row['epoch'])}" if has_epoch(row) else ""
+    return f"{as_cell('model', row['model'])}{epoch} ({row['file']})"

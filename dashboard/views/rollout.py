@@ -7,6 +7,7 @@ from functools import partial
 from markupsafe import Markup
 
 from ...diagnostics.studies.request import StudyResult
+from ...errors import RequestError
 from ...plots import rollout_charts
 from ...plots.audit_charts import titled
 from ...plots.charts import Chart, Sheet, in_rows
@@ -19,7 +20,6 @@ from ..labels import counted
 from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
-from ..widgets import html
 from .jobs import Job, Jobs, is_going, status_of
 from .view import MAP_LOOKS, Call, Shown, View
 
@@ -27,7 +27,7 @@ _NAMES = {"rollout": "rollout", "adjoint": "adjoint", "lyapunov": "Lyapunov run"
 
 
 def requests_for(selection: Selection, dimensions: int) -> list[Fields]:
-    """The quick ones first. A plane costs far more for each step than a line."""
+    """The three jobs, the quick ones first. A plane costs far more for each step than a line."""
     steps = selection.look.steps or (50 if dimensions == 1 else 20)
     own: dict[str, Fields] = {
         "rollout": {"steps": steps},
@@ -41,12 +41,12 @@ def requests_for(selection: Selection, dimensions: int) -> list[Fields]:
 
 
 def _cost(session: Session) -> int:
-    """As a number of dimensions. A mesh's nodes lie on one axis, and cost as much as a plane."""
-    return max(session.grid.dimensions, 1 + (session.basis == "laplacian"))
+    """The cost of a step, as a number of dimensions. A mesh costs as much as a plane."""
+    return 2 if session.basis == "laplacian" else session.grid.dimensions
 
 
 def result_of(job: Job) -> StudyResult | None:
-    """One that is unfinished says so in its first note and its summary, and so in every export."""
+    """A job's result. An unfinished one says so in its notes and summary, and so in exports."""
     if job["result"] or not job["partial"]:
         return job["result"] and StudyResult(**job["result"])
     result = StudyResult(**job["partial"])
@@ -70,7 +70,9 @@ class Rollout(View):
         super().__init__(session)
         self._verdict, self._controls, self._frame, self._notes = (Form() for _ in range(4))
         self._runs, self._curves = PlotGrid(), PlotGrid()
-        self._jobs = Jobs(session, "rollout")
+        self._jobs = Jobs(
+            session, "rollout", lambda: requests_for(session.selection, _cost(session))
+        )
         plots = self._runs.layout, self._curves.layout
         self.layout = parts.column(self._verdict, self._controls, self._frame, *plots, self._notes)
 
@@ -90,17 +92,14 @@ class Rollout(View):
         )
         self._controls.write(
             typed(session, "steps", value=steps, look="narrow"),
-            self._jobs.button(),
-            html(
-                parts.progress(self._jobs.progress) + parts.hint(states and f"The {states}."),
-                "grow",
-            ),
-            *self._jobs.problems(),
+            *self._jobs.controls(states and f"The {states}."),
         )
 
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         self.session.check_inputs()
-        await self._jobs.start(requests_for(selection, _cost(self.session)))
+        if not self.session.steps_in_time:
+            raise RequestError("this is a steady problem, so there are no steps to roll out")
+        await self._jobs.start()
         return partial(self._draw, selection)
 
     def _draw(self, selection: Selection) -> None:
@@ -110,7 +109,7 @@ class Rollout(View):
         self.show_controls()
         if not (results and (frames := (rollout := results[0]).fields)):
             text = "Running…" if any(map(is_going, self._jobs.all)) else "No result."
-            self._verdict.write(parts.box("info verdict", text, "rollout"))
+            self._verdict.write(parts.verdict("info", text, ""))
             self._notes.write()
             self._frame.write()
             self._runs.show([])
@@ -144,12 +143,16 @@ def _marked(result: StudyResult, charts: list[Chart]) -> list[Chart]:
 
 
 def _verdict(rollout: StudyResult) -> Markup:
-    """It gives the time too, since the plots are over time."""
-    summary, text = rollout.summary, rollout.notes[0]
-    valid, horizon = summary["valid_steps"] or 0, rollout.fixed["horizon"]
+    """How long the run holds, in steps and in time."""
+    summary, details = rollout.summary, rollout.notes[0]
+    valid, horizon = round(summary["valid_steps"] or 0), rollout.fixed["horizon"]
     if valid:
-        text += f" That is until t = {valid * horizon:g}, since a step takes {horizon:g}."
+        details += f" That is until t = {valid * horizon:g}, since a step takes {horizon:g}."
     if summary.get("partial"):
-        return parts.box("warning verdict", text, "partial")
-    lasted = valid == len(rollout.rows) and not summary["blew_up_at"]
-    return parts.box(f"{'info' if lasted else 'warning'} verdict", text, "rollout")
+        return parts.verdict("warning", "This run is not complete.", details)
+    if summary["blew_up_at"]:
+        return parts.verdict("error", "The model's run blows up.", details)
+    if valid == len(rollout.rows):
+        return parts.verdict("info", "The model follows the truth to the end.", details)
+    sentence = f"The model leaves the truth after {counted(valid, 'step')}."
+    return parts.verdict("warning", sentence, details)

@@ -6,7 +6,8 @@ from typing import Any
 
 from ...diagnostics.report import Report
 from ...diagnostics.table import Table
-from ...diagnostics.wording import percent
+from ...plots.audit_summary import main_metrics
+from ...plots.measures import MEASURES, written
 from .. import parts
 from ..browser import Form
 from ..labels import counted
@@ -16,13 +17,6 @@ from ..session import Session
 from ..widgets import Control, button, html
 
 _ROWS_ON_A_PAGE = 100
-_COLUMNS = {
-    "Tangent error": "tangent_error",
-    "Prediction error": "prediction_error",
-    "Map error": "map_error",
-    "Trusted modes": "trusted_modes",
-    "Excess growth": "excess_growth",
-}
 
 
 class StateTable:
@@ -44,18 +38,20 @@ class StateTable:
         if not (states := report.per_state):
             self.form.write()
             return
-        columns = {
-            label: name
-            for label, name in _COLUMNS.items()
-            if name == self._order or any(state.get(name) is not None for state in states)
-        }
+        columns = {MEASURES[name].label: name for name in main_metrics(report)}
+        if self._order not in columns.values():
+            self._order = next(iter(columns.values()))
         ranked = sorted(range(len(states)), key=lambda at: -_badness(self._order, states[at]))
         rows = [
-            [index, f"State {index}", *(_cell(name, states[index]) for name in columns.values())]
+            [
+                index,
+                f"State {index}",
+                *(written(name, states[index].get(name)) for name in columns.values()),
+            ]
             for index in self._pager.page(ranked)
         ]
         about = (
-            f"The {counted(len(states), 'state')}, the worst first; the figures above sum them up. "
+            f"The {counted(len(states), 'state')}, the worst first. "
             f"The plots show state {report.shown_state}. Click a row to see another."
         )
         table = {"columns": ["State", *columns], "rows": rows}
@@ -80,8 +76,12 @@ class StateTable:
             self._session.change(shown=index)
 
     def _reorder(self, name: str) -> None:
+        """Order the table by this metric, and plot the state that is worst in it."""
         self._order, self._pager.first = name, 0
         self._draw()
+        if self._shown and (states := self._shown[0].per_state):
+            worst = max(range(len(states)), key=lambda at: _badness(name, states[at]))
+            self._show(self._shown[1], worst)
 
     def _download(self, states: list[dict[str, Any]], ranked: list[int], _: Any) -> None:
         table = Table.of({"state": index} | states[index] for index in ranked)
@@ -89,13 +89,7 @@ class StateTable:
 
 
 def _badness(name: str, state: dict[str, Any]) -> float:
-    """What is undefined comes last, as in the audit's own choice of the worst."""
+    """A key for sorting. What is undefined comes last, as in the audit's own choice."""
     if (value := state.get(name)) is None:
         return -math.inf
     return float(-value if name == "trusted_modes" else value)
-
-
-def _cell(name: str, state: dict[str, Any]) -> str:
-    if (value := state.get(name)) is None or name.endswith("error"):
-        return percent(value)
-    return f"{value:g}" if name == "trusted_modes" else f"{round(value, 3) + 0:+.1%}"

@@ -55,7 +55,7 @@ class StoredStates:
         about += f", domain length {as_text(state.length)}" if state.length else ""
         label = f"Name ({about}, stored {str(state.saved)[:16].replace('T', ' ')} UTC)"
         yield Control("text", state.id, label, state.name, partial(self._rename, state), "grow")
-        if self._session.fits(state.shape[state.runs :]):
+        if state.runs or self._session.fits(state.shape):
             verb, use = "Assess" if state.runs else "Audit", choice_of(vars(state))
             named: dict[str, Any] = {"name": f"audit {state.id}", "spoken": f"{verb} {state.name}"}
             yield button(verb, lambda _: self._session.change(**use), **named)
@@ -89,7 +89,7 @@ def choice_of(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def size_of(shape: Sequence[int], count: int | None, runs: bool) -> str:
-    points = f"{' × '.join(f'{n:,}' for n in shape[runs:])} points"
+    points = " × ".join(f"{n:,}" for n in (shape[1:] if runs else shape)) + " points"
     if runs and count:
         return f"{counted(count, 'run')} of {shape[0]:,} frames of {points}"
     return f"a test set, {counted(count, 'state')} of {points}" if count else points

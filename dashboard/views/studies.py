@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from ...diagnostics.studies.registry import STUDIES
 from ...diagnostics.studies.request import StudyResult
 from ...errors import RequestError, TangentscopeError
+from ...plots.sheets import reworded
 from ...plots.study_charts import study_sheet
 from .. import parts
 from ..browser import Form
@@ -24,7 +24,7 @@ from ..live import PlotGrid
 from ..selection import Selection
 from ..session import Session
 from ..widgets import Control, button, html
-from .compare import other_model, pair_of_cards
+from .compare import metadata_of_pair, other_model
 from .jobs import Job, cancel, is_going, refresh
 from .study_choice import StudyChoice
 from .view import MAP_LOOKS, Call, Shown, View
@@ -60,7 +60,7 @@ class Studies(View):
 
     def takes_prompt(self) -> bool:
         if self._choice.study == "models":
-            return any(card.uses_prompt for card in pair_of_cards(self.session))
+            return any(metadata.uses_prompt for metadata in metadata_of_pair(self.session))
         return super().takes_prompt()
 
     def show_controls(self) -> None:
@@ -73,9 +73,9 @@ class Studies(View):
         session, study, plan = self.session, choice.study, choice.plan
         if not study:
             return [parts.box("info", "No study can run with this model and this solver.", "note")]
-        titles = {STUDIES[name].title: name for name in choice.offered}
+        titles = {session.named(STUDIES[name].title): name for name in choice.offered}
         sweeps = "values" in STUDIES[study].takes
-        usual = "the one η" if study == "parameter_sensitivity" else "the usual ones"
+        usual = session.named("the one η") if study == "parameter_sensitivity" else "the usual ones"
         problem = session.in_screen_words(plan) if isinstance(plan, str) else ""
         return [
             select(session, "study", titles, value=study, look="medium"),
@@ -87,18 +87,20 @@ class Studies(View):
         ]
 
     def _not_offered(self, choice: StudyChoice) -> Markup:
-        """Those of another architecture go without saying."""
+        """Why some studies are not offered. Those of another architecture go without saying."""
         titles = defaultdict(list)
         for name, why in choice.refused.items():
             if not STUDIES[name].needs_decoder:
-                titles[self.session.in_screen_words(why)].append(f"“{STUDIES[name].title}”")
+                titles[self.session.in_screen_words(why)].append(
+                    f"“{self.session.named(STUDIES[name].title)}”"
+                )
         return Markup().join(
             parts.hint(f"Not offered, {', '.join(names)}: {why}.") for why, names in titles.items()
         )
 
     def _row(self, job: Job) -> list[Control]:
         request = dict(job["request"])
-        title = STUDIES[request.pop("study")].title
+        title = self.session.named(STUDIES[request.pop("study")].title)
         labels = self.session.labels | {"eta": "η", "contexts": "Prompts", "models": "Models"}
         about = " · ".join(
             f"{labels.get(name, name.replace('_', ' ').capitalize())}: {as_text(value)}"
@@ -127,7 +129,8 @@ class Studies(View):
         return self._draw
 
     async def _start(self, _: Any) -> None:
-        if isinstance(self._choice.plan, str):  # the problem stands beside the button
+        # In either case the problem already stands beside its control.
+        if isinstance(self._choice.plan, str) or self.session.refusals:
             return
         async with self._starting:
             same = (job for job in self._jobs.values() if is_going(job) and self._is_as_chosen(job))
@@ -147,7 +150,7 @@ class Studies(View):
             pn.state.execute(partial(self._follow, job))
 
     async def _open(self, job: Job, _: Any = None) -> None:
-        """The sidebar takes the job's settings."""
+        """Show a job, with its settings in the sidebar."""
         fields, look = dict(job["request"]), self.session.selection.look
         model, other = fields.pop("models", None) or (fields.get("model"), None)
         fields |= {"prompts": fields.pop("contexts", None), "model": model, "other": other}
@@ -185,7 +188,7 @@ class Studies(View):
         if job["result"]:
             result = StudyResult.model_validate(job["result"])
             sheet = study_sheet(result, log_gains=look.log_gains)
-            sheet = replace(sheet, title=self.session.named(sheet.title))
+            sheet = reworded(sheet, self.session.named)
             above.append(parts.heading(sheet.title))
             above += [parts.paragraph(self.session.in_screen_words(note)) for note in result.notes]
             charts = [chart for row in sheet.charts for chart in row]

@@ -27,11 +27,11 @@ _IN_THE_SIDEBAR = ("demos", "bandwidth", "modes", "corruption", "corruption_kind
 
 
 class StudyChoice:
-    """It makes the plan that the service would make, which computes nothing."""
+    """The studies on offer. It plans them as the service would, which computes nothing."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._selection = session, session.selection
-        self._catalog = session.cards, session.truths, session.stored
+        self._catalog = session.catalog, session.truths, session.stored
         # Why each of the others cannot run on this model and truth.
         self.refused = {name: why for name in SWEEPS if (why := self._obstacle(name))}
         self.offered = [name for name in SWEEPS if name not in self.refused]
@@ -41,7 +41,7 @@ class StudyChoice:
     @property
     def is_current(self) -> bool:
         session = self._session
-        catalog = session.cards, session.truths, session.stored
+        catalog = session.catalog, session.truths, session.stored
         return (self._selection, self._catalog) == (session.selection, catalog)
 
     def swept(self, study: str | None) -> set[str]:
@@ -61,7 +61,7 @@ class StudyChoice:
 
     @cached_property
     def plan(self) -> Plan | str:
-        """Or what is wrong with the settings."""
+        """The chosen study's plan, or what is wrong with the settings."""
         return self._plan(self.request()) if self.study else ""
 
     def implied(self) -> Fields:
@@ -74,7 +74,9 @@ class StudyChoice:
         return implied
 
     def _request(self, study: str, fields: Fields) -> Fields:
-        unused = {"contexts", "shown", *self.swept(study), *["modes"] * (study == "gains")}
+        unused = {"contexts", "shown", *self.swept(study)}
+        if study == "gains":
+            unused.add("modes")
         request = {name: value for name, value in fields.items() if name not in unused}
         if study == "models":
             request["models"] = pair(self._session)
@@ -82,10 +84,10 @@ class StudyChoice:
         return request | {"study": study}
 
     def _obstacle(self, study: str) -> str:
-        """Tried with plain settings: what the user can still mend leaves the study on offer."""
-        session, card = self._session, self._session.metadata
-        if card and not card.uses_prompt and study in _OF_THE_PROMPT:
-            return f"{card.name} takes no prompt"
+        """Why a study cannot run at all. What the user can still mend leaves it on offer."""
+        session, metadata = self._session, self._session.metadata
+        if metadata and not metadata.uses_prompt and study in _OF_THE_PROMPT:
+            return f"{metadata.name} takes no prompt"
         fields = self._selection.fields
         plain: Fields = {
             name: fields[name] for name in ("equation", "truth", "model") if name in fields
@@ -102,12 +104,12 @@ class StudyChoice:
 
     def _plan(self, request: Fields) -> Plan | str:
         try:
-            return Plan(StudyRequest.parse(request), SWEEPS, self._card, self._session.truth)
+            return Plan(StudyRequest.parse(request), SWEEPS, self._metadata, self._session.truth)
         except TangentscopeError as error:
             return str(error)
 
-    def _card(self, name: str | None) -> ModelMetadata:
+    def _metadata(self, name: str | None) -> ModelMetadata:
         name = name or self._selection.fields.get("equation")
-        if name not in self._session.cards:
+        if name not in self._session.catalog:
             raise RequestError(f"there is no model called {name}")
-        return self._session.cards[name]
+        return self._session.catalog[name]

@@ -79,18 +79,22 @@ LESSONS = {
 
 
 def lesson_note(session: Session) -> list[Control]:
-    """A lesson's text stands only beside its own settings. Beside others, it offers a way back."""
+    """The open lesson's text. It stays while its advice is followed, and offers a way back."""
     selection = session.selection
-    if not (lesson := LESSONS.get(name := selection.look.lesson or "")):
+    name = selection.look.lesson or ""
+    if name not in LESSONS or selection.look.view in ("tour", "check", "results"):
         return []
-    own = Selection.of(lesson.fields)
-    if own.fields == selection.fields and all(
+    lesson, own = LESSONS[name], Selection.of(LESSONS[name].fields)
+    is_as_opened = own.fields == selection.fields and all(
         getattr(own.look, part) == getattr(selection.look, part)
         for part in ("view", "steps", "other")
-    ):
-        return [html(parts.box("info", f"{lesson.title}. {lesson.text}", "lesson"))]
+    )
+    text = parts.box("none", f"{lesson.title}. {lesson.text}", "lesson")
+    back = partial(_open, session, name)
     return [
-        button(f"Back to the lesson: {lesson.title}", partial(_open, session, name), "plain"),
+        # The button that opened the lesson is gone, so the keyboard goes on from here.
+        html(text, "most", f"lesson {name}", takes_focus=True),
+        button("Start over", back, "plain", disabled=is_as_opened),
         button("Leave the lesson", lambda _: session.change(lesson=None), "plain"),
     ]
 
@@ -104,16 +108,15 @@ class Tour(View):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        cards = [
-            Form(
-                button(lesson.title, partial(_open, session, name), "wide"),
-                parts.paragraph(lesson.text),
-                margin=(8, 8, 20, 0),
-            )
+        lessons = [
+            button(lesson.title, partial(_open, session, name), "choice", about=lesson.text)
             for name, lesson in LESSONS.items()
         ]
-        intro = Form(parts.paragraph("Each button sets the controls for one lesson and opens it."))
-        self.layout = parts.column(intro, parts.grid(*cards, columns=3))
+        self.layout = Form(
+            parts.heading("What can go wrong with a learned operator?"),
+            parts.hint("Each lesson sets the controls for one case, and opens it."),
+            *lessons,
+        )
 
     def unused(self) -> frozenset[str]:
         return ALL_BUT_THE_SETUP

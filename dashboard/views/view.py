@@ -1,7 +1,8 @@
-"""What every tab of the page provides."""
+"""What every view of the page provides."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, ClassVar
 
 from ...plots.charts import Sheet
@@ -34,9 +35,14 @@ class Shown:
     sheet: Sheet
     calls: Sequence[Call]
     reply: Any
+    # For a card's HTML: the name of the data's file, and when the card was made.
+    data_name: str = ""
+    made: datetime | None = None
 
 
 class View:
+    """One view of the page. It fetches its numbers, and then draws them into `layout`."""
+
     title: ClassVar[str]
     layout: Any
 

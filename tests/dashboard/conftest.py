@@ -10,6 +10,7 @@ from processes import Lab, launch_chromium
 
 expect.set_options(timeout=60_000)
 
+EXPORTS = ("SVG", "PNG", "HTML", "CSV", "JSON", "NPZ")
 # Of the figures with that title, the one on the screen.
 _FIGURE = """(title) => [...Bokeh.index.all_views()].find(
     (view) => view.model.name == title && view.frame && view.el.offsetWidth > 0)"""
@@ -80,8 +81,12 @@ class Tab:
     def reads(self, label, value):
         expect(self.control("slider", label)).to_have_attribute("aria-valuetext", value)
 
-    def copied(self, name):
+    def export(self, name):
+        self.press("Export")
         self.press(name)
+
+    def copied(self, name):
+        self.export(name)
         return self.page.evaluate("navigator.clipboard.readText()")
 
     def lacks(self, text):
@@ -154,7 +159,7 @@ class Tab:
 
     def download(self, name):
         with self.page.expect_download() as download:
-            self.press(name)
+            (self.export if name in EXPORTS else self.press)(name)
         return download.value.path().read_bytes()
 
 
