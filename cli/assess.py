@@ -1,6 +1,7 @@
 """`tangentscope assess`."""
 
 import math
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -54,7 +55,7 @@ def assess(
     if html:
         from ..plots.card_document import card_page
 
-        write_atomically(html, card_page(card).encode())
+        write_atomically(html, card_page(card, made=datetime.now(UTC)).encode())
     if as_json:
         print(card.model_dump_json())
     else:

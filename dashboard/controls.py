@@ -136,7 +136,7 @@ def _states(session: Session) -> Iterator[Control]:
     base = session.value("base")
     if session.first_input:
         bases, base = {"a smooth positive field": ""} | bases, ""
-    stacks = {"none: the base state alone": ""}
+    stacks = {"none": ""}
     count = session.value("states")
     for size in (*_RANDOM_STATES, count) if isinstance(count, int) else _RANDOM_STATES:
         stacks[f"{size} random states"] = str(size)

@@ -44,10 +44,12 @@ class LivePlot:
 
 
 class PlotGrid:
-    def __init__(self, columns: int = 3, on_tap: OnTap | None = None) -> None:
+    def __init__(
+        self, columns: int = 3, on_tap: OnTap | None = None, stretch: bool = False
+    ) -> None:
         self._plots: list[LivePlot] = []
         self._on_tap = on_tap
-        self.layout = parts.grid(columns=columns)
+        self.layout = parts.grid(columns=columns, stretch=stretch)
 
     def show(self, charts: Sequence[Chart]) -> None:
         charts = [chart for chart in charts if not chart.is_empty]
@@ -62,9 +64,11 @@ class PlotGrid:
 class Group:
     """The plots that answer one question. They are drawn only while they are on the screen."""
 
-    def __init__(self, question: str, columns: int = 3, on_tap: OnTap | None = None) -> None:
+    def __init__(
+        self, question: str, columns: int = 3, on_tap: OnTap | None = None, stretch: bool = False
+    ) -> None:
         self._heading = parts.heading(question) if question else None
-        self._plots = PlotGrid(columns, on_tap)
+        self._plots = PlotGrid(columns, on_tap, stretch)
         self._top = Form(watches_screen=True, margin=(4, 0) if question else 0)
         self._top.on_screen = self._seen
         self._on_screen, self._waiting = False, list[Chart]()

@@ -134,10 +134,12 @@ def column(*children: Any, **look: Any) -> Any:
     return pn.Column(*children, **{"sizing_mode": "stretch_width"} | look)
 
 
-def grid(*children: Any, columns: int, narrowest: int = _NARROWEST_COLUMN) -> Any:
-    """A grid, which has fewer columns in a narrow window."""
+def grid(
+    *children: Any, columns: int, narrowest: int = _NARROWEST_COLUMN, stretch: bool = False
+) -> Any:
+    """A grid, which has fewer columns in a narrow window. With `stretch`, few children fill it."""
     least = f"max({narrowest}px, 100% / {columns} - 8px)"
-    tracks = f"auto-fill, minmax(min(100%, {least}), 1fr)"
+    tracks = f"{'auto-fit' if stretch else 'auto-fill'}, minmax(min(100%, {least}), 1fr)"
     styles = {"display": "grid", "grid-template-columns": f"repeat({tracks})", "gap": "4px 8px"}
     # Panel's hidden scroll button would take the first cell.
     return column(*children, styles=styles, stylesheets=[".scroll-button { display: none; }"])

@@ -42,6 +42,8 @@ class Figure:
 def verdict_sentence(report: Report) -> str:
     """The verdict in a few words. The first finding has its details."""
     verdict = report.findings[0]
+    if verdict.code in ("operator_differs", "operator_wrong") and report.request.corruption:
+        return "With this corrupted prompt, the model misses the true operator."
     if verdict.code == "operator_matches" and verdict.severity == "error":
         return "The Jacobian matches here, but the prediction is wrong."
     if verdict.code == "operator_matches" and verdict.severity == "warning":

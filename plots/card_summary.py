@@ -81,7 +81,8 @@ def _tile(card: Assessment, name: str) -> Tile:
     else:
         score, good, fair = _SCALES[name]
         if (error := getattr(card.scores, score)) is not None:
-            number, unit = written(score, error), measure_of(score).label.lower()
+            number = written(score, error) if error >= 1e-5 else "< 0.001%"
+            unit = measure_of(score).label.lower()
             place = place and _place(error, good, fair, place)
         elif grade:
             unit = "a run blew up" if card.scores.blew_up_at else "see below"
@@ -94,7 +95,7 @@ def _zones(name: str) -> tuple[str, ...]:
     if name == "stability":
         return _STABILITY_ZONES
     _, good, fair = _SCALES[name]
-    return f"< {good:.0%}", f"< {fair:.0%}", "more"
+    return f"< {good:.0%}", f"< {fair:.0%}", f"≥ {fair:.0%}"
 
 
 def _place(error: float, good: float, fair: float, middle: float) -> float:
@@ -141,8 +142,10 @@ def settings_of(card: Assessment) -> dict[str, str]:
     """The settings that had a part in this card, by their labels. Guesses are left out."""
     values = card.fixed | card.settings
     labels = dict(_SETTINGS)
-    for name in card.fixed.get("assumed") or ():
-        labels.pop(name, None)
+    for name in ("horizon", "length"):
+        # Without an equation, 1 is what stands for a step or a length that nobody gave.
+        if not card.fixed.get("equation") and np.all(np.equal(values.get(name), 1)):
+            del labels[name]
     if is_steady(card):
         labels.pop("horizon", None)
     if values.get("members") == 1:

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from .. import __version__
-from ..diagnostics.assessment.card import Assessment
+from ..diagnostics.assessment.card import USES, Assessment
 from .card_summary import caveats, tiles
 
 _FOLDER = Path(__file__).parent / "templates"
@@ -57,5 +57,5 @@ def card_markup(card: Assessment, reword: Callable[[str], str] = str) -> Markup:
 def cards_side_by_side(cards: Mapping[str, Assessment]) -> Markup:
     """A table with a column for each card, and a row for each use."""
     by_use = {name: {tile.name: tile for tile in tiles(card)} for name, card in cards.items()}
-    uses = dict.fromkeys(use for card in cards.values() for use in card.uses)
+    uses = [use for use in USES if any(use in card.uses for card in cards.values())]
     return Markup(render("cards.html", cards=cards, tiles=by_use, uses=uses))

@@ -35,10 +35,14 @@ MEASURES = {
     ),
     "one_step_error": Measure("One-step error", "The anomaly error after a single step."),
     "vrmse": Measure(
-        "VRMSE", "The RMS error over the true field's standard deviation, as in The Well."
+        "VRMSE",
+        "The RMS error over the true field's standard deviation, as in The Well.",
+        plain_number,
     ),
     "crps": Measure(
-        "CRPS", "For one run, the mean absolute error over the data's standard deviation."
+        "CRPS",
+        "For one run, the mean absolute error over the data's standard deviation.",
+        plain_number,
     ),
     "spread_ratio": Measure(
         "Spread over error", "An ensemble's spread over its error. 1 is ideal.", plain_number

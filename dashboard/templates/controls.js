@@ -67,7 +67,7 @@ const MAKERS = {
       // A handler that returns false would cancel the key.
       onkeydown: (event) => { if (event.key === "Enter") commit(); },
     });
-    const error = make("span", {className: "error", role: "alert"});
+    const error = make("span", {className: "refusal", role: "alert"});
     const [element, update] = labelled(input, (item, idle) => {
       input.placeholder = item.placeholder ?? "";
       if (idle && !editing && input.value !== item.value) input.value = item.value;

@@ -17,7 +17,7 @@ Object.assign(MAKERS, {
         event.stopPropagation();
         send({beside: file});
       }});
-      const cell = (text, at) => make("td", {title: text.length > 30 ? text : "",
+      const cell = (text, at) => make("td", {title: text.length > 16 ? text : "",
         className: GRADED.includes(names[at]) && TONES.has(text) ? `grade ${TONES.get(text)}` : ""}, text);
       const [name, ...others] = cells;
       return make("tr", {onclick: () => send({result: file})},

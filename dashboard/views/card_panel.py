@@ -31,7 +31,7 @@ class CardPanel:
     ) -> None:
         self._session, self._charts_of = session, charts_of
         self.top, self._notes = Form(), Form()
-        self._plots = Group("What lies behind each grade?")
+        self._plots = Group("What lies behind each grade?", stretch=True)
         self.bottom = parts.column(self._plots.layout, self._notes)
 
     def clear(self) -> None:

@@ -52,7 +52,7 @@ class Explore(View):
         introduction = Form(
             html(parts.hint(_INTRODUCTION), "lead"),
             button("Take the Tour", lambda _: session.change(view="tour"), "plain link"),
-            margin=(4, 0, 0, 0),
+            margin=0,
         )
         self.layout = parts.column(
             introduction,

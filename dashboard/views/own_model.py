@@ -43,7 +43,7 @@ class OwnModel(View):
             parts.heading("Upload a checkpoint"),
             parts.paragraph(_FORMATS),
             Control("text", "name", "Name, if not the file's", self._name, self._named, "medium"),
-            self._upload.control("Checkpoint"),
+            self._upload.control("Choose a checkpoint", look="grow low"),
             parts.box("info", "Reading…", "model") if self._reading else None,
         )
         own = [metadata for metadata in self.session.catalog.values() if metadata.source == "user"]

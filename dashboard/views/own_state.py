@@ -53,7 +53,7 @@ class OwnState(View):
         self._upload = Upload(MAX_BYTES, self._uploaded)
         self._sources, self._above, self._below = Form(), Form(), Form()
         self._preview, self._stored = PlotGrid(1), StoredStates(session)
-        preview = parts.column(self._above, self._preview.layout, self._below)
+        preview = parts.column(self._above, self._preview.layout, self._below, margin=(0, 0, 0, 16))
         self.layout = parts.column(
             parts.grid(self._sources, preview, columns=2, narrowest=320), self._stored.form
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...diagnostics.listing import Listing, has_epoch, is_never
 from ...diagnostics.table import Row
+from ...formats.folder import DROPPED
 from ...plots.charts import Sheet, in_rows
 from ...plots.epoch_charts import MOST_RUNS, over_epochs, runs_in
 from .. import parts
@@ -198,6 +199,8 @@ def _files(listing: Listing) -> tuple[object, ...]:
 def _cell(row: Row, column: str) -> str:
     if column == "saved":
         return str(row[column]).replace("T", " ")[:16]
+    if column == "file":
+        return as_cell(column, str(row[column]).removeprefix(DROPPED))
     if column == "verdict" and row.get(column):
         return str(row[column]).removeprefix("operator_").replace("_", " ")
     return "never" if is_never(row, column) else as_cell(column, row.get(column))

@@ -154,5 +154,7 @@ def _verdict(rollout: StudyResult) -> Markup:
         return parts.verdict("error", "The model's run blows up.", details)
     if valid == len(rollout.rows):
         return parts.verdict("info", "The model follows the truth to the end.", details)
+    if not valid:
+        return parts.verdict("error", "The model is off from its first step.", details)
     sentence = f"The model leaves the truth after {counted(valid, 'step')}."
     return parts.verdict("warning", sentence, details)

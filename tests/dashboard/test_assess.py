@@ -6,11 +6,8 @@ import json
 import numpy as np
 import own_code
 import pytest
-from linear import zero_mean_states
 
 import tangentscope
-
-STATES = zero_mean_states(6, 8, 12, top=2).reshape(3, 2, 8, 12)
 
 
 def test_a_card_whose_grades_lead_to_their_plots(new_tab):
@@ -24,8 +21,9 @@ def test_a_card_whose_grades_lead_to_their_plots(new_tab):
     tab.sees(own.read)
     tab.sees(own.uses["physics"].text)
     tab.sees(own.trust[0])
+    tab.scroll_to("What lies behind")
     tab.shows("Forecast: poor", own.rollout.column("anomaly_error"), column="y")
-    tab.press("Plot the gradients")
+    tab.press("Gradients", "tab")
     tab.figure(f"Gradients: {own.grades['gradients']}")
     assert json.loads(tab.download("JSON"))["grades"] == own.grades
     arrays = np.load(io.BytesIO(tab.download("NPZ")))

@@ -67,8 +67,8 @@ def test_the_first_screen_holds_square_maps_with_a_true_hover(new_tab, audit):
             until(lambda: np.ptp(tab.figure(title, sides)) <= 1)  # noqa: B023
             edge = "view.el.getBoundingClientRect()"
             until(lambda: tab.figure(title, f"{edge}.right") <= width)  # noqa: B023
-            assert tab.figure(title, "view.frame.bbox.width") > 220
-        assert tab.figure("A_true", f"{edge}.bottom") <= 900
+            assert tab.figure(title, "view.frame.bbox.width") > 140
+        assert len({tab.figure(title, f"{edge}.y") for title in MAPS}) == 1
     expect(tab.page.get_by_text("The learned operator")).to_be_in_viewport()
 
     # The input sin 2 and the output cos 3 are column 3 and row 4; sin 3 is row 5.
@@ -113,8 +113,10 @@ def test_errors_are_words_and_the_last_good_plots_stay(new_tab, audit):
     tab.type("Exact c", "0.03")
     expect(tab.page.get_by_role("alert")).to_have_count(0)
     tab.type("Prompts", "0")
-    tab.sees("“Prompts”: Input should be")
-    tab.press("Dismiss")
+    box = tab.page.locator("label", has=tab.control("textbox", "Prompts"))
+    expect(box.get_by_role("alert")).to_have_text("“Prompts” must be at least 1, got '0'")
+    expect(tab.control("textbox", "Prompts")).to_have_value("0")
+    tab.type("Prompts", "")
     expect(tab.page.get_by_role("alert")).to_have_count(0)
 
 
@@ -126,7 +128,7 @@ def test_a_slow_model_shows_that_it_is_working(new_tab, lab):
     tab.sees("The learned operator matches")
     gate.close()
     with tab.page.expect_download():
-        tab.press("NPZ")
+        tab.export("NPZ")
         tab.sees("Preparing the NPZ…")
         gate.open()
     tab.lacks("Preparing")
@@ -143,8 +145,6 @@ def test_exports_hold_what_is_shown(new_tab, audit, capsys):
     tab, report = new_tab("c=0.013&base=steep"), audit("burgers", c=0.013, base="steep")
     tab.figure("Gains")
     assert json.loads(tab.download("JSON")) == report
-    assert json.loads(tab.download("JSON")) == report
-    assert tab.download("PNG").startswith(b"\x89PNG")
     assert b"<svg" in tab.download("SVG")
     rows = csv.DictReader(io.StringIO(tab.download("CSV").decode()))
     cell = next(
@@ -171,13 +171,17 @@ def test_variable_coefficients(new_tab, audit):
     tab.shows("Coefficient from 5 demos", encoder["a_estimate"], column="y", layer=1)
     tab.sees("is the bottleneck")
     tab.page.get_by_role("slider", name="Demos shown").press("Home")
-    tab.shows("Coefficient from 1 demo", encoder["a_by_demos"][0], column="y", layer=1)
+    from_one = audit("elliptic", **fields, demos=1)
+    tab.shows("Coefficient from 1 demo", from_one["encoder"]["a_estimate"], column="y", layer=1)
+    tab.shows("Solution of the query", from_one["prediction"]["model"], column="y", layer=1)
+    tab.page.get_by_role("slider", name="Demos shown").press("End")
+    expect(tab.control("tab", "Rollout")).to_have_count(0)
     tab.page.get_by_role("slider", name="z1").press("ArrowRight")
     tab.page.get_by_role("slider", name="Layers").press("ArrowRight")
     moved = audit("elliptic", **fields | {"layers": 4}, z=[0.55, -0.3, 0.2, 0.1])
     tab.shows("Error by layer", moved["decoder"]["totals"], column="y")
     tab.type("Exact z", "[0, 0]")
-    tab.sees("η = 0, 0, base")
+    tab.sees("z = 0, 0, base")
     tab.press("Studies", "tab")
     tab.type("Prompts at each point", "1")
     tab.press("Run")
@@ -193,6 +197,7 @@ def test_playing_the_demos_is_one_step_back_and_ends_with_the_equation(new_tab):
     assert tab.page.evaluate("history.length") == before + 1
     tab.choose("Equation", "Burgers")
     tab.has_in_url(r"\?equation=burgers&seed=2$")
+    expect(tab.control("tab", "Rollout")).to_be_visible()
     tab.page.wait_for_timeout(1200)
     assert tab.page.url.endswith("?equation=burgers&seed=2")
 

@@ -10,15 +10,22 @@ import numpy as np
 import pytest
 from linear import smooth_states
 from playwright.sync_api import expect
+from processes import metric
 
 import tangentscope
 
 
-def test_the_verdict_links_to_a_rollout_that_can_be_stopped_and_repeated(new_tab):
-    tab = new_tab("equation=burgers&steps=2000")
+def test_the_verdict_links_to_a_rollout_that_can_be_stopped_and_repeated(new_tab, server):
+    started = 'request_seconds_count{route="/jobs",status="202"}'
+    server.http.post("/jobs", json={"study": "rollout", "equation": "advection", "steps": 1})
+    jobs_before, tab = metric(server.http, started), new_tab("equation=burgers&steps=2000")
     tab.press("Does it hold for many steps?")
     tab.sees("Partial result, still running at step")
     expect(tab.control("slider", "Modes in the map")).to_have_count(0)
+    tab.press("Tour", "tab")
+    tab.page.wait_for_timeout(600)
+    tab.press("Rollout", "tab")
+    assert metric(server.http, started) == jobs_before + 3  # it went on, and was not started anew
     tab.press("Stop")
     tab.sees(re.compile(r"Partial result, stopped at step [\d,]+ of 2,000"))
     tab.lacks("for all")
@@ -102,6 +109,8 @@ def test_a_test_set_s_table_has_the_worst_first_and_a_click_shows_a_state(new_ta
     assert [f"State {row['state']}" for row in rows] == worst_first
     first_cell = tab.page.get_by_role("cell").first
     expect(first_cell).to_have_text(f"{float(rows[0]['tangent_error']):.1%}")
+
+    tab.sees(f"mean; worst {float(rows[0]['tangent_error']):.1%}")
 
     tab.press("Next")
     expect(names).to_have_text(worst_first[100:])

@@ -12,9 +12,15 @@ from tangentscope.solvers import fourier
 
 ROLES = ("button", "slider", "combobox", "textbox", "checkbox", "tab")
 # Notes each control that gets the focus.
-WATCH = """window.focused = new WeakSet();
-addEventListener("keyup", (event) => focused.add(event.composedPath()[0]), true);"""
-UNREACHED = """(all) => all.filter((one) => one.offsetWidth && !one.disabled && !focused.has(one))
+WATCH = """window.focused = new WeakSet(), window.unnamed = [];
+addEventListener("keyup", (event) => {
+  const stop = event.composedPath()[0];
+  focused.add(stop);
+  if (!stop.matches("body, button, input, select, summary")) unnamed.push(stop.className);
+}, true);"""
+UNREACHED = """(all) => all
+    .filter((one) => one.checkVisibility() && one.tabIndex >= 0 && !one.disabled)
+    .filter((one) => !focused.has(one))
     .map((one) => one.ariaLabel ?? one.textContent)"""
 
 
@@ -28,18 +34,19 @@ def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored
         tab.tab_to("button", name)
         tab.keys("Enter")
 
-    def leave_for(view):
-        """Back to the tab bar, past every control that has not had the focus yet."""
+    def leave_for(view, role="tab"):
+        """Back to a tab or a link, past every control that has not had the focus yet."""
         controls = tab.page.locator("button, input, select")
         for _ in range(80):
             if not (unreached := controls.evaluate_all(UNREACHED)):
                 break
             tab.keys(*["Tab"] * len(unreached))
         assert not unreached
+        assert tab.page.evaluate("unnamed") == []
         for role in ROLES:
             named = tab.page.get_by_role(role, name=re.compile(r"\w"))
             expect(tab.page.get_by_role(role)).to_have_count(named.count())
-        tab.tab_to("tab", view, "Shift+Tab")
+        tab.tab_to(role, view, "Shift+Tab")
         tab.keys("Space")
         expect(tab.control("tab", view)).to_have_attribute("aria-selected", "true")
         visited.add(view)
@@ -75,12 +82,12 @@ def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored
     tab.sees("rollout of 7 steps: done")
     assert tab.data("Error against time", "x", layer=1).size == 7
 
-    leave_for("Your model")
+    leave_for("Your model", "button")
     enter("Name, if not", "typed")
     tab.keys("ControlOrMeta+a", "ControlOrMeta+x", "ControlOrMeta+v", "ControlOrMeta+v", "Tab")
     expect(tab.control("textbox", "Name, if not")).to_have_value("typedtyped")
 
-    leave_for("Your state")
+    leave_for("Your state", "button")
     enter("Formula", "0.25*sin(4*pi*x)")
     x = fourier.grid(100)
     tab.shows("What was read", 0.25 * np.sin(4 * np.pi * x), column="y")
@@ -94,7 +101,7 @@ def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored
     tab.shows("What was read", frames[5], column="y")
     push("Store and audit it")
     tab.sees("base “run.npz, frame 5”")
-    visited.add("Explore")
+    visited.add("Audit")
 
     leave_for("Results")
     tab.tab_to("button", "Add saved results")
@@ -105,9 +112,12 @@ def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored
     push("Remove (dropped)/study.tscope")
     tab.sees("There are no saved results here yet")
 
+    leave_for("Explore")
+    visited.remove("Explore")
     leave_for("Tour")
     tab.keys("ArrowLeft")
     expect(tab.control("tab", "Studies")).to_be_focused()
     push(LESSONS["phase"].title)
     tab.sees("Gains match but phases don't")
+    expect(tab.page.locator(".html", has_text=LESSONS["phase"].text)).to_be_focused()
     assert visited == {view.title for view in VIEWS.values()}

@@ -61,7 +61,7 @@ def test_a_map_on_a_mesh_gets_a_stack_for_each_input_on_the_page(new_tab, server
     tab = new_tab("truth=plate&model=plate-net")
     tab.sees("Choose a stored stack or type numbers for a and f")
     tab.choose("Input a", "a.npy")
-    tab.press("Your state", "tab")
+    tab.press("Your state…")
     tab.upload("f.npy", as_file(F))
     tab.page.get_by_label("Use every sample").check()
     tab.sees("3 states of 60 points")

@@ -49,12 +49,12 @@ def test_a_folder_is_watched_sorted_compared_and_exported(new_tab, lab, tmp_path
         tab.sees(cause)
     tab.shows(title, [0.8, 0.4], column="y", layer=2)
 
-    tab.tab_to("button", "Sort by model")
+    tab.tab_to("button", "Sort by Model")
     tab.keys(*["ArrowRight"] * 8)
-    expect(tab.control("button", "Sort by gradient_error")).to_be_focused()
+    expect(tab.control("button", "Sort by Gradient error")).to_be_focused()
     tab.keys("Enter")
     expect(names).to_have_text(["fno", ODD_NAME, "fno"])
-    expect(tab.page.locator("[aria-sort=ascending]")).to_have_text("gradient_error")
+    expect(tab.page.locator("[aria-sort=ascending]")).to_have_text("Gradient error")
     tab.keys("Tab", "Home", "ArrowDown")
     save_epoch(runs, "fno", 2, 0.05, "good")
     tab.shows(title, [0.8, 0.4, 0.05], column="y", layer=2)
@@ -71,8 +71,8 @@ def test_a_folder_is_watched_sorted_compared_and_exported(new_tab, lab, tmp_path
     tab.press("Close")
 
     tab.tab_to("checkbox", "Only the last epoch", "Shift+Tab")
-    tab.keys("Space", "Tab", "ArrowDown", "ArrowDown", "Space")
-    expect(tab.control("button", "Sort by step")).to_be_visible()
+    tab.keys("Space", "Tab", "Tab", "Enter", "Tab", "ArrowDown", "ArrowDown", "Space")
+    expect(tab.control("button", "Sort by Step")).to_be_visible()
     rows = csv.DictReader(io.StringIO(tab.download("Table as CSV").decode()))
     assert [(row["model"], row["step"]) for row in rows] == [("fno", "200"), (f"'{ODD_NAME}", "0")]
     assert rb"\$\$\textbackslash{}input\{x\}" in tab.download("Table as LaTeX")

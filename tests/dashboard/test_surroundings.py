@@ -174,7 +174,7 @@ def test_a_study_behind_a_tls_proxy_under_a_prefix_with_a_token(new_tab, compose
     assert [cookie["path"] for cookie in tab.page.context.cookies()] == [prefix]
 
     tab.page.context.clear_cookies()
-    tab.open(f"token={token}&c=0.03").sees("η = 0.03")
+    tab.open(f"token={token}&c=0.03").sees("c = 0.03")
     assert "+b" not in tab.page.url and token not in tab.page.content()
     tab.page.goto(f"{tab.url}/docs")
     tab.sees("Base states")

@@ -51,7 +51,7 @@ def test_an_upload_is_previewed_and_stored_only_on_request(new_tab, server, tmp_
     tab.shows("Prediction", -np.cos(2 * np.pi * X), column="y")
     expect(tab.page.get_by_role("combobox", name="Base state")).to_contain_text(name)
 
-    tab.press("Your state", "tab")
+    tab.press("Your state…")
     expect(tab.page.get_by_role("img", name=name)).to_be_visible()
     tab.type("Name (257 points, domain length 2, stored 20", "wave")
     tab.press("Delete wave")
@@ -71,6 +71,10 @@ def test_formula_drawing_and_the_size_limit(new_tab, tmp_path):
     tab.sees("At character 10 of the formula, after 'sin(2*pi*': y is no coordinate here")
     tab.type("Formula", "0.3*cos(4*pi*x)")
     tab.shows("What was read", 0.3 * np.cos(4 * np.pi * X), column="y")
+    tab.type("Formula", "0.5*sin(200*pi*x)+0.2*sin(2*pi*x)")
+    tab.press("Store and audit it")
+    expect(tab.page.locator(".box", has_text="not your state")).to_contain_text("86.2% of the")
+    tab.press("Your state…")
     tab.draw("Draw a state", [(0.02, 0), (0.2, 1.5), (0.4, 1.5), (0.7, -0.8), (1.1, 0)])
     tab.sees("drawing: 64 points")
     assert tab.data("What was read", "y")[[30, 70]] == pytest.approx([1.2, -0.8], abs=0.1)
@@ -78,6 +82,10 @@ def test_formula_drawing_and_the_size_limit(new_tab, tmp_path):
     np.save(tmp_path / "pieces.npy", np.cos(2 * np.pi * np.arange(600_000) / 600_000))
     with (tmp_path / "large.npy").open("wb") as file:
         file.truncate(65 * 2**20)
+    with (tmp_path / "regretted.npy").open("wb") as file:
+        file.truncate(60 * 2**20)
+    tab.pick(tmp_path / "regretted.npy")
+    tab.sees("Uploading regretted.npy")
     for name, text in {"pieces.npy": "600,000 points", "large.npy": "stop at 64 MiB"}.items():
         tab.pick(tmp_path / name)
         tab.sees(text)
@@ -161,7 +169,7 @@ def test_all_stored_states_can_be_reached_also_from_a_dead_link(new_tab, server)
     for index in range(21):
         server.http.post("/states", files={"file": (f"no. {index}", f"1 3 {index} 5".encode())})
     tab = new_tab(f"base={'0' * 24}")
-    tab.sees("the tab “Your state” lists them")
+    tab.sees("“Your state” lists them")
     tab.press("Show the stored states")
     tab.sees("This link's state has been deleted")
     tab.press("Next")
@@ -186,11 +194,11 @@ def test_checkpoints_are_told_by_their_content_and_can_be_deleted(new_tab, audit
     tab.upload("flax.msgpack", (fixtures / "flax_icon_tiny.msgpack").read_bytes())
     tab.shows("A_ICON", until(lambda: audit("advection", model="theirs").get("map"))["model"])
 
-    tab.press("Your model", "tab")
-    tab.upload("Mine.SAFETENSORS", catalog.find("burgers").read_bytes())
-    tab.sees("Model Mine on burgers")
-    tab.press("Your model", "tab")
-    for name in ("theirs", "Mine"):
+    tab.press("Your model…")
+    tab.upload("Mine (v2).SAFETENSORS", catalog.find("burgers").read_bytes())
+    tab.sees("Model Mine-v2 on burgers")
+    tab.press("Your model…")
+    for name in ("theirs", "Mine-v2"):
         tab.press(f"Delete {name}")
         tab.press(f"Delete for good {name}")
     tab.lacks("Your checkpoints")
@@ -213,7 +221,7 @@ def test_runs_are_uploaded_in_a_chosen_layout_and_assessed(new_tab, server):
     tab.has_in_url(f"runs={state['id']}")
     tab.sees("against the data, on 2 runs “runs.npz”")
 
-    tab.press("Your state", "tab")
+    tab.press("Your state…")
     expect(tab.control("button", "Assess runs.npz")).to_be_visible()
     tab.upload("rows.npy", saved(np.save, run))
     tab.sees("rows.npy: 100 points")

@@ -29,6 +29,8 @@ def test_probe_by_click_and_by_drawing(new_tab):
     assert b"\nA_true," in tab.download("CSV")
     tab.sees("This perturbation has a mean and modes above 16, which the maps below leave out")
     tab.sees(re.compile(r"its modes 1 to 16 alone is \d\.\d+% off"))
+    tab.choose("Perturbation", "cos 1")
+    expect(tab.page.locator(".pad polyline")).to_have_attribute("points", "")
 
 
 def test_a_probe_explains_a_dead_wave_and_fits_itself_to_a_coarser_grid(new_tab):
@@ -90,6 +92,11 @@ def test_a_study_runs_with_what_the_sidebar_shows(new_tab):
     tab = new_tab("view=studies&equation=elliptic&study=diversity&prompts=1")
     tab.reads("Corruption level", "0.01")
     expect(tab.control("combobox", "Corruption kind")).to_have_value("noise")
+    tab.type("Values to sweep", "2; 3")
+    tab.press("Run")
+    tab.sees("type numbers with commas between")
+    expect(tab.control("textbox", "Values to sweep")).to_have_value("2; 3")
+    tab.lacks("Your studies")
     tab.type("Values to sweep", "2")
     tab.choose("Corruption kind", "mismatch")
     tab.control("slider", "Corruption level").press("Home")
@@ -100,9 +107,9 @@ def test_a_study_runs_with_what_the_sidebar_shows(new_tab):
     tab.choose("Equation", "Burgers")
     expect(tab.control("combobox", "Study")).to_have_value("eta")
     tab.lacks("not found")
-    tab.choose("Study", "Gains for several η")
+    tab.choose("Study", "Gains for several c")
     expect(tab.control("combobox", "Base state")).to_have_value("")
-    tab.choose("Study", "Sensitivity to η")
+    tab.choose("Study", "Sensitivity to c")
     tab.type("Exact c", "0.04")
     result = ran_with()
     assert [row["eta"] for row in result["rows"]] == [0.04]
@@ -116,8 +123,8 @@ def test_a_lesson_opens_with_one_click(new_tab, audit):
     tab.sees("Gains match but phases don't")
     tab.sees(LESSONS["phase"].text)
     tab.page.get_by_role("slider").first.press("End")
-    tab.lacks(LESSONS["phase"].text)
-    tab.press(f"Back to the lesson: {LESSONS['phase'].title}")
+    tab.press("Start over")
+    tab.reads("c", "0.485")
     tab.sees(LESSONS["phase"].text)
 
     tab.press("Tour", "tab")
