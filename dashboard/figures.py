@@ -28,6 +28,8 @@ _CURVES_HEIGHT, _USUAL_MAP = 165, 240
 # Greys that suit both themes. page.css gives the titles and the axes their theme's own.
 _SOFT, _LINE, _CLEAR = "#78828c", "#88888866", "#00000000"
 _SQUARE = "if (cb_obj.inner_width > 0) cb_obj.frame_height = cb_obj.inner_width;"
+# Bokeh makes each figure a Tab stop that has no name, and in which no key does anything.
+_NO_TAB_STOP = "Bokeh.index.find_one(cb_obj)?.canvas_view.events_el.removeAttribute('tabindex');"
 
 
 def shape_of(chart: Chart) -> Any:
@@ -75,6 +77,7 @@ def build(chart: Chart) -> Any:
         border_fill_color=None,
         outline_line_color=_LINE,
     )
+    plot.js_on_change("inner_width", models.CustomJS(code=_NO_TAB_STOP))
     plot.title.text_font_size = "14px"
     formatter = tick_formatter()
     for axis, grid in zip(plot.axis, plot.grid, strict=True):

@@ -111,6 +111,8 @@ class Assess(View):
         )
         sheet = assessment_sheet(card)
         if runs:
-            sheet = replace(sheet, title=f"{sheet.title} “{runs.name}”")
+            sheet = replace(
+                sheet, title=sheet.title.replace(card.title, f"{card.title} “{runs.name}”")
+            )
         calls = [Call("jobs", job["request"])]
         return Shown(sheet, calls, card, runs.name if runs else "", job["asked"])

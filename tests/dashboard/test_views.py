@@ -113,7 +113,7 @@ def test_a_study_runs_with_what_the_sidebar_shows(new_tab):
     tab.type("Exact c", "0.04")
     result = ran_with()
     assert [row["eta"] for row in result["rows"]] == [0.04]
-    tab.sees(result["notes"][0])
+    tab.sees(result["notes"][0].replace("η", "c"))
 
 
 def test_a_lesson_opens_with_one_click(new_tab, audit):
