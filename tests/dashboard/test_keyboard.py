@@ -34,7 +34,7 @@ def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored
         tab.tab_to("button", name)
         tab.keys("Enter")
 
-    def leave_for(view, role="tab"):
+    def leave_for(view, kind="tab"):
         """Back to a tab or a link, past every control that has not had the focus yet."""
         controls = tab.page.locator("button, input, select")
         for _ in range(80):
@@ -46,7 +46,7 @@ def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored
         for role in ROLES:
             named = tab.page.get_by_role(role, name=re.compile(r"\w"))
             expect(tab.page.get_by_role(role)).to_have_count(named.count())
-        tab.tab_to(role, view, "Shift+Tab")
+        tab.tab_to(kind, view, "Shift+Tab")
         tab.keys("Space")
         expect(tab.control("tab", view)).to_have_attribute("aria-selected", "true")
         visited.add(view)
