@@ -50,7 +50,7 @@ def visit(browser, url, write):
     }
     plotted("Gradient error")()
     page.wait_for_timeout(2000)
-    page.locator("[aria-label='Sort by gradient_error']").focus()
+    page.locator("[aria-label='Sort by Gradient error']").focus()
 
     def enter():
         page.keyboard.press("Enter")
