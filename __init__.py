@@ -14,7 +14,8 @@ _NAMES = {
     "api.repairs": "repair",
     "api.results": "compare plot",
     "api.stabilizing": "Stabilization stabilize",
-    "api.studies": "adjoint lyapunov parameter_sensitivity rollout study",
+    "api.studies": "adjoint lyapunov parameter_sensitivity rollout",
+    "api.any_study": "study",
     "api.sweeps": (
         "compare_models compare_preconditioners errors_over_corruption errors_over_demos "
         "errors_over_eta gains_over_eta task_diversity"
@@ -29,10 +30,11 @@ _NAMES = {
     "core.sphere": "Sphere",
     "core.operator": "MatrixTangent Operator Tangent",
     "diagnostics.assessment.card": "Assessment",
-    "diagnostics.reference.reference": "Reference",
+    "problems.references.reference": "Reference",
     "diagnostics.report": "Report",
-    "diagnostics.problem.request": "AuditRequest",
-    "diagnostics.studies.request": "StudyResult",
+    "problems.problem": "Problem",
+    "rest.requests": "AuditRequest",
+    "diagnostics.studies.result": "StudyResult",
     "errors": (
         "AmbiguousStateError CheckpointError ModelError NotFoundError RequestError SolverError "
         "NotHeldError SavedFileError StateError StorageError TangentscopeError"
@@ -53,6 +55,7 @@ _NAMES = {
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if TYPE_CHECKING:
+    from .api.any_study import study as study
     from .api.assessing import assess as assess
     from .api.audits import audit as audit
     from .api.audits import evaluate as evaluate
@@ -71,7 +74,6 @@ if TYPE_CHECKING:
     from .api.studies import lyapunov as lyapunov
     from .api.studies import parameter_sensitivity as parameter_sensitivity
     from .api.studies import rollout as rollout
-    from .api.studies import study as study
     from .api.sweeps import compare_models as compare_models
     from .api.sweeps import compare_preconditioners as compare_preconditioners
     from .api.sweeps import errors_over_corruption as errors_over_corruption
@@ -92,10 +94,8 @@ if TYPE_CHECKING:
     from .core.space import Space as Space
     from .core.sphere import Sphere as Sphere
     from .diagnostics.assessment.card import Assessment as Assessment
-    from .diagnostics.problem.request import AuditRequest as AuditRequest
-    from .diagnostics.reference.reference import Reference as Reference
     from .diagnostics.report import Report as Report
-    from .diagnostics.studies.request import StudyResult as StudyResult
+    from .diagnostics.studies.result import StudyResult as StudyResult
     from .errors import AmbiguousStateError as AmbiguousStateError
     from .errors import CheckpointError as CheckpointError
     from .errors import ModelError as ModelError
@@ -118,6 +118,9 @@ if TYPE_CHECKING:
     from .models.external.wrappers import FixedOperator as FixedOperator
     from .models.loading import load_model as load_model
     from .models.state_dicts import load_weights as load_weights
+    from .problems.problem import Problem as Problem
+    from .problems.references.reference import Reference as Reference
+    from .rest.requests import AuditRequest as AuditRequest
     from .solvers.equation import Equation as Equation
     from .solvers.equation import Parameter as Parameter
     from .solvers.equation import Symmetry as Symmetry

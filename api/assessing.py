@@ -1,49 +1,34 @@
 """What a model is good for."""
 
-from collections.abc import Mapping
-from typing import Any, cast
+from typing import Unpack
 
+from ..diagnostics.assessment import assess as assessment
 from ..diagnostics.assessment.card import Assessment
-from ..diagnostics.studies.request import Bounds
-from ..models.loading import model_of
-from .audits import OnProgress
-from .preparing import arguments, bare_model_wrapped
-from .studies import job
+from ..diagnostics.work import finished
+from ..problems.keywords import CardKeywords, ModelLike, OnProgress, spelled_out
+from ..problems.problem import Problem
+from .calls import Call
 
 
+@spelled_out
 def assess(
-    model: Any,
-    equation: str | None = None,
+    model: ModelLike | None,
+    problem: Problem | str | None = None,
     *,
-    truth: Any = None,
-    states: Any = None,
-    data: Any = None,
-    inputs: Any = None,
-    outputs: Any = None,
-    steps: int | None = None,
-    free_steps: int | None = None,
-    members: int | None = None,
-    bounds: Bounds | Mapping[int | str, Bounds] | None = None,
-    stationary: bool | None = None,
-    noise: float | Mapping[int | str, float] | None = None,
     on_progress: OnProgress | None = None,
-    **fields: Any,
+    **keywords: Unpack[CardKeywords],
 ) -> Assessment:
     """Measure what a model is good for: forecasts, long runs, statistics, physics and gradients.
 
     Args:
-        model: A function or a module of one state or of a batch, in torch, JAX or NumPy, or
-            anything else that `audit` takes.
-        equation: A built-in or registered equation, whose solver is the truth. A checkpoint
-            names its own.
-        truth: Or your own solver, or a `reference`.
-        states: The states that the runs start from.
-        data: In place of a solver and its states: runs of shape (runs, frames, *state), or a
-            file of them.
-        inputs: A steady map's inputs, or by name what a step is told besides its state.
-        outputs: In place of a solver, a steady map's true outputs.
+        model: A function or a module of one state or of a batch, in torch, JAX or NumPy. Or a
+            `FixedOperator`, an ONNX file, an in-context callable `(demo_u, demo_v, query)`, or the
+            name or path of one of our checkpoints.
+        problem: A `Problem`, or the name of an equation whose solver is the truth. Leave it out to
+            give the keywords of `Problem` here, such as `data`, or `truth` and `states`.
         steps: The length of the forecast. The default is 50, or less if `data` is shorter.
         free_steps: How long the model runs alone. The default is 1,000.
+        threshold: The anomaly error at which `valid_steps` ends. The default is 0.3.
         members: For a random model: how many forecasts to make from each state. By default it
             makes one, and 8 if that one is not good.
         bounds: The least and the largest value that the physics allows, with None for an open
@@ -53,18 +38,16 @@ def assess(
         noise: The standard deviation of the data's noise, in its units, or a dict of them by
             channel. By default it is estimated.
         on_progress: Called with the work done and the work in all.
-        **fields: Any other argument of `audit`, such as `channels` and `space`, and for a file
-            `variable` and `layout`.
+        **keywords: Those of `Problem`, and those of `audit` for the prompt.
 
     Returns:
         A card with `grades`, `scalars()`, `advice`, `per_run`, `audit`, `rollout` and `figure()`.
         Printing it gives each grade with its number, its cause and the next step.
 
     Example:
-        >>> print(assess(fno, data=runs))
+        >>> ts.assess(solver, data=runs, free_steps=100).grades["forecast"]
+        'good'
     """
-    given = arguments(locals())
-    given["model"] = model = bare_model_wrapped(model, is_named=isinstance(inputs, Mapping))
-    if model is not None and equation is None and not given.keys() & {"truth", "data", "outputs"}:
-        given["equation"] = model_of(model, given.get("device", "auto")).metadata.equation
-    return cast(Assessment, job("assess", **given))
+    call = Call.of(None, problem, {**keywords, "model": model})
+    surrogate, settings, focus = call.for_a_card(assessment.DRAWN_STATES)
+    return finished(assessment.assess(surrogate, settings, focus), surrogate, on_progress)

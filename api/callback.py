@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 
@@ -15,6 +15,8 @@ from ..errors import ModelError, RequestError, TangentscopeError
 from ..models.external.calling import described
 from ..models.external.inspection import weights_digest
 from ..models.training.copying import modules_of
+from ..problems.keywords import TrainingKeywords, spelled_out
+from ..problems.problem import Problem
 from .training_audit import TrainingAudit
 from .training_checkpoints import (
     saves_after_this_epoch,
@@ -45,13 +47,15 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
         every: The number of epochs between audits. The first and the last are always audited,
             and so are the weights of any checkpoint that gets one of the numbers.
         prefix: What goes before the name of each number.
-        **fields: The arguments of `assess`, such as `truth`, `data` and `free_steps`, and the
+        problem: A `Problem`, in place of its keywords.
+        **keywords: The arguments of `assess`, such as `truth`, `data` and `free_steps`, and the
             model's `history` and `predicts`. A solver is called only at the start.
 
     Example:
         >>> trainer = lightning.Trainer(callbacks=[AuditCallback(truth=reference)])
     """
 
+    @spelled_out
     def __init__(
         self,
         model: Any = None,
@@ -60,7 +64,8 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
         name: str | None = None,
         every: int = 1,
         prefix: str = "audit/",
-        **fields: Any,
+        problem: Problem | None = None,
+        **keywords: Unpack[TrainingKeywords],
     ) -> None:
         if not _BASES:
             raise RequestError(
@@ -69,7 +74,8 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
             )
         if not (isinstance(every, int) and every >= 1):
             raise RequestError(f"every must be a number of epochs from 1 up, got {every!r:.40}")
-        self._model, self._folder, self._name, self._fields = model, folder, name, fields
+        self._model, self._folder, self._name = model, folder, name
+        self._fields: dict[str, Any] = {**keywords, "problem": problem}
         self._every, self._prefix = every, prefix
         self._audit: TrainingAudit | None = None
         self._state: dict[str, str] = {}

@@ -12,18 +12,15 @@ import numpy as np
 from pydantic import ValidationError
 
 from ..core.arrays import Array, State
-from ..core.operator import rows_of
+from ..core.operator import STATE, Inputs, rows_of
 from ..core.space import Space
 from ..core.stepping import Framing
-from ..diagnostics.problem.fields import space_to_json
 from ..diagnostics.reference import questions
-from ..diagnostics.reference.answers import Answer, Answers, as_point, name_of
-from ..diagnostics.reference.contents import Contents, Forecast, forecast
+from ..diagnostics.reference.contents import Forecast, forecast
 from ..diagnostics.reference.journal import Journal, JournalledCalls, opened_journal
 from ..diagnostics.reference.questions import Task
 from ..diagnostics.reference.rechecking import Recheck
 from ..diagnostics.reference.recording import Recording
-from ..diagnostics.reference.reference import Body, Reference
 from ..errors import ModelError, RequestError
 from ..formats.tscope import SavedFile, array_bytes
 from ..models.architectures import Options
@@ -34,11 +31,15 @@ from ..models.external.wrappers import FixedOperator
 from ..models.loading import truth_of
 from ..models.prompts import NO_PROMPT
 from ..models.signature import Signature
+from ..problems.field_types import space_to_json
+from ..problems.references.answers import Answer, Answers, as_point, name_of
+from ..problems.references.contents import Contents
+from ..problems.references.reference import Body, Reference
+from ..problems.surrogate import Surrogate
 from ..progress import messages
 from ..storage import replacing
-from .preparing import setup_of
-from .studies import study
-from .subsets import arguments_at, fields_at
+from .any_study import study
+from .calls import Call
 
 _KEPT_FIELDS = ("eta", "horizon", "length", "channels", "basis", "modes", "max_mode")
 _OTHER_FIELDS = ("states", "inputs", "space", "output_space", "n", "endpoint", "base_seed")
@@ -73,34 +74,43 @@ class Maker:
             predicts=contents.predicts,
         )
         self._whole = whole = setup_of(given | {"model": self._idle, "truth": self._solver})
-        self._count = len(whole.sample)
-        for name in ("steps", "tangents", "adjoint_steps") * (not whole.is_stepper):
+        self._count = len(whole.problem.cases)
+        for name in ("steps", "tangents", "adjoint_steps") * (not whole.problem.is_stepper):
             if asked[name]:
                 raise RequestError(f"a steady map makes no runs, so it takes no {name}")
         self._first_case, self._first_output, self._is_black_box = self._trial()
         is_cheap = (
-            whole.is_stepper and not self._is_black_box and whole.grid.size <= _ADJOINTS_UP_TO
+            whole.problem.is_stepper
+            and not self._is_black_box
+            and whole.problem.cases.space.size <= _ADJOINTS_UP_TO
         )
-        steps = _STEPS if whole.is_stepper else 1
+        steps = _STEPS if whole.problem.is_stepper else 1
         self._contents = _checked(asked, steps=steps, adjoint_steps=_ADJOINT_STEPS * is_cheap)
         self._failures: dict[int, str] = {}
 
     def _trial(self) -> tuple[int, State, bool]:
         """The first state that the solver takes, its output, and whether it is a black box."""
         whole, failure = self._whole, None
-        signature, eta = Signature(whole.grid, None, whole.varied), whole.request.eta
+        signature, eta = (
+            Signature(whole.problem.cases.space, None, whole.problem.cases.varied),
+            whole.problem.definition.eta,
+        )
         for case in range(self._count):
             operator = self._solver.mapping(signature, NO_PROMPT, Options(), eta)
-            told = whole.inputs.at(np.array([case]), np.array([0]), without=whole.varied)
+            told = whole.problem.cases.inputs.at(
+                np.array([case]), np.array([0]), without=whole.problem.cases.varied
+            )
             try:
-                self._solve_first = partial(operator.with_inputs(told), whole.sample.stack([case]))
+                self._solve_first = partial(
+                    operator.with_inputs(told), whole.problem.cases.stack([case])
+                )
                 output = self._solve_first()[0]
             except ModelError as error:
                 failure = failure or error
                 continue
             if operator.is_random:
                 raise ModelError("the truth is random, and a reference holds one run of each state")
-            call = operator.adapter.call(whole.sample[case], rows_of(told, [0]))
+            call = operator.adapter.call(whole.problem.cases[case], rows_of(told, [0]))
             return case, output, call.arrays == "numpy"
         assert failure
         raise failure
@@ -111,10 +121,10 @@ class Maker:
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
-        request = self._whole.request.model_dump(mode="json", include={*_KEPT_FIELDS})
+        request = self._whole.problem.definition.model_dump(mode="json", include={*_KEPT_FIELDS})
         fields = {name: request[name] for name in _KEPT_FIELDS if name in self._given}
         for name in ("space", "output_space"):
-            space = getattr(self._whole.request, name) or getattr(self._solver, name)
+            space = getattr(self._whole.problem.definition, name) or getattr(self._solver, name)
             if isinstance(space, Space):
                 fields[name] = space_to_json(space, whole=True)
             elif space:
@@ -125,7 +135,7 @@ class Maker:
     def _problem(self) -> str:
         """Not the solver's own hash, which a fix after a failure would change."""
         parts = [json.dumps(self._fields.get(name)) for name in ("eta", "space", "channels")]
-        for cases in self._whole.sample.batches():
+        for cases in self._whole.problem.cases.batches():
             parts.append(name_of(as_point(arguments_at(self._whole, cases))))
         return name_of(parts)
 
@@ -276,7 +286,7 @@ class Maker:
             fields=self._fields,
             states=named(own.get("states")),
             inputs=named(own.get("inputs")),
-            is_stepper=self._whole.is_stepper,
+            is_stepper=self._whole.problem.is_stepper,
             kept=kept.tolist(),
             failures=self._failures,
             gaps=gaps,
@@ -305,3 +315,24 @@ def _idle(framing: Framing, state: Any = None, **_: Any) -> Any:
     """A model that does nothing, beside which a study asks all its questions of the truth."""
     state = state[-1] if framing.history else state
     return state.expand(framing.predicts, *state.shape) if framing.predicts else state + 0
+
+
+def setup_of(fields: dict[str, Any]) -> Surrogate:
+    return Call.of(None, None, fields).for_an_audit()[0]
+
+
+def arguments_at(setup: Surrogate, indices: Array) -> Inputs:
+    """Each argument of the user's functions, as the user would give it."""
+    cases = setup.problem.cases
+    named = cases.inputs.at(indices, 0 * indices)
+    if cases.varied != STATE:
+        return named
+    return {STATE: cases.space.as_given(cases.stack(indices)), **named}
+
+
+def fields_at(setup: Surrogate, indices: Array, main: str) -> dict[str, Any]:
+    """`main` is the field that held the argument that goes by position."""
+    named = dict(arguments_at(setup, indices))
+    settled = {"endpoint": False, "n": setup.problem.definition.n}
+    fields = {main: named.pop(STATE), **settled} if STATE in named else {}
+    return fields | ({"inputs": named} if named else {})

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Literal, overload
 
 from ..diagnostics.reference.contents import Forecast
-from ..diagnostics.reference.reference import Reference
 from ..diagnostics.saved import Result, result_in
 from ..errors import RequestError
 from ..formats.tscope import SavedFile
 from ..models.external.dispatch import dispatch_for
+from ..problems.references.reference import Reference
 from ..progress import messages, progress
 from ..storage import claimed
 from .reference_making import Maker

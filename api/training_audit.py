@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ import torch
 from ..diagnostics.assessment.card import Assessment
 from ..errors import RequestError
 from ..models.external.calling import described
+from ..problems.keywords import ModelLike, TrainingKeywords, spelled_out
+from ..problems.problem import Problem
 from ..storage import writing
 from .training_files import name_of_run, result_path
 from .training_problem import TrainingProblem
@@ -32,11 +34,12 @@ class TrainingAudit:
 
     Args:
         model: The model that is being trained, as `assess` takes it.
+        problem: A `Problem`, in place of its keywords.
         folder: Where the cards are saved. With None they are not.
         name: The run's label, and the start of its files' names. The default is the model's.
         writer: A TensorBoard `SummaryWriter`, which gets the numbers that were measured.
         prefix: What goes before the name of each number.
-        **fields: The arguments of `assess`, such as `truth`, `data` and `free_steps`, and the
+        **keywords: The arguments of `assess`, such as `truth`, `data` and `free_steps`, and the
             model's `history` and `predicts`. A solver is called only at the start.
 
     Attributes:
@@ -48,15 +51,17 @@ class TrainingAudit:
         >>> audit(epoch, step)["audit/gradient_error"]
     """
 
+    @spelled_out
     def __init__(
         self,
-        model: Any,
+        model: ModelLike,
+        problem: Problem | None = None,
         *,
         folder: str | os.PathLike[str] | None = "runs",
         name: str | None = None,
         writer: Any = None,
         prefix: str = "audit/",
-        **fields: Any,
+        **keywords: Unpack[TrainingKeywords],
     ) -> None:
         if not (name is None or isinstance(name, str) and 0 < len(name.encode()) <= _MAX_NAME):
             raise RequestError(f"name must be a text of 1 to {_MAX_NAME} bytes, got {name!r:.60}")
@@ -78,9 +83,9 @@ class TrainingAudit:
             with writing(self.folder / "results"), tempfile.TemporaryFile(dir=self.folder):
                 pass
         with _random_generators_kept():
-            self._problem = problem = TrainingProblem(model, fields)
-        self.name = name or problem.name
-        self.names = [prefix + each for each in problem.scores]
+            self._problem = prepared = TrainingProblem(model, problem, keywords)
+        self.name = name or prepared.name
+        self.names = [prefix + each for each in prepared.scores]
 
     def __call__(self, epoch: int, step: int | None = None) -> dict[str, float]:
         """Each of `names` with its number, or on ranks other than 0 an empty dict.

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from ..diagnostics.assessment.assess import DRAWN_STATES
 from ..diagnostics.assessment.card import Assessment
-from ..diagnostics.assessment.study import CARD_FIELDS
-from ..diagnostics.problem.prompting import prompt_of
-from ..diagnostics.problem.setup import Setup
-from ..diagnostics.reference.reference import Reference
-from ..diagnostics.studies.request import StudyRequest
 from ..errors import ModelError, NotFiniteError, NotHeldError, RequestError
 from ..models.external.inspection import reachable
 from ..models.external.wrappers import FixedOperator
+from ..problems.checked import without_none
+from ..problems.problem import Problem
+from ..problems.references.reference import Reference
+from ..problems.surrogate import Surrogate
 from .assessing import assess
-from .preparing import bare_model_wrapped, request_fields, setup_of, with_data
+from .calls import Call
 from .references import reference
 
-# What a reference is told, and then brings along itself.
+# What a reference is made with, and then brings along itself.
 _OF_THE_TRUTH = (
     *("states", "inputs", "space", "output_space", "n", "endpoint", "base_seed", "eta", "horizon"),
     *("length", "channels", "basis", "modes", "max_mode", "workers", "executor"),
@@ -35,9 +35,16 @@ _OF_RUNS = (
 
 
 class TrainingProblem:
-    def __init__(self, model: Any, fields: Mapping[str, Any]) -> None:
-        given = {name: value for name, value in fields.items() if value is not None}
-        if not given.keys() & {"truth", "data", "outputs", "equation"}:
+    """The model in training, and the problem that each of its cards is made on.
+
+    Attributes:
+        name: The model's name.
+        scores: The names of the numbers that these cards can have.
+    """
+
+    def __init__(self, model: Any, problem: Problem | None, keywords: Mapping[str, Any]) -> None:
+        given = without_none(keywords)
+        if not (problem or given.keys() & {"truth", "data", "outputs", "equation"}):
             raise RequestError(
                 "give something to compare the model with: a reference or a solver as `truth`, "
                 "runs as `data`, or a steady map's `inputs` and `outputs`"
@@ -47,64 +54,61 @@ class TrainingProblem:
             if isinstance(model, FixedOperator):
                 raise RequestError("give `history` and `predicts` to the FixedOperator itself")
             model = FixedOperator(model, **frames)
-        self._on_progress = given.pop("on_progress", None)
-        model, self._fields = with_data(model, given)  # files are opened once
-        is_named = isinstance(self._fields.get("inputs"), Mapping)
-        self._model = bare_model_wrapped(model, is_named=is_named)
-        asked = {name: value for name, value in self._fields.items() if name not in CARD_FIELDS}
-        setup = setup_of(asked | {"model": self._model})
-        # The trial below has its own `free_steps`, and comes after the solving.
-        study = {"study": "assess", "equation": self._fields.get("equation")}
-        StudyRequest.parse(request_fields(self._fields)[0] | study)
-        self.name, self._is_stepper = setup.model.metadata.name, setup.is_stepper
-        truth = self._fields.get("truth")
-        if truth is None or isinstance(truth, Reference):
-            self._try(self._fields)
+        self._model, self._on_progress = model, given.pop("on_progress", None)
+        call = Call.of(model, problem, given)
+        surrogate, _, _ = call.for_a_card(DRAWN_STATES)
+        self._problem, self._others = surrogate.problem, call.others
+        self.name, solver = surrogate.model.metadata.name, call.given.solver
+        if solver is None or isinstance(solver, Reference):
+            self._try(self._problem)
         else:
-            self._solve_once(setup)
-        has_gradients = not isinstance(truth, Reference) or truth.body.contents.gradients
-        self.scores = [
-            *("anomaly_error", "vrmse", "crps", "physics_error"),
-            *_OF_RUNS * setup.is_stepper,
-            "unseen_share",
-            *["tangent_error"] * setup.request.has_solver,
-            *["gradient_error"] * (setup.request.has_solver and has_gradients),
-        ]
+            self._solve_once(surrogate, call.given.arguments | call.others)
+        self.scores = ["anomaly_error", "vrmse", "crps", "physics_error"]
+        if self._problem.is_stepper:
+            self.scores += _OF_RUNS
+        self.scores.append("unseen_share")
+        if self._problem.has_tangents:
+            self.scores.append("tangent_error")
+            if not isinstance(solver, Reference) or solver.body.contents.gradients:
+                self.scores.append("gradient_error")
 
     def assess(self) -> Assessment:
-        return assess(self._model, on_progress=self._on_progress, **self._fields)
+        return assess(self._model, self._problem, on_progress=self._on_progress, **self._others)
 
-    def _try(self, fields: Mapping[str, Any]) -> None:
-        """A model that is not yet trained may give NaN, which is no fault of the set-up."""
+    def _try(self, problem: Problem) -> None:
+        """A short card. An untrained model may give NaN, which is no fault of the set-up."""
+        short: dict[str, Any] = self._others | ({"free_steps": 1} if problem.is_stepper else {})
         with suppress(NotFiniteError):
-            assess(self._model, **{**fields, **({"free_steps": 1} if self._is_stepper else {})})
+            assess(self._model, problem, **short)
 
-    def _solve_once(self, setup: Setup) -> None:
-        """The solver itself serves only where a reference cannot."""
-        fields = self._fields
-        self._check_before_solving(setup)
-        told = setup.model.metadata.model_dump(include=_DECLARED, exclude_none=True)
-        told |= {"space": setup.model.space, "output_space": setup.model.output_space}
-        told |= {name: fields[name] for name in (*_OF_THE_TRUTH, "steps") if name in fields}
-        if setup.is_stepper:
-            told["adjoint_steps"] = 0
-        told["on_progress"] = self._on_progress
-        others = {name: value for name, value in fields.items() if name not in _OF_THE_TRUTH}
+    def _solve_once(self, surrogate: Surrogate, given: dict[str, Any]) -> None:
+        """Make a reference. The solver itself serves only where a reference cannot."""
+        _call_once(surrogate)
+        model = surrogate.model
+        keywords = model.metadata.model_dump(include=_DECLARED, exclude_none=True)
+        keywords |= {"space": model.space, "output_space": model.output_space}
+        keywords |= {name: given[name] for name in (*_OF_THE_TRUTH, "steps") if name in given}
+        if surrogate.problem.is_stepper:
+            keywords["adjoint_steps"] = 0
+        others = {name: value for name, value in given.items() if name not in _OF_THE_TRUTH}
         try:
-            if setup.model.metadata.uses_prompt or fields.keys() & {"data", "base", "equation"}:
+            if model.metadata.uses_prompt or given.keys() & {"data", "base", "equation"}:
                 raise NotHeldError("a reference holds no demos, and is made from `states`")
-            self._try(stored := others | {"truth": reference(fields["truth"], **told)})
-            self._fields = stored
+            stored = reference(given["truth"], on_progress=self._on_progress, **keywords)
+            call = Call.of(self._model, None, others | {"truth": stored})
+            problem = call.for_a_card(DRAWN_STATES)[0].problem
+            self._try(problem)
+            self._problem = problem
         except (NotHeldError, ModelError) as error:
-            self._try(fields)
+            self._try(self._problem)
             warnings.warn(f"the solver will be called after each epoch: {error}", stacklevel=4)
 
-    def _check_before_solving(self, setup: Setup) -> None:
-        """Solving may take hours, and one call of the model does not."""
-        with setup.running():
-            first, history = setup.sample.stack([0]), setup.framing.history
-            query = np.repeat(first[:, None], history, axis=1) if history else first
-            setup.model_step(setup.operator(prompt_of(setup)), [0])(query)
+
+def _call_once(surrogate: Surrogate) -> None:
+    """Fail early on a model that cannot be called, since solving may take hours."""
+    first, history = surrogate.problem.cases.stack([0]), surrogate.framing.history
+    with surrogate.running():
+        surrogate.step([0])(np.repeat(first[:, None], history, axis=1) if history else first)
 
 
 def _check_trainable(model: Any) -> None:

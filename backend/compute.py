@@ -2,7 +2,6 @@
 
 import gc
 import io
-import json
 import re
 import sys
 import time
@@ -15,11 +14,7 @@ import torch
 from ..core.device import choose_device
 from ..diagnostics.audit import derivatives
 from ..diagnostics.audit import run as audit
-from ..diagnostics.jobs import run_of
-from ..diagnostics.problem.request import AuditRequest, ResolvedRequest, check_jacobian_size
-from ..diagnostics.problem.setup import Setup
-from ..diagnostics.studies.request import Step
-from ..diagnostics.studies.run import Run
+from ..diagnostics.record import Record
 from ..errors import TangentscopeError
 from ..models import catalog
 from ..models.external.inspection import weights_digest
@@ -27,9 +22,17 @@ from ..models.external.sources import sources_digest
 from ..models.loading import model_of
 from ..models.offers import models_from_specs, truths_from_specs
 from ..plugins import import_plugins
+from ..problems.definition import CompleteDefinition
+from ..problems.given import Given
+from ..problems.problem import Problem
+from ..problems.specification import Focus, Specification
+from ..problems.surrogate import Surrogate
+from ..rest.jobs import Step
+from ..rest.requests import AuditRequest, check_jacobian_size, specification_of
 from ..solvers.registry import equations
 from .child import Answer, Message, answer_calls, limit_memory
 from .records import Offers, Presence, Work, find_truth
+from .slices import StepUnderWay
 
 # A study's step works this long at a time, and then lets long audits in and shows how far it is.
 _SLICE_SECONDS = 0.4
@@ -49,7 +52,7 @@ class Computer:
         torch.set_num_threads(threads)
         self.presence = self._presence(settings)
         # A worker takes one study at a time, so one step is all that can be under way.
-        self._under_way: tuple[bytes, Run] | None = None
+        self._under_way: tuple[bytes, StepUnderWay] | None = None
         self._threads = threads
 
     def _presence(self, settings: dict[str, Any]) -> Presence:
@@ -67,56 +70,60 @@ class Computer:
             equations={each.name: code for each in equations() if each not in _BUILT_IN},
         )
 
-    def _hashes(self, setup: Setup) -> list[str]:
-        cards = [model.metadata for model in (setup.model, setup.own_truth) if model]
-        return Offers([self.presence]).hashes_of(cards, setup.request.equation)
+    def _hashes(self, surrogate: Surrogate) -> list[str]:
+        problem = surrogate.problem
+        used = [each.metadata for each in (surrogate.model, problem.given.solver) if each]
+        return Offers([self.presence]).hashes_of(used, problem.definition.equation)
 
-    def setup(self, request: AuditRequest) -> Setup:
-        """Resolved again, in case the checkpoint was replaced by one for another task."""
+    def surrogate(
+        self, request: AuditRequest | Record, *, keeps: bool = False
+    ) -> tuple[Surrogate, Specification[CompleteDefinition]]:
+        """What a request is about. It is checked again, as its checkpoint may be another now."""
         name = request.model or request.equation or ""
         model = self.models.get(name) or model_of(catalog.find(name, self.models), self.device)
-        truth = find_truth(request.truth, self.truths)
-        return Setup(
-            request.resolve(model.metadata, truth.metadata if truth else None),
-            model,
-            truth,
-            self.device,
-        )
+        given = Given({"truth": find_truth(request.truth, self.truths), "device": self.device})
+        asked = specification_of(request).completed(model.metadata, given.solver_metadata)
+        problem = Problem.of(given, asked.definition, model, keeps=keeps)
+        return Surrogate(model, problem, asked.prompting), asked
 
     def answer(self, header: Any, body: bytes) -> Message:
-        """The reply's header has the hashes of the weights that were really used."""
+        """The result of some work, with the hashes of the weights that were really used."""
         # Threads that wait for each other crawl when the other lane takes one of their cores.
         torch.set_num_threads(max(1, self._threads // 2) if header["shared"] else self._threads)
         work = Work.model_validate_json(body)
         if work.kind == "step":
             return self._advance(Step.model_validate_json(work.payload), body)
-        setup = self.setup(ResolvedRequest.model_validate_json(work.payload))
+        surrogate, asked = self.surrogate(Record.model_validate_json(work.payload))
         start = time.perf_counter()
         if work.kind == "jacobians":
-            content = _jacobians(setup)
+            content = _jacobians(surrogate, asked.focus)
         elif work.kind == "jvp":
-            content = derivatives.jvp(setup, work.direction).model_dump_json().encode()
+            content = (
+                derivatives.jvp(surrogate, asked.focus, work.direction).model_dump_json().encode()
+            )
         else:
-            content = audit.audit(setup).model_dump_json().encode()
-        return {"hashes": self._hashes(setup), "seconds": time.perf_counter() - start}, content
+            content = audit.audit(surrogate, asked.focus).model_dump_json().encode()
+        return {"hashes": self._hashes(surrogate), "seconds": time.perf_counter() - start}, content
 
     def _advance(self, step: Step, identity: bytes) -> Message:
-        """`ticks` in the header says that the step is unfinished."""
-        (known, run), self._under_way = self._under_way or (None, None), None
+        """One slice of a step. `units` in the header says that it is unfinished."""
+        known, run = self._under_way or (None, None)
+        self._under_way = None
         if run is None or known != identity:
-            run = run_of(step, self.setup(step.request))
-        header: dict[str, Any] = {"hashes": self._hashes(run.setup)}
-        if not run.advance(_SLICE_SECONDS):
-            self._under_way, header["ticks"] = (identity, run), run.ticks
-        reading = run.reading() if "ticks" not in header or run.is_worth_showing() else None
-        return header, json.dumps(reading).encode()
+            run = StepUnderWay(step, *self.surrogate(step.request, keeps=step.study == "assess"))
+        header = {"hashes": self._hashes(run.surrogate)}
+        if (result := run.advance(_SLICE_SECONDS)) is not None:
+            return header, result
+        self._under_way = identity, run
+        return header | {"units": run.units}, run.so_far()
 
 
-def _jacobians(setup: Setup) -> bytes:
-    """As a .npy file, since only here is a map's shape known."""
-    with setup.running():
-        check_jacobian_size(setup.as_asked().grid.size, setup.codomain.size)
-    np.save(file := io.BytesIO(), derivatives.jacobians(setup))
+def _jacobians(surrogate: Surrogate, focus: Focus) -> bytes:
+    """Both Jacobians as a .npy file, since only here is a map's shape known."""
+    with surrogate.running():
+        problem = surrogate.varying(focus.varied).problem
+        check_jacobian_size(problem.cases.space.size, problem.codomain.size)
+    np.save(file := io.BytesIO(), derivatives.jacobians(surrogate, focus))
     return file.getvalue()
 
 
@@ -127,7 +134,7 @@ def set_up(settings: dict[str, Any]) -> tuple[Any, Answer]:
     computer = Computer(settings)
     if settings["quick"]:
         with suppress(TangentscopeError):  # one audit takes torch's first-call costs off the user
-            audit.audit(computer.setup(AuditRequest(equation=equations()[0].name)))
+            audit.audit(computer.surrogate(AuditRequest(equation=equations()[0].name))[0], Focus())
     gc.freeze()  # torch's many objects would otherwise be rescanned during audits
     limit_memory(settings["job_gib"])
     return computer.presence.model_dump(mode="json"), computer.answer

@@ -3,7 +3,7 @@
 import hashlib
 import math
 
-from ..diagnostics.problem.request import ResolvedRequest
+from ..diagnostics.record import Record
 from .broker import Lane
 from .records import Records
 
@@ -14,7 +14,7 @@ _QUICK_VALUES, _QUICK_COMPARISONS, _QUICK_SOLVES = 512, 5, 32
 _COSTLY = {"equation", "model", "truth", "n", "horizon", "length", "demos", "bandwidth", "contexts"}
 
 
-async def lane_of(request: ResolvedRequest, records: Records) -> Lane:
+async def lane_of(request: Record, records: Records) -> Lane:
     is_large = (
         request.grid.size > _QUICK_VALUES
         or request.contexts * request.source.count > _QUICK_COMPARISONS
@@ -23,7 +23,7 @@ async def lane_of(request: ResolvedRequest, records: Records) -> Lane:
     return "long" if is_large or await records.is_slow(kind_of(request)) else "audits"
 
 
-def kind_of(request: ResolvedRequest) -> str:
+def kind_of(request: Record) -> str:
     """A solver can be stiff at one end of η's range alone, so each octave is a kind."""
     octave = math.frexp(request.eta)[1] if isinstance(request.eta, float) else None
     described = request.model_dump_json(include=_COSTLY), request.source, octave

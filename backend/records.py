@@ -11,13 +11,12 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, Field
 
 from .. import __version__
-from ..diagnostics.jobs import plan_of
-from ..diagnostics.problem.request import ResolvedRequest, whole_json
-from ..diagnostics.studies.plan import Plan
-from ..diagnostics.studies.request import StudyRequest
+from ..diagnostics.record import Record
 from ..errors import NotFoundError, RequestError
 from ..models import catalog
 from ..models.metadata import ModelMetadata
+from ..rest.jobs import JobPlan
+from ..rest.requests import StudyRequest, whole_json
 from ..solvers.equation import NUMERICS_VERSION
 from ..solvers.registry import get_equation
 from .broker import Broker, redis_key
@@ -44,9 +43,7 @@ class Work(BaseModel):
     direction: Any = None
 
     @classmethod
-    def of(
-        cls, kind: Any, request: ResolvedRequest, payload: BaseModel, direction: Any = None
-    ) -> Self:
+    def of(cls, kind: Any, request: Record, payload: BaseModel, direction: Any = None) -> Self:
         names = request.model_dump(include={"equation", "model", "truth"})
         return cls(kind=kind, payload=whole_json(payload), direction=direction, **names)
 
@@ -124,8 +121,8 @@ class Offers:
         """The model's comes first."""
         return [*(card.sha256 for card in cards), self._equations.get(equation or "", "")]
 
-    def plan(self, request: StudyRequest) -> Plan:
-        return plan_of(
+    def plan(self, request: StudyRequest) -> JobPlan:
+        return JobPlan(
             request, partial(self.metadata, request.equation), self.truth(request.fixed.truth)
         )
 

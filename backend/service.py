@@ -11,11 +11,12 @@ from pydantic import BaseModel, Field
 from starlette.formparsers import MultiPartParser
 
 from ..diagnostics.assessment.card import Assessment
-from ..diagnostics.problem.file_fields import with_file_fields
-from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
-from ..diagnostics.studies.request import StudyRequest, StudyResult
+from ..diagnostics.record import Record
+from ..diagnostics.studies.result import StudyResult
 from ..errors import NotFoundError, RequestError
 from ..models.catalog import MAX_MODEL_BYTES
+from ..problems.file_fields import with_file_fields
+from ..rest.requests import AuditRequest, StudyRequest
 from .child import Child, ChildDied
 from .failures import Failure
 from .monitoring import Monitor
@@ -53,14 +54,14 @@ class Service:
 
     async def resolve(
         self, equation: str | None, fields: Mapping[str, Any]
-    ) -> tuple[ResolvedRequest, Offers]:
+    ) -> tuple[Record, Offers]:
         offers = await self.records.offers()
         request = AuditRequest.parse(equation, _completed(equation, fields, offers))
         truth = offers.truth(request.truth)
         return request.resolve(offers.metadata(request.equation, request.model), truth), offers
 
     async def result(
-        self, kind: str, request: ResolvedRequest, offers: Offers, direction: Any = None
+        self, kind: str, request: Record, offers: Offers, direction: Any = None
     ) -> tuple[bytes, dict[str, str]]:
         """The content, and the header that says where it came from."""
         work = Work.of(kind, request, request, direction)
@@ -88,12 +89,12 @@ class Service:
 
     async def start_study(self, fields: Mapping[str, Any]) -> Job:
         offers = await self.records.offers()
-        request = StudyRequest.parse(whole := _completed(None, fields, offers))
+        request = StudyRequest.of(whole := _completed(None, fields, offers))
         plan = await asyncio.to_thread(offers.plan, request)
         await self.waiting.admit("studies", self.settings.max_queued_studies)
         study_id = uuid.uuid4().hex
         await self.records.update_study(
-            study_id, status="queued", done=0, total=plan.ticks, request=json.dumps(fields)
+            study_id, status="queued", done=0, total=plan.units, request=json.dumps(fields)
         )
         await self.broker.submit(
             "studies", study_id, json.dumps({"id": study_id, "request": whole})

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..core.grid import Grid
-from ..diagnostics.problem.fields import space_to_json
 from ..errors import CheckpointError, StateError, StateTooLargeError
 from ..formats import store
 from ..formats.domain import domain_of
@@ -17,6 +16,7 @@ from ..formats.periodic import is_regular
 from ..formats.reader import read_state, read_states
 from ..formats.runs import read_runs
 from ..formats.state import MAX_VALUES, BaseState
+from ..problems.field_types import space_to_json
 from ..storage import scratch_folder, writing
 from .child import Answer, Message, answer_calls, limit_memory
 from .failures import Failure

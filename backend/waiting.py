@@ -7,7 +7,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ..diagnostics.problem.request import ResolvedRequest
+from ..diagnostics.record import Record
 from .broker import Lane
 from .failures import Failure
 from .lanes import kind_of, lane_of
@@ -36,7 +36,7 @@ class WaitingRoom:
         if key in self._jobs:
             self._jobs[key].ended.set()
 
-    async def result(self, key: str, work: Work, request: ResolvedRequest) -> bytes:
+    async def result(self, key: str, work: Work, request: Record) -> bytes:
         lane = await lane_of(request, self._records)
         if key not in self._jobs:
             # A burst arrives before any of it shows in the queue.

@@ -7,10 +7,9 @@ import uuid
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
-from ..diagnostics.jobs import outcome
-from ..diagnostics.studies.request import StudyRequest
+from ..rest.requests import StudyRequest
 from .child import Child, ChildDied
 from .failures import Failure, RedisDown, RedisFull
 from .lanes import SLOW_SECONDS
@@ -127,7 +126,7 @@ class Worker:
     async def _attempt_study(self, study_id: str, fields: dict[str, Any]) -> None:
         try:
             async with self._holding(study_id):
-                await self._unless_leaving(self._study(study_id, StudyRequest.parse(fields)))
+                await self._unless_leaving(self._study(study_id, StudyRequest.of(fields)))
         except (RedisDown, RedisFull, _Leaving):
             raise
         except Exception as error:
@@ -137,33 +136,33 @@ class Worker:
     async def _study(self, study_id: str, request: StudyRequest) -> None:
         records = self._records
         plan = await asyncio.to_thread(self._offers.plan, request)
-        planned = {card.name: card.sha256 for card in plan.cards}
-        readings: list[Any] = []
+        planned = {model.name: model.sha256 for model in plan.models}
+        answers: list[bytes] = []
         done = 0
 
-        async def publish(readings: list[Any]) -> None:
-            result = await asyncio.to_thread(outcome, plan, readings)
-            await records.study_results.put(study_id, result.model_dump_json().encode())
+        async def publish(answers: list[bytes]) -> None:
+            await records.study_results.put(study_id, await asyncio.to_thread(plan.result, answers))
 
         for step in plan.steps:
-            work, ticks = Work.of("step", step.request, step), cast(int | None, 0)
-            while ticks is not None:
+            work = Work.of("step", step.request, step)
+            units: int | None = 0
+            while units is not None:
                 record = await records.study(study_id)
                 if "total" not in record or "cancelled" in record:
                     return
-                await records.update_study(study_id, status="running", done=done + ticks)
-                key, content, ticks = await self._result(self._long_child, work)
+                await records.update_study(study_id, status="running", done=done + units)
+                key, content, units = await self._result(self._long_child, work)
                 if key != work.key([planned[work.model], *self._offers.hashes(work)[1:]]):
                     raise Failure(
                         409, f"model {work.model} changed during the study; start it again"
                     )
-                if ticks is not None and not readings and (reading := json.loads(content)):
-                    await publish([reading])
-            readings.append(json.loads(content))
-            done += plan.study.ticks(step)
-            if step.settings and len(readings) < len(plan.steps):
-                await publish(readings)
-        await publish(readings)
+                if units is not None and content and not answers:
+                    await publish([content])
+            answers.append(content)
+            done += step.units
+            if step.settings and len(answers) < len(plan.steps):
+                await publish(answers)
+        await publish(answers)
         await records.update_study(study_id, status="done", done=done)
 
     async def _result(
@@ -190,10 +189,10 @@ class Worker:
         key = work.key(header["hashes"])
         if kind and ((slow := header["seconds"] > SLOW_SECONDS) or child is self._long_child):
             await self._records.note_pace(kind, slow=slow)
-        if "ticks" not in header:
+        if "units" not in header:
             await self._records.cache.put(key, content)
             await self._records.count_computed(1)
-        return key, content, header.get("ticks")
+        return key, content, header.get("units")
 
     @property
     def _offers(self) -> Offers:

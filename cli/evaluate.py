@@ -1,6 +1,6 @@
 """`tangentscope evaluate`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.table import Table
@@ -37,6 +37,7 @@ def evaluate(
     names = [get_equation(equation).name] if equation else list(PUBLISHED)
     beside_published = False
     for name in names:
+        grid: dict[str, Any] = {"length": length, "n": n}  # as text, which the library reads
         with options.progress(name) as update:
             result = audits.evaluate(
                 name,
@@ -47,8 +48,7 @@ def evaluate(
                 device=device or "auto",
                 on_progress=update,
                 horizon=horizon,
-                length=length,
-                n=n,
+                **grid,
             )
         title = f"{name}: {prompts} prompts × {queries} queries"
         table = Table(

@@ -6,10 +6,9 @@ from typing import Any
 from pydantic import BaseModel
 from typer.core import TyperCommand
 
-from .. import AuditRequest
-from ..diagnostics.jobs import JOBS
-from ..diagnostics.studies.request import StudyRequest
+from ..diagnostics.studies.plan import TAKES
 from ..models.architectures import ARCHITECTURES
+from ..rest.requests import AuditRequest, StudyRequest
 from ..solvers.registry import equations
 from .files import READING_OPTIONS
 from .inputs import INPUT_OPTIONS
@@ -31,9 +30,9 @@ class CommandWithFields(TyperCommand):
 
 
 def _sections(command: str) -> dict[str, Mapping[str, str]]:
-    study = _described([StudyRequest]) if command in ("study", *JOBS) else {}
-    if command in JOBS:
-        study = {name: study[name] for name in JOBS[command].takes if name in study}
+    study = _described([StudyRequest]) if command in ("study", *TAKES) else {}
+    if command in TAKES:
+        study = {name: study[name] for name in TAKES[command] if name in study}
     names_of_eta: dict[str, list[str]] = {}
     for equation in equations():
         names_of_eta.setdefault(equation.parameter.name, []).append(equation.name)

@@ -1,5 +1,6 @@
 """Options and output that several commands share."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -60,14 +61,14 @@ _REPEATABLE = ("inputs", "space")
 out = Console(markup=False, highlight=False, emoji=False)
 
 
-def model_of(option: str | None, device: str = "auto") -> Any:
+def model_of(option: str | None, device: str = "auto", inputs: Collection[str] = ()) -> Any:
     """What the Python functions take as `model`."""
     if option is None or "=" not in option or Path(option).exists():
         return option
 
     from ..models.offers import models_from_specs
 
-    return models_from_specs([option], device).popitem()[1]
+    return models_from_specs([option], device, inputs).popitem()[1]
 
 
 def further_fields(arguments: list[str]) -> dict[str, Any]:

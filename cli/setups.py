@@ -18,8 +18,6 @@ def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[s
     options.import_plugins(given.pop("plugin", None) or [])
     fields = options.further_fields(extra) | {k: v for k, v in given.items() if v is not None}
     fields |= {"equation": equation, "device": fields.get("device", "auto")}
-    if "model" in fields:
-        fields["model"] = options.model_of(fields["model"], fields["device"])
     if "truth" in fields and not fields["truth"].endswith(SUFFIX):
         from ..models.offers import truths_from_specs
 
@@ -32,6 +30,9 @@ def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[s
         fields[field] = fields[field].split(",")
     read_spaces(fields)
     read_inputs(fields)
+    if "model" in fields:
+        names = fields["inputs"] if isinstance(fields.get("inputs"), dict) else ()
+        fields["model"] = options.model_of(fields["model"], fields["device"], names)
     # The spaces of named inputs say nothing about the states.
     of_inputs = {"space": fields.pop("space")} if isinstance(fields.get("space"), dict) else {}
     read_files(fields)

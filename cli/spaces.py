@@ -11,8 +11,8 @@ from ..core.grid import Grid, Numbers
 from ..core.mesh import Mesh
 from ..core.space import Space
 from ..core.sphere import Sphere
-from ..diagnostics.problem.fields import as_space
 from ..errors import RequestError
+from ..problems.field_types import as_space
 from .arrays import by_name, read_array, split
 from .options import messages
 

@@ -4,13 +4,13 @@ import inspect
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 import typer
 
 from ..diagnostics.studies.registry import STUDIES
-from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.studies.result import StudyName, StudyResult
 from ..errors import RequestError
 from ..storage import write_atomically
 from . import options
@@ -62,10 +62,12 @@ def study(
     if model and not one:
         fields["models"] = [options.model_of(each, fields["device"]) for each in model]
 
-    from ..api import studies
+    from ..api import any_study
 
     with options.progress(name) as update:
-        result = studies.study(name, workers=workers, on_progress=update, **fields)
+        result = any_study.study(
+            cast(StudyName, name), workers=workers, on_progress=update, **fields
+        )
     if save:
         result.save(save)
     if html:

@@ -33,7 +33,6 @@ Method: TypeAlias = Literal[
     "jax_autodiff",
     "finite_differences",
     "solver",
-    "data",
 ]
 _ROUNDING = {"float64": 2**-52, "float32": 2**-23, "float16": 2**-10, "bfloat16": 2**-7}
 
@@ -108,11 +107,6 @@ class Tangent(ABC):
     def apply_transpose(self, directions: States) -> States | None:
         """Jᵀ w for each direction, or None if there is no reverse mode."""
         return None
-
-    @property
-    def is_known(self) -> bool:
-        """Data gives outputs, and no derivatives."""
-        return self.derivation.method != "data"
 
     @cached_property
     def has_reverse_mode(self) -> bool:

@@ -176,10 +176,9 @@ class History(NamedTuple):
 
     @classmethod
     def of(cls, state: State, steps: Sequence[Tangent], *, stacked: bool) -> "History":
-        """Where only data shows the steps, a perturbation is taken to stay as it is in them."""
+        """From the true steps between the frames. Without `stacked` the model reads one."""
         if not stacked:
             return cls(Identity(state), Identity(state))
-        steps = [step if step.is_known else Identity(step.output) for step in steps]
         return cls(Frames(state, steps), Chain([Identity(state), *steps]))
 
 

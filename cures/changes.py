@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.grades.scale import RANKS
-from ..diagnostics.studies.trajectories import plural
 from ..diagnostics.wording import percent
+from ..wording import plural
 
 _ERRORS = {
     "forecast": "anomaly_error",

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..core.grid import Grid
-from ..diagnostics.problem.defaults import defaults
-from ..diagnostics.problem.modes import MODE_FIELDS, highest_of
-from ..diagnostics.problem.request import AuditRequest, ResolvedRequest
+from ..diagnostics.record import Record
 from ..diagnostics.report import Report
 from ..diagnostics.sections import Finding
 from ..errors import RequestError, TangentscopeError
 from ..formats.store import StoredState, is_id
 from ..models.architectures import Options
 from ..models.metadata import ModelMetadata
+from ..problems.defaults import defaults
+from ..problems.modes import MODE_FIELDS, highest_of
+from ..rest.requests import AuditRequest
 from ..solvers.equation import Equation
 from ..solvers.fourier import grid, highest_mode
 from ..solvers.registry import get_equation
@@ -41,7 +42,7 @@ class Choices:
         self.catalog: dict[str, ModelMetadata] = {}
         self.truths: dict[str, ModelMetadata] = {}
         self.stored: dict[str, StoredState] = {}
-        self._resolution: tuple[Any, ResolvedRequest | None] = None, None
+        self._resolution: tuple[Any, Record | None] = None, None
 
     @property
     def equation(self) -> Equation[Any] | None:
@@ -59,7 +60,7 @@ class Choices:
         return self.truths.get(self.selection.fields.get("truth", ""))
 
     @property
-    def resolved(self) -> ResolvedRequest | None:
+    def resolved(self) -> Record | None:
         """The audit with the default numbers of modes; None while the choices do not fit."""
         fields, metadata, truth = self.selection.fields, self.metadata, self.truth
         asked = (fields, metadata, truth)

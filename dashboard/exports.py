@@ -11,11 +11,11 @@ import panel as pn
 from pydantic_core import to_json, to_jsonable_python
 
 from ..diagnostics.assessment.card import Assessment
-from ..diagnostics.problem.request import MAX_JACOBIAN_VALUES
 from ..diagnostics.report import Report
-from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.studies.result import StudyResult
 from ..diagnostics.table import Table
 from ..errors import TangentscopeError
+from ..rest.requests import MAX_JACOBIAN_VALUES
 from . import parts, snippets
 from .browser import Form
 from .session import Session

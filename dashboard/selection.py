@@ -7,11 +7,12 @@ from urllib.parse import urlencode
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from ..diagnostics.problem.request import MAX_CONTEXTS, AuditRequest
+from ..diagnostics.settings import MAX_POINTS
 from ..diagnostics.studies.diversity import SLIGHT_NOISE
-from ..diagnostics.studies.request import MAX_POINTS, StudyName
 from ..errors import RequestError
 from ..formats.store import is_id
+from ..problems.definition import MAX_CONTEXTS
+from ..rest.requests import AuditRequest, JobName
 from .client import Fields
 
 FIRST_EQUATION = "burgers"
@@ -83,7 +84,7 @@ class Look(BaseModel):
     use: str | None = None
     frame: int | None = Field(None, ge=0)
     other: str | None = None
-    study: StudyName = "eta"
+    study: JobName = "eta"
     values: Annotated[tuple[float, ...], BeforeValidator(_numbers)] | None = Field(
         None, min_length=1, max_length=MAX_POINTS
     )

@@ -7,12 +7,12 @@ from urllib.parse import parse_qsl
 
 from pydantic import ValidationError
 
-from ..diagnostics.problem.modes import MODE_FIELDS
-from ..diagnostics.problem.request import AuditRequest
 from ..diagnostics.report import Report
 from ..errors import RequestError
 from ..formats.store import StoredState
 from ..models.metadata import ModelMetadata
+from ..problems.modes import MODE_FIELDS
+from ..rest.requests import AuditRequest
 from ..solvers.registry import get_equation
 from .choices import Choices
 from .client import Api, Fields

@@ -16,13 +16,17 @@ if TYPE_CHECKING:
 class Drawn(Section):
     """A result that has charts."""
 
+    def __str__(self) -> str:
+        return repr(self)  # pydantic would list every field
+
     def save(
         self, path: str | os.PathLike[str], *, labels: Mapping[str, Any] | None = None
     ) -> Path:
         """Write one file, which `load` opens. `labels` are your own numbers or texts to list it by.
 
         Example:
-            >>> result.save("runs/fno.tscope", labels={"epoch": 12})
+            >>> result = ts.rollout(net, data=runs)
+            >>> path = result.save("net.tscope", labels={"epoch": 12})
         """
         saved = import_module(".saved", __package__)
         return cast(Path, saved.save(self, Path(path).expanduser(), labels))
@@ -35,8 +39,8 @@ class Drawn(Section):
         With `ax`, the panel is drawn there in your own style, and the figure of `ax` is returned.
 
         Example:
-            >>> result.figure().savefig("result.pdf")
-            >>> result.figure("gains", ax=ax)
+            >>> report = ts.audit(net, truth=solver, states=states)
+            >>> report.figure("gains").savefig("gains.pdf")
         """
         return cast("Figure", _plots().figure_of(self, panel, ax, log_gains=log_gains))
 
@@ -46,5 +50,5 @@ class Drawn(Section):
 
 
 def _plots() -> Any:
-    """Found by name when it is needed, as pandas finds its plots: they are built on results."""
+    """The charts, which are imported only when needed because they are built on the results."""
     return import_module("..plots.panels", __package__)

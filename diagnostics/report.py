@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from ..problems.defaults import defaults
 from ..solvers.registry import find_equation
 from .drawn import Drawn
-from .problem.defaults import defaults
-from .problem.request import ResolvedRequest
+from .record import Record
 from .sections import (
     Both,
     Budget,
@@ -36,7 +36,6 @@ from .sections import (
     Stability,
     Uncertainty,
     Values,
-    printable,
 )
 from .titles import unusual_settings
 
@@ -51,11 +50,12 @@ class Report(Drawn):
     state, `shown_state`: its curves are means over the prompts, and its arrays the first prompt's.
 
     Example:
-        >>> report = tangentscope.audit("burgers", states=20)
-        >>> report.metrics.tangent_error, report.findings[0].text
+        >>> report = ts.audit(net, truth=solver, states=states)
+        >>> report.findings[0].code
+        'operator_matches'
     """
 
-    request: ResolvedRequest
+    request: Record
     model: ModelSummary
     assumptions: list[str] = Field([], description="What was guessed because nobody gave it")
     x: Curve
@@ -97,8 +97,9 @@ class Report(Drawn):
         What is undefined is left out.
 
         Example:
-            >>> for name, value in report.scalars().items():
-            ...     writer.add_scalar(f"audit/{name}", value, step)
+            >>> scalars = ts.audit(net, truth=solver, states=states).scalars()
+            >>> round(scalars["prediction_error"], 2)
+            0.01
         """
         spread = self.spread.metrics.flat() if self.spread else {}
         values = self.metrics.flat() | {f"{name}_std": value for name, value in spread.items()}
@@ -110,7 +111,8 @@ class Report(Drawn):
         """A row of metrics for each state.
 
         Example:
-            >>> report.to_pandas().nlargest(5, "tangent_error")
+            >>> report = ts.audit(net, truth=solver, states=states)
+            >>> worst = report.to_pandas().nlargest(5, "tangent_error")
         """
         from pandas import DataFrame
 
@@ -128,7 +130,7 @@ class Report(Drawn):
         if request.eta is not None:
             parts.append("η = " + ", ".join(f"{value:g}" for value in np.ravel(request.eta)))
         if self.per_state:
-            which = "the worst, " * (request.shown is None)
+            which = "the worst, " if request.shown is None else ""
             noun = "states" if request.horizon or request.equation else "inputs"
             parts.append(f"{len(self.per_state)} {noun} (plots show {which}no. {self.shown_state})")
         else:
@@ -150,12 +152,10 @@ class Report(Drawn):
         found = [f"  {finding.severity}: {finding.text}" for finding in self.findings]
         return "\n".join([self.title(), *assumed, *found])
 
-    __str__ = printable
-
 
 class Jacobians(Section):
     """Both Jacobians: a row for each output value, and a column for each input value."""
 
-    request: ResolvedRequest
+    request: Record
     model: list[list[float]]
     true: list[list[float]]

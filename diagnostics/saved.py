@@ -10,12 +10,12 @@ from ..core.space import Space
 from ..errors import RequestError, SavedFileError
 from ..formats import store, tscope
 from ..formats.tscope import Header, SavedFile
+from ..problems.arrays import UserArray, UserRuns
+from ..problems.field_types import ARRAY_FIELDS, space_to_json
 from ..storage import replacing
 from .assessment.card import Assessment
-from .problem.fields import ARRAY_FIELDS, space_to_json
-from .problem.user_arrays import UserArray, UserRuns
 from .report import Report
-from .studies.request import StudyResult
+from .studies.result import StudyResult
 
 Result = Report | StudyResult | Assessment
 _KINDS: dict[str, type[Result]] = {"report": Report, "study": StudyResult, "assessment": Assessment}
@@ -53,7 +53,7 @@ def result_of(kind: str, body: Any) -> Result:
 
 
 def summary_of(result: Result) -> dict[str, Any]:
-    """Its row in a table."""
+    """The result's row in a table."""
     if isinstance(result, Assessment):
         older = {"rules": "older"} if result.has_older_rules else {}
         return {**older, **result.grades, **result.scalars()}
@@ -83,7 +83,7 @@ def _header(result: Result, labels: Mapping[str, Any]) -> Header:
 
 
 def _packed(value: Any, as_json: Any) -> Any:
-    """A space is kept whole. Of a large or a stored array, only its name and its shape are."""
+    """A field as it is saved: a space whole, and a large or stored array as its name and shape."""
     if isinstance(value, Space):
         return space_to_json(value, whole=True)
     if isinstance(value, dict):
@@ -95,7 +95,7 @@ def _packed(value: Any, as_json: Any) -> Any:
         return {"<absent>": as_json, "shape": [*value.values.shape], "kind": kind}
     if isinstance(value, str) and store.is_id(value):
         stored = store.describe(value)
-        shape = [stored.count] * bool(stored.count) + [*stored.shape]
+        shape = [stored.count, *stored.shape] if stored.count else list(stored.shape)
         return {"<absent>": value, "shape": shape, "kind": "f"}
     return as_json
 
@@ -116,7 +116,7 @@ def _unpacked(value: Any, field: str) -> Any:
 
 
 class _AbsentArray(UserArray):
-    """Stands for an array that stayed on the machine where the result was made."""
+    """A stand-in for an array that stayed on the machine where the result was made."""
 
     def __init__(self, name: str, shape: list[int], kind: str) -> None:
         blank = {"f": np.nan, "c": complex(np.nan), "i": 0}[kind]

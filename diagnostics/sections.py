@@ -1,7 +1,6 @@
 """The parts of a report, in JSON's own types."""
 
 import math
-import sys
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,6 +16,7 @@ Curve: TypeAlias = list[float | None]
 Rows: TypeAlias = list[list[float | None]]
 # Lists nested like the axes of a state, or of a stack of states.
 Values: TypeAlias = list[Any]
+Severity: TypeAlias = Literal["info", "warning", "error"]
 
 
 def plain(value: Any) -> Any:
@@ -33,17 +33,11 @@ def plain(value: Any) -> Any:
     return value
 
 
-def printable(result: object) -> str:
-    """Its `repr`, with escapes for what the console's code page lacks, such as η in cp1252."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    return repr(result).encode(encoding, "backslashreplace").decode(encoding)
-
-
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """Exactly what REST replies."""
+        """The result in JSON's own types, exactly as the service replies it."""
         return self.model_dump(mode="json")
 
 
@@ -111,7 +105,7 @@ class Metrics(Section):
     )
 
     def flat(self) -> dict[str, Number]:
-        """With off_block_model and the like in place of the nested pairs."""
+        """The metrics by name, with off_block_model and the like in place of the nested pairs."""
         flat: dict[str, Number] = {}
         for name, value in self:
             sides = dict(value) if isinstance(value, Both) else {"": value}
@@ -120,9 +114,9 @@ class Metrics(Section):
 
 
 METRIC_NAMES = [
-    f"{name}{side}"
+    f"{name}{ending}"
     for name in Metrics.model_fields
-    for side in (("_model", "_true") if name.startswith("off_") else ("",))
+    for ending in (("_model", "_true") if name.startswith("off_") else ("",))
 ]
 
 
@@ -138,7 +132,7 @@ class Spread(Section):
 
 
 class Uncertainty(Section):
-    """On a large grid or with finite differences, where the two metrics are estimates."""
+    """How unsure two metrics are, where a large grid or finite differences make them estimates."""
 
     tangent_error: Number = Field(description="The standard error over the random directions")
     excess_growth: Number = Field(description="The residuals of Arnoldi's eigenpairs")
@@ -223,7 +217,7 @@ class ChannelBlocks(Section):
 
 class Finding(Section):
     code: str
-    severity: Literal["info", "warning", "error"]
+    severity: Severity
     text: str
 
 
@@ -242,7 +236,7 @@ class MeanResponse(Section):
 
 
 class Stability(Section):
-    """On a large grid only `spectral_radius` and `worst_in_map` are defined."""
+    """What grows. On a large grid only `spectral_radius` and `worst_in_map` are defined."""
 
     singular_values: Both[Curve]
     spectral_radius: Both[Number]

@@ -30,7 +30,7 @@ class Table(Section):
         return cls(columns=columns, rows=filled, **others)
 
     def column(self, name: str) -> Array:
-        """Numbers, with NaN for what is undefined."""
+        """One column as numbers, with NaN for what is undefined."""
         return np.array([row[name] for row in self.rows], dtype=float)
 
     def distinct(self, name: str) -> list[Any]:
@@ -58,7 +58,7 @@ class Table(Section):
 
 
 def mean_and_spread(samples: Array) -> tuple[Array, Array]:
-    """Over the first axis. The spread is exactly 0 for equal samples, and undefined for one."""
+    """The mean and spread over the first axis. The spread of a single sample is NaN."""
     with np.errstate(all="ignore"):
         spread = (
             (samples - samples[0]).std(axis=0, ddof=1) if len(samples) > 1 else samples[0] * np.nan
@@ -75,7 +75,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, samples: Array) -> "Tally":
-        """Over the first axis."""
+        """The tally over the first axis."""
         defined = ~np.isnan(samples)
         count = defined.sum(axis=0)
         mean = np.where(defined, samples, 0).sum(axis=0) / np.maximum(count, 1)
@@ -86,9 +86,6 @@ class Tally(NamedTuple):
         share = other.count / np.maximum(count, 1)
         between = np.where(self.count * share > 0, apart**2 * self.count * share, 0)
         return Tally(count, self.mean + apart * share, self.squares + other.squares + between)
-
-    def part(self, span: slice) -> "Tally":
-        return Tally(*(each[span] for each in self))
 
     @property
     def defined_mean(self) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 
 from ..core.grid import as_product
 from ..models.architectures import ARCHITECTURES
+from ..problems.defaults import DEFAULT_DEMOS
 from ..solvers.registry import find_equation
-from .problem.defaults import DEFAULT_DEMOS
 
 _OF_THE_PROMPT = ("demos", "contexts", "bandwidth")
 

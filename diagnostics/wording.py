@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from .report import Report
-from .sections import Both, Finding, Number
+from .sections import Both, Finding, Number, Severity
 
 
-def finding(
-    code: str, text: str, severity: Literal["info", "warning", "error"] = "warning"
-) -> Finding:
+def finding(code: str, text: str, severity: Severity = "warning") -> Finding:
     return Finding(code=code, severity=severity, text=text)
 
 
 def percent(value: float | None, decimals: int = 1) -> str:
-    """Errors too small for a percentage are given as plain numbers."""
+    """A share as a percentage, or as a plain number if it is too small for one."""
     if value is None:
         return "undefined"
     if value == 0 or 1e-3 <= value < 100:

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from .external.inspection import weights_digest
 from .external.model import ExternalModel
 from .external.onnx_function import OnnxFunction
 from .external.parallel import refuse_sharded
-from .external.wrappers import ContextModel, FixedOperator, wrap_hint
+from .external.wrappers import ContextModel, FixedOperator, as_declared, wrap_hint
 from .header import FOREIGN, Header, for_changed_weights, read_header
 from .metadata import ModelMetadata
 from .model import Model
@@ -113,8 +113,11 @@ def import_flax(path: Path, task: TrainedTask, destination: Path) -> None:
     save_checkpoint(destination, *_restore_flax(path, task))
 
 
-def model_of(model: Any, device: str = "auto") -> Model:
-    """The model that a name, a path, a loaded network or a user's callable stands for."""
+def model_of(model: Any, device: str = "auto", inputs: Collection[str] = ()) -> Model:
+    """The model that a name, a path, a loaded network or a user's callable stands for.
+
+    `inputs` has the names of the problem's named inputs, which tell what a bare callable is.
+    """
     if isinstance(model, Model):
         return model
     if isinstance(model, str | os.PathLike):
@@ -136,14 +139,16 @@ def model_of(model: Any, device: str = "auto") -> Model:
             if not is_on(next(model.parameters()).device, wanted):
                 model = copy.deepcopy(model).to(wanted)
         return NetworkModel(model, metadata)
-    return external_model(model, device=device)
+    return external_model(model, device=device, inputs=inputs)
 
 
-def external_model(model: Any, name: str | None = None, device: str = "auto") -> ExternalModel:
+def external_model(
+    model: Any, name: str | None = None, device: str = "auto", inputs: Collection[str] = ()
+) -> ExternalModel:
     if not callable(model):
         raise RequestError(
-            "model must be a name, a checkpoint's path, a FixedOperator or a callable "
-            f"(demo_u, demo_v, query); got {type(model).__name__}{wrap_hint(model)}"
+            "model must be a name, a checkpoint's path, a FixedOperator or a callable; "
+            f"got {type(model).__name__}{wrap_hint(model)}"
         )
     network = getattr(model, "function", model)
     if isinstance(network, Network) and network.origin and not isinstance(model, FixedOperator):
@@ -153,7 +158,7 @@ def external_model(model: Any, name: str | None = None, device: str = "auto") ->
             metadata.task_fields() | {"max_demos": metadata.max_demos} | declared
         )
         model = ContextModel(network, **known)
-    return ExternalModel(model, name, device=device)
+    return ExternalModel(as_declared(model, inputs), name, device=device)
 
 
 def truth_of(solver: Any, name: str | None = None) -> ExternalModel:

@@ -1,6 +1,6 @@
 """Models and solvers that are named on the command line, as NAME=package.module:attribute."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from ..errors import ModelError, RequestError
@@ -10,7 +10,9 @@ from .external.model import ExternalModel
 from .loading import external_model, truth_of
 
 
-def models_from_specs(specs: Iterable[str], device: str = "auto") -> dict[str, ExternalModel]:
+def models_from_specs(
+    specs: Iterable[str], device: str = "auto", inputs: Collection[str] = ()
+) -> dict[str, ExternalModel]:
     """The attribute is a factory, which takes no arguments and returns the model."""
     models = {}
     for name, (target, factory) in _imported(specs, "model", "factory").items():
@@ -23,7 +25,7 @@ def models_from_specs(specs: Iterable[str], device: str = "auto") -> dict[str, E
                 f"{target}() raised {type(error).__name__}: {error}; it must take no arguments "
                 "and return the model"
             ) from error
-        models[name] = external_model(model, name, device)
+        models[name] = external_model(model, name, device, inputs)
     return models
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..diagnostics.report import Report
-from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.studies.result import StudyResult
 from ..diagnostics.table import Table
 from ..diagnostics.wording import percent
 from .experiments import Experiments

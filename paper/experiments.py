@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ..api.any_study import study
 from ..api.audits import audit
-from ..api.studies import study
 from ..diagnostics.audit.evaluation import evaluated_etas
 from ..diagnostics.report import Report
 from ..diagnostics.studies.diversity import SLIGHT_NOISE
-from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.studies.result import StudyResult
 from ..diagnostics.table import Table, mean_and_spread
 from ..errors import RequestError
 from ..models.loading import model_of

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.space import Space
-from ..diagnostics.problem.fields import ARRAY_FIELDS
 from ..diagnostics.report import Report
-from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.studies.result import StudyResult
+from ..problems.field_types import ARRAY_FIELDS
 from . import static
 from .audit_charts import audit_sheet
 from .audit_summary import main_figures, other_figures, verdict_sentence

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.studies.result import StudyResult
 from .canvas import canvas_of, edges, on_a_grid
 from .charts import MODEL, TRUE, Chart, Curves, Picture, Series, numbers
 from .field_charts import colour_range, compared, is_pictured, largest

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.report import Report
-from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.studies.result import StudyResult
 from . import audit_charts
 from .assessment_charts import assessment_sheet
 from .charts import (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..diagnostics.studies.registry import STUDIES
-from ..diagnostics.studies.request import StudyResult
+from ..diagnostics.studies.result import StudyResult
 from ..diagnostics.studies.study import Plot
 from ..diagnostics.studies.sweeps import CAPTIONS
 from ..diagnostics.table import Table

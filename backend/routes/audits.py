@@ -13,8 +13,10 @@ from pydantic_core import to_json
 from ...core.arrays import Array
 from ...core.operator import MatrixTangent
 from ...diagnostics import report, sections
+from ...diagnostics.audit.derivatives import check_direction
 from ...diagnostics.audit.stability import response
-from ...diagnostics.problem.request import ResolvedRequest, check_direction, check_jacobian_size
+from ...diagnostics.record import Record
+from ...rest.requests import check_jacobian_size
 from ...solvers import fourier
 from .fields import (
     EquationName,
@@ -109,7 +111,7 @@ async def jacobians(
     return StreamingResponse(pieces, media_type="application/json", headers=headers)
 
 
-async def _in_pieces(request: ResolvedRequest, matrices: Array) -> AsyncIterator[bytes]:
+async def _in_pieces(request: Record, matrices: Array) -> AsyncIterator[bytes]:
     """The JSON of `Jacobians`, a few rows at a time, so that other requests go on between them."""
     empty = report.Jacobians(request=request, model=[], true=[])
     yield empty.model_dump_json(include={"request"}).encode()[:-1]

@@ -8,9 +8,9 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, Request
 from pydantic import BaseModel
 
-from ...diagnostics.problem.request import AuditRequest
 from ...errors import RequestError
 from ...models.architectures import ARCHITECTURES
+from ...rest.requests import AuditRequest
 from ...solvers.registry import equations
 from ..failures import Failure
 from ..service import Service

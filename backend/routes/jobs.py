@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from ...diagnostics.studies.request import StudyRequest
+from ...rest.requests import StudyRequest
 from ..failures import Failure
 from ..service import Job
 from .fields import Fields, TheService, audit_properties, body_docs

@@ -6,7 +6,7 @@ from functools import partial
 
 from markupsafe import Markup
 
-from ...diagnostics.studies.request import StudyResult
+from ...diagnostics.studies.result import StudyResult
 from ...errors import RequestError
 from ...plots import rollout_charts
 from ...plots.audit_charts import titled

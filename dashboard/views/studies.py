@@ -11,7 +11,7 @@ from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
 from ...diagnostics.studies.registry import STUDIES
-from ...diagnostics.studies.request import StudyResult
+from ...diagnostics.studies.result import StudyResult
 from ...errors import RequestError, TangentscopeError
 from ...plots.sheets import reworded
 from ...plots.study_charts import study_sheet

@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
-from ...diagnostics.studies.plan import Plan
 from ...diagnostics.studies.registry import SWEEPS
-from ...diagnostics.studies.request import StudyRequest
 from ...errors import RequestError, TangentscopeError
 from ...models.metadata import ModelMetadata
+from ...rest.jobs import JobPlan
+from ...rest.requests import StudyRequest
 from ..client import Fields
 from ..session import Session
 from .compare import pair
@@ -60,14 +60,14 @@ class StudyChoice:
         return request | ({"values": look.values} if takes_values else {})
 
     @cached_property
-    def plan(self) -> Plan | str:
+    def plan(self) -> JobPlan | str:
         """The chosen study's plan, or what is wrong with the settings."""
         return self._plan(self.request()) if self.study else ""
 
     def implied(self) -> Fields:
         """What all its steps share, and no base state if it goes through the named ones."""
         implied: Fields = {"base": None} if self.study == "gains" and self._session.equation else {}
-        if isinstance(self.plan, Plan):
+        if isinstance(self.plan, JobPlan):
             for name in _IN_THE_SIDEBAR:
                 values = {getattr(step.request, name) for step in self.plan.steps}
                 implied |= {name: values.pop()} if len(values) == 1 else {}
@@ -102,9 +102,9 @@ class StudyChoice:
             return str(error)
         return planned if isinstance(planned, str) else ""
 
-    def _plan(self, request: Fields) -> Plan | str:
+    def _plan(self, request: Fields) -> JobPlan | str:
         try:
-            return Plan(StudyRequest.parse(request), SWEEPS, self._metadata, self._session.truth)
+            return JobPlan(StudyRequest.of(request), self._metadata, self._session.truth)
         except TangentscopeError as error:
             return str(error)
 

@@ -9,20 +9,16 @@ from ...core.arrays import Array
 from ..audit.responses import GOOD
 from ..grades.forecast import mean_errors
 from ..grades.physics import Violation
-from ..studies.request import StudyResult
+from ..studies.result import StudyResult
 from ..studies.scores import BAND_STARTS
 from ..wording import percent
+from .calls import call_of
+from .jacobian_fault import JacobianFault
 from .measuring import Measurements, RunMeasurements
 from .misfit_gradients import MisfitGradients
 
 Advice = tuple[str | None, str | None]
 
-_CAUSES = {
-    "gain": "in how much it damps or amplifies each wave",
-    "phase": "in how far it moves each wave",
-    "coupling": "in how it mixes waves",
-    "mean": "because it does not conserve the mean",
-}
 _MID, _HIGH = BAND_STARTS
 _BANDS = {
     "error_low": f"modes 0 to {_MID - 1}",
@@ -40,56 +36,33 @@ _UNROLLED = "Train it for longer, with a loss over several steps in a row."
 
 
 class Adviser:
-    def __init__(self, found: Measurements) -> None:
-        self._found, self._request = found, found.setup.request
-        self._findings = {
-            each.code: each.text for each in (found.audit.findings if found.audit else ())
-        }
+    """The cause and the next step for each use of a map, and what a step in time shares of it."""
 
-    def _call(self, function: str, states: str) -> str:
-        request, card = self._request, self._found.setup.model.metadata
-        if card.source != "code" and request.has_solver:
-            return f'ts.{function}("{card.name}")'
-        given = [f'"{request.equation}"'] * bool(
-            request.equation and not request.truth and request.has_solver
-        )
-        given += ["truth=solver"] * bool(request.truth)
-        if request.data is not None and function == "stabilize":
-            given.append("data=runs")
-        elif self._found.setup.is_stepper:
-            given.append(f"states={states}")
-        given += ["inputs=inputs"] * bool(request.inputs is not None or not request.horizon)
-        given += ["space=space"] * (request.space is not None)
-        given += [f"channels={request.channels}"] * bool(request.channels and not card.channels)
-        if request.equation and request.has_solver and not request.truth:
-            given += [f"horizon={request.horizon:g}", f"length={request.length}"]
-        given += [f"eta={request.eta}"] * (request.eta is not None and request.has_solver)
-        return f"ts.{function}(model, {', '.join(given)})"
+    def __init__(self, found: Measurements) -> None:
+        self._found, self._problem = found, found.problem
+        findings = found.audit.findings if found.audit else []
+        self._findings = {each.code: each.text for each in findings}
 
     @property
     def _stabilize(self) -> str:
-        model = self._found.setup.model
+        model = self._found.surrogate.model
         if model.is_stabilized or model.metadata.uses_prompt:  # a prompt is not ours to wrap
             return self._repair
-        return f"safer = {self._call('stabilize', 'test_u')}"
+        return f"safer = {call_of('stabilize', self._found.surrogate, 'test_u')}"
 
     @property
     def _repair(self) -> str:
-        if not self._request.has_solver:
+        if not self._problem.has_tangents:
             return "Train it with noise added to its inputs, so that it learns to damp that noise."
-        return f"better = {self._call('repair', 'train_u')}"
+        return f"better = {call_of('repair', self._found.surrogate, 'train_u')}"
+
+    @cached_property
+    def _jacobian_fault(self) -> JacobianFault | None:
+        return JacobianFault.of(self._found.audit)
 
     @property
     def _jacobian(self) -> str | None:
-        """Its main fault, if it is as far off as the outputs of one step are."""
-        audit = self._found.audit
-        if not (audit and audit.causes and (error := audit.metrics.tangent_error)):
-            return None
-        if error < (audit.metrics.anomaly_error or 0) / 3:
-            return f"Its Jacobian is only {percent(error)} off, so that error is mostly an offset."
-        name, size = max(audit.causes, key=lambda cause: cause[1] or 0)
-        mostly = f", mostly {_CAUSES[name]}" if size > error / 2 else ""
-        return f"Its Jacobian is {percent(error)} off{mostly}."
+        return self._jacobian_fault.text if self._jacobian_fault else None
 
     @property
     def _is_rough(self) -> bool:
@@ -122,12 +95,13 @@ class Adviser:
             )
         else:
             text = "Much of that error lies in the waves that the data has."
-            text += f" {self._jacobian}" * bool(self._jacobian)
+            if self._jacobian:
+                text += f" {self._jacobian}"
         return text, self._repair
 
 
 class RunAdviser(Adviser):
-    """For a step in time. `spectra` are the model's and the true one, if both were measured."""
+    """The advice for a step in time. `spectra` are the model's and the true one, if measured."""
 
     _found: RunMeasurements
 
@@ -139,7 +113,7 @@ class RunAdviser(Adviser):
         self._blew_up_at = min(found.blew_up_at[found.blew_up_at > 0], default=None)
         drifts = found.forecasts.largest("own_drift").mean(axis=2)
         # For each channel, how far the model's mean moves during a forecast, over its scale.
-        self.drifts = found.setup.domain.of_scored(
+        self.drifts = found.problem.domain.of_scored(
             np.max(drifts, axis=(0, 1), where=np.isfinite(drifts), initial=0)
         )
 
@@ -147,25 +121,28 @@ class RunAdviser(Adviser):
         if not (found := self._found.growing) or found["factor"] <= 1:
             return None
         first, last = found["modes"]
-        waves = (
-            f"modes {first} to {last}" if first < last else f"mode {first}" if first else "the mean"
-        )
-        waves += " or finer" * (found["is_cut_short"] and last == len(found["k"]) - 1)
+        waves = f"mode {first}" if first else "the mean"
+        if first < last:
+            waves = f"modes {first} to {last}"
+        if found["is_cut_short"] and last == len(found["k"]) - 1:
+            waves += " or finer"
         text = f"At step {found['step']} its" if found["step"] else "Its"
         text += f" Jacobian multiplies a perturbation of {waves} by {found['factor']:.3g} a step"
         if not found["step"] and "false_growth" in self._findings and self._found.audit:
             text += f", {percent(self._found.audit.metrics.excess_growth)} more than it should"
-        text += f", mostly in channel {found['channel']}" * (found["channel"] is not None)
+        if found["channel"] is not None:
+            text += f", mostly in channel {found['channel']}"
         if found["place"]:
             text += f", near the point ({', '.join(f'{each:.3g}' for each in found['place'])})"
-        beyond = " The data has almost no energy in those waves." * found["is_beyond_data"]
-        return f"{text}.{beyond}"
+        if found["is_beyond_data"]:
+            return f"{text}. The data has almost no energy in those waves."
+        return f"{text}."
 
     def _lost_mean(self) -> str | None:
-        drifts = self.drifts * self._found.setup.domain.of_scored(self._found.kept.means)
+        drifts = self.drifts * self._found.problem.domain.of_scored(self._found.kept.means)
         if drifts.max() < 1e-3:
             return None
-        of = f" of channel {drifts.argmax()}" * (len(drifts) > 1)
+        of = f" of channel {drifts.argmax()}" if len(drifts) > 1 else ""
         return (
             f"The true runs keep the mean{of}, and the model's drifts by {percent(drifts.max())} "
             "of the field's variation."
@@ -200,14 +177,14 @@ class RunAdviser(Adviser):
         row: dict[str, Any] = self._rows[crossed]
         jacobian, band = self._jacobian, _BANDS[max(_BANDS, key=lambda name: row[name] or 0)]
         text = f"One step is {percent(errors[0])} off."
-        if found.setup.domain.points > 1:
+        if found.problem.domain.points > 1:
             text += f" By step {row['step']} most of the error is in {band}."
         if (mean := self._lost_mean()) and row["mean_drift"] > 0.7 * (row["absolute_error"] or 0):
             return f"{text} {mean}", self._stabilize
         if errors[0] > GOOD:
             text = f"A single step is already {percent(errors[0])} off."
             return f"{text} {jacobian}" if jacobian else text, _MORE_TRAINING
-        if mean and jacobian and _CAUSES["mean"] in jacobian:
+        if mean and self._jacobian_fault and self._jacobian_fault.cause == "mean":
             return f"{text} {jacobian}", self._stabilize
         is_fine_scale = band == _BANDS["error_high"] or self._blew_up_at
         if found.growing and found.growing["is_beyond_data"] and is_fine_scale:
@@ -215,7 +192,7 @@ class RunAdviser(Adviser):
         return f"{text} {jacobian or ''}".strip(), self._repair if self._is_rough else _UNROLLED
 
     def statistics(self, worst: str) -> Advice:
-        cure = self._repair if self._request.has_solver and self._is_rough else _UNROLLED
+        cure = self._repair if self._problem.has_tangents and self._is_rough else _UNROLLED
         if worst in ("mean", "level"):
             return (mean, self._stabilize) if (mean := self._lost_mean()) else (None, cure)
         if worst == "change" or not self._spectra:

@@ -9,8 +9,8 @@ from ...errors import RequestError
 from ..drawn import Drawn
 from ..grades.scale import Grade
 from ..report import Report
-from ..sections import Both, Curve, Geometry, Number, Rows, Section, Values, printable
-from ..studies.request import StudyResult
+from ..sections import Both, Curve, Geometry, Number, Rows, Section, Values
+from ..studies.result import StudyResult
 from ..table import Table
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Scores(Section):
 
 
 class FreeRun(Section):
-    """Sizes are distances from the middle of the data's range, in half widths of that range."""
+    """How far the free runs get from the middle of the data's range, in its half widths."""
 
     step: list[int]
     largest: Curve = Field(description="Over the runs")
@@ -70,7 +70,7 @@ class FreeRun(Section):
 
 
 class Means(Section):
-    """One entry for each channel. A drift is in units of the channel's scale."""
+    """What becomes of each channel's mean. A drift is in units of the channel's scale."""
 
     conserved: list[bool] = Field(description="Whether the true runs keep the mean")
     drift: Curve = Field(description="The model's largest over the forecast's steps")
@@ -103,7 +103,7 @@ class GradientSpectrum(Section):
 
 
 class Derivatives(Section):
-    """Of the misfit with respect to one scalar input, in each case."""
+    """The misfit's derivative with respect to one scalar input, in each case."""
 
     model: Curve
     true: Curve
@@ -130,11 +130,12 @@ class Fields(Section):
 
 
 class Assessment(Drawn):
-    """What `assess` returns. Printing it gives the card.
+    """A card: a model's grade for each use, with its numbers, its cause and the next step.
 
     Example:
-        >>> card = tangentscope.assess(model, data=runs)
-        >>> card.grades["stability"], card.scalars()["valid_steps"]
+        >>> card = ts.assess(net, data=runs, free_steps=100)
+        >>> card.scalars()["valid_steps"]
+        20
     """
 
     title: str
@@ -202,8 +203,12 @@ class Assessment(Drawn):
 
     def scalars(self) -> dict[str, float | None]:
         """The numbers behind the grades. Only `blew_up_at` can be None, which means never."""
-        kept = ["blew_up_at"] * (self.scores.bounded_steps is not None)
-        return {name: value for name, value in self.scores if value is not None or name in kept}
+        ran_alone = self.scores.bounded_steps is not None
+        return {
+            name: value
+            for name, value in self.scores
+            if value is not None or (name == "blew_up_at" and ran_alone)
+        }
 
     def to_csv(self) -> str:
         """One row, of the grades and the numbers."""
@@ -211,22 +216,22 @@ class Assessment(Drawn):
         return Table.of([self.grades | dict(self.scores) | older]).to_csv()
 
     def __repr__(self) -> str:
-        lines, said = [self.title], dict[str, str]()
-        lines += textwrap.wrap(self.opening, _WIDTH)
+        lines = [self.title, *textwrap.wrap(self.opening, _WIDTH)]
+        # The first use that has each cause.
+        said: dict[str, str] = {}
         for name, use in self.uses.items():
             lines += _wrapped(use.text, f"  {name:11}{use.grade or '-':6}")
             if use.cause and said.setdefault(use.cause, name) != name:
                 lines += _wrapped(f"Why, and what next: as for {said[use.cause]}.")
                 continue
-            lines += _wrapped(f"Why: {use.cause}") * bool(use.cause)
-            # A call stays on one line, so that it can be pasted.
-            lines += [f"{'':{_INDENT}}Next: {use.next_step}"] * bool(use.next_step)
+            if use.cause:
+                lines += _wrapped(f"Why: {use.cause}")
+            if use.next_step:  # a call stays on one line, so that it can be pasted
+                lines.append(f"{'':{_INDENT}}Next: {use.next_step}")
         lines += _wrapped(" ".join(self.trust), "  where")
         for note in self.notes:
             lines += _wrapped(note, "  note")
         return "\n".join(lines)
-
-    __str__ = printable
 
 
 _INDENT, _WIDTH = 19, 100

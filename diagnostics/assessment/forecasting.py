@@ -1,21 +1,20 @@
 """A card's forecasts: from each start, then an ensemble or a noisy twin where those are needed."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property, reduce
 
 import numpy as np
 
 from ...core.arrays import Array, States
-from ...core.operator import Operator
+from ...problems.surrogate import Surrogate
 from ..grades import ensemble
 from ..grades.forecast import mean_errors, valid_steps
 from ..grades.motion import Motion, anomaly_errors, parts_of, yardsticks_of
 from ..grades.noise import noise_explains
 from ..grades.physics import Kept, held_errors
 from ..grades.stability import Extent, extent_of
-from ..problem.setup import Setup
 from ..studies.forecasts import Forecasts
-from ..studies.trajectories import first_frames, model_side, true_side
 from .pieces import forecast_starts
 
 # An ensemble and a twin are made for this many runs at most, which hold up to so many values.
@@ -25,14 +24,15 @@ _FIRST_STEPS = 16
 
 
 class CardForecasts:
-    """Arrays have the shape (starts, steps, runs, channels), unless they say otherwise."""
+    """The forecasts from each start. Arrays have the shape (starts, steps, runs, channels)."""
 
     def __init__(
-        self, setup: Setup, model: Operator, kept: Kept, recorded: int, steps: int, members: int
+        self, surrogate: Surrogate, kept: Kept, recorded: int, steps: int, members: int
     ) -> None:
-        self._setup, self._model, self._kept, self._recorded = setup, model, kept, recorded
+        self._surrogate, self._problem = surrogate, surrogate.problem
+        self._kept, self._recorded = kept, recorded
         self._each = [
-            Forecasts(setup, model, steps, start, members, outlive=True, further=self._further)
+            Forecasts(surrogate, steps, start, members, outlive=True, further=self._further)
             for start in forecast_starts(recorded, steps)
         ]
         self.starts = np.array([each.start for each in self._each])
@@ -40,12 +40,12 @@ class CardForecasts:
         self.calibration: ensemble.Calibration | None = None
 
     def follow(self) -> Iterator[float]:
-        """Yields the share that is done."""
+        """Make the forecasts, and yield the share that is done."""
         for index, forecasts in enumerate(self._each):
             yield from ((index + part) / len(self._each) for part in forecasts.follow())
 
     def _further(self, model: Array, true: Array, first: States) -> dict[str, Array]:
-        space = self._setup.domain
+        space = self._problem.domain
         low, high, roughness = extent_of(space, model)
         return {
             "persistence": parts_of(space, true - first),
@@ -64,8 +64,8 @@ class CardForecasts:
 
     @cached_property
     def yardsticks(self) -> Array:
-        """Each run's largest, over its starts."""
-        return yardsticks_of(self._setup.domain, self.motion)
+        """Each run's largest yardstick, over its starts."""
+        return yardsticks_of(self._problem.domain, self.motion)
 
     @cached_property
     def errors(self) -> Array:
@@ -73,14 +73,14 @@ class CardForecasts:
 
     @cached_property
     def worst(self) -> Forecasts:
-        """Those from the start that is valid for the fewest steps, or has the largest error."""
+        """The forecasts from the start that is valid for the fewest steps, or errs most."""
         curves = [mean_errors(each) for each in self.errors]
         ranks = [(-valid_steps(curve), curve.max(initial=0)) for curve in curves]
         return self._each[ranks.index(max(ranks))]
 
     @cached_property
     def worst_errors(self) -> Array:
-        """With the shape (steps, runs, channels)."""
+        """The errors of `worst`, with the shape (steps, runs, channels)."""
         return self.worst.errors_of("error", self.yardsticks)
 
     @property
@@ -93,36 +93,34 @@ class CardForecasts:
         return np.asarray(measured.mean(axis=1).max(axis=1).filled(np.nan))
 
     def largest(self, name: str) -> Array:
-        """Over the members."""
+        """A score, as the largest over the members."""
         return np.array([each.largest(name) for each in self._each])
 
     @cached_property
     def extent(self) -> Extent:
         return Extent(-self.largest("depth"), self.largest("high"), self.largest("roughness"))
 
-    def film(self, run: int) -> Iterator[float]:
-        """One run's frames go into the worst forecasts. Which run matters is known only now."""
+    def take_snapshots(self, run: int) -> Iterator[float]:
+        """Repeat one of the worst forecasts for its frames. Which run matters is known only now."""
         worst = self.worst
-        frames = first_frames(self._setup, [run], worst.start)
-        model = model_side(self._setup, self._model, [run], frames, worst.members, worst.start)
-        true = true_side(self._setup, [run], frames, worst.start)
-        while True:
-            worst.film.add(model.steps, model.present(model.states)[0], true.states[0])
-            if model.steps == worst.length or not (true.advance() and model.advance()):
-                return
+        model = self._surrogate.trajectory([run], worst.start, members=worst.members)
+        true = self._surrogate.true_trajectory([run], worst.start)
+        worst.snapshots.add(0, model.frame[0], true.frame[0])
+        for exact, own in zip(true.until(worst.length), model.until(worst.length), strict=False):
+            worst.snapshots.add(model.steps, own[0], exact[0])
             yield model.steps / worst.length
 
     @property
-    def _few(self) -> Setup:
-        most = np.clip(_FURTHER_VALUES // self._setup.domain.size, 4, _FURTHER_RUNS)
-        return self._setup.first(int(most))
+    def _few(self) -> Surrogate:
+        most = np.clip(_FURTHER_VALUES // self._problem.domain.size, 4, _FURTHER_RUNS)
+        return self._surrogate.on(self._problem.first(int(most)))
 
     def calibrate(self, mean_map: Array) -> Iterator[float]:
-        """Sets `ensemble` and, if all of its members stay finite, `calibration`."""
+        """Set `ensemble` and, if all of its members stay finite, `calibration`."""
         self.ensemble = found = self.worst
         if found.members == 1:
             few, members = self._few, ensemble.MEMBERS
-            self.ensemble = found = Forecasts(few, self._model, found.length, found.start, members)
+            self.ensemble = found = Forecasts(few, found.length, found.start, members)
             yield from found.follow()
         if found.lost_at.any():
             return
@@ -133,11 +131,11 @@ class CardForecasts:
             found.errors_of(name, yardsticks)[..., moves] for name in ("spread", "error_of_mean")
         )
         # A few runs give too few first steps, so more are taken along them.
-        further = -(-_FIRST_STEPS // len(yardsticks)) - 1
+        further = math.ceil(_FIRST_STEPS / len(yardsticks)) - 1
         starts = np.setdiff1d(np.linspace(0, self._recorded - 1, further).astype(int), found.start)
         samples = [self._first_step(found, mean_map, yardsticks)]
         for start in starts:
-            step = Forecasts(found.setup, self._model, 1, int(start), found.members)
+            step = Forecasts(found.surrogate, 1, int(start), found.members)
             yield from (1.0 for _ in step.follow())
             if step.length and not step.lost_at.any():
                 samples.append(self._first_step(step, mean_map, yardsticks))
@@ -147,10 +145,10 @@ class CardForecasts:
 
     def _first_step(self, found: Forecasts, mean_map: Array, yardsticks: Array) -> Array:
         """The errors of the members' mean, the first state, the mean map, and that at its level."""
-        space, parts = self._setup.domain, []
-        for cases in found.setup.sample.batches():
-            frames = first_frames(found.setup, cases, found.start)
-            true, first = true_side(found.setup, cases, frames, found.start), frames[:, -1]
+        space, parts = self._problem.domain, []
+        for cases in found.problem.cases.batches():
+            true = found.surrogate.true_trajectory(cases, found.start)
+            first = true.frame
             true.advance()
             guesses = [first, mean_map]
             if space.points > 1:
@@ -161,22 +159,20 @@ class CardForecasts:
 
     def is_explained_by(self, noise: Array) -> bool:
         """Whether the model is as far from a twin with this noise as it is from the data."""
-        setup, space, start = self._few, self._setup.domain, self.worst.start
-        cases, rng = np.arange(len(setup.sample)), np.random.default_rng(0)
+        few, space, start = self._few, self._problem.domain, self.worst.start
+        cases, rng = np.arange(len(few.problem.cases)), np.random.default_rng(0)
 
         def noisy(states: Array) -> Array:
             white = rng.standard_normal(states.shape)
             return np.asarray(states + white * space.per_channel(space.of_scored(noise)))
 
-        frames, parts = first_frames(setup, cases, start), list[Array]()
-        plain, twin = (
-            model_side(setup, self._model, cases, each, start=start)
-            for each in (frames, noisy(frames))
-        )
+        plain = few.trajectory(cases, start)
+        twin = few.trajectory(cases, start, frames=noisy(few.first_frames(cases, start)))
+        parts: list[Array] = []
         while len(parts) < self.worst.length:
             if not (plain.advance() and twin.advance()):
                 return False
-            apart = twin.present(twin.states) - noisy(plain.present(plain.states))
+            apart = twin.frame - noisy(plain.frame)
             parts.append(parts_of(space, apart))
         own = anomaly_errors(np.array(parts), self.yardsticks[cases])
         return noise_explains(own, self.worst_errors)

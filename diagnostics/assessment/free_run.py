@@ -5,12 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ...core.arrays import Array, State
-from ...core.operator import Operator
 from ...core.tensors import beside, to_numpy
 from ...core.trees import Tree
 from ...errors import ModelError, RequestError
 from ..grades.stability import BLOWN_UP, ROUGHER, Range, extent_of, is_still_growing
-from ..studies.trajectories import first_frames, model_side, true_side
 from .pieces import Pieces
 from .true_runs import TrueRuns
 from .windows import Watch
@@ -38,21 +36,18 @@ def cases_to_run(errors: Array, sizes: Array, inputs: Iterable[Array]) -> Array:
 
 
 class FreeRuns:
-    """Each run goes on until it blows up, or until its forcing ends."""
+    """The model's runs from some cases. Each goes on until it blows up, or its forcing ends."""
 
-    def __init__(
-        self, pieces: Pieces, model: Operator, true: TrueRuns, cases: Array, steps: int
-    ) -> None:
-        self._setup, self._true, self.cases = pieces.setup, true, cases
+    def __init__(self, pieces: Pieces, true: TrueRuns, cases: Array, steps: int) -> None:
+        self._problem, self._true, self.cases = pieces.problem, true, cases
         self._ends = np.minimum(steps, pieces.forced_steps[cases]).astype(int)
         self.steps = int(self._ends.max())
-        self._frames = first_frames(self._setup, cases)
-        self.side = model_side(self._setup, model, cases, self._frames)
-        self.side.stays_on_device = self.side.outlives = True
-        space, extent = self._setup.domain, true.summary.extent
+        self.runs = pieces.surrogate.trajectory(cases)
+        self.runs.on_device = self.runs.outlives = True
+        space, extent = self._problem.domain, true.summary.extent
         self._range, self._longer = Range.of(space, extent), None
         if is_still_growing(space, extent, self.steps):
-            self._longer = true_side(self._setup, cases, self._frames)
+            self._longer = pieces.surrogate.true_trajectory(cases)
         # For each run, the first step at which it was out of bounds, or too rough; else 0.
         self.blew_up_at, self.rough_at = 0 * cases, 0 * cases
         # The step at which it left the bounds of true runs that were themselves still growing.
@@ -61,16 +56,16 @@ class FreeRuns:
         self.refusal: str | None = None
         self._reaches: list[Array] = []
         # For each run, the last step at which it was sane, and its window there.
-        self._sane_steps, self._sane = 0 * cases, self.side.states.copy()
+        self._sane_steps, self._sane = 0 * cases, self.runs.states.copy()
         self._first_to_blow_up: tuple[int, State] | None = None
 
     def follow(self, watches: list[Watch]) -> Iterator[float]:
-        """Yields the share that is done."""
-        side = self.side
-        while (is_going := (self.blew_up_at == 0) & (side.steps < self._ends)).any():
-            before, step = side.present(side.states), side.steps + 1
+        """Make the runs, show each step to the `watches`, and yield the share that is done."""
+        runs = self.runs
+        while (is_going := (self.blew_up_at == 0) & (runs.steps < self._ends)).any():
+            before, step = runs.frame, runs.steps + 1
             try:
-                has_advanced = side.advance()
+                has_advanced = runs.advance()
             except ModelError as error:
                 if step == 1:
                     raise
@@ -79,16 +74,16 @@ class FreeRuns:
             if not self._judge(step, is_going) or not has_advanced:
                 return
             for watch in watches:
-                watch.add(step, before, side.present(side.states))
+                watch.add(step, before, runs.frame)
             # A run that has ended goes back to a state that the model can take.
             if len(ended := np.flatnonzero((self.blew_up_at > 0) | (step >= self._ends))):
-                side.states[ended] = self._sane[ended]
+                runs.states[ended] = self._sane[ended]
             yield step / self.steps
 
     def _judge(self, step: int, is_going: Array) -> bool:
-        """Whether the runs may go on."""
-        side, is_lost = self.side, self.side.lost_at > 0
-        extent = extent_of(self._setup.domain, side.present(side.states))
+        """Note what has blown up or turned rough at this step, and say whether to go on."""
+        runs, is_lost = self.runs, self.runs.lost_at > 0
+        extent = extent_of(self._problem.domain, runs.frame)
 
         def faults() -> tuple[Array, Array, Array]:
             reach = np.where(is_lost, np.inf, self._range.reach(extent))
@@ -106,29 +101,29 @@ class FreeRuns:
                 return False
         if is_out.any() and not self.blew_up_at.any():
             run = int(np.where(is_going, reach, 0).argmax())
-            self._first_to_blow_up = run, np.array(to_numpy(side.states[run]))
+            self._first_to_blow_up = run, np.array(to_numpy(runs.states[run]))
         if not self.blew_up_at.any():
             self._reaches.append(np.where(is_going, reach, np.nan))
         self.blew_up_at[is_out], self.rough_at[is_rough] = step, step
         sane = np.flatnonzero(is_going & (reach <= _SANE))
-        self._sane = beside(self._sane, side.states)
-        self._sane[sane], self._sane_steps[sane] = side.states[sane], step
+        self._sane = beside(self._sane, runs.states)
+        self._sane[sane], self._sane_steps[sane] = runs.states[sane], step
         return True
 
     def _follow_the_truth(self, step: int) -> bool:
-        """Widens the range by a truth that was still growing. Data and references end sooner."""
+        """Widen the range by a truth that was still growing, if it can reach this step."""
         truth = self._longer
-        if not (truth and self._setup.request.has_solver):
+        if not (truth and self._problem.has_tangents):
             return False
         try:
-            while truth.steps < step and truth.advance():
-                self._range = self._range.including(extent_of(self._setup.domain, truth.states))
+            for frame in truth.until(step):
+                self._range = self._range.including(extent_of(self._problem.domain, frame))
         except RequestError:
             return False
         return truth.steps >= step and self._range.width.max() < _OVERFLOWING
 
     def first_blow_up(self) -> tuple[int, int, State, State] | None:
-        """Its case, its last sane step, its window there, and its window at the end."""
+        """The first blow-up: its case, its last sane step, its window there and at the end."""
         if not self._first_to_blow_up:
             return None
         run, last = self._first_to_blow_up
@@ -138,7 +133,7 @@ class FreeRuns:
         """How much of the first blow-up's energy lies in its means."""
         if not self._first_to_blow_up:
             return 0.0
-        space, state = self._setup.domain, self.side.present(self._first_to_blow_up[1])
+        space, state = self._problem.domain, self.runs.present(self._first_to_blow_up[1])
         offsets = ((space.means(state) - space.centre) / space.scale)[space.scored]
         energy = space.norms(space.anomalies(state)) ** 2
         return float(np.sum((offsets * space.typical_norm) ** 2) / (energy or 1))

@@ -4,12 +4,15 @@ import numpy as np
 
 from ...core.arrays import Array, State
 from ...core.trees import Tree
+from ...problems.specification import Specification
 from ..grades.scale import FAIR
+from ..record import Record
 from ..sections import plain
 from ..studies import rollout
-from ..studies.film import Film
-from ..studies.plan import result_of
-from ..studies.request import Step, StudyResult
+from ..studies.result import StudyResult
+from ..studies.snapshots import Snapshots
+from ..studies.study import Point
+from ..studies.tables import result_of
 from .advice import Adviser, RunAdviser
 from .card import RULES, Assessment
 from .heading import how_it_was_read, title_of
@@ -33,9 +36,10 @@ _CHANGES_SIGN = (
 
 
 def card_of(found: Measurements) -> Assessment:
-    setup, audit, model = found.setup, found.audit, found.setup.model.metadata
+    problem, audit, model = found.problem, found.audit, found.surrogate.model.metadata
+    record = Record.of_surrogate(found.surrogate, found.focus).withheld()
     if isinstance(found, RunMeasurements):
-        graded, parts = _of_a_stepper(found)
+        graded, parts = _of_a_stepper(found, record)
     else:
         assert isinstance(found, MapMeasurements)
         graded, parts = _of_a_map(found)
@@ -43,18 +47,18 @@ def card_of(found: Measurements) -> Assessment:
     if audit:
         scores |= audit.metrics.model_dump(include={"compounded_error", "tangent_error"})
     parts["derivatives"] = {k: v for each in found.gradients for k, v in each.derivatives().items()}
-    noun = "run" if setup.is_stepper else "case"
+    noun = "run" if problem.is_stepper else "case"
     return Assessment(
-        title=title_of(setup),
+        title=title_of(found.surrogate),
         read=how_it_was_read(found),
         rules=RULES,
         uses={name: each.use() for name, each in graded.items()},
         trust=where_to_trust(parts["runs"], parts["inputs"], noun),
         notes=_notes(found),
-        settings=found.settings,
-        fixed=setup.request.model_dump(mode="json"),
+        settings=found.settings.given(),
+        fixed=record.that_applied(model),
         models={model.name: model.sha256},
-        audit=audit,
+        audit=audit.model_copy(update={"request": record}) if audit else None,
         **plain(parts | {"scores": scores}),
     )
 
@@ -76,9 +80,10 @@ def _of_a_map(found: MapMeasurements) -> tuple[dict[str, Graded], Tree]:
     }
 
 
-def _of_a_stepper(found: RunMeasurements) -> tuple[dict[str, Graded], Tree]:
-    space, forecasts, long_runs = found.setup.domain, found.forecasts, LongRuns(found)
-    adviser = RunAdviser(found, table := _rollout_of(found), long_runs.spectra)
+def _of_a_stepper(found: RunMeasurements, record: Record) -> tuple[dict[str, Graded], Tree]:
+    space, forecasts, long_runs = found.problem.domain, found.forecasts, LongRuns(found)
+    table = _rollout_of(found, record)
+    adviser = RunAdviser(found, table, long_runs.spectra)
     graded = {
         "forecast": forecast(found, adviser),
         "stability": long_runs.stability(adviser),
@@ -119,32 +124,35 @@ def _telling_step(errors: Array) -> int:
     return int(np.argmax(curve >= min(FAIR, curve.max()))) + 1
 
 
-def _rollout_of(found: RunMeasurements) -> StudyResult:
-    setup, worst = found.setup, found.forecasts.worst
-    own = {k: v for k, v in found.settings.items() if k in rollout.STUDY.takes}
-    step = Step(
-        study="rollout", point={}, request=setup.request, settings=own | {"tangents": False}
-    )
-    reading = plain(rollout.reading_of(worst, found.forecasts.yardsticks)) | {"assumptions": []}
-    return result_of(rollout.STUDY, [step], [reading], [setup.model.metadata])
+def _rollout_of(found: RunMeasurements, record: Record) -> StudyResult:
+    """The worst forecasts, as `rollout` would give them."""
+    model, forecasts = found.surrogate.model.metadata, found.forecasts
+    asked = Specification(record, record, record)
+    settings = {k: v for k, v in found.settings.given().items() if k in rollout.STUDY.takes}
+    point = Point({}, model, asked, settings | {"tangents": False})
+    measurement = rollout.measurement_of(forecasts.worst, forecasts.yardsticks)
+    result = result_of("rollout", rollout.STUDY, [point], [measurement], [model])
+    return result.model_copy(update={"fixed": record.that_applied(model)})
 
 
 def _fields(found: Measurements, model: State, true: State, errors: Array) -> Tree:
     """Both fields, thinned for a picture, in the channel with the largest error."""
-    space, weighting = found.setup.codomain, found.setup.weighting
-    film = Film(space, weighting.output_basis_name)
-    film.add(0, model, true)
-    return film.of_channel(int(np.flatnonzero(space.scored)[errors.argmax()]))
+    space, weighting = found.problem.codomain, found.problem.weighting
+    snapshots = Snapshots(space, weighting.output_basis_name)
+    snapshots.add(0, model, true)
+    return snapshots.of_channel(int(np.flatnonzero(space.scored)[errors.argmax()]))
 
 
 def _notes(found: Measurements) -> list[str]:
-    setup, notes = found.setup, [*found.notes]
+    problem, notes = found.problem, [*found.notes]
     if any(each.changes_sign for each in found.gradients):
         notes.append(_CHANGES_SIGN)
-    if (found.kept.bounds != found.bounds[setup.codomain.scored]).any():
+    if (found.kept.bounds != found.bounds[problem.codomain.scored]).any():
         notes.append("The data itself passes `bounds`, so they are widened to take it in.")
-    if setup.is_stepper and (found.model.is_random or found.settings.get("members", 1) > 1):
-        notes.append(rollout.randomness(found.model.is_random))
+    if problem.is_stepper and (
+        found.surrogate.operator.is_random or (found.settings.members or 1) > 1
+    ):
+        notes.append(rollout.randomness(found.surrogate.operator.is_random))
     findings = found.audit.findings if found.audit else ()
     notes += [each.text for each in findings if each.code.removeprefix("truth_") in _DOUBTS]
-    return [*dict.fromkeys([*setup.assumptions, *notes, *setup.sample.notes])]
+    return [*dict.fromkeys([*found.surrogate.assumptions, *notes, *problem.cases.notes])]

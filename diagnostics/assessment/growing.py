@@ -5,11 +5,11 @@ import numpy as np
 from ...core.arrays import Array, State
 from ...core.growth import Growth
 from ...core.mesh import Mesh
-from ...core.operator import Operator
 from ...core.stepping import chained
 from ...core.trees import Tree
+from ...problems.problem import Problem
+from ...problems.surrogate import Surrogate
 from ..audit.shown import axes_of
-from ..problem.setup import Setup
 from .true_runs import UNSEEN, TrueRuns
 
 # It is local if half of its energy lies on this share of the domain.
@@ -17,18 +17,18 @@ _LOCAL = 0.05
 
 
 def growing(
-    setup: Setup,
-    model: Operator,
+    surrogate: Surrogate,
     true: TrueRuns,
     case: int,
     step: int,
     window: State,
     suspect: State,
 ) -> Tree:
-    """`suspect` is a window that has grown. Among perturbations that grow alike, it decides."""
-    framing, space, basis = setup.framing, setup.domain, setup.weighting.basis
+    """The leading perturbation at `window`. Among those that grow alike, `suspect` decides."""
+    problem = surrogate.problem
+    framing, space, basis = surrogate.framing, problem.domain, problem.weighting.basis
     read = window[framing.read_index] if framing.has_window else window
-    fed_back = chained(*framing.cycle(read, setup.model_step(model, [case], step).linearize(read)))
+    fed_back = chained(*framing.cycle(read, surrogate.step([case], step).linearize(read)))
     factor, vector = Growth(fed_back, dense=False).leading(space.anomalies(suspect))
     parts = np.array([vector.real, vector.imag]).reshape(2, *fed_back.input_shape)
     parts = framing.present(parts, len(space.state_shape))
@@ -49,12 +49,12 @@ def growing(
         "modes": (int(first), int(last)),
         "is_beyond_data": bool(energy[amplitudes >= UNSEEN * amplitudes.max()].sum() < 0.5),
         "channel": int(density.sum(axis=1).argmax()) if len(density) > 1 else None,
-        "place": _place(setup, density.sum(axis=0)),
+        "place": _place(problem, density.sum(axis=0)),
     }
 
 
-def _place(setup: Setup, energy: Array) -> list[float] | None:
-    space = setup.domain.with_channels(None)
+def _place(problem: Problem, energy: Array) -> list[float] | None:
+    space = problem.domain.with_channels(None)
     weights = np.broadcast_to(space.weights, space.shape).ravel()
     order = np.argsort(-energy / np.where(weights > 0, weights, np.inf))
     half = order[: np.searchsorted(energy[order].cumsum(), energy.sum() / 2) + 1]
@@ -62,7 +62,7 @@ def _place(setup: Setup, energy: Array) -> list[float] | None:
         return None
     if isinstance(space, Mesh):
         return space.nodes[order[0]].tolist()
-    axes = axes_of(space, setup.weighting.basis_name)
+    axes = axes_of(space, problem.weighting.basis_name)
     return [
         float(axis[i])
         for axis, i in zip(axes, np.unravel_index(order[0], space.shape), strict=True)

@@ -5,32 +5,32 @@ import numpy as np
 from ...core.grid import Grid, Numbers, as_product
 from ...core.mesh import Mesh
 from ...core.space import Space
-from ..problem.sample import RunSample
-from ..problem.setup import Setup
-from ..studies.trajectories import plural
+from ...problems.cases import RunCases
+from ...problems.surrogate import Surrogate
+from ...wording import plural
 from .measuring import Measurements, RunMeasurements
 
 
-def title_of(setup: Setup) -> str:
-    request, truth = setup.request, setup.request.reference
-    count, noun = len(setup.from_the_start().sample), "run" if setup.is_stepper else "input"
-    if request.has_solver and "solver" not in truth.lower():
-        truth = f"the solver {truth}" if request.truth else f"the {truth} solver"
-    return f"Model {setup.model.metadata.name} against {truth}, on {plural(count, noun)}"
+def title_of(surrogate: Surrogate) -> str:
+    problem, truth = surrogate.problem, surrogate.problem.definition.reference
+    count, noun = len(problem.from_the_start().cases), "run" if problem.is_stepper else "input"
+    if problem.has_tangents and "solver" not in truth.lower():
+        truth = f"the solver {truth}" if problem.definition.truth else f"the {truth} solver"
+    return f"Model {surrogate.model.metadata.name} against {truth}, on {plural(count, noun)}"
 
 
 def how_it_was_read(found: Measurements) -> str:
-    setup, sample = found.setup, found.setup.sample
+    problem, cases = found.problem, found.problem.cases
     if not isinstance(found, RunMeasurements):
-        spaces = _described(setup.domain), _described(setup.codomain)
-        return f"Read as {plural(len(sample), 'case')}, each from {spaces[0]} to {spaces[1]}."
+        spaces = _described(problem.domain), _described(problem.codomain)
+        return f"Read as {plural(len(cases), 'case')}, each from {spaces[0]} to {spaces[1]}."
     runs, pieces = len(np.unique(found.pieces.runs)), len(found.pieces.runs)
     what = plural(runs, "first state")
-    if isinstance(sample, RunSample):
-        what = f"{plural(sample.run_count, 'run')} of {plural(sample.frame_count, 'frame')}"
-    text = f"Read as {what}, with {_described(setup.domain)}."
+    if isinstance(cases, RunCases):
+        what = f"{plural(cases.run_count, 'run')} of {plural(cases.frame_count, 'frame')}"
+    text = f"Read as {what}, with {_described(problem.domain)}."
     if pieces > runs:
-        frames = found.pieces.steps + setup.framing.reads
+        frames = found.pieces.steps + found.surrogate.framing.reads
         text += f" Each run is cut into {pieces // runs} pieces of {frames:,} frames."
     return text
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ...core.arrays import Array, State
+from ...wording import plural
 from ..grades import stability, statistics
 from ..grades.motion import sizes_of
 from ..grades.scale import grade_of
 from ..grades.statistics import Statistics, Window
-from ..studies.trajectories import plural
 from ..wording import percent
 from .advice import RunAdviser
 from .measuring import RunMeasurements
@@ -26,7 +26,7 @@ _STATISTICS = {
 class LongRuns:
     def __init__(self, found: RunMeasurements) -> None:
         self._found, windows = found, found.windows
-        space, own, true = found.setup.domain, windows.watch.window(), windows.true
+        space, own, true = found.problem.domain, windows.watch.window(), windows.true
         ends = found.free.blew_up_at[: windows.runs]
         self._is_cut_short = bool(((ends > 0) & (ends <= windows.watch.end)).any())
         # The model's window, the true one, and the true statistics.
@@ -56,11 +56,11 @@ class LongRuns:
             )
             return Graded(None, text)
         if free.refusal:
-            return Graded(None, f"The run ended at step {free.side.steps + 1:,}: {free.refusal}.")
+            return Graded(None, f"The run ended at step {free.runs.steps + 1:,}: {free.refusal}.")
         scores = {"blew_up_at": None, "bounded_steps": free.steps}
         starts = plural(len(free.cases), "state")
         text = f"Running alone from {starts}, it stays bounded for {plural(free.steps)}"
-        text += ", until the forcing ends." if free.steps < found.settings["free_steps"] else "."
+        text += ", until the forcing ends." if free.steps < found.free_steps else "."
         if found.rough_at.any():
             step, which = self._first(found.rough_at)
             times = f"{stability.ROUGHER:g} times as rough as the data"
@@ -80,7 +80,7 @@ class LongRuns:
         return int(steps[piece]), f", in run {runs[piece]}" if len(set(runs)) > 1 else ""
 
     def statistics(self, adviser: RunAdviser) -> Graded:
-        found, windows, space = self._found, self._found.windows, self._found.setup.domain
+        found, windows, space = self._found, self._found.windows, self._found.problem.domain
         if windows.runs < statistics.LEAST_RUNS:
             least = statistics.LEAST_RUNS
             return Graded(None, f"It takes {least} runs, or a record of {100 * least} frames.")
@@ -117,7 +117,7 @@ class LongRuns:
         return Graded(grade, f"{text} {self._scope()}", scores, lambda: adviser.statistics(worst))
 
     def _scope(self) -> str:
-        windows, stated = self._found.windows, self._found.settings.get("stationary")
+        windows, stated = self._found.windows, self._found.settings.stationary
         if not windows.is_settled:
             return f"This speaks only for the first {plural(windows.steps)}."
         text = f"That is for the last {plural(windows.steps)} of the free run"

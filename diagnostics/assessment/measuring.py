@@ -1,6 +1,6 @@
 """Everything that an assessment measures, in order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,17 +8,17 @@ from functools import cached_property
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.operator import Operator
 from ...core.trees import Tree
 from ...errors import ModelError, NotFiniteError, SolverError
+from ...problems.problem import Problem
+from ...problems.specification import Focus
+from ...problems.surrogate import Surrogate
 from ..audit.run import audit
 from ..grades.forecast import forecast_grade
 from ..grades.physics import Kept, Violation, kept_by, violations
 from ..grades.stability import BLOWN_UP, ROUGHER, Range
-from ..problem.prompting import prompt_of
-from ..problem.setup import Setup
 from ..report import Report
-from ..studies.request import Settings
+from ..settings import CardSettings
 from .by_channel import bounds_of, noise_of
 from .forecasting import CardForecasts
 from .free_run import FreeRuns, cases_to_run
@@ -26,7 +26,6 @@ from .growing import growing
 from .map_outputs import MapOutputs
 from .misfit_gradients import STEPS, MisfitGradients
 from .pieces import Pieces
-from .solved import Solved
 from .true_runs import TrueRuns
 from .windows import Windows
 
@@ -40,9 +39,9 @@ Stage = tuple[float, Callable[[], Iterator[float]]]
 class Measurements:
     """What a map and a step in time share: the audit and the gradients."""
 
-    setup: Setup
-    settings: Settings
-    solved: Solved = field(default_factory=Solved)
+    surrogate: Surrogate
+    settings: CardSettings
+    focus: Focus
     # Without the audit there are no causes, and no false growth.
     explains: bool = True
     audit: Report | None = None
@@ -51,10 +50,13 @@ class Measurements:
     notes: list[str] = field(default_factory=list)
     kept: Kept = field(init=False)
 
-    def take(self) -> Iterator[float]:
-        """Yields the share that is done."""
-        self.model: Operator = self.setup.operator(prompt_of(self.setup))
-        self.bounds = bounds_of(self.setup, self.settings.get("bounds"))
+    @property
+    def problem(self) -> Problem:
+        return self.surrogate.problem
+
+    def take(self) -> Generator[float, None, None]:
+        """Take every measurement, and yield the share that is done."""
+        self.bounds = bounds_of(self.problem, self.settings.bounds)
         stages = self._stages()
         done, total = 0.0, sum(share for share, _ in stages)
         for share, stage in stages:
@@ -74,37 +76,39 @@ class Measurements:
         if not self.explains:
             return
         yield 0.0
+        few = self.problem.first(max(_AUDITED_STATES, (self.focus.shown or 0) + 1))
         try:
-            shown = self.setup.request.shown or 0
-            self.audit = audit(self.setup.first(max(_AUDITED_STATES, shown + 1)))
+            self.audit = audit(self.surrogate.on(few), self.focus)
         except ModelError as error:
             self.notes.append(f"There is no audit to explain the grades: {error}.")
 
-    def _gradients_of(self, views: list[Setup], steps: int = 1) -> Iterator[float]:
-        for index, view in enumerate(views):
-            model = self.model if view.is_stepper else view.operator(prompt_of(self.setup))
-            found = MisfitGradients(view, model, steps if view.is_stepper else 1, self.solved)
-            yield from ((index + part) / len(views) for part in found.follow())
+    def _follow(self, gradients: list[MisfitGradients]) -> Iterator[float]:
+        for index, found in enumerate(gradients):
+            yield from ((index + part) / len(gradients) for part in found.follow())
             self.gradients.append(found)
 
 
 class MapMeasurements(Measurements):
+    """The measurements of a steady map."""
+
     def _stages(self) -> list[Stage]:
         return [(0.1, self._outputs), (0.45, self._audit), (0.45, self._gradients)]
 
     def _outputs(self) -> Iterator[float]:
-        self.outputs = MapOutputs(self.setup, self.model, self.bounds)
+        self.outputs = MapOutputs(self.surrogate, self.bounds)
         self.kept = self.outputs.kept
         return self.outputs.follow()
 
     def _gradients(self) -> Iterator[float]:
-        return self._gradients_of(self.setup.views())
+        return self._follow([MisfitGradients(view, 1) for view in self.surrogate.views()])
 
     def violations(self) -> list[Violation]:
         return self.outputs.violations()
 
 
 class RunMeasurements(Measurements):
+    """The measurements of a step in time."""
+
     growing: Tree | None = None
     is_explained_by_noise = False
 
@@ -112,7 +116,7 @@ class RunMeasurements(Measurements):
         return [
             (0.1, self._true_runs),
             (0.1, self._forecasts),
-            (0.02, self._film),
+            (0.02, self._snapshots),
             (0.03, self._true_window),
             (0.25, self._free_runs),
             (0.2, self._audit),
@@ -120,25 +124,37 @@ class RunMeasurements(Measurements):
             (0.25, self._gradients),
         ]
 
+    @property
+    def steps(self) -> int:
+        return self.settings.steps or 0
+
+    @property
+    def free_steps(self) -> int:
+        return self.settings.free_steps or 0
+
     def _true_runs(self) -> Iterator[float]:
-        space = self.setup.domain
-        stated = noise_of(self.setup, self.settings.get("noise"))
-        self.pieces = Pieces.of(self.setup, self.settings["steps"])
-        if not self.solved.runs:
-            runs = TrueRuns(self.pieces)
-            with self.solved.timing():
-                yield from runs.follow()
-            self.solved.runs = runs
-        self.true = true = self.solved.runs
+        problem, stated = self.problem, noise_of(self.problem, self.settings.noise)
+        self.pieces = pieces = Pieces.of(self.surrogate, self.steps)
+        assert problem.truth
+        key = "runs", len(pieces.cases), pieces.steps, self.surrogate.framing.reads
+        true: TrueRuns | None = problem.truth.cache.get(key)
+        if true is None:
+            true = TrueRuns(pieces)
+            yield from true.follow()
+            problem.truth.cache.put(key, true, 0)
         if not true.steps:
             raise SolverError("the truth gave NaN or infinity at its first step")
+        self.true = true
         self.noise = np.where(np.isnan(stated), true.noise, stated)
-        self.kept = kept_by(space, true.summary, self.bounds)
+        self.kept = kept_by(problem.domain, true.summary, self.bounds)
 
     def _forecasts(self) -> Iterator[float]:
-        steps, members = self.settings["steps"], self.settings.get("members", 1)
         self.forecasts = CardForecasts(
-            self.pieces.setup, self.model, self.kept, self.true.steps, steps, members
+            self.pieces.surrogate,
+            self.kept,
+            self.true.steps,
+            self.steps,
+            self.settings.members or 1,
         )
         return self.forecasts.follow()
 
@@ -150,23 +166,23 @@ class RunMeasurements(Measurements):
     @cached_property
     def shown(self) -> int:
         """The piece that is drawn: the one asked for, or the worst from the worst start."""
-        errors, asked = np.nan_to_num(self.forecasts.worst_errors), self.setup.request.shown
+        errors, asked = np.nan_to_num(self.forecasts.worst_errors), self.focus.shown
         if asked is not None and asked in self.pieces.runs:
             return int(np.argmax(self.pieces.runs == asked))
         return int(errors.max(axis=(0, 2)).argmax())
 
-    def _film(self) -> Iterator[float]:
-        return self.forecasts.film(self.shown)
+    def _snapshots(self) -> Iterator[float]:
+        return self.forecasts.take_snapshots(self.shown)
 
     def _true_window(self) -> Iterator[float]:
         pieces, extent = self.pieces, self.true.summary.extent
         sizes = (np.ptp([extent.low, extent.high], axis=(0, 1)) / self.true.summary.spread).max(1)
-        inputs = pieces.setup.scalar_inputs().values()
+        inputs = pieces.problem.scalar_inputs().values()
         cases = cases_to_run(np.nan_to_num(self.piece_errors), sizes, inputs)
-        self.free = FreeRuns(pieces, self.model, self.true, cases, self.settings["free_steps"])
+        self.free = FreeRuns(pieces, self.true, cases, self.free_steps)
         shortest = int(min(self.free.steps, pieces.forced_steps[cases].min()))
         self.windows = Windows(
-            pieces.setup, cases, self.true.steps, shortest, self.settings.get("stationary")
+            pieces.surrogate, cases, self.true.steps, shortest, self.settings.stationary
         )
         return self.windows.follow_the_truth()
 
@@ -174,7 +190,7 @@ class RunMeasurements(Measurements):
         yield from self.free.follow([self.windows.watch])
         if blow_up := self.free.first_blow_up():
             with suppress(ModelError):
-                self.growing = growing(self.pieces.setup, self.model, self.true, *blow_up)
+                self.growing = growing(self.pieces.surrogate, self.true, *blow_up)
 
     def _audit(self) -> Iterator[float]:
         yield from super()._audit()
@@ -182,17 +198,19 @@ class RunMeasurements(Measurements):
             excess = np.array([row["excess_growth"] for row in self.audit.per_state or ()], float)
             is_known = len(excess) and not np.isnan(excess).any()
             case = int(excess.argmax()) if is_known else self.audit.shown_state or 0
-            window = self.setup.framing.first_window(self.setup.history(case).to_model).output
+            window = self.surrogate.framing.first_window(
+                self.surrogate.history(case).to_model
+            ).output
             with suppress(NotFiniteError):
-                self.growing = growing(self.setup, self.model, self.true, case, 0, window, window)
+                self.growing = growing(self.surrogate, self.true, case, 0, window, window)
 
     def _second_opinions(self) -> Iterator[float]:
-        """Chance or the data's noise may be what spoils a forecast."""
+        """Try an ensemble and a noisy twin, since chance or noise may be what spoils a forecast."""
         forecasts = self.forecasts
         is_bounded = not self.forecast_faults[0].any() and forecasts.motion.moves.any()
         is_doubted = is_bounded and forecast_grade(forecasts.worst_errors) != "good"
         has_members = is_bounded and forecasts.worst.members > 1
-        if self.model.is_random and (is_doubted or has_members):
+        if self.surrogate.operator.is_random and (is_doubted or has_members):
             yield from forecasts.calibrate(self.true.summary.mean_map)
         is_unstable = (
             self.blew_up_at.any() or self.rough_at.any() or self.has_finding("false_growth")
@@ -201,15 +219,19 @@ class RunMeasurements(Measurements):
             self.is_explained_by_noise = forecasts.is_explained_by(self.noise)
 
     def _gradients(self) -> Iterator[float]:
-        setup = self.setup.from_the_start()
-        if not setup.request.has_solver:
-            return self._gradients_of([setup], min(STEPS, self.true.steps))
-        return self._gradients_of(setup.views(), STEPS)
+        starts = self.surrogate.on(self.problem.from_the_start())
+        if not self.problem.has_tangents:
+            return self._follow([MisfitGradients(starts, min(STEPS, self.true.steps), self.true)])
+        of_inputs = [MisfitGradients(view, 1) for view in starts.views()[1:]]
+        return self._follow([MisfitGradients(starts, STEPS, self.true), *of_inputs])
 
     @cached_property
     def forecast_faults(self) -> list[Array]:
         """For each piece, the first step at which a forecast was out of bounds, and too rough."""
-        data, extent = Range.of(self.setup.domain, self.true.summary.extent), self.forecasts.extent
+        data, extent = (
+            Range.of(self.problem.domain, self.true.summary.extent),
+            self.forecasts.extent,
+        )
         faults = data.reach(extent) > BLOWN_UP, data.rougher(extent) > ROUGHER
         return [(each.any(axis=0).argmax(axis=0) + 1) * each.any(axis=(0, 1)) for each in faults]
 
@@ -230,12 +252,5 @@ class RunMeasurements(Measurements):
     def violations(self) -> list[Violation]:
         forecasts, whole = self.forecasts, self.forecasts.yardsticks[..., 1]
         held, mean = (forecasts.largest(name) / whole for name in ("held_error", "mean_error"))
-        space, summary = self.setup.domain, self.true.summary
+        space, summary = self.problem.domain, self.true.summary
         return violations(space, self.kept, summary, forecasts.extent, held, mean)
-
-
-def measurements_of(
-    setup: Setup, settings: Settings, solved: Solved | None = None, *, explains: bool = True
-) -> Measurements:
-    kind = RunMeasurements if setup.is_stepper else MapMeasurements
-    return kind(setup, settings, solved or Solved(), explains)

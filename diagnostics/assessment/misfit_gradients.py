@@ -9,123 +9,141 @@ from ...core.grid import Numbers
 from ...core.operator import Operator
 from ...core.trees import Tree
 from ...errors import ModelError, RequestError, SolverError
-from ..problem.setup import Setup, numbered
-from ..studies.gradients import DISPLACEMENT, displaced, gradients, misfit_seed, sides_from
-from .solved import Solved
-from .true_runs import UNSEEN
+from ...problems.cache import digest_of
+from ...problems.inputs import numbered
+from ...problems.problem import Problem
+from ...problems.surrogate import Surrogate
+from ..studies.gradients import (
+    DISPLACEMENT,
+    Start,
+    displaced,
+    gradients,
+    misfit_seed,
+    model_start,
+    true_start,
+)
+from ..work import as_part
+from .true_runs import UNSEEN, TrueRuns
 
 STEPS = 10
 # A solver with no reverse mode is called twice for each value of a state, at each step.
-_STATES, _DEAR_STATES, _CHEAP_VALUES = 8, 2, 256
+_STATES, _COSTLY_STATES, _CHEAP_VALUES = 8, 2, 256
 # An input that is the same in every case moves by this share of its scale.
 _NUDGE = 0.1
+_FAILURES = ModelError, RequestError, SolverError
 
 
 def states_for(size: int, *, has_reverse_mode: bool) -> int:
-    return _STATES if has_reverse_mode or size <= _CHEAP_VALUES else _DEAR_STATES
+    """At how many states of this size a card compares the gradients."""
+    return _STATES if has_reverse_mode or size <= _CHEAP_VALUES else _COSTLY_STATES
 
 
-def first_guess(setup: Setup, case: int) -> State:
-    """Where the gradient is taken."""
-    if setup.is_stepper or setup.is_map:
-        return displaced(setup, case)
+def first_guess(problem: Problem, case: int) -> State:
+    """The state near this case's own at which the gradient is taken."""
+    if problem.is_stepper or not problem.dt:
+        return displaced(problem, case)
     # A step's input moves towards another case's, and so stays in the range that was learned.
-    own, other = setup.sample[case], setup.sample[(case + 1) % len(setup.sample)]
-    if setup.domain.filled(other - own).any():
+    cases = problem.cases
+    own, other = cases[case], cases[(case + 1) % len(cases)]
+    if problem.domain.filled(other - own).any():
         return np.asarray(own + DISPLACEMENT * (other - own))
-    return np.asarray(own + _NUDGE * setup.domain.physical(np.ones(own.shape)))
+    return np.asarray(own + _NUDGE * problem.domain.physical(np.ones(own.shape)))
 
 
 class MisfitGradients:
-    """Of ½‖u_s − y‖², where y is the true result from one state, at a first guess of that state."""
+    """The gradients of ½‖u_s − y‖² at first guesses of a few states, whose true results are y."""
 
-    def __init__(self, setup: Setup, model: Operator, steps: int, solved: Solved | None) -> None:
-        self.setup, self._model, self.steps = setup, model, steps
-        self._solved = solved = solved or Solved()
-        runs = solved.runs if setup.is_stepper else None
+    def __init__(self, surrogate: Surrogate, steps: int, runs: TrueRuns | None = None) -> None:
+        self._surrogate, self.problem, self.steps = surrogate, surrogate.problem, steps
         self._seen = runs.seen_directions() if runs else None
-        self._amplitudes = runs.amplitudes if runs else setup.spectrum.amplitudes
+        self._amplitudes = runs.amplitudes if runs else self.problem.spectrum.amplitudes
         # For each state, in standard coordinates. The model's is NaN if its run did not last.
         self._own: list[State] = []
         self._true: list[State] = []
         # That of a step which returns its input.
         self._idle: list[State] = []
-        # Why a side has none.
-        self.obstacle = solved.no_gradients
+        # Why the model or the truth has none.
+        self.obstacle: str | None = None
         # Whether a first guess is negative somewhere in a field that its state has positive.
         self.changes_sign = False
 
     def follow(self) -> Iterator[float]:
-        """Yields the share that is done."""
-        setup, has_solver, case = self.setup, self.setup.request.has_solver, 0
-        count = min(_STATES, len(setup.sample))
+        """Take the gradients, and yield the share that is done."""
+        problem, case = self.problem, 0
+        count = min(_STATES, len(problem.cases))
         while case < count:
-            state = first_guess(setup, case)
-            lowest, guessed = (self._lowest(each) for each in (setup.sample[case], state))
+            state = first_guess(problem, case)
+            lowest, guessed = self._lowest(problem.cases[case]), self._lowest(state)
             self.changes_sign |= bool(((lowest > 0) & (guessed <= 0)).any())
             try:
-                own = yield from self._gradient(case, state, case / count, of_model=True)
-            except (ModelError, RequestError, SolverError) as error:
+                own = yield from as_part(self._model_gradient(case, state), 2 * case, 2 * _STATES)
+            except _FAILURES as error:
                 self.obstacle, self._own, self._true = str(error), [], []
                 return
-            try:
-                if has_solver and not self.obstacle:
-                    self._true.append((yield from self._true_gradient(case, state, case / count)))
-            except (ModelError, RequestError, SolverError) as error:
-                self.obstacle, self._true = str(error), []
             self._own.append(own)
-            if case == 0 and self._true and self._is_dear(state):
-                count = min(count, _DEAR_STATES)
+            if problem.has_tangents and not self.obstacle:
+                try:
+                    true = self._true_gradient(case, state)
+                    self._true.append((yield from as_part(true, 2 * case + 1, 2 * _STATES)))
+                except _FAILURES as error:
+                    self.obstacle, self._true = str(error), []
+            if case == 0 and self._true and self._is_costly(state):
+                count = min(count, _COSTLY_STATES)
             case += 1
 
     def _lowest(self, state: State) -> Array:
-        domain = self.setup.domain
+        domain = self.problem.domain
         return domain.by_channel(domain.filled(state, np.inf)).min(axis=-1)
 
-    def _true_gradient(self, case: int, state: State, done: float) -> Generator[float, None, State]:
-        known, key = self._solved.gradients, (self.setup.varied, case)
-        if key not in known:
-            with self._solved.timing():
-                known[key] = yield from self._gradient(case, state, done, of_model=False)
-        return known[key]
-
-    def _is_dear(self, state: State) -> bool:
+    def _is_costly(self, state: State) -> bool:
         if state.size <= _CHEAP_VALUES:
             return False
-        return not self.setup.true_step([0]).linearize(self.setup.sample[0]).has_reverse_mode
+        return not self.problem.true_tangents(0, self.problem.cases[0], 0, 1)[0].has_reverse_mode
 
-    def _gradient(
-        self, case: int, state: State, done: float, *, of_model: bool
-    ) -> Generator[float, None, State]:
-        setup, space = self.setup, self.setup.codomain
-        if not setup.is_stepper:
-            target = setup.true_step([case])(setup.sample.stack([case]))[0]
-            operator = (
-                setup.model_step(self._model, [case]) if of_model else setup.true_step([case])
-            )
-            # Both pull the true residual, so that an error of the output is none of the gradient.
-            tangent = operator.linearize(state)
-            yield done
-            reached = tangent.output
-            if of_model and setup.request.has_solver and not self.obstacle:
-                reached = setup.true_step([case])(state[None])[0]
-            return tangent.pull(space.standard(reached - target)[None])[0]
-        side, start = sides_from(setup, self._model, case, state)[not of_model]
-        seed = misfit_seed(setup, case, self.steps)
-        if of_model:
-            self._idle.append(seed(self.steps, state))
-        sweep = gradients(side, start, self.steps, seed, every_step=False)
-        try:
-            while True:
-                next(sweep)
-                yield done
-        except StopIteration as end:
-            found = end.value
-        if not len(found.logs):
-            if not of_model:
-                raise SolverError(f"the truth {found.ended}")
-            return np.full(state.shape, np.nan)
-        return found.directions[0] * np.exp(min(found.logs[0], 300))
+    def _model_gradient(self, case: int, state: State) -> Generator[float, None, State]:
+        surrogate, problem = self._surrogate, self.problem
+        if problem.is_stepper:
+            self._idle.append(misfit_seed(surrogate, case, self.steps)(self.steps, state))
+            found = yield from self._through_a_run(model_start(surrogate, case, state), case)
+            return np.full(state.shape, np.nan) if found is None else found
+        # It pulls the true residual, so that an error of its output is none of its gradient.
+        has_solver = problem.has_tangents and not self.obstacle
+        reached = problem.solver([case])(state[None])[0] if has_solver else None
+        yield 0.0
+        return self._through_a_map(surrogate.step([case]), case, state, reached)
+
+    def _true_gradient(self, case: int, state: State) -> Generator[float, None, State]:
+        """The truth's gradient, which the problem keeps for the cards of other models."""
+        problem, cases = self.problem, self.problem.cases
+        assert problem.truth
+        reads = self._surrogate.model.metadata.framing.reads
+        key = "gradient", cases.varied, cases.rows[case], reads, self.steps, digest_of(state)
+        found: State | None = problem.truth.cache.get(key)
+        if found is not None:
+            return found
+        if problem.is_stepper:
+            start = true_start(self._surrogate, case, state)
+            found = yield from self._through_a_run(start, case)
+            if found is None:
+                raise SolverError(f"the truth {start.run.ended}")
+        else:
+            found = self._through_a_map(problem.solver([case]), case, state, None)
+        problem.truth.cache.put(key, found, found.size)
+        return found
+
+    def _through_a_run(self, start: Start, case: int) -> Generator[float, None, State | None]:
+        """The gradient at the run's first state, or None if the run ended too soon."""
+        seed = misfit_seed(self._surrogate, case, self.steps)
+        found = yield from gradients(start, self.steps, seed, every_step=False)
+        return found.directions[0] * np.exp(min(found.logs[0], 300)) if len(found.logs) else None
+
+    def _through_a_map(
+        self, operator: Operator, case: int, state: State, reached: State | None
+    ) -> State:
+        """The pulled residual of `reached`, or else of the operator's own output."""
+        target, tangent = self.problem.true_output([case])[0], operator.linearize(state)
+        residual = (tangent.output if reached is None else reached) - target
+        return tangent.pull(self.problem.codomain.standard(residual)[None])[0]
 
     @property
     def error(self) -> float:
@@ -134,25 +152,25 @@ class MisfitGradients:
 
     @property
     def idle_error(self) -> float:
-        """That of a model which does nothing. It is small where a fixed pattern dominates."""
+        """The error of a model that does nothing. It is small where a fixed pattern dominates."""
         return self._error_of(self._idle) if self._idle else np.nan
 
     def _error_of(self, found: list[State]) -> float:
-        space = self.setup.domain
+        space = self.problem.domain
         if not self._true or not (sizes := space.norms(np.array(self._true))).any():
             return np.nan
         errors = space.norms(np.array(found) - self._true)[sizes > 0] / sizes[sizes > 0]
         return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).mean())
 
     def derivatives(self) -> Tree:
-        """For each number of a scalar input, both sides' derivatives in each case."""
-        space = self.setup.domain
-        if self.setup.is_stepper or not isinstance(space, Numbers) or not self._true:
+        """For each number of a scalar input, the model's and the true derivative in each case."""
+        space = self.problem.domain
+        if self.problem.is_stepper or not isinstance(space, Numbers) or not self._true:
             return {}
-        name = self.setup.varied or "input"
+        name = self.problem.cases.varied or "input"
         own, true = (
-            numbered(name, (np.array(side) * space.to_standard).T)
-            for side in (self._own, self._true)
+            numbered(name, (np.array(each) * space.to_standard).T)
+            for each in (self._own, self._true)
         )
         found = {}
         for label in own:
@@ -176,9 +194,9 @@ class MisfitGradients:
 
     def _unseen(self, directions: Array) -> float:
         """The mean share, by norm, that lies where the data has no energy."""
-        if not len(directions) or not ((sizes := self.setup.domain.norms(directions)) > 0).any():
+        if not len(directions) or not ((sizes := self.problem.domain.norms(directions)) > 0).any():
             return np.nan
-        directions, basis = directions[sizes > 0], self.setup.weighting.basis
+        directions, basis = directions[sizes > 0], self.problem.weighting.basis
         if self._seen is None:
             has_energy = self._amplitudes >= UNSEEN * self._amplitudes.max()
             seen = basis.coefficients(directions)[:, has_energy]
@@ -189,7 +207,7 @@ class MisfitGradients:
     def spectrum(self) -> Tree | None:
         if not self._own or self.broke_down:
             return None
-        basis, data = self.setup.weighting.basis, self._amplitudes
+        basis, data = self.problem.weighting.basis, self._amplitudes
         counts = np.bincount(basis.shells)
 
         def by_shell(energy: Array) -> Array:

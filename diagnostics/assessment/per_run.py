@@ -12,11 +12,11 @@ from .measuring import MapMeasurements, RunMeasurements
 
 
 def runs_of_a_stepper(found: RunMeasurements) -> tuple[Table, list[str]]:
-    """A run is as bad as its worst piece and start. Also returns the columns that hold inputs."""
+    """A row for each run, by its worst piece and start, and the columns that hold inputs."""
     forecasts, pieces = found.forecasts, found.pieces
     # With the shape (steps, starts, pieces).
     curves = np.fmax.reduce(forecasts.errors, axis=-1).swapaxes(0, 1)
-    errors, valid = curves.max(axis=0), valid_steps(curves, found.settings.get("threshold", FAIR))
+    errors, valid = curves.max(axis=0), valid_steps(curves, (found.settings.threshold or FAIR))
     frames = forecasts.starts[:, None] + pieces.first_frames
     runs, firsts = np.unique(pieces.runs, return_index=True)
     rows = []
@@ -33,13 +33,13 @@ def runs_of_a_stepper(found: RunMeasurements) -> tuple[Table, list[str]]:
                 "ran_alone": int(np.isin(own, found.free.cases).any()),
             }
         )
-    return _with_inputs(rows, {k: v[firsts] for k, v in pieces.setup.scalar_inputs().items()})
+    return _with_inputs(rows, {k: v[firsts] for k, v in pieces.problem.scalar_inputs().items()})
 
 
 def runs_of_a_map(found: MapMeasurements) -> tuple[Table, list[str]]:
     errors = np.fmax.reduce(found.outputs["error"], axis=-1)
     rows = [{"run": case, "anomaly_error": error} for case, error in enumerate(errors)]
-    return _with_inputs(rows, found.setup.scalar_inputs())
+    return _with_inputs(rows, found.problem.scalar_inputs())
 
 
 def _with_inputs(rows: list[Row], inputs: dict[str, Array]) -> tuple[Table, list[str]]:

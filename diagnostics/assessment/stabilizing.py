@@ -10,11 +10,11 @@ from ...core.basis import BasisName
 from ...core.operator import Inputs, Operator, Tangent
 from ...errors import RequestError
 from ...models.external.correction import Correction
+from ...problems.prompting import prompt_of
+from ...problems.setup import Setup
 from ..grades.motion import anomaly_errors, parts_of, yardsticks_of
 from ..grades.stability import ROUGHER, Extent, Range, extent_of, is_still_growing
 from ..grades.summary import summary_of
-from ..problem.prompting import prompt_of
-from ..problem.setup import Setup
 from ..studies.trajectories import Side, first_frames, model_side, plural, recorded_steps, true_side
 from .filters import Envelope, Filter
 

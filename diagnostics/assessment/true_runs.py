@@ -1,13 +1,12 @@
 """What the true runs show by themselves: their summary, their noise and their directions."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 
 from ...core.arrays import Array, States
 from ..grades.noise import rounding_of, white_floor
 from ..grades.summary import Summing
-from ..studies.trajectories import first_frames, true_side
 from .pieces import Pieces
 
 # The data has no energy in a direction whose amplitude is under this share of the largest.
@@ -19,50 +18,53 @@ _NOISE_FRAMES, _NOISE_VALUES = 12, 2**16
 
 
 class TrueRuns:
-    def __init__(self, pieces: Pieces) -> None:
-        self._setup, self.steps = pieces.setup, pieces.steps
-        space = pieces.setup.domain
-        is_small = space.size <= _SINGULAR_VECTORS_UP_TO
-        self._products, self._frames = np.zeros((space.size * is_small,) * 2), 0
-        self._power = np.zeros(len(pieces.setup.weighting.basis))
+    """One pass over the true runs. It depends on no model, so a problem keeps it."""
 
-    def follow(self) -> Iterator[float]:
-        """Yields the share that is done, and then sets `summary` and `noise`."""
-        setup, space = self._setup, self._setup.domain
-        batches, summing = setup.sample.batches(_BATCH_VALUES), Summing(space)
+    def __init__(self, pieces: Pieces) -> None:
+        self._problem, self.steps = pieces.problem, pieces.steps
+        self._first_frame = pieces.surrogate.framing.reads - 1
+        space = pieces.problem.domain
+        size = space.size if space.size <= _SINGULAR_VECTORS_UP_TO else 0
+        self._products, self._frames = np.zeros((size, size)), 0
+        self._power = np.zeros(len(pieces.problem.weighting.basis))
+
+    def follow(self) -> Generator[float, None, None]:
+        """Set `summary` and `noise`, and yield the share that is done."""
+        problem, space = self._problem, self._problem.domain
+        batches, summing = problem.cases.batches(_BATCH_VALUES), Summing(space)
         last_frames: list[States] = []
         for index, cases in enumerate(batches):
-            side = true_side(setup, cases, first_frames(setup, cases))
-            summing.begin(side.states)
+            runs = problem.true_trajectory(cases, self._first_frame)
+            summing.begin(runs.states)
             while True:
-                self._add_directions(side.states)
+                self._add_directions(runs.states)
                 if index == 0:
-                    some = side.states[: max(1, _NOISE_VALUES // space.size)]
+                    some = runs.states[: max(1, _NOISE_VALUES // space.size)]
                     last_frames = [*last_frames[1 - _NOISE_FRAMES :], some]
-                if side.steps == self.steps or not side.advance():
+                if runs.steps == self.steps or not runs.advance():
                     break
-                summing.add(side.states)
-                yield (index + side.steps / self.steps) / len(batches)
-            self.steps = side.steps
+                summing.add(runs.states)
+                yield (index + runs.steps / self.steps) / len(batches)
+            self.steps = runs.steps
         self.summary, sample = summing.summary(), np.stack(last_frames, axis=1)
         # For each channel, a standard deviation in the user's units.
         self.noise = rounding_of(space, sample)
-        if not setup.request.has_solver:
+        if not problem.has_tangents:
             floor = white_floor(space, sample, self.summary.pattern_spread)
             self.noise = np.maximum(self.noise, floor)
 
     def _add_directions(self, states: States) -> None:
-        anomalies = self._setup.domain.anomalies(states)
-        self._power += (self._setup.weighting.basis.coefficients(anomalies) ** 2).sum(axis=0)
+        anomalies = self._problem.domain.anomalies(states)
+        self._power += (self._problem.weighting.basis.coefficients(anomalies) ** 2).sum(axis=0)
         if self._products.size:
             rows = anomalies.reshape(len(states), -1)
             self._products, self._frames = self._products + rows.T @ rows, self._frames + len(rows)
 
     @property
     def amplitudes(self) -> Array:
-        """Of each column of the basis, in any unit. Runs make waves that their starts lack."""
-        power = self._setup.weighting.basis.shell_means(self._power)
-        return np.sqrt(power) if power.any() else self._setup.spectrum.amplitudes
+        """The amplitude of each column of the basis over the whole runs, in any unit."""
+        power = self._problem.weighting.basis.shell_means(self._power)
+        return np.sqrt(power) if power.any() else self._problem.spectrum.amplitudes
 
     def seen_directions(self) -> Array | None:
         """The data's singular vectors that hold energy, if there are frames enough to tell."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...core.trees import Tree
+from ...wording import plural
 from ..grades.ensemble import Calibration
 from ..grades.forecast import forecast_grade, mean_errors, run_errors, valid_steps
 from ..grades.physics import Violation, physics_grade
 from ..grades.scale import FAIR, GOOD, RANKS, Grade, grade_of
-from ..studies.trajectories import plural
 from ..wording import percent
 from .advice import Advice, Adviser, RunAdviser
 from .card import Use
@@ -38,7 +38,7 @@ class Graded:
 
 
 def outputs(found: MapMeasurements, adviser: Adviser) -> Graded:
-    errors, moves = found.outputs["error"][None], found.setup.cases.motion.moves.any()
+    errors, moves = found.outputs["error"][None], found.outputs.variation.motion.moves.any()
     if np.isnan(error := mean_errors(errors)[0]):
         return Graded(
             None, "The true outputs do not vary, so errors have nothing to be set against."
@@ -64,7 +64,7 @@ def outputs(found: MapMeasurements, adviser: Adviser) -> Graded:
 
 
 def forecast(found: RunMeasurements, adviser: RunAdviser) -> Graded:
-    forecasts, limit = found.forecasts, found.settings.get("threshold", FAIR)
+    forecasts, limit = found.forecasts, (found.settings.threshold or FAIR)
     errors, curve = forecasts.worst_errors, mean_errors(forecasts.worst_errors)
     if np.isnan(curve).all():
         return Graded(None, "The true runs stay at rest, so errors have nothing to be set against.")
@@ -133,7 +133,7 @@ def physics(found: Measurements, adviser: Adviser) -> Graded:
     if not (broken := found.violations()):
         text = "The data keeps no sign, point or mean exactly. `bounds` gives a range to keep."
         return Graded(None, text)
-    has_channels, worst = len(found.setup.codomain.scale) > 1, broken[0]
+    has_channels, worst = len(found.problem.codomain.scale) > 1, broken[0]
     laws = dict.fromkeys(_LAWS[each.law] for each in broken)
     text = f"It should keep {_listed([*laws])}. {_violation_text(worst, has_channels)}"
     scores = {"physics_error": worst.size}
@@ -167,13 +167,13 @@ def _violation_text(worst: Violation, has_channels: bool) -> str:
 
 
 def gradients(found: Measurements, adviser: Adviser) -> Graded:
-    worst, has_solver = adviser.worst_gradient, found.setup.request.has_solver
+    worst, has_solver = adviser.worst_gradient, found.problem.has_tangents
     error, what = worst.error, _gradient_name(worst)
     scores = {"gradient_error": error, "unseen_share": found.gradients[0].unseen_share}
-    if not found.setup.is_stepper:
+    if not found.problem.is_stepper:
         scores["unseen_share"] = worst.unseen_share
     grade = None if np.isnan(error) else grade_of(error, GOOD, _FAIR_GRADIENT)
-    if grade != "good" and has_solver and found.setup.truth.is_random:
+    if grade != "good" and has_solver and found.problem.solver().is_random:
         return Graded(None, "The truth is random, so its gradient is another one in each run.")
     if worst.broke_down:
         return Graded(
@@ -194,7 +194,7 @@ def gradients(found: Measurements, adviser: Adviser) -> Graded:
     if has_solver or np.isnan(share := worst.unseen_share):
         return Graded(None, f"{what} is zero, so there is nothing to compare.", scores)
     text = f"{what} has {share:.0%} of its norm in directions that the data leaves out."
-    if share > _SUSPECT_SHARE and found.setup.is_stepper:
+    if share > _SUSPECT_SHARE and found.problem.is_stepper:
         text += " That is a suspicion, which only a solver as `truth` can settle."
     else:
         text += " Only a solver as `truth` can show that it is right."
@@ -202,11 +202,11 @@ def gradients(found: Measurements, adviser: Adviser) -> Graded:
 
 
 def _gradient_name(found: MisfitGradients) -> str:
-    if found.setup.is_stepper:
+    if found.problem.is_stepper:
         return f"A gradient through {plural(found.steps)}"
     return (
-        f"Its gradient with respect to {found.setup.varied}"
-        if found.setup.varied
+        f"Its gradient with respect to {found.problem.cases.varied}"
+        if found.problem.cases.varied
         else "Its gradient"
     )
 
@@ -216,7 +216,7 @@ def _derivative_text(found: MisfitGradients) -> str:
     if not derivatives:
         return ""
     name = min(derivatives, key=lambda each: derivatives[each]["sign_right"])
-    own, true = (np.sqrt((derivatives[name][side] ** 2).mean()) for side in ("model", "true"))
+    own, true = (np.sqrt((derivatives[name][who] ** 2).mean()) for who in ("model", "true"))
     return (
         f" The misfit's derivative in {name} has an RMS of {own:.3g}, where the true one has "
         f"{true:.3g}, and its sign is right in {derivatives[name]['sign_right']:.0%} of the cases."

@@ -7,6 +7,7 @@ import numpy as np
 from ...core.arrays import Array, States
 from ...core.space import Space
 from ...core.tensors import beside, to_numpy
+from ...problems.surrogate import Surrogate
 from ..grades.motion import sizes_of
 from ..grades.statistics import (
     LEAST_RUNS,
@@ -17,15 +18,13 @@ from ..grades.statistics import (
     has_settled,
     statistics_of,
 )
-from ..problem.setup import Setup
-from ..studies.trajectories import first_frames, true_side
 
 # A window holds about this many values, in the first number of frames to the second.
 _HELD_VALUES, _FRAMES = 2**23, (16, 256)
 
 
 class Watch:
-    """Keeps the frames of the first few runs, from the step after `start` for `steps` steps."""
+    """Some frames of the first few runs, kept from the step after `start` for `steps` steps."""
 
     def __init__(self, space: Space, runs: int, start: int, steps: int) -> None:
         self._space, self.end = space, start + steps
@@ -45,41 +44,46 @@ class Watch:
             )
 
     def window(self) -> Window | None:
-        """None if the runs ended before it did."""
+        """The kept frames, or None if the runs ended too soon."""
         if not self._frames or len(self._frames) < len(self._steps):
             return None
         return Window(np.stack(self._frames, axis=1), np.stack(self._changes, axis=1))
 
 
 class Windows:
-    """The end of the free run is compared with true runs that have settled, and else its start."""
+    """The true window, and the free run's: its end if the truth has settled, and else its start."""
 
     def __init__(
-        self, setup: Setup, cases: Array, recorded: int, free_steps: int, stationary: bool | None
+        self,
+        surrogate: Surrogate,
+        cases: Array,
+        recorded: int,
+        free_steps: int,
+        stationary: bool | None,
     ) -> None:
-        self._setup, self._cases, self._space = setup, cases, setup.domain
+        problem = surrogate.problem
+        self._surrogate, self._cases, self._space = surrogate, cases, problem.domain
         self._recorded, self._free_steps, self._stationary = recorded, free_steps, stationary
-        is_pod = setup.weighting.basis_name == "pod"  # whose columns mix the channels
-        self._basis = setup.domain.basis() if is_pod else setup.weighting.basis
+        is_pod = problem.weighting.basis_name == "pod"  # whose columns mix the channels
+        self._basis = problem.domain.basis() if is_pod else problem.weighting.basis
         self.is_settled = bool(stationary) and free_steps > 1
         self.steps = min(recorded, free_steps // 2 if self.is_settled else free_steps)
         self.runs = len(cases)
 
     def follow_the_truth(self) -> Iterator[float]:
-        """Yields the share that is done, and then sets `true` and `watch`."""
-        setup, space, steps = self._setup, self._space, self.steps
+        """Set `true` and `watch`, and yield the share that is done."""
+        problem, space, steps = self._surrogate.problem, self._space, self.steps
         watch = Watch(space, self.runs, self._recorded - steps if self.is_settled else 0, steps)
         cases, self.runs = self._cases[: watch.runs], watch.runs
-        side = true_side(setup, cases, first_frames(setup, cases))
-        while side.steps < watch.end:
-            before = side.states
-            if not side.advance():
-                break
-            watch.add(side.steps, before, side.states)
-            yield side.steps / watch.end
+        runs = self._surrogate.true_trajectory(cases)
+        before = runs.frame
+        for frame in runs.until(watch.end):
+            watch.add(runs.steps, before, frame)
+            before = frame
+            yield runs.steps / watch.end
         self.true = watch.window()
         # What a forcing does after the data has ended is not known.
-        if self.true and self._stationary is None and not setup.inputs.change_in_time:
+        if self.true and self._stationary is None and not problem.cases.inputs.change_in_time:
             self.is_settled = has_settled(space, self._basis, self.true, steps, self._free_steps)
         start = self._free_steps - steps if self.is_settled else 0
         self.watch = Watch(space, self.runs, start, steps)
@@ -88,7 +92,7 @@ class Windows:
         return statistics_of(self._space, self._basis, window)
 
     def differences(self, true: Statistics, model: Window, noise: Array) -> dict[str, Difference]:
-        """A model may carry its start's noise along, so it is tried with more noise and without."""
+        """The differences with or without noise, since a model may carry its start's along."""
         tried = [
             differences(self.statistics(each), true)
             for each in (model, model.with_noise(self._space, noise))

@@ -10,7 +10,7 @@ _OF_THE_WAVES = ("phase", "angle", "coupling", "model_coupling", "true_coupling"
 
 
 def causes(comparison: Comparison) -> Tree:
-    """Each is weighted by the data, and on the tangent error's own scale."""
+    """The size of each cause, weighted by the data and on the tangent error's own scale."""
     probes, responses = comparison.probes, comparison.responses
     channel = responses.worst[1]
     scale = responses.scale.norm[-1, channel]
@@ -31,15 +31,13 @@ def causes(comparison: Comparison) -> Tree:
     rows, weights = in_channel[mapped.indices], probes.weights[mapped.indices]
     turned = blocks.true_size * (weights * rows)[:: mapped.block]
     model, true = (np.where(mapped.same_wave, 0, side)[rows] * weights for side in comparison.maps)
-    constant, all_weights = (
-        np.flatnonzero(in_channel & (basis.shells == 0)),
-        probes.weights[: probes.count],
-    )
+    constant = np.flatnonzero(in_channel & (basis.shells == 0))
+    all_weights = probes.weights[: probes.count]
     model_mean, true_mean = (
         side[constant, : probes.count] * all_weights for side in responses.projected
     )
     kept = (constant[:, None] == np.arange(probes.count)) * all_weights
-    is_conserved = (norms(true_mean - kept) < 1e-3 * scale) & comparison.setup.is_stepper
+    is_conserved = (norms(true_mean - kept) < 1e-3 * scale) & comparison.problem.is_stepper
     return found | {
         "phase": part(turned * 2 * np.sin(blocks.angle / 2)),
         "angle": ratio(np.sqrt(np.nansum((turned * blocks.angle) ** 2)), np.linalg.norm(turned)),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ...core.operator import Derivation
 from ...models.metadata import ModelMetadata
 from ...solvers.registry import get_equation
 from ..report import Report
-from ..sections import Finding
+from ..sections import Finding, Severity
 from ..wording import finding, percent
 from .responses import GOOD
 
@@ -21,7 +20,7 @@ _HALF_PRECISION = {"float16": 2**-10, "bfloat16": 2**-7}
 
 @dataclass
 class Doubts:
-    """The worst that the checks found, over all of one side's tangents."""
+    """The worst that the checks found, over all of the model's or the truth's tangents."""
 
     repeats: float = 0.0
     gradient: float = 0.0
@@ -40,34 +39,34 @@ class Doubts:
         else:
             self.check = max(self.check, unsure)
 
-    def findings(self, side: str) -> Iterator[Finding]:
-        prefix = "truth_" if side == "truth" else ""
+    def findings(self, role: str) -> Iterator[Finding]:
+        prefix = "truth_" if role == "truth" else ""
         if self.repeats:
             text = (
                 f"Two equal calls differ by {percent(self.repeats)}, even in eval mode. The audit "
-                f"shows one fixed draw of the {side}'s randomness."
+                f"shows one fixed draw of the {role}'s randomness."
             )
             yield finding(f"{prefix}nondeterministic", text, "error")
         if self.gradient:
             text = (
-                f"Autograd is {percent(self.gradient)} off the {side}'s real response (a detach, "
+                f"Autograd is {percent(self.gradient)} off the {role}'s real response (a detach, "
                 "no_grad or a kink at this state), so the audit uses finite differences."
             )
             yield finding(f"{prefix}gradient_mismatch", text)
         if self.differenced > 1e-3:
             unsure = percent(self.differenced)
-            text = f"Finite differences leave the {side}'s Jacobian about {unsure} uncertain."
-            if side == "truth":
+            text = f"Finite differences leave the {role}'s Jacobian about {unsure} uncertain."
+            if role == "truth":
                 text += " If it adapts its steps, tighten its tolerances."
             yield finding(f"{prefix}imprecise_jacobian", text)
         elif self.check > GOOD:
             text = (
-                f"Finite differences confirm the {side}'s Jacobian only to {percent(self.check)}."
+                f"Finite differences confirm the {role}'s Jacobian only to {percent(self.check)}."
             )
             yield finding(f"{prefix}weak_gradient_check", text)
         if floor := _HALF_PRECISION.get(self.dtype):
             text = (
-                f"The {side} runs in {self.dtype}: errors of about {percent(floor)} are rounding."
+                f"The {role} runs in {self.dtype}: errors of about {percent(floor)} are rounding."
             )
             yield finding(f"{prefix}low_precision", text)
 
@@ -87,9 +86,8 @@ def of_units(report: Report, unscored_error: float) -> Iterator[Finding]:
                 "neither perturbed nor scored."
             )
             is_off = unscored_error > 0 and side != "input "
-            text += (
-                f" The model is up to {unscored_error:.2g} off there, in its own units." * is_off
-            )
+            if is_off:
+                text += f" The model is up to {unscored_error:.2g} off there, in its own units."
             yield finding("constant_channel", text, "warning" if is_off else "info")
     sizes = zip(spaces.output.centre, spaces.output.scale, strict=True)
     far = max((abs(centre or 0) / scale for centre, scale in sizes if scale), default=0)
@@ -109,11 +107,11 @@ def of_solver(report: Report) -> Iterator[Finding]:
         yield finding("truth_inexact", text)
 
 
-def of_setting(report: Report, card: ModelMetadata) -> Iterator[Finding]:
+def of_setting(report: Report, model: ModelMetadata) -> Iterator[Finding]:
     request = report.request
-    equation = get_equation(name) if (name := request.equation or card.equation) else None
-    if card.trained_range and request.eta is not None:
-        (low, high), eta = card.trained_range, np.asarray(request.eta)
+    equation = get_equation(name) if (name := request.equation or model.equation) else None
+    if model.trained_range and request.eta is not None:
+        (low, high), eta = model.trained_range, np.asarray(request.eta)
         if np.any((eta < low) | (eta > high)):
             shown = ", ".join(f"{value:g}" for value in eta.flat)
             text = (
@@ -121,33 +119,33 @@ def of_setting(report: Report, card: ModelMetadata) -> Iterator[Finding]:
                 f"range, {low:g} to {high:g}."
             )
             yield finding("eta_outside_training", text)
-    if request.corruption and card.uses_prompt:
+    if request.corruption and model.uses_prompt:
         text = (
             f"The prompt is corrupted ({request.corruption_kind}, level {request.corruption:g}); "
             "the truth is the clean equation's."
         )
         yield finding("corrupted_prompt", text, "info")
     # An operator that is linear by construction has no training states to stay near.
-    if not card.bandwidth or card.has_decoder:
+    if not model.bandwidth or model.has_decoder:
         return
-    if request.bandwidth > card.bandwidth and card.uses_prompt and not request.prompt:
-        text = f"The demos have {request.bandwidth} modes; training had {card.bandwidth}."
+    if request.bandwidth > model.bandwidth and model.uses_prompt and not request.prompt:
+        text = f"The demos have {request.bandwidth} modes; training had {model.bandwidth}."
         yield finding("prompt_outside_training", text)
     if request.basis not in ("fourier", "sine", "cosine") or not request.n:
         return
     state, grid = np.array(report.base, dtype=float), request.grid
     basis, anomaly = Basis.on(grid), grid.fitted([state]).anomalies(state)
     # The mean and size of the training states are known only for our own recipes.
-    if equation and card.source != "code":
+    if equation and model.source != "code":
         usual = equation.parameter.default
-        typical = equation.typical_states(request.grid, usual, card.bandwidth).std()
+        typical = equation.typical_states(request.grid, usual, model.bandwidth).std()
         yield from _size(state, float(typical))
     energy = basis.coefficients(anomaly[None])[0] ** 2
-    beyond = energy[basis.shells > card.bandwidth].sum()
+    beyond = energy[basis.shells > model.bandwidth].sum()
     if request.basis == "fourier" and beyond > max(1e-3 * energy.sum(), 1e-20):
         text = (
             f"{percent(beyond / energy.sum())} of the state's energy is above mode "
-            f"{card.bandwidth}, the training bandwidth."
+            f"{model.bandwidth}, the training bandwidth."
         )
         yield finding("state_bandwidth_outside_training", text)
 
@@ -162,5 +160,5 @@ def _size(state: State, typical: float) -> Iterator[Finding]:
             f"The state's amplitude (RMS {rms:.2g}) is outside what the model was trained on "
             f"(about {typical:.2g})."
         )
-        severity: Any = "warning" if rms > typical else "info"
+        severity: Severity = "warning" if rms > typical else "info"
         yield finding("state_amplitude_outside_training", text, severity)

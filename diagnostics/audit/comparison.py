@@ -6,18 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.arrays import Array, State
+from ...core.arrays import Array, State, States
 from ...core.growth import Growth, Radius
-from ...core.operator import Operator, Tangent
+from ...core.operator import Derivation, Tangent
 from ...core.stepping import Frames, History, Pick, chained
 from ...core.tensors import largest, to_device
 from ...core.trees import Tree
 from ...errors import NotHeldError
+from ...problems.surrogate import Surrogate
 from ..grades.motion import LEAST_CASES, anomaly_errors, parts_of
-from ..problem.setup import Setup
+from ..variation import variation_of
 from . import spectral
 from .probes import DENSE_FOR_ONE_LINE, Probes
-from .responses import Responses, Sides, worst_of
+from .responses import Pair, Responses, worst_of
 from .spectral import Blocks, relative_error
 
 COMPOUNDED_STEPS = 20
@@ -27,67 +28,82 @@ _UNDEFINED = Radius(np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True)
-class TrueSide:
+class TrueCall:
     """What the truth does at one state, over one call of the model. It serves every prompt."""
 
     case: int
     state: State
     history: History
+    # The frames that the model should predict, and the tangent of the step to each. Data has none.
+    outputs: States
     steps: list[Tangent]
     dense: bool
 
     @classmethod
-    def at(cls, setup: Setup, case: int, dense: bool) -> "TrueSide":
-        state, framing = setup.sample[case], setup.framing
-        history = setup.history(case, state)
-        steps = setup.true_steps(case, history.to_truth.output, framing.reads - 1, framing.writes)
-        return cls(case, state, history, steps, dense)
+    def at(cls, surrogate: Surrogate, case: int, dense: bool) -> "TrueCall":
+        problem, framing = surrogate.problem, surrogate.framing
+        history, steps = surrogate.history(case), []
+        if problem.has_tangents:
+            start = history.to_truth.output
+            steps = problem.true_tangents(case, start, framing.reads - 1, framing.writes)
+            outputs = np.array([step.output for step in steps])
+        elif problem.is_stepper:
+            outputs = problem.true_frames([case], framing.reads, framing.window + 1)[0]
+        else:
+            outputs = problem.true_output([case])
+        return cls(case, problem.cases[case], history, outputs, steps, dense)
 
     @property
     def last(self) -> Tangent:
+        """The derivative of the last frame with respect to the first state."""
         return chained(self.history.to_truth, *self.steps)
 
     @property
     def frames(self) -> Tangent:
+        """The derivative of all the predicted frames."""
         frames = Frames(self.history.to_truth.output, self.steps)
         later = Pick(frames.output, np.arange(1, len(self.steps) + 1))
         return chained(self.history.to_truth, frames, later)
 
     @cached_property
     def growth(self) -> Growth | None:
-        return Growth(chained(*self.steps), dense=self.dense) if self.steps[0].is_known else None
+        return Growth(chained(*self.steps), dense=self.dense) if self.steps else None
 
 
 class Comparison:
-    """`model` and `true` are the derivatives of the last frame with respect to the first state."""
+    """The model beside the truth at one state.
 
-    def __init__(self, probes: Probes, truth: TrueSide, operator: Operator) -> None:
-        self.truth, self.setup, history = truth, probes.setup, truth.history
-        self._framing, self._space = self.setup.framing, self.setup.codomain
-        self.step = self.setup.model_step(operator, [truth.case]).linearize(history.to_model.output)
+    Attributes:
+        model: The derivative of the model's last frame with respect to the first state.
+        true: The same for the truth, or None for data.
+    """
+
+    def __init__(self, probes: Probes, truth: TrueCall, surrogate: Surrogate) -> None:
+        self.truth, self.problem = truth, surrogate.problem
+        self._framing, self._space = surrogate.framing, surrogate.problem.codomain
+        history = truth.history
+        self.step = surrogate.step([truth.case]).linearize(history.to_model.output)
         self.model = model = chained(history.to_model, self.step)
-        self.true = true = truth.last
+        self.true = true = truth.last if truth.steps else None
         if self._framing.predicts:
-            self.model, true = chained(model, Pick(model.output, -1)), truth.frames
-        idle = history.to_truth if self.setup.is_stepper else None
-        made = self.step.derivation, truth.steps[0].derivation
-        self.responses = Responses(probes, model, true, idle, made)
+            self.model = chained(model, Pick(model.output, -1))
+            true = truth.frames if truth.steps else None
+        idle = history.to_truth if self.problem.is_stepper else None
+        derivations = self.step.derivation, truth.steps[0].derivation if true else Derivation()
+        self.responses = Responses(probes, model, true, idle, derivations)
         if self.responses.is_near_a_threshold:
             with suppress(NotHeldError):  # a reference leaves the estimate with its uncertainty
-                self.responses = Responses(probes.thorough, model, true, idle, made)
+                self.responses = Responses(probes.thorough, model, true, idle, derivations)
         # Only now, since a network gives its output with its Jacobian at no further cost.
-        self._outputs = Sides(
-            *(s.output.reshape(-1, *self._space.state_shape) for s in (model, true))
-        )
+        self._outputs = Pair(model.output.reshape(truth.outputs.shape), truth.outputs)
         self.probes = probes = self.responses.probes
         self.sizes = self.responses.whole
         rows, columns = probes.output_mapped.indices, probes.mapped.indices
-        self.maps = Sides(*(side[rows][:, columns] for side in self.responses.projected))
-        self.blocks = (
-            Blocks.of(probes.mapped, self.maps)
-            if probes.is_square
-            else Blocks.undefined(probes.mapped)
-        )
+        self.maps = Pair(*(each[rows][:, columns] for each in self.responses.projected))
+        if probes.is_square:
+            self.blocks = Blocks.of(probes.mapped, self.maps)
+        else:
+            self.blocks = Blocks.undefined(probes.mapped)
 
     @cached_property
     def _cycle(self) -> list[Tangent]:
@@ -102,8 +118,8 @@ class Comparison:
 
     @cached_property
     def radii(self) -> tuple[Radius, Radius]:
-        """The model's and the truth's, for one frame, each as sure as the verdict needs it."""
-        if not self.setup.is_stepper:
+        """The model's and the true spectral radius per frame, as sure as the verdict needs them."""
+        if not self.problem.is_stepper:
             return _UNDEFINED, _UNDEFINED
         frames, own, other = self._framing.writes, self._growth, self.truth.growth
         margin = (1 + FALSE_GROWTH) ** frames
@@ -125,29 +141,32 @@ class Comparison:
 
     @property
     def growth_residual(self) -> float:
-        if not (self.setup.is_stepper and self.truth.growth):
+        if not (self.problem.is_stepper and self.truth.growth):
             return np.nan
-        (model, true), own, other = self.radii, self._growth, self.truth.growth
-        unsure = own.residual * (model.lowest < model.highest)
-        unsure += other.residual * (true.lowest < true.highest > 1)
+        model, true = self.radii
+        unsure = self._growth.residual if model.lowest < model.highest else 0.0
+        if true.highest > max(true.lowest, 1):
+            unsure += self.truth.growth.residual
         return unsure / max(true.value, 1)
 
     @cached_property
     def anomaly_errors(self) -> Array:
-        """For each predicted frame and channel."""
-        (model, true), space, setup = self._outputs, self._space, self.setup
-        if not setup.is_map or len(setup.sample) < LEAST_CASES:
+        """The anomaly error of each predicted frame and channel."""
+        model, true = self._outputs
+        space, problem = self._space, self.problem
+        if problem.dt or len(problem.cases) < LEAST_CASES:
             return space.anomaly_errors(model - true, true)
         errors = np.full((len(true), len(space.scale)), np.nan)
-        yardsticks = setup.cases.yardsticks(true)
+        yardsticks = variation_of(problem).yardsticks(true)
         errors[:, space.scored] = anomaly_errors(parts_of(space, model - true), yardsticks)
         return errors
 
     @property
     def compounded_errors(self) -> Array:
         """The error after many steps, if each repeated this one's error and had its tangent."""
-        space, framing, (model, true) = self._space, self._framing, self._outputs
-        if not self.setup.is_stepper:
+        space, framing = self._space, self._framing
+        model, true = self._outputs
+        if not self.problem.is_stepper:
             return np.full(len(space.scale), np.nan)
         each = space.standard(model - true)
         if framing.has_window:
@@ -204,8 +223,8 @@ class Comparison:
 
     @cached_property
     def gain_unit(self) -> float:
-        """From standard coordinates to the user's units, where each side has just one."""
-        domain, codomain = self.setup.domain, self._space
+        """The factor from standard coordinates to the user's units, for single fields."""
+        domain, codomain = self.problem.domain, self._space
         if domain is codomain:
             return 1.0
         units = [1.0 if each.channels else each.scale[0] for each in (codomain, domain)]
@@ -218,9 +237,10 @@ class Comparison:
 
     def change_errors(self) -> Array:
         """Each channel's error over the smaller of its true anomaly and its true change."""
-        space, (model, true) = self._space, (side[-1] for side in self._outputs)
+        space = self._space
+        model, true = (frames[-1] for frames in self._outputs)
         sizes = space.anomaly_norms(true)
-        if self.setup.is_stepper:
+        if self.problem.is_stepper:
             moved = space.channel_norms(space.standard(true - self.truth.history.to_truth.output))
             sizes = np.where(moved > 1e-13 * sizes, np.minimum(sizes, moved), np.nan)
         return np.asarray(space.channel_norms(space.standard(model - true)) / sizes)

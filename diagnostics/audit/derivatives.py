@@ -7,55 +7,81 @@ import numpy as np
 
 from ...core.arrays import Matrix, State
 from ...core.operator import Tangent, check_dense
+from ...core.space import Space
 from ...core.stepping import Pick, chained
 from ...errors import RequestError
-from ..problem.prompting import prompt_of
-from ..problem.request import check_direction
-from ..problem.setup import Setup
+from ...problems.arrays import as_array
+from ...problems.problem import Problem
+from ...problems.specification import Focus
+from ...problems.surrogate import Surrogate
 from ..sections import Response, plain
-from .comparison import TrueSide
+from .comparison import TrueCall
 from .stability import response
 
 
-def _tangents(setup: Setup) -> tuple[Tangent, Tangent]:
-    """For the first prompt, at the shown state or else the first, in standard coordinates."""
-    if not setup.request.has_solver:
-        raise RequestError("data gives no true Jacobian; give a solver as `truth`")
-    truth = TrueSide.at(setup, setup.request.shown or 0, dense=True)
-    start, operator = truth.history.to_model, setup.operator(prompt_of(setup))
-    model = chained(start, setup.model_step(operator, [truth.case]).linearize(start.output))
-    return chained(model, Pick(model.output, -1)) if setup.framing.predicts else model, truth.last
-
-
-def jacobians(setup: Setup) -> tuple[Matrix, Matrix]:
-    with setup.running():
-        check_dense((setup := setup.as_asked()).grid.size)
-        setup = setup.scoring_every_channel()
-        domain, codomain = setup.domain, setup.codomain
-        model, true = (side.dense() for side in _tangents(setup))
-    if setup.is_stepper and not domain.to_standard.ndim:
+def jacobians(surrogate: Surrogate, focus: Focus) -> tuple[Matrix, Matrix]:
+    """The model's Jacobian and the true one."""
+    with surrogate.running():
+        surrogate = surrogate.varying(focus.varied)
+        check_dense(surrogate.problem.cases.space.size)
+        problem = surrogate.problem.scoring_every_channel()
+        model, true = (each.dense() for each in _tangents(surrogate.on(problem), focus))
+    domain, codomain = problem.domain, problem.codomain
+    if problem.is_stepper and not domain.to_standard.ndim:
         return model.copy(), true.copy()
     before = np.broadcast_to(domain.to_standard, domain.state_shape).ravel()
     after = np.broadcast_to(codomain.to_physical, codomain.state_shape).reshape(-1, 1)
     return after * model * before, after * true * before
 
 
-def jvp(setup: Setup, given: Any) -> Response:
-    """`given` is a change of what varies, or names one of the map's columns as in `column 3`."""
-    with setup.running():
-        setup = setup.as_asked()
-        is_named = isinstance(given, str)
-        direction = _column(setup, given) if is_named else check_direction(given, setup.grid)
-        setup = setup.scoring_every_channel()
-        spaces = setup.domain, setup.codomain
-        found = response(*_tangents(setup), setup.domain.standard(direction), spaces)
-    return Response(**plain(found | {"direction": setup.domain.filled(direction, np.nan)}))
+def jvp(surrogate: Surrogate, focus: Focus, given: Any) -> Response:
+    """Both responses to a change of what varies, or to a column of the map such as `column 3`."""
+    with surrogate.running():
+        surrogate = surrogate.varying(focus.varied)
+        if isinstance(given, str):
+            direction = _column(surrogate.problem, given)
+        else:
+            direction = check_direction(given, surrogate.problem.cases.space)
+        problem = surrogate.problem.scoring_every_channel()
+        model, true = _tangents(surrogate.on(problem), focus)
+        domain = problem.domain
+        found = response(model, true, domain.standard(direction), (domain, problem.codomain))
+    return Response(**plain(found | {"direction": domain.filled(direction, np.nan)}))
 
 
-def _column(setup: Setup, name: str) -> State:
-    """With the peak 1, which among channels is in units of their scales."""
-    domain, basis = setup.domain, setup.weighting.basis
-    indices, number = basis.up_to(setup.weighting.modes), re.fullmatch(r"column (\d{1,9})", name)
+def check_direction(direction: Any, space: Space) -> State:
+    """The user's perturbation as a state of this space."""
+    try:
+        values = as_array(direction)
+        if values.shape == space.given_shape and (space.is_complex or not np.iscomplexobj(values)):
+            values = space.from_given(values)
+        values = np.array(np.nan if np.iscomplexobj(values) else values, dtype=float)
+    except ValueError:
+        values = np.array(np.nan)
+    if values.shape != space.state_shape or not np.all(np.abs(values) < 1e100):
+        wanted, given = (" × ".join(map(str, shape)) for shape in (space.state_shape, values.shape))
+        got = f", got {given}" if given not in ("", wanted) else ""
+        raise RequestError(f"direction must be a list of {wanted} finite numbers{got}")
+    return values
+
+
+def _tangents(surrogate: Surrogate, focus: Focus) -> tuple[Tangent, Tangent]:
+    """Both tangents at the shown state or else the first, in standard coordinates."""
+    if not surrogate.problem.has_tangents:
+        raise RequestError("data gives no true Jacobian; give a solver as `truth`")
+    truth = TrueCall.at(surrogate, focus.shown or 0, dense=True)
+    start = truth.history.to_model
+    model = chained(start, surrogate.step([truth.case]).linearize(start.output))
+    if surrogate.framing.predicts:
+        model = chained(model, Pick(model.output, -1))
+    return model, truth.last
+
+
+def _column(problem: Problem, name: str) -> State:
+    """One column of the map with the peak 1, which among channels is in units of their scales."""
+    domain, basis = problem.domain, problem.weighting.basis
+    indices = basis.up_to(problem.weighting.modes)
+    number = re.fullmatch(r"column (\d{1,9})", name)
     if not (number and 1 <= int(number[1]) <= len(indices)):
         raise RequestError(
             f"direction must be an array, or from 'column 1' to 'column {len(indices)}'; got "

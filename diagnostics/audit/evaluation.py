@@ -1,18 +1,16 @@
 """A model's mean errors on random queries, over the range of η that it was made for."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Eta
+from ...problems.keywords import OnProgress
+from ...problems.problem import Problem
+from ...problems.surrogate import Surrogate
 from ...solvers.equation import Equation
-from ..problem.prompting import prompt_of, seeds_of
-from ..problem.request import ResolvedRequest
-from ..problem.setup import Setup
 from ..table import Row, Table
-from .comparison import Comparison, TrueSide
+from .comparison import Comparison, TrueCall
 from .probes import Probes
 
 # Map errors from github.com/gaozhiweiPHD/ICON-Spectral-Audit (CC BY 4.0), by η, and their
@@ -46,29 +44,30 @@ def evaluated_etas(
 
 
 def evaluate(
-    setup: Setup, *, prompts: int, queries: int, on_progress: Callable[[int, int], None]
+    surrogate: Surrogate, *, prompts: int, queries: int, on_progress: OnProgress | None
 ) -> Table:
-    """Every prompt meets every query at each η; no two values of η share either."""
-    assert (equation := setup.equation)
-    request, card = setup.request, setup.model.metadata
-    etas = evaluated_etas(equation, card.trained_range)
-    is_published = etas == evaluated_etas(equation) and _is_standard(request, equation)
+    """The mean errors at each η, where every prompt meets every query. No two share either."""
+    problem, model = surrogate.problem, surrogate.model
+    assert (equation := problem.equation)
+    etas = evaluated_etas(equation, model.metadata.trained_range)
+    is_published = etas == evaluated_etas(equation) and _is_standard(surrogate, equation)
     published = PUBLISHED.get(equation.name) if is_published else None
+    per_eta = len(surrogate.prompting.seeds(model.metadata, prompts))
     rows: list[Row] = []
     for index, eta in enumerate(etas):
         equation.check(eta)
-        seed = request.seed + index * prompts
-        changes = {"eta": eta, "states": queries, "base": None, "seed": seed, "base_seed": seed}
-        at_eta = replace(setup, request=request.model_copy(update=changes | {"contexts": prompts}))
-        errors = []
-        with at_eta.running():
-            probes = Probes(at_eta)
-            truths = [TrueSide.at(at_eta, case, probes.dense) for case in range(queries)]
-            for done, seed in enumerate(seeds_of(at_eta), 1):
-                operator = at_eta.operator(prompt_of(at_eta, seed))
-                errors += [Comparison(probes, truth, operator).errors() for truth in truths]
-                total = len(seeds_of(at_eta))
-                on_progress(index * total + done, len(etas) * total)
+        seed = surrogate.prompting.seed + index * prompts
+        changes = {"eta": eta, "states": queries, "base": None, "base_seed": seed}
+        at_eta = Problem.of(problem.given, problem.definition.model_copy(update=changes), model)
+        prompting = surrogate.prompting.model_copy(update={"seed": seed, "contexts": prompts})
+        first, errors = Surrogate(model, at_eta, prompting), []
+        with first.running():
+            probes = Probes(at_eta, first.framing.window)
+            truths = [TrueCall.at(first, case, probes.dense) for case in range(queries)]
+            for done, prompted in enumerate(first.under_each_prompt(), 1):
+                errors += [Comparison(probes, truth, prompted).errors() for truth in truths]
+                if on_progress:
+                    on_progress(index * per_eta + done, len(etas) * per_eta)
         means = {name: np.mean([each[name] for each in errors]) for name in _ERRORS}
         label = ",".join(map(str, eta)) if isinstance(eta, tuple) else eta
         rows.append(
@@ -78,9 +77,9 @@ def evaluate(
     return table
 
 
-def _is_standard(request: ResolvedRequest, equation: Equation[Any]) -> bool:
-    own = request.grid, request.horizon, request.bandwidth, request.modes, request.demos
-    usual = equation.default_grid, equation.horizon, equation.default_bandwidth, 16, 5
-    return (
-        own == usual and request.basis == "fourier" and not (request.corruption or request.prompt)
-    )
+def _is_standard(surrogate: Surrogate, equation: Equation[Any]) -> bool:
+    """Whether these are the settings of the published errors."""
+    given, prompting = surrogate.problem.definition, surrogate.prompting
+    own = given.grid, given.horizon, given.bandwidth, given.modes, given.basis, prompting.demos
+    usual = equation.default_grid, equation.horizon, equation.default_bandwidth, 16, "fourier", 5
+    return own == usual and not (prompting.corruption or prompting.prompt)

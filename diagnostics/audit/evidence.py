@@ -7,7 +7,7 @@ import numpy as np
 from ...core.growth import Radius
 from ...core.trees import Tree
 from ...models.metadata import ModelMetadata
-from ..problem.setup import Setup
+from ...problems.problem import Problem
 from .caveats import Doubts
 from .comparison import FALSE_GROWTH, Comparison
 from .mismatch import Mismatch
@@ -25,8 +25,9 @@ class WorstGrowth:
 
     def add(self, comparison: Comparison) -> None:
         model, true = comparison.radii
-        is_known = comparison.true.is_known
-        excess = comparison.excess_growth if is_known else Radius(*(each - 1 for each in model))
+        excess = comparison.excess_growth
+        if comparison.true is None:
+            excess = Radius(*(each - 1 for each in model))
         if not (excess.value <= self.value or np.isnan(excess.value)):
             self.value, self.case = excess.value, comparison.truth.case
             self.radii = model.value, true.value
@@ -64,6 +65,6 @@ class Evidence:
             if made.solver_error is not None:
                 self.truth_error = max(self.truth_error or 0.0, made.solver_error)
 
-    def conclude(self, setup: Setup, causes: Tree, mismatches: list[Mismatch]) -> None:
+    def conclude(self, problem: Problem, causes: Tree, mismatches: list[Mismatch]) -> None:
         self.causes, self.mismatches = causes, mismatches
-        self.data_bandwidth, self.notes = setup.spectrum.bandwidth(), setup.sample.notes
+        self.data_bandwidth, self.notes = problem.spectrum.bandwidth(), problem.cases.notes

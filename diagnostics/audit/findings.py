@@ -1,12 +1,11 @@
 """What is wrong with the model, in plain words. A finding appears only where it matters."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 from ...core.trees import Tree
 from ...formats.resampling import WARNING
 from ..report import Report
-from ..sections import Finding
+from ..sections import Finding, Severity
 from ..wording import finding, percent
 from . import caveats
 from .decoder_findings import decoder_findings
@@ -42,7 +41,7 @@ def findings(report: Report, evidence: Evidence) -> list[Finding]:
 
 
 def _of_the_states(note: str) -> Finding:
-    severity: Literal["info", "warning"] = "warning" if note.startswith(WARNING) else "info"
+    severity: Severity = "warning" if note.startswith(WARNING) else "info"
     return finding("state_resampled", note.removeprefix(WARNING), severity)
 
 
@@ -84,7 +83,7 @@ def _causes(report: Report, causes: Tree) -> Iterator[Finding]:
 
 
 def _reach(report: Report, evidence: Evidence) -> Iterator[Finding]:
-    """For a model that the verdict passes: the ways in which that could mislead."""
+    """The ways in which a verdict that passes the model could mislead."""
     metrics, band = report.metrics, evidence.data_bandwidth
     noise = 10 * (evidence.truth.differenced + evidence.model.differenced)
     if (
@@ -124,11 +123,12 @@ def _growth(report: Report, evidence: Evidence) -> Iterator[Finding]:
         ) + " `assess` runs the model, and shows whether it stays bounded."
         yield finding("growth_uncertain", text, "info")
         return
+    model, true = growth.radii
+    where = f" at state {growth.case}" if report.request.is_test_set else ""
     text = (
-        "The model's spectral radius is {:.4g} and the truth's {:.4g}".format(*growth.radii)
-        + f" at state {growth.case}" * report.request.is_test_set
-        + ". One step proves nothing about a nonlinear run of many: check it with `assess` or "
-        "`rollout`. `stabilize` or `repair` can damp it."
+        f"The model's spectral radius is {model:.4g} and the truth's {true:.4g}{where}. One step "
+        "proves nothing about a nonlinear run of many: check it with `assess` or `rollout`. "
+        "`stabilize` or `repair` can damp it."
     )
     yield finding("false_growth", text)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -15,9 +14,11 @@ from ...core.scaling import StandardOperator
 from ...core.stepping import Chain, steps_from
 from ...errors import TangentscopeError
 from ...models.prompts import Stream
+from ...problems.equation_operator import solver_of
+from ...problems.problem import Problem
+from ...problems.surrogate import Surrogate
+from ...problems.trajectory import Trajectory
 from ...solvers.solver import ROUGH
-from ..problem.setup import Setup
-from ..problem.truth import solver_of
 
 # Another setup is named if its error is under this, and under this share of the audit's.
 _FITS, _FAR_BETTER = 0.15, 0.2
@@ -38,74 +39,84 @@ class Mismatch:
     tangent_error: float
 
 
-def find_mismatches(setup: Setup, model: Operator, state: Array, error: float) -> list[Mismatch]:
-    """The best first. There are two where a longer step and a shorter domain are one thing."""
-    card = setup.model.metadata
+def find_mismatches(surrogate: Surrogate, state: Array, error: float) -> list[Mismatch]:
+    """The setups that fit, best first. A longer step and a shorter domain may be one thing."""
+    problem, model = surrogate.problem, surrogate.model.metadata
     # A checkpoint states its setup, and a model's frames would change with the truth.
-    if card.source != "code" or card.framing.has_window or setup.inputs or not setup.is_stepper:
+    if model.source != "code" or model.framing.has_window:
         return []
-    directions = setup.spectrum.draw(Stream.DIRECTIONS.seeded(1), _DIRECTIONS)
+    if problem.cases.inputs or not problem.is_stepper:
+        return []
+    directions = problem.spectrum.draw(Stream.DIRECTIONS.seeded(1), _DIRECTIONS)
     allowed = min(_FITS, _FAR_BETTER * error)
-    search = _repeats if setup.own_truth else _rescalings
+    search = _repeats if problem.definition.truth else _rescalings
     found = []
-    with suppress(TangentscopeError):  # the search may lead either side out of its range
-        for time, length, learned, true in search(setup, model, state, allowed):
-            pushed = (side.push(directions) for side in (learned, true))
-            distance = float(np.linalg.norm(_misfit(directions, *pushed)))
+    with suppress(TangentscopeError):  # the search may lead either one out of its range
+        for time, length, learned, true in search(problem, surrogate.operator, state, allowed):
+            misfit = _misfit(directions, learned.push(directions), true.push(directions))
+            distance = float(np.linalg.norm(misfit))
             if distance < allowed:
                 found.append(Mismatch(time, length, distance))
     return sorted(found, key=lambda mismatch: round(mismatch.tangent_error, 3))
 
 
+# The factors on the horizon and the length, and the model's and the true tangent with them.
 Candidates = Iterator[tuple[float, float, Tangent, Tangent]]
 
 
 def _misfit(inputs: States, model: States, true: States) -> Array:
-    """Scaled like the tangent error, so that a model that does nothing fits no short step."""
+    """The difference, scaled like the tangent error so that doing nothing fits no short step."""
     scale = min(np.linalg.norm(true), np.linalg.norm(true - inputs))
     return np.asarray((model - true).ravel() / max(float(scale), 1e-300))
 
 
-def _repeats(setup: Setup, model: Operator, state: Array, allowed: float) -> Candidates:
-    """A user's solver cannot be rescaled, but one of the two may take several of the other's."""
-    anomalies = setup.domain.anomalies
-    for repeated, single in ((setup.truth, model), (model, setup.truth)):
-        start, target, states = anomalies(state[None]), anomalies(single(state[None])), state[None]
-        misfits: list[Any] = []
-        before = _misfit(start, start, target)
-        with suppress(TangentscopeError), np.errstate(all="ignore"):
-            while (
-                len(misfits) < _MAX_REPEATS
-                and np.isfinite(now := anomalies(states := repeated(states))).all()
-            ):
-                misfits.append(np.linalg.norm(misfit := _misfit(start, now, target)))
-                # A run that has all but stopped cannot reach the target in the steps that are left.
-                reach = 2 * np.linalg.norm(misfit - before) * (_MAX_REPEATS - len(misfits))
-                if misfits[-1] > 2 * allowed + reach:
-                    break
-                before = misfit
-        if misfits and (count := int(np.argmin(misfits)) + 1) > 1 and min(misfits) < 2 * allowed:
-            sides = Chain(steps_from(repeated, state, count)), single.linearize(state)
-            yield (1 / count, 1, *sides) if repeated is model else (count, 1, sides[1], sides[0])
+def _repeats(problem: Problem, model: Operator, state: Array, allowed: float) -> Candidates:
+    """The setups of a user's solver, which cannot be rescaled: one takes several of the other."""
+    solver = problem.solver()
+    if count := _steps_to_reach(problem, solver, model, state, allowed):
+        yield count, 1, model.linearize(state), Chain(steps_from(solver, state, count))
+    if count := _steps_to_reach(problem, model, solver, state, allowed):
+        yield 1 / count, 1, Chain(steps_from(model, state, count)), solver.linearize(state)
 
 
-def _rescalings(setup: Setup, model: Operator, state: Array, allowed: float) -> Candidates:
-    request, grid, drawn = (
-        setup.request,
-        setup.request.grid,
-        setup.spectrum.draw(Stream.DIRECTIONS.seeded(2), 1),
-    )
-    inputs = np.array([state, setup.domain.physical(drawn)[0]])
+def _steps_to_reach(
+    problem: Problem, repeated: Operator, single: Operator, state: Array, allowed: float
+) -> int | None:
+    """How many steps of `repeated` make one of `single`, if two or more do."""
+    anomalies = problem.domain.anomalies
+    start, target = anomalies(state[None]), anomalies(single(state[None]))
+    before = _misfit(start, start, target)
+    distances: list[float] = []
+    run = Trajectory(problem.domain, lambda _: repeated, state[None])
+    with suppress(TangentscopeError), np.errstate(all="ignore"):
+        for states in run.until(_MAX_REPEATS):
+            misfit = _misfit(start, anomalies(states), target)
+            distances.append(float(np.linalg.norm(misfit)))
+            # A run that has all but stopped cannot reach the target in the steps that are left.
+            reach = 2 * np.linalg.norm(misfit - before) * (_MAX_REPEATS - run.steps)
+            if distances[-1] > 2 * allowed + reach:
+                break
+            before = misfit
+    if not distances or min(distances) >= 2 * allowed or np.argmin(distances) == 0:
+        return None
+    return int(np.argmin(distances)) + 1
+
+
+def _rescalings(problem: Problem, model: Operator, state: Array, allowed: float) -> Candidates:
+    """The setups of one of our equations, which is solved for other horizons and lengths."""
+    definition, grid = problem.definition, problem.definition.grid
+    drawn = problem.spectrum.draw(Stream.DIRECTIONS.seeded(2), 1)
+    inputs = np.array([state, problem.domain.physical(drawn)[0]])
     outputs = model(inputs)
     if not (np.isfinite(outputs).all() and norms(outputs - inputs).all()):
         return
 
     def truth(logs: Array, accuracy: float | None = ROUGH) -> Operator:
-        assert setup.equation and request.eta is not None
+        assert problem.equation and definition.eta is not None
         time, length = np.exp(logs)
         other = Grid(grid.shape, tuple(length * np.array(grid.length)), grid.channels)
         return solver_of(
-            setup.equation, other, request.eta, request.horizon * time, "cpu", accuracy
+            problem.equation, other, definition.eta, definition.horizon * time, "cpu", accuracy
         )
 
     def misfit(logs: Array) -> Array:
@@ -124,7 +135,7 @@ def _rescalings(setup: Setup, model: Operator, state: Array, allowed: float) -> 
     for distance, logs in fits:
         if np.abs(logs).max() > np.log(_LEAST_FACTOR) and distance < 2 * least + ROUGH:
             time, length = np.exp(logs).tolist()
-            rescaled = StandardOperator(truth(logs, None), setup.domain, setup.domain)
+            rescaled = StandardOperator(truth(logs, None), problem.domain, problem.domain)
             yield time, length, model.linearize(state), rescaled.linearize(state)
 
 
@@ -133,9 +144,11 @@ def _scanned(misfit: Callable[[Array], Array], axis: Array) -> Array:
     tried = [(np.linalg.norm(misfit(0 * axis)), 0.0)]
     for way in (-_SCAN, _SCAN):
         # A longer step or a shorter domain costs ever more, so that way also ends if it stalls.
-        is_dear, best, stalled = way[0] * (axis[0] - axis[1]) > 0, tried[0][0], 0
+        is_costly, best, stalled = way[0] * (axis[0] - axis[1]) > 0, tried[0][0], 0
         for log in way:
-            if (is_dear and stalled >= _PATIENCE) or (values := misfit(log * axis))[0] == _UNSOLVED:
+            if (is_costly and stalled >= _PATIENCE) or (values := misfit(log * axis))[
+                0
+            ] == _UNSOLVED:
                 break
             tried.append((distance := np.linalg.norm(values), log))
             best, stalled = (distance, 0) if distance < 0.98 * best else (best, stalled + 1)

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array, States
 from ...core.tensors import to_device
 from ...models.prompts import Stream
-from ..problem.setup import Setup
+from ...problems.problem import Problem
 from .spectral import Columns
 
 # Up to this many values in a state, every column is pushed and every eigenvalue computed.
@@ -36,13 +36,17 @@ class Squares(NamedTuple):
 
 
 class Probes:
-    """In order: columns of the basis, random mixtures that stand for its further columns, what
-    the data holds beyond the basis, and differences between the states.
+    """The directions of an audit, for a model that holds `window` frames.
+
+    In order, they are columns of the basis, random mixtures that stand for its further columns,
+    what the data holds beyond the basis, and differences between the states.
     """
 
-    def __init__(self, setup: Setup, *, thorough: bool = False) -> None:
-        self.setup, weighting, spectrum = setup, setup.weighting, setup.spectrum
-        self.basis, self.output_basis = basis, outputs = weighting.basis, weighting.output_basis
+    def __init__(self, problem: Problem, window: int = 1, *, thorough: bool = False) -> None:
+        self.problem, self._window = problem, window
+        weighting, spectrum = problem.weighting, problem.spectrum
+        self.basis = basis = weighting.basis
+        self.output_basis = outputs = weighting.output_basis
         self.is_square = weighting.is_square
         largest = spectrum.amplitudes.max()
         self.weights, self._remainder = spectrum.amplitudes / largest, spectrum.remainder / largest
@@ -52,37 +56,41 @@ class Probes:
         self.output_mapped = self.mapped
         if not self.is_square:
             self.output_mapped = Columns(outputs, min(weighting.output_modes, outputs.shells.max()))
-        size = max(setup.domain.size, setup.codomain.size)
-        one_line = len(setup.domain.state_shape) == 1 and not setup.request.is_test_set
+        size = max(problem.domain.size, problem.codomain.size)
+        one_line = len(problem.domain.state_shape) == 1 and not problem.definition.is_test_set
         self.dense = size <= (DENSE_FOR_ONE_LINE if one_line else DENSE)
         # The basis is ordered by |k|, so each set of columns is one stretch of it.
         self.count = int(self.charted.indices[-1]) + 1
-        few = _MORE_COLUMNS if thorough else 2 * RANDOM_DIRECTIONS * (len(basis) < size)
+        few = 2 * RANDOM_DIRECTIONS if len(basis) < size else 0
+        if thorough:
+            few = _MORE_COLUMNS
         if self.dense or len(basis) - self.count <= few:
             self.count = len(basis)
         self.random = _MORE_DIRECTIONS if thorough else RANDOM_DIRECTIONS
-        self.random *= bool(self.weights[self.count :].any())
-        is_told = setup.request.has_solver and setup.request.is_test_set
-        self._differences = weighting.differences if is_told else self._remainder[:0]
+        if not self.weights[self.count :].any():
+            self.random = 0
+        has_differences = problem.has_tangents and problem.definition.is_test_set
+        self._differences = weighting.differences if has_differences else self._remainder[:0]
         ends = np.cumsum([self.count, self.random, len(self._remainder), len(self._differences)])
         self._random, self._beyond, self.along_data = map(slice, ends[:-1], ends[1:])
-        self._batch = max(1, _BATCH_VALUES // (size * setup.framing.window))
-        self._values, self._resident = ends[-1] * size, list[States]()
+        self._batch = max(1, _BATCH_VALUES // (size * window))
+        self._values = ends[-1] * size
+        self._on_device: list[States] = []
         self._kept = [*self._batches()] if ends[-1] <= self._batch else None
 
     @cached_property
     def thorough(self) -> "Probes":
-        return Probes(self.setup, thorough=True)
+        return Probes(self.problem, self._window, thorough=True)
 
     def batches(self, device: Any = None) -> Iterator[States]:
-        """On that device, to which they are sent only once if they fit."""
+        """The directions in batches on that device, sent there only once if they fit."""
         if device is None or self.dense:
             return iter(self._kept or self._batches())
         batches = (to_device(each, device) for each in self._kept or self._batches())
         if self._values > (_BATCH_VALUES if device.type == "cpu" else _VALUES_ON_A_DEVICE):
             return batches
-        self._resident = self._resident or [*batches]
-        return iter(self._resident)
+        self._on_device = self._on_device or [*batches]
+        return iter(self._on_device)
 
     def _batches(self) -> Iterator[States]:
         rng, total = Stream.DIRECTIONS.seeded(0), self.count + self.random
@@ -104,7 +112,7 @@ class Probes:
             )
 
     def weighted(self, sizes: Array) -> Squares:
-        """From the norm of each response. Any further axes of `sizes` are kept."""
+        """The data-weighted sum of squares, from each response's norm. Further axes are kept."""
         squares = sizes**2
         columns = np.tensordot(self.weights[: self.count] ** 2, squares[: self.count], 1)
         return Squares(columns + squares[self._beyond].sum(axis=0), squares[self._random])

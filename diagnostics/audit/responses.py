@@ -15,7 +15,9 @@ GOOD, POOR = 0.05, 0.2
 _NEAR = 4
 
 
-class Sides(NamedTuple):
+class Pair(NamedTuple):
+    """The model's array and the true one."""
+
     model: Array
     true: Array
 
@@ -30,33 +32,36 @@ class Sizes(NamedTuple):
 
 
 class Responses:
-    """A *part* is one channel of one predicted frame. The worst part decides.
+    """Both tangents' responses to the probes, for each *part*: one channel of one predicted frame.
 
-    `model` and `true` give a stack of frames where the model predicts several. `idle` is the
-    tangent of a step that does nothing, and None for a map.
+    `model` and `true` give a stack of frames where the model predicts several. Data has no `true`,
+    and whatever needs it is then undefined. `idle` is the tangent of a step that does nothing,
+    and None for a map. The worst part decides the tangent error.
     """
 
     def __init__(
         self,
         probes: Probes,
         model: Tangent,
-        true: Tangent,
+        true: Tangent | None,
         idle: Tangent | None,
-        made: tuple[Derivation, Derivation],
+        derivations: tuple[Derivation, Derivation],
     ) -> None:
-        self.probes, self._space, self._made = probes, probes.setup.codomain, made
+        self.probes, self._space, self._derivations = probes, probes.problem.codomain, derivations
         self._tangents = model, true, idle
         sizes, model_rows, true_rows = zip(
             *map(self._respond, probes.batches(model.device)), strict=True
         )
         self.sizes = Sizes(*np.concatenate(sizes, axis=1))
         # The last frame's coefficients, from the constant to the end of the map, for each column.
-        self.projected = Sides(np.concatenate(model_rows).T, np.concatenate(true_rows).T)
+        self.projected = Pair(np.concatenate(model_rows).T, np.concatenate(true_rows).T)
 
     def _respond(self, directions: States) -> tuple[Array, ...]:
-        space, (learned, exact, idle) = self._space, self._tangents
+        space = self._space
+        learned, exact, idle = self._tangents
         framed = (len(directions), -1, *space.state_shape)
-        model, true = (side.push(directions).reshape(framed) for side in (learned, exact))
+        model = learned.push(directions).reshape(framed)
+        true = exact.push(directions).reshape(framed) if exact else model * np.nan
         change = true - idle.push(directions)[:, None] if idle else true
         sizes = np.array([*map(space.channel_norms, (model, true, model - true, change))])
         basis, last = self.probes.output_basis, self.probes.output_mapped.indices[-1] + 1
@@ -66,13 +71,13 @@ class Responses:
 
     @cached_property
     def whole(self) -> Sizes:
-        """For each direction, over all the channels of the last frame."""
+        """Each direction's sizes, over all the channels of the last frame."""
         scored = self._space.scored
         return Sizes(*(np.sqrt((each[:, -1, scored] ** 2).sum(axis=-1)) for each in self.sizes))
 
     def _scale(self, true: Squares, change: Squares) -> Squares:
         """The smaller of the true response and the change that the truth makes to a direction."""
-        noise = self._made[1].noise * np.sqrt((true.norm**2).sum(axis=-1, keepdims=True))
+        noise = self._derivations[1].noise * np.sqrt((true.norm**2).sum(axis=-1, keepdims=True))
         takes_change = (noise < change.norm) & (change.norm < true.norm)
         if true.norm.size > 1:  # a channel that the truth resets must not go unjudged
             takes_change |= true.norm <= 1e-13
@@ -88,12 +93,12 @@ class Responses:
 
     @cached_property
     def tangent_errors(self) -> Array:
-        """For each part."""
+        """The tangent error of each part."""
         return np.where(self._space.scored, ratio(self._error.norm, self.scale.norm), np.nan)
 
     @cached_property
     def worst(self) -> tuple[int, int]:
-        """Its frame and its channel."""
+        """The frame and the channel of the worst part."""
         errors = np.nan_to_num(self.tangent_errors, nan=-1)
         frame, channel = np.unravel_index(errors.argmax(), errors.shape)
         return int(frame), int(channel)
@@ -104,7 +109,7 @@ class Responses:
 
     @cached_property
     def standard_error(self) -> float:
-        """Over the random directions; 0 where there are none."""
+        """The tangent error's standard error over the random directions, or 0 without them."""
         if not (self.probes.random and self.tangent_error > 0):
             return 0.0
         error, scale = (each.each[:, *self.worst] for each in (self._error, self.scale))
@@ -113,7 +118,7 @@ class Responses:
 
     @property
     def is_near_a_threshold(self) -> bool:
-        """Few samples often understate their own spread, so a rough estimate counts as near."""
+        """Whether more directions could change the verdict, as they can for any rough estimate."""
         error, unsure = self.tangent_error, self.standard_error
         is_rough = unsure > 0.1 * error and GOOD / 2 < error < 2 * POOR
         return is_rough or min(abs(error - GOOD), abs(error - POOR)) < _NEAR * unsure
@@ -124,8 +129,8 @@ class Responses:
         frame = self.worst[0]
         responses = (self.probes.weighted(each[:, frame]).norm for each in self.sizes[:2])
         noise = [
-            made.uncertainty * np.linalg.norm(size)
-            for made, size in zip(self._made, responses, strict=True)
+            derivation.uncertainty * np.linalg.norm(size)
+            for derivation, size in zip(self._derivations, responses, strict=True)
         ]
         return float(ratio(np.hypot(*noise), self.scale.norm[self.worst]))
 

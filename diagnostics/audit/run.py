@@ -1,22 +1,22 @@
 """One audit: each state under each prompt, and the report that sums them up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from itertools import chain
 
 import numpy as np
 
-from ...core.operator import STATE, Operator
+from ...core.operator import STATE
 from ...core.trees import Moments, Tree
 from ...errors import RequestError
-from ...models.prompts import Prompt
-from ..problem.prompting import prompt_of, seeds_of
-from ..problem.setup import Setup
+from ...problems.specification import Focus
+from ...problems.surrogate import Surrogate
+from ..record import Record
 from ..report import Report
 from ..sections import Metrics, plain
 from . import spectral
 from .causes import causes
-from .comparison import Comparison, TrueSide
+from .comparison import Comparison, TrueCall
 from .evidence import Evidence
 from .findings import findings
 from .mismatch import find_mismatches
@@ -25,127 +25,6 @@ from .responses import GOOD, worst_of
 from .shown import geometry_of, shown_sections
 
 _NO_SOLVER = "Only a solver gives the true Jacobian; give one as `truth`."
-
-
-@dataclass
-class _StateAudit:
-    """One state under every prompt. Only the first prompt's tangents are kept."""
-
-    first: Comparison
-    operator: Operator
-    results: Moments = field(default_factory=Moments)
-
-    @property
-    def badness(self) -> float:
-        metrics = self.results.mean["metrics"]
-        error = (
-            metrics["tangent_error"] if self.first.true.is_known else metrics["compounded_error"]
-        )
-        return float(
-            np.nan_to_num(
-                error if np.isfinite(error) else metrics["anomaly_error"] - 1e9, nan=-np.inf
-            )
-        )
-
-
-class _Pass:
-    """The whole test set, with one argument varying."""
-
-    def __init__(self, setup: Setup, prompts: list[Prompt], evidence: Evidence) -> None:
-        self.setup, self.overall, self.per_state = setup, Moments(), list[Tree]()
-        self.evidence, chosen, shown = evidence, setup.request.shown, None
-        for one in self._audit_states(prompts):
-            self.per_state.append(_metrics(one.results.mean, setup.request.has_solver))
-            is_worse = chosen is None and shown and one.badness > shown.badness
-            if shown is None or one.first.truth.case == chosen or is_worse:
-                shown = one
-        assert shown
-        self.shown, self.means = shown, self.overall.mean
-        self.metrics = _metrics(self.means, setup.request.has_solver)
-        # One state at which a perturbation grows is enough, so growth is not averaged.
-        self.metrics["excess_growth"] = worst_of(
-            np.array([row["excess_growth"] for row in self.per_state])
-        )
-
-    def _audit_states(self, prompts: list[Prompt]) -> Iterator[_StateAudit]:
-        setup, probes = self.setup, Probes(self.setup)
-        # A test set reuses each encoded prompt; a single state lets go of it at once.
-        operators: Any = map(setup.operator, prompts)
-        operators = list(operators) if len(setup.sample) > 1 else operators
-        for case in range(len(setup.sample)):
-            truth, one = TrueSide.at(setup, case, probes.dense), None
-            for operator in operators:
-                comparison = Comparison(probes, truth, operator)
-                one = one or _StateAudit(comparison, operator)
-                measured = _measure(comparison)
-                one.results.add(measured)
-                self.overall.add(measured)
-                self.evidence.add(comparison)
-            assert one
-            yield one
-
-
-def audit(setup: Setup) -> Report:
-    request, card = setup.request, setup.model.metadata
-    if request.varied and setup.varied == STATE:
-        raise RequestError("this audit is about the state; `by_input` has each input's metrics")
-    with setup.running():
-        prompts, evidence = [prompt_of(setup, seed) for seed in seeds_of(setup)], Evidence(card)
-        names = setup.inputs.differentiated if request.has_solver else []
-        passes = {
-            name: _Pass(setup.varying(name), prompts, evidence)
-            for name in dict.fromkeys([request.varied or setup.varied, *names])
-        }
-        by_input = {name: each.metrics for name, each in passes.items() if name != STATE}
-        main = passes.get(request.varied or STATE) or max(
-            passes.values(), key=lambda each: np.nan_to_num(each.metrics["tangent_error"], nan=-1)
-        )
-        setup, shown, first = main.setup, main.shown, main.shown.first
-        state, true = first.truth.state, first.true.output
-        error = main.metrics["tangent_error"]
-        mismatches = find_mismatches(setup, shown.operator, state, error) if error >= GOOD else []
-        parts = {
-            "request": request,
-            "model": dict(card),
-            "assumptions": setup.assumptions,
-            "metrics": main.metrics,
-            "causes": main.means["causes"] if request.has_solver else None,
-            "by_input": by_input or None,
-            "varied": setup.varied or None,
-            "by_channel": main.means["by_channel"] if setup.codomain.channels else None,
-            "spaces": {
-                "input": geometry_of(setup.domain, setup.weighting.basis_name),
-                "output": geometry_of(setup.codomain, setup.weighting.output_basis_name),
-            },
-            "uncertainty": _uncertainty(main),
-            "setup_mismatch": asdict(mismatches[0]) if mismatches else None,
-            "findings": [],
-            "missing": {}
-            if request.has_solver
-            else dict.fromkeys(_OF_THE_TRUE_JACOBIAN, _NO_SOLVER),
-            "differentiation": asdict(first.step.derivation),
-            "truth_differentiation": asdict(first.truth.steps[0].derivation)
-            if request.truth
-            else None,
-            "truth_error": evidence.truth_error,
-            "prompt": {"u": prompts[0].u, "v": prompts[0].v} if card.uses_prompt else None,
-            **shown_sections(first, shown.results.mean),
-            **setup.model.report_sections(prompts, setup.options, request.eta, state, true),
-        }
-        evidence.conclude(setup, main.means["causes"], mismatches)
-    if request.is_test_set:
-        rows = [Metrics(**plain(metrics)).flat() for metrics in main.per_state]
-        parts |= {"per_state": rows, "shown_state": first.truth.case}
-    if len(main.per_state) * request.contexts > 1:  # undefined for a model that takes no prompt
-        spread = main.overall.deviation
-        parts["spread"] = {
-            "metrics": spread["metrics"],
-            "gains": spread["gains"] | {"k": parts["gains"]["k"]},
-        }
-    report = Report(**plain(parts))
-    return report.model_copy(update={"findings": findings(report, evidence)})
-
-
 _OF_THE_TRUE_JACOBIAN = (
     "tangent_error",
     "map_error",
@@ -157,12 +36,138 @@ _OF_THE_TRUE_JACOBIAN = (
 )
 
 
-def comparisons(setup: Setup, prompt: Prompt) -> Iterator[Comparison]:
-    """Each state under one prompt."""
-    setup = setup.as_asked()
-    probes, operator = Probes(setup), setup.operator(prompt)
-    for case in range(len(setup.sample)):
-        yield Comparison(probes, TrueSide.at(setup, case, probes.dense), operator)
+def audit(surrogate: Surrogate, focus: Focus) -> Report:
+    """Compare the model's tangent with the true one, at every case and under every prompt."""
+    problem, metadata = surrogate.problem, surrogate.model.metadata
+    if focus.varied and problem.cases.varied == STATE:
+        raise RequestError("this audit is about the state; `by_input` has each input's metrics")
+    with surrogate.running():
+        prompted, evidence = list(surrogate.under_each_prompt()), Evidence(metadata)
+        names = [focus.varied or problem.cases.varied]
+        if problem.has_tangents:
+            names += problem.cases.inputs.differentiated
+        passes = {
+            name: _Pass(prompted, name, focus.shown, evidence) for name in dict.fromkeys(names)
+        }
+        main = passes.get(focus.varied or STATE) or max(
+            passes.values(), key=lambda each: np.nan_to_num(each.metrics["tangent_error"], nan=-1)
+        )
+        first = main.shown.first
+        state, error = first.truth.state, main.metrics["tangent_error"]
+        mismatches = find_mismatches(main.surrogate, state, error) if error >= GOOD else []
+        evidence.conclude(main.surrogate.problem, main.means["causes"], mismatches)
+        prompts = [each.prompt for each in prompted]
+        parts = _sections(main) | surrogate.model.report_sections(
+            prompts, surrogate.options, problem.definition.eta, state, first.truth.outputs[-1]
+        )
+    parts |= {
+        "request": Record.of_surrogate(surrogate, focus),
+        "model": dict(metadata),
+        "assumptions": surrogate.assumptions,
+        "by_input": {name: each.metrics for name, each in passes.items() if name != STATE} or None,
+        "setup_mismatch": asdict(mismatches[0]) if mismatches else None,
+        "prompt": {"u": prompts[0].u, "v": prompts[0].v} if metadata.uses_prompt else None,
+    }
+    report = Report(**plain(parts), findings=[])
+    return report.model_copy(update={"findings": findings(report, evidence)})
+
+
+def comparisons(surrogate: Surrogate) -> Iterator[Comparison]:
+    """The comparison at each case, under the surrogate's own prompt."""
+    probes = Probes(surrogate.problem, surrogate.framing.window)
+    for case in range(len(surrogate.problem.cases)):
+        yield Comparison(probes, TrueCall.at(surrogate, case, probes.dense), surrogate)
+
+
+@dataclass
+class _StateAudit:
+    """One state under every prompt. Only the first prompt's tangents are kept."""
+
+    first: Comparison
+    results: Moments = field(default_factory=Moments)
+
+    @property
+    def badness(self) -> float:
+        """Higher for a worse state. One with no error of its tangent ranks under all others."""
+        metrics = self.results.mean["metrics"]
+        error = metrics["tangent_error" if self.first.true else "compounded_error"]
+        if not np.isfinite(error):
+            error = metrics["anomaly_error"] - 1e9
+        return float(np.nan_to_num(error, nan=-np.inf))
+
+
+class _Pass:
+    """The whole test set, with the argument `varied` varying."""
+
+    def __init__(
+        self, prompted: list[Surrogate], varied: str, chosen: int | None, evidence: Evidence
+    ) -> None:
+        self.surrogate, self.evidence = prompted[0].varying(varied), evidence
+        self.overall = Moments()
+        self.per_state: list[Tree] = []
+        has_tangents, shown = self.surrogate.problem.has_tangents, None
+        for one in self._audit_states(prompted):
+            self.per_state.append(_metrics(one.results.mean, has_tangents))
+            is_worse = chosen is None and shown and one.badness > shown.badness
+            if shown is None or one.first.truth.case == chosen or is_worse:
+                shown = one
+        assert shown
+        self.shown, self.means = shown, self.overall.mean
+        self.metrics = _metrics(self.means, has_tangents)
+        # One state at which a perturbation grows is enough, so growth is not averaged.
+        growths = [row["excess_growth"] for row in self.per_state]
+        self.metrics["excess_growth"] = worst_of(np.array(growths))
+
+    def _audit_states(self, prompted: list[Surrogate]) -> Iterator[_StateAudit]:
+        problem = self.surrogate.problem
+        probes = Probes(problem, self.surrogate.framing.window)
+        others: Iterable[Surrogate] = (each.with_problem(problem) for each in prompted[1:])
+        # A test set reuses each encoded prompt, and a single state lets go of it at once.
+        if len(problem.cases) > 1:
+            others = list(others)
+        for case in range(len(problem.cases)):
+            truth, one = TrueCall.at(self.surrogate, case, probes.dense), None
+            for surrogate in chain([self.surrogate], others):
+                comparison = Comparison(probes, truth, surrogate)
+                one = one or _StateAudit(comparison)
+                measured = _measure(comparison)
+                one.results.add(measured)
+                self.overall.add(measured)
+                self.evidence.add(comparison)
+            assert one
+            yield one
+
+
+def _sections(main: _Pass) -> Tree:
+    """The sections of the report that are about its main argument."""
+    problem, first = main.surrogate.problem, main.shown.first
+    weighting, definition = problem.weighting, problem.definition
+    parts: Tree = shown_sections(first, main.shown.results.mean) | {
+        "metrics": main.metrics,
+        "varied": problem.cases.varied or None,
+        "by_channel": main.means["by_channel"] if problem.codomain.channels else None,
+        "spaces": {
+            "input": geometry_of(problem.domain, weighting.basis_name),
+            "output": geometry_of(problem.codomain, weighting.output_basis_name),
+        },
+        "uncertainty": _uncertainty(main),
+        "differentiation": asdict(first.step.derivation),
+        "truth_error": main.evidence.truth_error,
+    }
+    if problem.has_tangents:
+        parts["causes"] = main.means["causes"]
+    else:
+        parts["missing"] = dict.fromkeys(_OF_THE_TRUE_JACOBIAN, _NO_SOLVER)
+    if definition.truth:
+        parts["truth_differentiation"] = asdict(first.truth.steps[0].derivation)
+    if definition.is_test_set:
+        parts["per_state"] = [Metrics(**plain(metrics)).flat() for metrics in main.per_state]
+        parts["shown_state"] = first.truth.case
+    if len(main.per_state) * main.surrogate.prompting.contexts > 1:
+        spread = main.overall.deviation  # undefined for one state and a model with no prompt
+        gains = spread["gains"] | {"k": parts["gains"]["k"]}
+        parts["spread"] = {"metrics": spread["metrics"], "gains": gains}
+    return parts
 
 
 def _measure(comparison: Comparison) -> Tree:
@@ -185,15 +190,15 @@ def _measure(comparison: Comparison) -> Tree:
     }
 
 
-def _metrics(means: Tree, is_known: bool) -> Tree:
-    """The worst channel decides."""
+def _metrics(means: Tree, has_tangents: bool) -> Tree:
+    """The metrics from their means, where the worst channel decides."""
     worst = {name: worst_of(errors) for name, errors in means["by_channel"].items()}
-    trusted = spectral.trusted_modes(means["error_over_tolerance"]) if is_known else None
+    trusted = spectral.trusted_modes(means["error_over_tolerance"]) if has_tangents else None
     return dict(means["metrics"], **worst, trusted_modes=trusted)
 
 
 def _uncertainty(main: _Pass) -> Tree | None:
-    """Every state gets the same random directions, so their errors do not average out."""
+    """The mean uncertainty: every state gets the same random directions, so it does not shrink."""
     unsure, growth = main.means["uncertainty"], main.evidence.growth
     if (
         main.shown.first.probes.dense

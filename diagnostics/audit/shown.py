@@ -14,12 +14,14 @@ from .stability import stability
 
 
 def axes_of(space: Space, basis: str) -> list[Array]:
-    """Between walls, a grid's points are the centres of its cells. A mesh has only its numbers."""
+    """The positions along each axis. Between walls they are the centres of the cells."""
     if isinstance(space, Sphere):
         return [space.lon, space.lat] if space.lon_first else [space.lat, space.lon]
     if not isinstance(space, Grid):
         return [np.arange(space.state_shape[-1], dtype=float)]
-    return [axis + (basis in ("sine", "cosine")) * axis[1:2].sum() / 2 for axis in space.axes()]
+    if basis in ("sine", "cosine"):
+        return [axis + axis[1:2].sum() / 2 for axis in space.axes()]
+    return list(space.axes())
 
 
 def geometry_of(space: Space, basis: str) -> Tree:
@@ -41,7 +43,7 @@ def geometry_of(space: Space, basis: str) -> Tree:
 
 
 def _cut(mesh: Mesh) -> Tree:
-    """Through the centre of the cell that is nearest to half way up, so that it is never empty."""
+    """A level plane through the centre of the cell nearest to half way up, so it is never empty."""
     heights = mesh.nodes[mesh.cells, 2]
     centres = heights.mean(axis=1)
     z = centres[np.abs(centres - (heights.min() + heights.max()) / 2).argmin()]
@@ -50,18 +52,19 @@ def _cut(mesh: Mesh) -> Tree:
 
 
 def shown_sections(first: Comparison, means: Tree) -> Tree:
-    """`means` are over the prompts. A masked value is undefined."""
-    setup, probes, unit = first.setup, first.probes, first.gain_unit
-    mapped, (model, true), sizes = probes.mapped, first.maps, first.sizes
-    domain, codomain, at = setup.domain, setup.codomain, mapped.indices
-    axes = axes_of(domain, setup.weighting.basis_name)
+    """The drawn sections, from the first prompt and the `means` over all. Masked values are NaN."""
+    problem, probes, unit = first.problem, first.probes, first.gain_unit
+    mapped, sizes = probes.mapped, first.sizes
+    model, true = first.maps
+    domain, codomain, at = problem.domain, problem.codomain, mapped.indices
+    axes = axes_of(domain, problem.weighting.basis_name)
     sections = {
         "x": axes[0],
         "axes": [axis.tolist() for axis in axes],
         "base": domain.filled(first.truth.state, np.nan),
         "prediction": {
             "model": codomain.filled(first.model.output, np.nan),
-            "true": codomain.filled(first.true.output, np.nan),
+            "true": codomain.filled(first.truth.outputs[-1], np.nan),
         },
         "gains": means["gains"]
         | {
@@ -89,7 +92,7 @@ def shown_sections(first: Comparison, means: Tree) -> Tree:
         },
         "stability": stability(first),
     }
-    if (domain.channels or codomain.channels) and setup.weighting.basis_name != "pod":
+    if (domain.channels or codomain.channels) and problem.weighting.basis_name != "pod":
         blocks = spectral.channel_blocks(probes.output_mapped, mapped, first.maps)
         # From norms to RMS values, which differ where the two sides have other numbers of points.
         per_point = domain.typical_norm / codomain.typical_norm

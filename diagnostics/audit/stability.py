@@ -1,8 +1,5 @@
 """What two tangents do to perturbations that are not single columns of the basis."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from scipy.linalg import eigh
 
@@ -17,29 +14,30 @@ _LEADING = 10
 
 
 def response(
-    model: Tangent, true: Tangent, direction: State, spaces: tuple[Space, Space] | None = None
+    model: Tangent,
+    true: Tangent | None,
+    direction: State,
+    spaces: tuple[Space, Space] | None = None,
 ) -> Tree:
     """Both responses to a direction. With `spaces`, all three are then put in the user's units."""
     size = np.abs(direction).max() or 1.0  # the error does not depend on the direction's scale
-    learned, exact = (side.push(direction[None] / size)[0] for side in (model, true))
+    learned = model.push(direction[None] / size)[0]
+    exact = true.push(direction[None] / size)[0] if true else learned * np.nan
     found = {"direction": direction, "model": learned * size, "true": exact * size}
-    for name, space in zip(
-        found, (spaces[0], spaces[1], spaces[1]) if spaces else (), strict=False
-    ):
-        found[name] = space.filled(space.physical(found[name]), np.nan)
+    if spaces:
+        domain, codomain = spaces
+        for name, space in zip(found, (domain, codomain, codomain), strict=True):
+            found[name] = space.filled(space.physical(found[name]), np.nan)
     return found | {"error": relative_error(learned, exact)}
 
 
 def stability(comparison: Comparison) -> Tree:
-    """What needs a whole Jacobian is left undefined on a large grid."""
-    probes, setup, unit = comparison.probes, comparison.setup, comparison.gain_unit
-    domain, codomain, is_known = setup.domain, setup.codomain, comparison.true.is_known
-
-    def both(measure: Callable[[Tangent], Any]) -> Tree:
-        return {"model": measure(comparison.model), "true": measure(comparison.true)}
+    """The report's section `stability`. What needs a whole Jacobian is undefined on a large grid."""
+    probes, problem, unit = comparison.probes, comparison.problem, comparison.gain_unit
+    domain, codomain = problem.domain, problem.codomain
 
     def worst(direction: Array) -> Tree:
-        """Of RMS 1: in the user's units, or with channels in units of their scales."""
+        """Both responses to this direction at RMS 1, which with channels is in their scales."""
         direction = direction.reshape(domain.state_shape) * np.sign(
             direction.flat[np.abs(direction).argmax()]
         )
@@ -51,16 +49,15 @@ def stability(comparison: Comparison) -> Tree:
         coefficients[0, probes.mapped.indices] = _strongest(errors)[1]
         return probes.basis.states(coefficients)
 
+    undefined = {"model": None, "true": None}
     found: Tree = {
-        "spectral_radius": dict(
-            zip(("model", "true"), (r.value for r in comparison.radii), strict=True)
-        ),
-        "singular_values": both(lambda _: []),
+        "spectral_radius": {"model": comparison.radii[0].value, "true": comparison.radii[1].value},
+        "singular_values": {"model": [], "true": []},
         "false_growth": None,
         "worst": None,
-        "mean": {"gain": both(lambda _: None), "leak": both(lambda _: None)},
+        "mean": {"gain": undefined, "leak": undefined},
     }
-    if not (probes.dense and is_known):
+    if not (probes.dense and comparison.true):
         # With no truth, it is the mixture that the model amplifies most.
         errors = comparison.maps.model - np.nan_to_num(comparison.maps.true)
         return found | {"worst_in_map": worst(mixture(errors))}
@@ -76,15 +73,16 @@ def stability(comparison: Comparison) -> Tree:
         "worst": worst(_strongest(model - true)[1]),
         "worst_in_map": worst(mixture((model - true) @ columns.T)),
     }
-    if setup.is_stepper and (not_amplified := inputs[:, squared_gains <= 1 + 1e-5]).size:
+    if problem.is_stepper and (not_amplified := inputs[:, squared_gains <= 1 + 1e-5]).size:
         found["false_growth"] = _strongest(model @ not_amplified)[0]
     if probes.is_square:
         constant = np.broadcast_to(
             np.sqrt(domain.weights / domain.size), domain.state_shape
         ).ravel()
+        means = {"model": constant @ model, "true": constant @ true}
         found["mean"] = {
-            "gain": both(lambda side: unit * constant @ side.dense() @ constant),
-            "leak": both(lambda side: unit * _apart_from(constant, constant @ side.dense())),
+            "gain": {name: unit * row @ constant for name, row in means.items()},
+            "leak": {name: unit * _apart_from(constant, row) for name, row in means.items()},
         }
     return found
 

@@ -1,11 +1,9 @@
 """The first finding: how far off the outputs are, and what the Jacobian adds to that."""
 
-from typing import Any
-
 import numpy as np
 
 from ..report import Report
-from ..sections import Finding
+from ..sections import Finding, Severity
 from ..wording import finding, percent
 from .evidence import Evidence
 from .mismatch import Mismatch
@@ -13,20 +11,24 @@ from .responses import GOOD, POOR
 
 WRONG_PREDICTION = 0.3
 _GRADES = [
-    ("operator_matches", "matches"),
-    ("operator_differs", "is only rough"),
-    ("operator_wrong", "is wrong"),
+    (GOOD, "operator_matches", "matches"),
+    (POOR, "operator_differs", "is only rough"),
+    (np.inf, "operator_wrong", "is wrong"),
 ]
-_SEVERITY = {"operator_matches": "info", "no_solver": "info", "operator_wrong": "error"}
+_SEVERITY: dict[str, Severity] = {
+    "operator_matches": "info",
+    "no_solver": "info",
+    "operator_wrong": "error",
+}
 
 
 def verdict(report: Report, evidence: Evidence) -> Finding:
-    """The outputs come first, since they are what a run is made of, and then the Jacobian."""
+    """The verdict: first the outputs, which a run is made of, and then the Jacobian."""
     metrics = report.metrics
     if evidence.mismatches:
         return _setup_mismatch(report, evidence.mismatches)
     code, judged = _jacobian(report, evidence)
-    severity: Any = _SEVERITY.get(code, "warning")
+    severity = _SEVERITY.get(code, "warning")
     if code == "operator_matches" and evidence.growth.is_shown:
         severity = "warning"
     if (metrics.anomaly_error or 0) >= WRONG_PREDICTION:
@@ -75,7 +77,7 @@ def _jacobian(report: Report, evidence: Evidence) -> tuple[str, str]:
             )
         text = f"The audit can't tell how good the operator is {measured}"
         return "operator_uncertain", f"{text}, give or take {percent(margin)}. {remedy}."
-    code, word = _GRADES[(error >= GOOD) + (error >= POOR)]
+    code, word = next((code, word) for limit, code, word in _GRADES if not error >= limit)
     return code, f"The learned operator {word} {measured}. {_reach(report)}".strip()
 
 
@@ -118,8 +120,11 @@ def _setup_mismatch(report: Report, mismatches: list[Mismatch]) -> Finding:
             steps = f"{time:g} steps" if time > 1 else f"1/{1 / time:g} of a step"
             return f"if one step of the model is {steps} of the truth (a factor of {time:.3g})"
         length = ",".join(f"{size * each:.4g}" for each in np.ravel(request.length))
-        parts = [f"horizon={time * request.horizon:.4g} (a factor of {time:.3g})"] * (time != 1)
-        parts += [f"length={length} (a factor of {size:.3g})"] * (size != 1)
+        parts = []
+        if time != 1:
+            parts.append(f"horizon={time * request.horizon:.4g} (a factor of {time:.3g})")
+        if size != 1:
+            parts.append(f"length={length} (a factor of {size:.3g})")
         return "with " + " and ".join(parts)
 
     text = (

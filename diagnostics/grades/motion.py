@@ -87,7 +87,7 @@ class MotionSums:
         return Motion(np.sqrt(variances[..., 0]), whole, magnitude)
 
 
-class Cases:
+class Variation:
     """The yardstick of a map, which has no time: each output's distance from the median one."""
 
     def __init__(self, space: Space, outputs: States) -> None:

@@ -1,26 +1,24 @@
 """What a reference is asked to hold, and what that will cost."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
 
 from ...core.arrays import Eta, State, States
 from ...core.growth import DENSE_AS_A_LAST_RESORT
 from ...core.operator import MAX_DENSE, Operator, Tangent
-from ...core.stepping import Framing
 from ...models.architectures import Options
-from ...models.external.wrappers import MAX_HISTORY
 from ...models.model import Model
 from ...models.prompts import Prompt
 from ...models.signature import Signature
+from ...problems.given import Given
+from ...problems.problem import Problem
+from ...problems.references.contents import Contents
+from ...problems.references.reference import UsersTruth
+from ...problems.surrogate import Surrogate
 from ..assessment import misfit_gradients
 from ..audit.probes import Probes
-from ..problem.setup import Setup
-from ..studies.adjoint import MAX_STEPS
-from ..studies.request import MAX_TIME_STEPS
-from .recording import UsersTruth
 
 # The calls that choose and check a difference's step: at the first state, and at each further one.
 _FIRST_CHECK, _CHECK = 60, 5
@@ -28,28 +26,6 @@ _FIRST_CHECK, _CHECK = 60, 5
 # reverse mode, checking its result may repeat all of that four times.
 _ARNOLDI, _RESTARTS, _REPEATS = 80, 3, 4
 _CARRIED, _BYTES_FOR_EACH_ARRAY = 4, 340
-
-
-class Contents(BaseModel):
-    """The arguments of `reference` that say what it holds."""
-
-    model_config = ConfigDict(frozen=True)
-
-    steps: int = Field(ge=1, le=MAX_TIME_STEPS)
-    gradients: bool
-    tangents: bool
-    adjoint_steps: int = Field(ge=0, le=MAX_STEPS)
-    history: int | None = Field(ge=1, le=MAX_HISTORY)
-    predicts: int | None = Field(ge=1, le=MAX_HISTORY)
-
-    @property
-    def framing(self) -> Framing:
-        return Framing(self.history, self.predicts)
-
-    @property
-    def frames(self) -> int:
-        """Of each run, after its first."""
-        return self.steps + self.framing.reads - 1
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,21 +48,34 @@ class Forecast:
         return text + slow * (self.most_calls > self.calls)
 
 
-def forecast(setup: Setup, contents: Contents, first_output: State, is_black_box: bool) -> Forecast:
-    assert setup.own_truth
-    setup = Setup(setup.request, setup.model, _Noise(setup.own_truth, first_output))
-    count, framing, outputs = len(setup.sample), contents.framing, setup.codomain.size
-    push, frames = 2 if is_black_box else 1, contents.frames if setup.is_stepper else 1
+def forecast(
+    setup: Surrogate, contents: Contents, first_output: State, is_black_box: bool
+) -> Forecast:
+    assert (solver := setup.problem.given.solver)
+    given = Given({"truth": _Noise(solver, first_output)})
+    setup = replace(setup, problem=Problem.of(given, setup.problem.definition, setup.model))
+    count, framing, outputs = (
+        len(setup.problem.cases),
+        contents.framing,
+        setup.problem.codomain.size,
+    )
+    push, frames = 2 if is_black_box else 1, contents.frames if setup.problem.is_stepper else 1
     # For each part: calls, numbers and arrays.
     parts = {name: np.zeros(3) for name in ("runs", "tangents", "gradients", "studies")}
-    parts["runs"] += count * np.array([frames, frames * outputs + 2 * setup.grid.size, frames + 1])
+    parts["runs"] += count * np.array(
+        [frames, frames * outputs + 2 * setup.problem.cases.space.size, frames + 1]
+    )
     further = 0
     for view in setup.views():
-        probes, size, steps = Probes(view), view.grid.size, framing.window if view.is_stepper else 1
+        probes, size, steps = (
+            Probes(view.problem, view.framing.window),
+            view.problem.cases.space.size,
+            framing.window if view.problem.is_stepper else 1,
+        )
         pushed = probes.along_data.stop
         is_whole = probes.dense or size <= min(2 * pushed, MAX_DENSE) and outputs <= 2 * pushed
         pushed = size if is_whole else pushed
-        arnoldi = _ARNOLDI * (view.is_stepper and not probes.dense)
+        arnoldi = _ARNOLDI * (view.problem.is_stepper and not probes.dense)
         if arnoldi:
             slowest = _RESTARTS * arnoldi * (1 if is_black_box else 1 + _REPEATS)
             slowest += size * (size <= DENSE_AS_A_LAST_RESORT)
@@ -103,12 +92,12 @@ def forecast(setup: Setup, contents: Contents, first_output: State, is_black_box
             states = min(
                 count, misfit_gradients.states_for(size, has_reverse_mode=not is_black_box)
             )
-            steps = misfit_gradients.STEPS + framing.reads - 1 if view.is_stepper else 1
+            steps = misfit_gradients.STEPS + framing.reads - 1 if view.problem.is_stepper else 1
             parts["gradients"] += states * steps * pull
-        if view.is_stepper and contents.tangents:
+        if view.problem.is_stepper and contents.tangents:
             carried = np.array([_CHECK + push * _CARRIED, 2 * _CARRIED * size, 3])
             parts["studies"] += count * frames * carried
-        if view.is_stepper and can_pull and (steps := contents.adjoint_steps):
+        if view.problem.is_stepper and can_pull and (steps := contents.adjoint_steps):
             parts["studies"] += 2 * count * steps * (pull + [0, (steps - 1.5) * size, 0])
     calls = {name: round(part[0]) for name, part in parts.items() if part[0]}
     _, numbers, arrays = sum(parts.values(), np.zeros(3))

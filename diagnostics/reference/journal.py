@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import RequestError, SavedFileError, StorageError
 from ...formats.tscope import array_bytes, array_of
 from ...models.external.calling import Arguments, Dispatch
-from .answers import Answer, Answers, agree, as_point, name_of
+from ...problems.references.answers import Answer, Answers, agree, as_point, name_of
 
 _TABLES = """
 pragma synchronous = normal; pragma locking_mode = exclusive; pragma journal_mode = wal;

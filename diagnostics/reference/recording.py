@@ -15,17 +15,11 @@ from ...models.architectures import Options
 from ...models.model import Model
 from ...models.prompts import Prompt
 from ...models.signature import Signature
+from ...problems.references.answers import Answer, as_point, name_of
+from ...problems.references.reference import UsersTruth
+from ...problems.references.replay import StoredOperator, StoredTangent
 from ..audit.comparison import FALSE_GROWTH
-from .answers import Answer, as_point, name_of
 from .journal import Journal
-from .replay import StoredOperator, StoredTangent
-
-
-class UsersTruth(Model):
-    """One that takes any signature, as a user's function does."""
-
-    def operator(self, grid: Any, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
-        return self.mapping(Signature(grid, grid), prompt, options, eta)
 
 
 class Recording(UsersTruth):

@@ -1,96 +1,106 @@
 """Gradients through many steps, as data assimilation and control use them."""
 
+from typing import Any
+
 import numpy as np
 
 from ...core.arrays import Array, State
+from ...core.space import Space
 from ...core.trees import Tree
 from ...errors import RequestError
+from ...problems.surrogate import Surrogate
+from ...wording import plural
 from ..audit.responses import worst_of
 from ..grades.forecast import steps_before, valid_steps
 from ..grades.motion import anomaly_errors, parts_of, yardsticks_of
 from ..grades.scale import FAIR
 from ..grades.summary import summary_of
-from ..problem.prompting import prompt_of
-from ..problem.setup import Setup
 from ..table import Table
-from .gradients import Gradients, compared, displaced, gradients, misfit_seed, sides_from
-from .request import Settings, Step
-from .scope import Scope
-from .study import Plot, Progress, Reading, Study
-from .trajectories import checked_steps, endings, plural, run_count
+from ..work import Work, as_part, reported
+from .gradients import (
+    Gradients,
+    compared,
+    displaced,
+    gradients,
+    misfit_seed,
+    model_start,
+    true_start,
+)
+from .limits import check_size
+from .study import Measurement, Plot, Point, Scope, Study, endings
 
 USEFUL_COSINE = 0.9
 MAX_STEPS = 2000
 
 
-def _settings(scope: Scope, step: Step) -> Settings:
-    if (steps := scope.request.steps or 10) > MAX_STEPS:
+def _settings(scope: Scope, point: Point) -> dict[str, Any]:
+    asked = scope.settings
+    if (steps := asked.steps or 10) > MAX_STEPS:
         raise RequestError(f"an adjoint takes up to {MAX_STEPS:,} steps, got {steps:,}")
-    objective = {"objective": scope.request.objective} if scope.request.objective else {}
-    return {"steps": checked_steps(scope, step, steps, held=4 * steps), **objective}
+    definition, framing = point.asked.definition, point.model.framing
+    check_size(definition, framing, steps, held=4 * steps, measured=asked.contexts or 1)
+    return {"steps": steps, "objective": asked.objective} if asked.objective else {"steps": steps}
 
 
-def _measure(setup: Setup, step: Step) -> Progress:
-    setup = setup.from_the_start()
-    space, steps, own = setup.domain, step.settings["steps"], setup.objective_gradient
-    model, is_misfit = setup.operator(prompt_of(setup)), step.settings.get("objective") == "misfit"
-    rows: list[dict[str, Array]] = []
+def _measure(surrogate: Surrogate, point: Point) -> Work[Measurement]:
+    surrogate = surrogate.on(surrogate.problem.from_the_start())
+    problem, space = surrogate.problem, surrogate.problem.domain
+    steps, count, objective = point.settings["steps"], len(problem.cases), point.objective_gradient
+    is_misfit = point.settings.get("objective") == "misfit"
+    moving: list[dict[str, Array]] = []
+    # A state at rest has no true gradient, and so says nothing.
+    at_rest: list[dict[str, Array]] = []
     ended: dict[str, str | None] = {"model": None, "truth": None}
 
     def plain_seed(_: int, state: State) -> State:
-        return space.physical(own(state)) if own else space.anomalies(state)
+        return space.physical(objective(state)) if objective else space.anomalies(state)
 
-    def reading() -> Reading:
-        done = min(len(row["cosine"]) for row in rows)
-        # A state at rest has no true gradient, and so says nothing.
-        moving = [row for row in rows if not row["is_at_rest"]] or rows
-        samples = {
-            name: np.array([row[name][:done] for row in moving])
-            for name in ("cosine", "norm_ratio", "error", "anomaly_error")
-        }
-        is_blind = not (own or is_misfit)
-        return {
-            "at": {"step": np.arange(1, done + 1)},
-            "samples": samples,
-            "ended": ended,
-            "is_blind": is_blind,
-        }
+    def so_far() -> Measurement:
+        done = min(len(row["cosine"]) for row in moving + at_rest)
+        rows = moving or at_rest
+        samples = {name: np.array([row[name][:done] for row in rows]) for name in rows[0]}
+        others = {"is_blind": not (objective or is_misfit)}
+        return Measurement({"step": np.arange(1, done + 1)}, samples, ended=ended, others=others)
 
-    for case in range(len(setup.sample)):
-        state = displaced(setup, case) if is_misfit else setup.sample[case]
-        seed = misfit_seed(setup, case, steps) if is_misfit else plain_seed
+    for case in range(count):
+        state = displaced(problem, case) if is_misfit else problem.cases[case]
+        seed = misfit_seed(surrogate, case, steps) if is_misfit else plain_seed
+        starts = model_start(surrogate, case, state), true_start(surrogate, case, state)
+        first = starts[1].run.frame[0]
         found: list[Gradients] = []
-        sides = sides_from(setup, model, case, state)
-        first = sides[1][0].states[0]
-        for name, (side, start) in zip(ended, sides, strict=True):
-            found.append((yield from gradients(side, start, steps, seed)))
-            ended[name] = ended[name] or side.ended
+        for who, start in zip(ended, starts, strict=True):
+            sweep = as_part(gradients(start, steps, seed), 2 * case + len(found), 2 * count)
+            found.append((yield from reported(sweep, so_far if case else None)))
+            ended[who] = ended[who] or start.run.ended
         learned, exact = found
-        motion = summary_of(space, np.array([[first, *exact.states]])).motion
-        apart = [
-            worst_of(anomaly_errors(parts_of(space, a - b), yardsticks_of(space, motion)[0]))
-            for a, b in zip(learned.states, exact.states, strict=False)
-        ]
-        is_at_rest = len(exact.logs) and not (exact.logs > np.log(1e-12 * space.typical_norm))[0]
-        rows.append(
-            compared(learned, exact)
-            | {"anomaly_error": np.array(apart), "is_at_rest": np.array(is_at_rest and not own)}
-        )
-        yield reading
+        row = compared(learned, exact) | {"anomaly_error": _errors(space, first, learned, exact)}
+        is_zero = len(exact.logs) and not exact.logs[0] > np.log(1e-12 * space.typical_norm)
+        (at_rest if is_zero and not objective else moving).append(row)
+    return so_far()
 
 
-def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
+def _errors(space: Space, first: State, learned: Gradients, exact: Gradients) -> Array:
+    """The anomaly error of the model's state at each step."""
+    motion = summary_of(space, np.array([[first, *exact.states]])).motion
+    yardsticks = yardsticks_of(space, motion)[0]
+    pairs = zip(learned.states, exact.states, strict=False)
+    return np.array(
+        [worst_of(anomaly_errors(parts_of(space, a - b), yardsticks)) for a, b in pairs]
+    )
+
+
+def _finish(table: Table, measurements: list[Measurement], point: Point) -> Tree:
     useful = int(steps_before(~(table.column("cosine") >= USEFUL_COSINE)))
-    span = f"{'all ' * (useful == step.settings['steps'])}{plural(useful)}"
+    span = f"all {plural(useful)}" if useful == point.settings["steps"] else plural(useful)
     notes = [f"The gradient's cosine with the true one stays above {USEFUL_COSINE} for {span}."]
     valid = int(valid_steps(table.column("anomaly_error")))
-    if valid < useful and readings[0]["is_blind"]:
+    if valid < useful and measurements[0].others["is_blind"]:
         notes.append(
             f"Do not trust that: from step {valid + 1} the model's state is over {FAIR:.0%} "
             'off, and the default objective ½‖u‖² is blind to errors of phase. objective="misfit" '
             "is not."
         )
-    notes += [f"{end}, so the table ends there." for end in endings(readings)]
+    notes += [f"{end}, so the table ends there." for end in endings(measurements)]
     return {"summary": {"useful_steps": useful}, "notes": notes}
 
 
@@ -118,7 +128,7 @@ STUDY = Study(
     ],
     takes=("steps", "objective"),
     settings=_settings,
-    ticks=lambda step: (4 * step.settings["steps"] + 1) * run_count(step.request),
+    units=lambda point: (4 * point.settings["steps"] + 1) * point.asked.definition.run_count,
     finish=_finish,
     summary=("useful_steps",),
     further_gates=("error",),

@@ -3,22 +3,21 @@
 import numpy as np
 
 from ...errors import RequestError
-from .scope import Scope
-from .study import Points, Study
+from .study import Scope, Study, Sweep
 from .sweeps import each_state, error_plots, metrics
 
 SLIGHT_NOISE = {"corruption": 0.01, "corruption_kind": "noise"}
 
 
-def _points(scope: Scope) -> Points:
-    """Without noise every K is recovered exactly, so the default corruption is 1% of it."""
-    given = scope.fixed.model_fields_set
+def _sweep(scope: Scope) -> Sweep:
+    """Each size K at each bandwidth. Without noise all are recovered exactly, so 1% is added."""
+    given = scope.fixed.prompting.model_fields_set
     noise = {name: value for name, value in SLIGHT_NOISE.items() if name not in given}
-    for bandwidth in scope.request.bandwidths or [1, 4, 16]:
-        for size in scope.request.values or [2, 4, 8, 12, 16]:
+    for bandwidth in scope.settings.bandwidths or [1, 4, 16]:
+        for size in scope.settings.values or [2, 4, 8, 12, 16]:
             if size not in range(1, 65):
                 raise RequestError(f"the diversity study's values are sizes K, got {size:g}")
-            z = np.random.default_rng(scope.fixed.seed).uniform(-1, 1, int(size))
+            z = np.random.default_rng(scope.fixed.prompting.seed).uniform(-1, 1, int(size))
             point = {"bandwidth": bandwidth, "components": int(size)}
             yield point, noise | {"bandwidth": bandwidth, "eta": z}
 
@@ -26,7 +25,7 @@ def _points(scope: Scope) -> Points:
 STUDY = Study(
     "Task diversity",
     each_state(metrics),
-    _points,
+    _sweep,
     error_plots(
         "components",
         "z_error",

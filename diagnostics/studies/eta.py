@@ -8,6 +8,6 @@ from .sweeps import OPERATOR_ERRORS, each_state, error_plots, etas, metrics
 STUDY = Study(
     "Errors over η",
     each_state(metrics),
-    lambda plan: etas(plan, np.linspace(-0.25, 1.25, 13)),
+    lambda scope: etas(scope, np.linspace(-0.25, 1.25, 13)),
     error_plots("eta", *OPERATOR_ERRORS),
 )

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Array, States
-from ...core.operator import Operator
 from ...core.tensors import beside, stacked
 from ...models.prompts import Stream
+from ...problems.problem import Problem
+from ...problems.surrogate import Surrogate
 from ..grades.motion import WINDOW, Motion, MotionSums, anomaly_errors, yardsticks_of
-from ..problem.setup import Setup
-from .film import Film
+from .limits import DIRECTIONS
 from .scores import DECAYED, ensemble_scores, scores
-from .trajectories import first_frames, model_side, starts_of, true_side
+from .snapshots import Snapshots
 
-DIRECTIONS = 4
 # The runs that go together hold this many values, and so do the frames that are scored together.
 _BATCH_VALUES, _SCORED_VALUES = 2**17, 2**15
 
@@ -26,10 +25,9 @@ FurtherScores = Callable[[Array, Array, States], dict[str, Array]]
 
 @dataclass
 class Forecasts:
-    """A few runs go at a time, so that the memory does not grow with their number."""
+    """A forecast from each case. A few go at a time, so memory does not grow with their number."""
 
-    setup: Setup
-    model: Operator
+    surrogate: Surrogate
     steps: int
     # How many steps along the true runs the forecasts begin.
     start: int = 0
@@ -38,35 +36,41 @@ class Forecasts:
     # Whether the other runs go on when one of the model's is no longer finite.
     outlive: bool = False
     further: FurtherScores | None = None
-    # The run whose frames are kept in `film`.
+    # The run whose frames are kept in `snapshots`.
     shown: int | None = None
 
     def __post_init__(self) -> None:
-        runs, space = len(self.setup.sample), self.setup.domain
+        runs, space = len(self.problem.cases), self.problem.domain
         # Each has the shape (steps, runs, members or 1, …), and is NaN until it is measured.
         self.scores: dict[str, Array] = {}
         self.motion = Motion(*np.zeros((3, runs, int(space.scored.sum()))))
         # For each run, the first step at which the model was not finite, or 0.
         self.lost_at = np.zeros(runs, dtype=int)
-        # How far the runs have been followed, and why a side could not go on.
+        # How far the runs have been followed, and why the model or the truth could not go on.
         self.length = 0
         self.ended: dict[str, str | None] = {"model": None, "truth": None}
         # The model's and the true energy in each shell, summed over `frames`.
-        self.energy = np.zeros((2, self.setup.weighting.basis.shells.max() + 1))
+        self.energy = np.zeros((2, self.problem.weighting.basis.shells.max() + 1))
         self.frames = 0
-        self.film = Film(space, self.setup.weighting.basis_name)
+        self.snapshots = Snapshots(space, self.problem.weighting.basis_name)
         self._batch: _Batch | None = None
 
+    @property
+    def problem(self) -> Problem:
+        return self.surrogate.problem
+
     def follow(self) -> Iterator[float]:
-        """Yields the share that is done, once for each step."""
-        setup, steps, taken = self.setup, self.steps, 0
-        batches = setup.sample.batches(_BATCH_VALUES // (self.members * setup.framing.window))
+        """Make the forecasts, and yield the share that is done once for each step."""
+        steps, taken = self.steps, 0
+        copies = self.members * self.surrogate.framing.window
+        batches = self.problem.cases.batches(_BATCH_VALUES // copies)
         batches.sort(key=lambda cases: self.shown not in cases)
         for cases in batches:
             self._batch = batch = _Batch(self, cases)
             while batch.model.steps < steps and batch.advance():
                 self.length = max(self.length, batch.model.steps)
-                if (taken := taken + 1) % len(batches) == 0:
+                taken += 1
+                if taken % len(batches) == 0:
                     yield taken / len(batches) / self.steps
             ended = {"model": batch.model.ended, "truth": batch.true.ended}
             batch.finish()
@@ -84,11 +88,11 @@ class Forecasts:
 
     @property
     def finite_steps(self) -> int:
-        """Those for which every run has its scores."""
+        """The steps for which every run has its scores."""
         return int(np.min(self.lost_at - 1, where=self.lost_at > 0, initial=self.length))
 
     def yardsticks(self) -> Array:
-        return yardsticks_of(self.setup.domain, self.motion)
+        return yardsticks_of(self.problem.domain, self.motion)
 
     def errors_of(self, name: str, yardsticks: Array) -> Array:
         """Anomaly errors of the shape (steps, runs, channels), as the mean over the members."""
@@ -106,7 +110,7 @@ class Forecasts:
         return np.where(is_lost[..., None], np.inf, values)[: self.length]
 
     def store(self, name: str, step: int, cases: Array, values: Array) -> None:
-        """`values` begins with the steps from `step` on, and these runs with any members."""
+        """Keep a score, whose first axes are the steps from `step` on and these runs' members."""
         values = values.reshape(len(values), len(cases), -1, *values.shape[2:])
         if name not in self.scores:
             self.scores[name] = np.full((self.steps, len(self.lost_at), *values.shape[2:]), np.nan)
@@ -114,18 +118,17 @@ class Forecasts:
 
 
 class _Batch:
-    """Both sides' runs from a few states. Frames wait until their window's mean map is known."""
+    """The model's and the true runs of a few cases. Frames wait for their window's mean map."""
 
     def __init__(self, forecasts: Forecasts, cases: Array) -> None:
         self._forecasts, self._cases = forecasts, cases
-        setup, members, start = forecasts.setup, forecasts.members, forecasts.start
-        self._space = setup.domain
+        surrogate, members, start = forecasts.surrogate, forecasts.members, forecasts.start
+        self._space = forecasts.problem.domain
         # For each of the model's runs, the true one that it goes with.
         self._runs = np.arange(len(cases)).repeat(members)
-        frames = first_frames(setup, cases, start=start)
-        self.model = model_side(setup, forecasts.model, cases, frames, members, start)
-        self.true = true_side(setup, cases, frames, start)
-        self.model.stays_on_device = self.true.stays_on_device = True
+        self.model = surrogate.trajectory(cases, start, members=members)
+        self.true = surrogate.true_trajectory(cases, start)
+        self.model.on_device = self.true.on_device = True
         self.model.outlives = forecasts.outlive
         self._first = self._window_start = self.true.states
         self._waiting: list[tuple[States, States]] = []
@@ -135,26 +138,29 @@ class _Batch:
         self._closed = self._counted = 0
         self._motion = Motion(*np.zeros((3, len(cases), int(self._space.scored.sum()))))
         if forecasts.tangents:
-            directions = setup.spectrum.draw(Stream.DIRECTIONS.seeded(0), DIRECTIONS)
-            starts = [starts_of(setup, setup.history(case)) for case in cases]
-            own, self.true.directions = (
-                np.array([s.push(directions) for s in side]) for side in zip(*starts, strict=True)
-            )
-            self.model.directions = np.repeat(own, members, axis=0)
+            self._perturb(surrogate, members)
         # The directions are kept at size 1, and this is how large they would be.
         self._shrunk = np.ones(len(cases))
         self._rescale()
-        self._film()
+        self._take_snapshot()
+
+    def _perturb(self, surrogate: Surrogate, members: int) -> None:
+        """Give both runs the same few perturbations of their first state to carry along."""
+        directions = surrogate.problem.spectrum.draw(Stream.DIRECTIONS.seeded(0), DIRECTIONS)
+        histories = [surrogate.history(case) for case in self._cases]
+        own = [surrogate.framing.first_window(each.to_model).push(directions) for each in histories]
+        self.model.directions = np.repeat(own, members, axis=0)
+        self.true.directions = np.array([each.to_truth.push(directions) for each in histories])
 
     def advance(self) -> bool:
         if not (self.true.advance() and self.model.advance()):
             return False
         self._shrunk = self._shrunk * self._rescale()
-        model = self.model.present(self.model.states)
+        model = self.model.frame
         self._waiting.append((model, beside(self.true.states, model)))
         errors = self._tangent_errors()[None]
         self._forecasts.store("tangent_error", self.model.steps - 1, self._cases, errors)
-        self._film()
+        self._take_snapshot()
         if len(self._waiting) == WINDOW:
             self._motion = self.score()
             self._window_start, self._waiting = self._waiting[-1][1], []
@@ -162,22 +168,22 @@ class _Batch:
         return True
 
     def finish(self) -> None:
-        """The truth goes on to the end of its window, so that no model shortens its yardstick."""
+        """Follow the truth to the end of its window, so that no model shortens its yardstick."""
         true, end = self.true, min(self._closed + WINDOW, self._forecasts.steps)
         true.directions = None
         if true.steps > self.model.steps:
             self._beyond.append(true.states)
-        while not true.ended and true.steps < end and true.advance():
-            self._beyond.append(true.states)
+        if not true.ended:
+            self._beyond += true.until(end)
         self.score()
 
-    def _film(self) -> None:
+    def _take_snapshot(self) -> None:
         for at in np.flatnonzero(self._cases == self._forecasts.shown):
-            model = self.model.present(self.model.states)[at * self._forecasts.members]
-            self._forecasts.film.add(self.model.steps, model, self.true.states[at])
+            model = self.model.frame[at * self._forecasts.members]
+            self._forecasts.snapshots.add(self.model.steps, model, self.true.states[at])
 
     def score(self) -> Motion:
-        """The open window, as far as it goes. Returns the runs' largest motion so far."""
+        """Score the open window as far as it goes, and return the runs' largest motion so far."""
         size = max(1, _SCORED_VALUES // (len(self._runs) * self._space.size))
         # A chunk is either counted already or new.
         edges = sorted({*range(0, len(self._waiting), size), self._counted, len(self._waiting)})
@@ -196,14 +202,14 @@ class _Batch:
         return motion
 
     def _frames(self, chunk: slice) -> list[Array]:
-        sides = zip(*self._waiting[chunk], strict=True)
-        return [beside(stacked(side), self.model.states) for side in sides]
+        both = zip(*self._waiting[chunk], strict=True)
+        return [beside(stacked(frames), self.model.states) for frames in both]
 
     def _score(self, chunk: slice, mean_maps: States) -> None:
         forecasts, space, runs = self._forecasts, self._space, self._runs
         model, true = self._frames(chunk)
         paired = model, true[:, runs], beside(self._first, model)[runs]
-        found = scores(space, forecasts.setup.weighting.basis, *paired, mean_maps[runs])
+        found = scores(space, forecasts.problem.weighting.basis, *paired, mean_maps[runs])
         energy = found.pop("energy")
         if chunk.start >= self._counted:
             forecasts.energy += energy
@@ -217,19 +223,19 @@ class _Batch:
             forecasts.store(name, self._closed + chunk.start, self._cases, values)
 
     def _rescale(self) -> Array:
-        """Divide both sides' directions by the size of the true ones, which is returned."""
+        """Divide both runs' directions by the size of the true ones, which is returned."""
         if self.true.directions is None:
             return np.array(np.nan)
         sizes = self._sizes(self.true.directions)
         divisors = np.where(sizes > 0, sizes, 1)
-        for side, own in ((self.model, divisors[self._runs]), (self.true, divisors)):
-            if side.directions is not None:
-                shape = (-1, *[1] * (side.directions.ndim - 1))
-                side.directions = side.directions / beside(own.reshape(shape), side.directions)
+        for runs, own in ((self.model, divisors[self._runs]), (self.true, divisors)):
+            if runs.directions is not None:
+                shape = (-1, *[1] * (runs.directions.ndim - 1))
+                runs.directions = runs.directions / beside(own.reshape(shape), runs.directions)
         return sizes
 
     def _sizes(self, directions: Array) -> Array:
-        """Of each run's directions together."""
+        """The norm of each run's directions together."""
         return np.linalg.norm(self._space.norms(directions), axis=1)
 
     def _tangent_errors(self) -> Array:

@@ -6,19 +6,26 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ...core.arrays import Array, State, States, norms
-from ...core.operator import Operator, Tangent
-from ...core.stepping import History
+from ...core.operator import Tangent
 from ...core.tensors import beside, to_device, to_numpy
 from ...errors import ModelError
 from ...models.prompts import Stream
-from ..problem.setup import Setup
-from .trajectories import Side, first_frames, model_side, starts_of, true_side
+from ...problems.problem import Problem
+from ...problems.surrogate import Surrogate
+from ...problems.trajectory import Trajectory
 
 # The misfit's gradient is taken at a state plus this share of another one's anomaly.
 DISPLACEMENT = 0.3
 
 # The objective's gradient in standard coordinates, from a step's number and its state.
 Seed: TypeAlias = Callable[[int, State], State]
+
+
+class Start(NamedTuple):
+    """One run, and the derivative of its first window with respect to the state it came from."""
+
+    run: Trajectory
+    tangent: Tangent
 
 
 class Gradients(NamedTuple):
@@ -30,79 +37,78 @@ class Gradients(NamedTuple):
     ended: str | None
 
 
-def displaced(setup: Setup, case: int) -> State:
-    """A first guess at this state, as data assimilation would start from."""
-    sample, domain = setup.sample, setup.domain
-    if len(sample) > 1:
-        other = domain.anomalies(sample[(case + 1) % len(sample)])
+def displaced(problem: Problem, case: int) -> State:
+    """A first guess at this case's state, as data assimilation would start from."""
+    cases, domain = problem.cases, problem.domain
+    if len(cases) > 1:
+        other = domain.anomalies(cases[(case + 1) % len(cases)])
     else:
-        other = setup.spectrum.draw(Stream.DIRECTIONS.seeded(3), 1)[0]
-    return np.asarray(sample[case] + DISPLACEMENT * domain.physical(other))
+        other = problem.spectrum.draw(Stream.DIRECTIONS.seeded(3), 1)[0]
+    return np.asarray(cases[case] + DISPLACEMENT * domain.physical(other))
 
 
-def misfit_seed(setup: Setup, case: int, steps: int) -> Seed:
-    """Of ½‖u_s − y_s‖², where y is the true run from the case's own state."""
-    side = true_side(setup, [case], first_frames(setup, [case]))
-    targets = [side.states[0]]
-    while side.steps < steps and side.advance():
-        targets.append(side.states[0])
-    return lambda step, state: setup.domain.standard(state - targets[min(step, side.steps)])
+def misfit_seed(surrogate: Surrogate, case: int, steps: int) -> Seed:
+    """The gradient of ½‖u_s − y_s‖², where y is the true run from the case's own state."""
+    run, domain = surrogate.true_trajectory([case]), surrogate.problem.domain
+    targets = [run.frame, *run.until(steps)]
+    return lambda step, state: domain.standard(state - targets[min(step, run.steps)][0])
 
 
-def history_from(setup: Setup, case: int, state: State) -> History:
-    """Data cannot make the frames of another state, so each of its own is moved alike."""
-    if setup.request.has_solver or not setup.framing.history:
-        return setup.history(case, state)
-    own = setup.history(case)
-    for tangent in own:
-        tangent.output = tangent.output + setup.domain.filled(state - setup.sample[case])
-    return own
+def model_start(surrogate: Surrogate, case: int, state: State) -> Start:
+    """The model's run from `state`, with this case's inputs."""
+    to_model = surrogate.history(case, state).to_model
+    run = surrogate.trajectory([case], frames=to_model.output.reshape(1, -1, *state.shape))
+    return Start(run, surrogate.framing.first_window(to_model))
 
 
-def sides_from(
-    setup: Setup, model: Operator, case: int, state: State
-) -> list[tuple[Side, Tangent]]:
-    """The model's run and the truth's, each with the derivative of its first state."""
-    history = history_from(setup, case, state)
-    frames = history.to_model.output.reshape(1, -1, *state.shape)
-    sides = model_side(setup, model, [case], frames), true_side(setup, [case], frames)
-    return [*zip(sides, starts_of(setup, history), strict=True)]
+def true_start(surrogate: Surrogate, case: int, state: State) -> Start:
+    """The solver's run that goes with the model's."""
+    to_truth, earlier = surrogate.history(case, state).to_truth, surrogate.framing.reads - 1
+    return Start(
+        surrogate.problem.solver_trajectory([case], to_truth.output[None], earlier), to_truth
+    )
 
 
 def gradients(
-    side: Side, start: Tangent, steps: int, seed: Seed, *, every_step: bool = True
-) -> Generator[None, None, Gradients]:
-    """One sweep backwards serves every step: each adds its own gradient to those being pulled."""
-    windows = [side.states[0]]
-    while side.steps < steps and side.advance():
-        windows.append(side.states[0])
-        yield None
-    states = np.array([side.present(window) for window in windows[1:]])
-    count = side.steps if every_step else int(side.steps == steps)
+    start: Start, steps: int, seed: Seed, *, every_step: bool = True
+) -> Generator[float, None, Gradients]:
+    """The gradient of the objective at every step, or at the last. Yields the share that is done.
+
+    One sweep backwards serves every step: each adds its own gradient to those being pulled.
+    """
+    run = start.run
+    windows = [run.states[0]]
+    for _ in run.until(steps):
+        windows.append(run.states[0])
+        yield run.steps / (2 * steps)
+    states = np.array([run.present(window) for window in windows[1:]])
+    if not (run.steps if every_step else run.steps == steps):
+        return Gradients(np.zeros((0, *start.tangent.input_shape)), np.zeros(0), states, run.ended)
+    count = run.steps if every_step else 1
     # The gradients wait on the model's device, and the states, which seed them, in NumPy.
-    device, logs = side.operator_at(0).device, np.zeros(count)
-    pulled = to_device(np.zeros((count, *windows[0].shape)), device)
-    for s in reversed(range(side.steps * bool(count))):
-        first = s if every_step else 0
+    pulled = to_device(np.zeros((count, *windows[0].shape)), run.step_at(0).device)
+    logs = np.zeros(count)
+    for step in reversed(range(run.steps)):
+        first = step if every_step else 0
         try:
-            if every_step or s == side.steps - 1:
-                present = (first, side.framing.reads - 1) if side.framing.has_window else first
-                pulled[present] = beside(seed(s + 1, states[s]), pulled)
+            if every_step or step == run.steps - 1:
+                present = (first, run.framing.reads - 1) if run.framing.has_window else first
+                pulled[present] = beside(seed(step + 1, states[step]), pulled)
                 _normalise(pulled[first : first + 1], logs[first : first + 1])
-            pulled[first:] = side.operator_at(s).linearize(windows[s]).pull(pulled[first:])
+            pulled[first:] = run.operator_at(step).linearize(windows[step]).pull(pulled[first:])
         except ModelError:
-            if not (s and side.ended):  # only the last steps before a blow-up are excused
+            if not (step and run.ended):  # only the last steps before a blow-up are excused
                 raise
             pulled[first:] = np.nan
         _normalise(pulled[first:], logs[first:])
-        yield None
-    pulled = start.pull(to_numpy(pulled)) if count else np.zeros((0, *start.input_shape))
+        yield 1 - step / (2 * steps)
+    pulled = start.tangent.pull(to_numpy(pulled))
     _normalise(pulled, logs)
-    return Gradients(pulled, logs, states, side.ended)
+    return Gradients(pulled, logs, states, run.ended)
 
 
 def _normalise(gradients: States, logs: Array) -> None:
-    """In place, so that no length of run overflows them."""
+    """Scale each gradient to size 1, in place, so that no length of run overflows it."""
     axes = tuple(range(1, gradients.ndim))
     sizes = np.sqrt(to_numpy((gradients**2).sum(axes)))
     gradients /= beside(np.expand_dims(np.where(sizes > 0, sizes, 1), axes), gradients)
@@ -110,12 +116,11 @@ def _normalise(gradients: States, logs: Array) -> None:
 
 
 def compared(model: Gradients, true: Gradients) -> dict[str, Array]:
-    """For each step that both reached. All are undefined where the true gradient is zero."""
+    """The scores at each step that both reached. They are NaN where the true gradient is zero."""
     done = min(len(model.logs), len(true.logs))
-    overlaps = (model.directions[:done] * true.directions[:done]).reshape(
-        done, true.directions[:1].size
-    )
+    own, exact = model.directions[:done], true.directions[:done]
+    cosine = (own * exact).sum(axis=tuple(range(1, own.ndim))).clip(-1, 1)
+    ratio = np.exp(model.logs[:done] - true.logs[:done])
+    error = norms((own.T * ratio).T - exact)
     defined = np.where(np.isfinite(true.logs[:done]), 1, np.nan)
-    cosine, ratio = overlaps.sum(axis=1).clip(-1, 1), np.exp(model.logs[:done] - true.logs[:done])
-    error = norms((model.directions[:done].T * ratio).T - true.directions[:done])
     return {"cosine": defined * cosine, "norm_ratio": defined * ratio, "error": defined * error}

@@ -11,11 +11,11 @@ from scipy import optimize
 from ...core.arrays import Array, Eta, Matrix
 from ...core.stepping import Chain
 from ...errors import RequestError, SolverError
+from ...problems.demos import trained_range
+from ...problems.surrogate import Surrogate
 from ...solvers.equation import Parameter
 from ..audit.comparison import Comparison
 from ..audit.spectral import relative_error
-from ..problem.prompting import trained_range
-from ..problem.setup import Setup
 from .sweeps import open_parameter
 
 # Advection's distance has a minimum at every turn of its top mode, so the scan must be fine.
@@ -24,22 +24,25 @@ _MAX_SCAN_POINTS = 120
 _KEPT_VALUES = 2**22
 
 
-def implied_eta(setup: Setup, comparison: Comparison) -> tuple[Eta, float]:
-    """That η, and the map error that remains there."""
-    equation, eta, model_map = setup.equation, setup.request.eta, comparison.maps.model
+def implied_eta(surrogate: Surrogate, comparison: Comparison) -> tuple[Eta, float]:
+    """The implied η, and the map error that remains there."""
+    problem, framing = surrogate.problem, surrogate.framing
+    equation, eta, solver = problem.equation, problem.definition.eta, problem.given.solver
     probes, case, state = comparison.probes, comparison.truth.case, comparison.truth.state
-    basis, indices, trained = probes.basis, probes.mapped.indices, trained_range(setup)
-    if eta is None or not trained or (setup.own_truth and not setup.own_truth.metadata.takes_eta):
+    basis, indices, model_map = probes.basis, probes.mapped.indices, comparison.maps.model
+    trained = trained_range(problem, surrogate.model.metadata)
+    if eta is None or not trained or (solver and not solver.metadata.takes_eta):
         return np.nan, np.nan
-    problem = equation, setup.grid, setup.request.horizon, setup.framing, basis, len(indices)
-    units = (
-        setup.domain.scale / setup.codomain.scale
-    ).tobytes() + setup.domain.scale.tobytes() * bool(setup.domain.channels)
-    known = {} if setup.own_truth else _true_maps(problem, state.tobytes() + units)
+    domain = problem.domain
+    units = (domain.scale / problem.codomain.scale).tobytes()
+    if domain.channels:
+        units += domain.scale.tobytes()
+    settings = equation, problem.cases.space, problem.dt, framing, basis, len(indices)
+    known = {} if solver else _true_maps(settings, state.tobytes() + units)
 
     def true_map(value: Eta) -> Matrix:
         if (found := known.get(value)) is None:
-            steps = setup.true_steps(case, state, 0, setup.framing.window, setup.truth_at(value))
+            steps = problem.true_tangents(case, state, 0, framing.window, value)
             responses = Chain(steps).push(basis.columns(indices))
             found = probes.output_basis.coefficients(responses)[:, probes.output_mapped.indices].T
             if len(known) * found.size < _KEPT_VALUES:
@@ -62,8 +65,8 @@ def implied_eta(setup: Setup, comparison: Comparison) -> tuple[Eta, float]:
 
 
 @lru_cache(maxsize=4)
-def _true_maps(problem: tuple[Any, ...], state: bytes) -> dict[Eta, Matrix]:
-    """Every level and prompt of a study scans the same values of η."""
+def _true_maps(settings: tuple[Any, ...], state: bytes) -> dict[Eta, Matrix]:
+    """The true maps by η, which every level and prompt of a study scans again."""
     return {}
 
 

@@ -1,5 +1,8 @@
 """Lyapunov spectra: the rates at which perturbations grow or decay along a long run."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from ...core.arrays import Array
@@ -7,71 +10,63 @@ from ...core.tensors import library_of, to_numpy
 from ...core.trees import Tree
 from ...errors import RequestError
 from ...models.prompts import Stream
-from ..problem.prompting import prompt_of
-from ..problem.setup import Setup
+from ...problems.surrogate import Surrogate
+from ...problems.trajectory import Trajectory
+from ...wording import plural
 from ..table import Table
-from .request import Settings, Step
-from .scope import Scope
-from .study import Plot, Progress, Reading, Study
-from .trajectories import (
-    Side,
-    checked_steps,
-    endings,
-    first_frames,
-    model_side,
-    plural,
-    run_count,
-    true_side,
-)
+from ..work import Progress, Work
+from .limits import check_size
+from .study import Measurement, Plot, Point, Scope, Study, endings
 
 _BLOCKS = 10
 
 
-def _settings(scope: Scope, step: Step) -> Settings:
-    request, size = scope.request, step.request.grid.size
-    if (exponents := request.exponents or min(10, size)) > size:
+def _settings(scope: Scope, point: Point) -> dict[str, Any]:
+    asked, definition = scope.settings, point.asked.definition
+    size = definition.grid.size
+    if (exponents := asked.exponents or min(10, size)) > size:
         raise RequestError(f"a state of {size} values has {size} exponents, not {exponents}")
-    if scope.cards[0].history and not step.request.has_solver and step.request.data is None:
+    if point.model.history and not definition.has_solver and definition.data is None:
         raise RequestError("a model with a history needs its first frames from `data` or a `truth`")
-    held = 2 * (1 + exponents) * run_count(step.request)
-    steps = checked_steps(scope, step, 500, held=held, measured=-(-exponents // 8))
-    spin_up = steps // 5 if request.spin_up is None else request.spin_up
+    steps = asked.steps or 500
+    held = 2 * (1 + exponents) * definition.run_count
+    measured = math.ceil(exponents / 8) * (asked.contexts or 1)
+    check_size(definition, point.model.framing, steps, held=held, measured=measured)
+    spin_up = steps // 5 if asked.spin_up is None else asked.spin_up
     return {"steps": steps, "exponents": exponents, "spin_up": spin_up}
 
 
 class _Growth:
-    """An orthonormal set that one side carries, and log |R_ii| of each of its steps."""
+    """An orthonormal set that is carried along some runs, and log |R_ii| of each of its steps."""
 
-    def __init__(self, side: Side, settings: Settings) -> None:
-        self.side, self._spin_up = side, settings["spin_up"]
-        count, shape = settings["exponents"], side.states.shape
-        self._logs = np.empty((settings["spin_up"] + settings["steps"], shape[0], count))
-        self._done, self._first = 0, side.states
-        side.stays_on_device = True
+    def __init__(self, runs: Trajectory, point: Point) -> None:
+        self.runs, self._spin_up = runs, point.settings["spin_up"]
+        count, shape = point.settings["exponents"], runs.states.shape
+        self._logs = np.empty((_total_steps(point), shape[0], count))
+        self._done, self._first = 0, runs.states
         self._noise = 0.0
         drawn = Stream.DIRECTIONS.seeded(0).standard_normal((count, *shape[1:]))
-        side.directions = np.array([drawn] * shape[0])
+        runs.directions, runs.on_device = np.array([drawn] * shape[0]), True
         self._orthonormalise()
 
     def advance(self) -> None:
-        side = self.side
-        if not side.ended and side.advance() and side.directions is None:
-            side.ended = f"could not be differentiated at step {side.steps}"
-        if not side.ended:
-            self._noise = (
-                self._noise
-                or next(side.operator_at(0).linearize_each(self._first)).derivation.noise
-            )
-            self._logs[self._done] = np.log(np.maximum(self._orthonormalise(), 1e-300))
-            self._done += 1
+        runs = self.runs
+        if not runs.ended and runs.advance() and runs.directions is None:
+            runs.ended = f"could not be differentiated at step {runs.steps}"
+        if runs.ended:
+            return
+        if not self._noise:
+            self._noise = next(runs.operator_at(0).linearize_each(self._first)).derivation.noise
+        self._logs[self._done] = np.log(np.maximum(self._orthonormalise(), 1e-300))
+        self._done += 1
 
     def _orthonormalise(self) -> Array:
-        assert (directions := self.side.directions) is not None
+        assert (directions := self.runs.directions) is not None
         columns = directions.reshape(*directions.shape[:2], -1).swapaxes(1, 2)
         if getattr(columns, "is_mps", False):  # which has no QR
             columns = to_numpy(columns)
         q, r = library_of(columns).linalg.qr(columns)
-        self.side.directions = q.swapaxes(1, 2).reshape(directions.shape)
+        self.runs.directions = q.swapaxes(1, 2).reshape(directions.shape)
         return np.asarray(np.abs(np.diagonal(to_numpy(r), axis1=1, axis2=2)))
 
     def samples(self) -> Array:
@@ -90,32 +85,33 @@ class _Growth:
         return np.where(resolved, blocks, np.nan).reshape(-1, logs.shape[2])
 
 
-def _measure(setup: Setup, step: Step) -> Progress:
-    setup = setup.from_the_start()
-    frames = first_frames(setup, cases := np.arange(len(setup.sample)))
-    model = _Growth(
-        model_side(setup, setup.operator(prompt_of(setup)), cases, frames), step.settings
-    )
-    true = _Growth(true_side(setup, cases, frames), step.settings)
-    is_solved = setup.request.has_solver
+def _measure(surrogate: Surrogate, point: Point) -> Work[Measurement]:
+    surrogate = surrogate.on(surrogate.problem.from_the_start())
+    problem, exponents = surrogate.problem, point.settings["exponents"]
+    cases = np.arange(len(problem.cases))
+    model = _Growth(surrogate.trajectory(cases), point)
+    true = _Growth(surrogate.true_trajectory(cases), point) if problem.has_tangents else None
 
-    def reading() -> Reading:
-        horizon = step.request.horizon
-        return {
-            "at": {"index": np.arange(1, step.settings["exponents"] + 1)},
-            "samples": {"model": model.samples() / horizon, "true": true.samples() / horizon},
-            "ended": {"model": model.side.ended, "truth": true.side.ended},
+    def so_far() -> Measurement:
+        samples = {
+            "model": model.samples() / problem.definition.horizon,
+            "true": true.samples() / problem.definition.horizon
+            if true
+            else np.full((1, exponents), np.nan),
         }
+        ended = {"model": model.runs.ended, "truth": true.runs.ended if true else None}
+        return Measurement({"index": np.arange(1, exponents + 1)}, samples, ended=ended)
 
-    for _ in range(_ticks(step)):
-        if is_solved:
+    for step in range(_total_steps(point)):
+        if true:
             true.advance()
         model.advance()
-        yield reading
+        yield Progress((step + 1) / _total_steps(point), so_far)
+    return so_far()
 
 
-def _ticks(step: Step) -> int:
-    return step.settings["spin_up"] + step.settings["steps"]
+def _total_steps(point: Point) -> int:
+    return int(point.settings["spin_up"] + point.settings["steps"])
 
 
 def kaplan_yorke(exponents: Array) -> float | None:
@@ -127,24 +123,27 @@ def kaplan_yorke(exponents: Array) -> float | None:
     return float(whole + sums[whole] / -exponents[whole])
 
 
-def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
+def _finish(table: Table, measurements: list[Measurement], point: Point) -> Tree:
     model, true = table.column("model"), table.column("true")
-    unit = "unit of time" if step.request.horizon != 1 or step.request.equation else "step"
+    definition = point.asked.definition
+    unit = "unit of time" if definition.horizon != 1 or definition.equation else "step"
     notes = []
     if np.isfinite([model[0], true[0]]).all():
         notes.append(
             f"The largest exponent is {model[0]:.3g} per {unit}; the truth's is {true[0]:.3g}."
         )
-    elif np.isfinite(model[0]) and not step.request.has_solver:
+    elif np.isfinite(model[0]) and not definition.has_solver:
         notes.append(
             f"The largest exponent is {model[0]:.3g} per {unit}. A solver as `truth` would give "
             "the true ones."
         )
-    notes += [f"{end}; its exponents are those of the run until then." for end in endings(readings)]
-    if lost := int(np.isnan(model + true if step.request.has_solver else model).sum()):
+    notes += [
+        f"{end}; its exponents are those of the run until then." for end in endings(measurements)
+    ]
+    if lost := int(np.isnan(model + true if definition.has_solver else model).sum()):
         notes.append(
-            f"For {plural(lost, 'exponent')} a side is undefined: its run ended, or its direction "
-            "shrinks to rounding in one step."
+            f"For {plural(lost, 'exponent')} a value is undefined: its run ended, or its "
+            "direction shrinks to rounding in one step."
         )
     summary = {"dimension_model": kaplan_yorke(model), "dimension_true": kaplan_yorke(true)}
     return {"summary": summary, "notes": notes}
@@ -166,7 +165,7 @@ STUDY = Study(
     ],
     takes=("steps", "exponents", "spin_up"),
     settings=_settings,
-    ticks=_ticks,
+    units=_total_steps,
     finish=_finish,
     summary=("dimension_model", "dimension_true"),
     contexts=1,

@@ -9,96 +9,103 @@ from ...core.grid import Numbers
 from ...core.trees import Tree
 from ...errors import NotFiniteError, RequestError
 from ...models.prompts import Prompt, as_eta
-from ..problem.prompting import prompt_of
-from ..problem.setup import Setup, numbered
-from ..problem.sources import named_inputs
+from ...problems.inputs import numbered
+from ...problems.surrogate import Surrogate
+from ...problems.truth import last_frames
 from ..table import Table
 from ..wording import percent
-from .request import Step
-from .scope import Scope
-from .study import Plot, Points, Progress, Reading, Study
+from ..work import Progress, Work
+from .study import Measurement, Plot, Point, Scope, Study, Sweep
 from .sweeps import check_truth_takes_eta, etas
 
 # Central differences take the steadiest of these steps, as shares of η.
 _LADDER = 0.1 * 0.3 ** np.arange(7)
 
 
-def _points(scope: Scope) -> Points:
-    card, eta = scope.cards[0], scope.fixed.eta
-    if named_inputs(vars(scope.fixed)) and eta is None:
-        if scope.request.values:
+def _sweep(scope: Scope) -> Sweep:
+    model, definition = scope.models[0], scope.fixed.definition
+    if definition.named_inputs and definition.eta is None:
+        if scope.settings.values:
             raise RequestError("named inputs are compared at their own values; leave out `values`")
         yield {}, {}
         return
-    if not (card.uses_prompt or card.takes_eta):
+    if not (model.uses_prompt or model.takes_eta):
         raise RequestError(
-            f"{card.name} has no prompt or second argument, so η cannot move it; write f(u, eta)"
+            f"{model.name} has no prompt or second argument, so η cannot move it; write f(u, eta)"
         )
     check_truth_takes_eta(scope)
-    if scope.request.values:
+    if scope.settings.values:
         yield from etas(scope, np.empty(0))
         return
-    eta = scope.equation.parameter.default if eta is None and scope.equation else eta
+    eta = definition.eta
+    if eta is None and scope.equation:
+        eta = scope.equation.parameter.default
     yield {"eta": max(np.ravel(eta or 0.0).tolist(), key=abs)}, {}
 
 
-def _measure(setup: Setup, step: Step) -> Progress:
-    return _of_eta(setup, step) if "eta" in step.point else _of_named_inputs(setup)
+def _measure(surrogate: Surrogate, point: Point) -> Work[Measurement]:
+    if "eta" in point.label:
+        return _of_eta(surrogate)
+    return _of_named_inputs(surrogate, point.asked.focus.varied)
 
 
-def _of_named_inputs(setup: Setup) -> Progress:
+def _of_named_inputs(surrogate: Surrogate, varied: str | None) -> Work[Measurement]:
     """A row for each scalar input and each case, at that case's own value."""
-    setup = setup.from_the_start()
-    asked = [setup.request.varied] if setup.request.varied else setup.inputs.differentiated
-    views = [view for view in map(setup.varying, asked) if isinstance(view.grid, Numbers)]
-    if not views:
+    surrogate = surrogate.on(surrogate.problem.from_the_start())
+    inputs = surrogate.problem.cases.inputs
+    asked = [varied] if varied else inputs.differentiated
+    scalars = [name for name in asked if isinstance(inputs.spaces[name], Numbers)]
+    if not scalars:
         raise RequestError(
             "parameter_sensitivity needs an input that is a number, as floats; for a field, use "
             "`audit` with `varied`"
         )
     names, values, learned, exact = [], [], [], []
-    for view in views:
-        model, directions = view.operator(prompt_of(setup)), np.eye(view.grid.size)
-        for case, state in enumerate(view.sample):
-            own, true = view.model_step(model, [case]), view.true_step([case])
-            learned += [*flat(own.linearize(state).push(directions))]
-            exact += [*flat(true.linearize(state).push(directions))]
-            names += [*numbered(view.varied, state)]
-            values += state.tolist()
-            yield None
+    for index, name in enumerate(scalars):
+        view = surrogate.varying(name)
+        cases, directions = view.problem.cases, np.eye(inputs.spaces[name].size)
+        for case, value in enumerate(cases):
+            learned += [*flat(view.step([case]).linearize(value).push(directions))]
+            exact += [*flat(view.problem.solver([case]).linearize(value).push(directions))]
+            names += [*numbered(name, value)]
+            values += value.tolist()
+            yield Progress((index + case / len(cases)) / len(scalars))
     samples = _compared(np.array(learned), np.array(exact))
-    at = {"input": names, "eta": values}
-    yield lambda: {"at": at, "samples": {name: value[None] for name, value in samples.items()}}
+    labels = {"input": names, "eta": values}
+    return Measurement(labels, {name: row[None] for name, row in samples.items()})
 
 
-def _of_eta(setup: Setup, step: Step) -> Progress:
-    assert (eta := step.request.eta) is not None
-    cases, framing, space = np.arange(len(setup.sample)), setup.framing, setup.codomain
-    states, prompt = setup.sample.stack(cases), prompt_of(setup)
-    solved = setup.truth(prompt.noiseless_u) if len(prompt.u) else None
+def _of_eta(surrogate: Surrogate) -> Work[Measurement]:
+    """One row, of central differences in η."""
+    problem, framing, prompt = surrogate.problem, surrogate.framing, surrogate.prompt
+    assert (eta := problem.definition.eta) is not None
+    cases, states = np.arange(len(problem.cases)), problem.cases.stack()
+    solved = problem.solver()(prompt.noiseless_u) if len(prompt.u) else None
+
+    def true_frames(other: Eta, steps: int) -> Array:
+        return last_frames(
+            problem.solver_trajectory(cases, states, eta=other), steps, framing.reads
+        )
 
     def model(other: Eta) -> States:
-        truth, moved = setup.truth_at(other), prompt
+        moved = prompt
         if solved is not None:  # η moves the demos' outputs, and their inputs stay
-            moved = Prompt.of(prompt.u, prompt.v + truth(prompt.noiseless_u) - solved)
-        frames = setup.true_frames(cases, states, framing.reads - 1, truth)
-        outputs = setup.model_step(setup.operator(moved, other), cases)(
-            frames[:, framing.read_index]
-        )
-        return space.anomalies(outputs[:, -1] if framing.predicts else outputs)
+            moved = Prompt.of(
+                prompt.u, prompt.v + problem.solver(eta=other)(prompt.noiseless_u) - solved
+            )
+        at_other = surrogate.with_operator(surrogate.operator_with(moved, other))
+        outputs = at_other.step(cases)(true_frames(other, framing.reads - 1)[:, framing.read_index])
+        return problem.codomain.anomalies(outputs[:, -1] if framing.predicts else outputs)
 
     def true(other: Eta) -> States:
-        outputs = states
-        for index in range(framing.window):
-            outputs = setup.true_step(cases, index, setup.truth_at(other))(outputs)
-        return space.anomalies(outputs)
+        if problem.is_stepper:
+            return problem.codomain.anomalies(true_frames(other, framing.window)[:, -1])
+        return problem.codomain.anomalies(problem.solver(cases, eta=other)(states))
 
-    slopes = []
-    for side in (model, true):
-        slopes.append(flat(_slope(side, eta)))
-        yield None
-    samples = _compared(*slopes)
-    yield lambda: {"at": {}, "samples": {name: value[:, None] for name, value in samples.items()}}
+    learned = flat(_slope(model, eta))
+    yield Progress(0.5)
+    samples = _compared(learned, flat(_slope(true, eta)))
+    return Measurement({}, {name: column[:, None] for name, column in samples.items()})
 
 
 def _compared(learned: Array, exact: Array) -> dict[str, Array]:
@@ -110,7 +117,7 @@ def _compared(learned: Array, exact: Array) -> dict[str, Array]:
 
 
 def _slope(function: Callable[[Eta], States], eta: Eta) -> Array:
-    """A vector η moves along one fixed random direction."""
+    """The derivative in η by central differences. A vector moves along one random direction."""
     own = np.asarray(eta)
     direction = np.random.default_rng(0).choice([-1, 1], own.shape) if own.ndim else 1
     slopes, changes = [], []
@@ -127,7 +134,7 @@ def _slope(function: Callable[[Eta], States], eta: Eta) -> Array:
     return np.asarray(slope)
 
 
-def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
+def _finish(table: Table, measurements: list[Measurement], point: Point) -> Tree:
     tables = {"η": table}
     if "input" in table.columns:
         tables = {name: table.where(input=name) for name in table.distinct("input")}
@@ -144,12 +151,12 @@ def _finish(table: Table, readings: list[Reading], step: Step) -> Tree:
 STUDY = Study(
     "Sensitivity to η",
     _measure,
-    _points,
+    _sweep,
     [
         Plot("eta", "error", title="Error of ∂u/∂η", caption="How wrongly the output follows η."),
         Plot("eta", "cosine", caption="1 means that it moves the right way.", log_y=False, level=1),
     ],
-    ticks=lambda step: 3,
+    units=lambda point: 2,
     finish=_finish,
     contexts=1,
 )

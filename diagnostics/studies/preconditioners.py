@@ -3,16 +3,16 @@
 import numpy as np
 
 from ...core.trees import Tree
+from ...problems.surrogate import Surrogate
 from ..audit.comparison import Comparison
-from ..problem.setup import Setup
 from .study import Study
 from .sweeps import each_state, error_plots
 
 
-def _read(setup: Setup, comparison: Comparison, sections: Tree) -> Tree:
+def _read(surrogate: Surrogate, comparison: Comparison, sections: Tree) -> Tree:
     runs, layers = sections["decoder"]["preconditioners"], len(sections["decoder"]["errors"])
     return {
-        "at": {
+        "labels": {
             "preconditioner": [name for name in runs for _ in range(layers)],
             "layer": np.tile(np.arange(1, layers + 1), len(runs)),
         },

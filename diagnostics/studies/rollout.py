@@ -1,24 +1,26 @@
 """Errors along a run of many steps, and the step where trust ends."""
 
+from typing import Any
+
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.trees import Tree, combine, mean
 from ...errors import RequestError
+from ...problems.surrogate import Surrogate
+from ...wording import plural
 from ..grades.forecast import steps_before, valid_steps
-from ..grades.motion import WINDOW, anomaly_errors
+from ..grades.motion import anomaly_errors
 from ..grades.scale import FAIR
-from ..problem.prompting import prompt_of
-from ..problem.setup import Setup
 from ..table import Table, Tally
-from .forecasts import DIRECTIONS, Forecasts
-from .request import Settings, Step
-from .scope import Scope
+from ..work import Progress, Work
+from .forecasts import Forecasts
+from .limits import forecast_steps
 from .scores import BANDS
-from .study import Plot, Progress, Reading, Study
-from .trajectories import checked_steps, plural, recorded_steps
+from .study import Measurement, Plot, Point, Scope, Study
 
 CORRELATED = 0.8
+_TAKES = ("steps", "tangents", "threshold", "members")
 _COLUMNS = (
     *("prediction_error", "tangent_error", "energy_ratio", "absolute_error", "anomaly_error"),
     *("correlation", *BANDS, "max_error", "mean_drift", "vrmse"),
@@ -26,60 +28,59 @@ _COLUMNS = (
 _OF_AN_ENSEMBLE = ("spread", "error_of_mean", "crps")
 
 
-def settings_of(scope: Scope, step: Step, most_by_default: int | None = None) -> Settings:
-    request, members = scope.request, scope.request.members or 1
-    if request.tangents and not step.request.has_solver:
+def _settings(scope: Scope, point: Point) -> dict[str, Any]:
+    asked, definition = scope.settings, point.asked.definition
+    if asked.tangents and not definition.has_solver:
         raise RequestError("data has no tangents to compare; leave `tangents` out, or give `truth`")
-    held = (1 + members) * (1 + DIRECTIONS)
-    usual = recorded_steps(step.request, scope.cards[0].framing) or WINDOW
-    usual = min(usual, most_by_default or usual)
-    steps = checked_steps(scope, step, usual, held=held, measured=members, follows_data=True)
-    own = {name: getattr(request, name) for name in ("tangents", "threshold", "members")}
-    return {"steps": steps} | {name: value for name, value in own.items() if value is not None}
+    steps = forecast_steps(definition, point.model.framing, asked, contexts=asked.contexts or 1)
+    return {"steps": steps} | {
+        name: value for name, value in asked.given().items() if name in _TAKES
+    }
 
 
-def _measure(setup: Setup, step: Step) -> Progress:
-    members = step.settings.get("members", 1)
+def _measure(surrogate: Surrogate, point: Point) -> Work[Measurement]:
+    problem, members = surrogate.problem, point.settings.get("members", 1)
     forecasts = Forecasts(
-        setup.from_the_start(),
-        setup.operator(prompt_of(setup)),
-        step.settings["steps"],
+        surrogate.on(problem.from_the_start()),
+        point.settings["steps"],
         members=members,
-        tangents=step.settings.get("tangents", setup.request.has_solver and members == 1),
-        shown=setup.request.shown or 0,
+        tangents=point.settings.get("tangents", problem.has_tangents and members == 1),
+        shown=point.asked.focus.shown or 0,
     )
 
-    def reading() -> Reading:
+    def so_far() -> Measurement:
         forecasts.score_so_far()
-        return reading_of(forecasts, forecasts.yardsticks())
+        return measurement_of(forecasts, forecasts.yardsticks())
 
-    for _ in forecasts.follow():
-        yield reading
-    if forecasts.length < forecasts.steps:
-        yield reading
+    for done in forecasts.follow():
+        yield Progress(done, so_far)
+    return so_far()
 
 
-def reading_of(forecasts: Forecasts, yardsticks: Array) -> Reading:
-    """The table ends with the first run that does, since the survivors would flatter the model."""
-    space, done, ended = forecasts.setup.domain, forecasts.finite_steps, forecasts.ended
+def measurement_of(forecasts: Forecasts, yardsticks: Array) -> Measurement:
+    """The scores until the first run ends, since the survivors would flatter the model."""
+    problem, done, ended = forecasts.problem, forecasts.finite_steps, forecasts.ended
     if done < forecasts.length:
         ended = ended | {"model": f"gave NaN or infinity at step {done + 1}"}
-    steps, spectra = np.arange(1, done + 1), forecasts.energy / max(forecasts.frames, 1)
+    steps, space = np.arange(1, done + 1), problem.domain
     units = (1 if space.channels else space.scale[0] ** 2) / space.size
-    return {
-        "at": {"step": steps, "time": steps * forecasts.setup.request.horizon},
-        "tallies": {name: np.array(each) for name, each in _tallies(forecasts, yardsticks).items()},
-        "ended": ended,
-        "at_rest": not forecasts.motion.moves.any(),
-        "is_random": forecasts.model.is_random,
-        "fields": forecasts.film.frames(),
-        "energy": {"model": units * spectra[0], "true": units * spectra[1]},
-    }
+    spectra = units * (forecasts.energy / max(forecasts.frames, 1))
+    return Measurement(
+        {"step": steps, "time": steps * problem.definition.horizon},
+        tallies={name: np.array(each) for name, each in _tallies(forecasts, yardsticks).items()},
+        ended=ended,
+        others={
+            "at_rest": not forecasts.motion.moves.any(),
+            "is_random": forecasts.surrogate.operator.is_random,
+            "fields": forecasts.snapshots.frames(),
+            "energy": {"model": spectra[0], "true": spectra[1]},
+        },
+    )
 
 
 def _tallies(forecasts: Forecasts, yardsticks: Array) -> dict[str, Tally]:
     """Each column's mean and spread at each step, over the runs and their members."""
-    space, done = forecasts.setup.domain, forecasts.finite_steps
+    space, done = forecasts.problem.domain, forecasts.finite_steps
     channels = [f"anomaly_error_{c}" for c in np.flatnonzero(space.scored) if space.channels]
     names = [*_COLUMNS, *channels]
     if forecasts.members > 1:
@@ -98,27 +99,28 @@ def _tallies(forecasts: Forecasts, yardsticks: Array) -> dict[str, Tally]:
     return {name: Tally.of(found[name].reshape(done, -1).T) for name in names}
 
 
-def finish(table: Table, readings: list[Reading], step: Step) -> Tree:
+def _finish(table: Table, measurements: list[Measurement], point: Point) -> Tree:
     done, errors = len(table.rows), table.column("anomaly_error")
-    ended = min(readings, key=lambda each: len(each["at"]["step"]))["ended"]
-    limit = step.settings.get("threshold", FAIR)
+    ended = min(measurements, key=lambda each: len(each.labels["step"])).ended
+    first = measurements[0].others
+    limit = point.settings.get("threshold", FAIR)
     valid, is_undefined = int(valid_steps(errors, limit)), bool(done and np.isnan(errors).all())
     notes = [f"The prediction stays within {100 * limit:g}% of the truth for {plural(valid)}."]
     within = f"The prediction is within {100 * limit:g}% of the truth"
-    if valid == done < step.settings["steps"] and not any(ended.values()):
+    if valid == done < point.settings["steps"] and not any(ended.values()):
         notes = [f"{within} for the first {plural(done)}."]
     elif valid == done and not ended["model"]:
         notes = [f"{within} for all {plural(done)}."]
     if is_undefined:
         notes = ["The truth stays at rest, so there is nothing to set the errors against."]
-    elif done and readings[0]["at_rest"]:
+    elif done and first["at_rest"]:
         notes.append("The truth stays at rest, so the errors are set against its spread.")
-    notes += [f"The {side} {why}, so the table ends there." for side, why in ended.items() if why]
-    is_random, members = readings[0]["is_random"], step.settings.get("members", 1)
+    notes += [f"The {who} {why}, so the table ends there." for who, why in ended.items() if why]
+    is_random, members = first["is_random"], point.settings.get("members", 1)
     if is_random or members > 1:
         hint = " Give `members` for an ensemble." if members == 1 else ""
         notes.append(randomness(is_random) + hint)
-    energy = combine([each["energy"] for each in readings], mean)
+    energy = combine([each.others["energy"] for each in measurements], mean)
     return {
         "summary": {
             "valid_steps": None if is_undefined else valid,
@@ -126,7 +128,7 @@ def finish(table: Table, readings: list[Reading], step: Step) -> Tree:
             "correlated_steps": int(steps_before(table.column("correlation") < CORRELATED)),
         },
         "notes": notes,
-        "fields": readings[0]["fields"],
+        "fields": first["fields"],
         "spectra": {"k": np.arange(len(energy["true"])), "energy": energy},
     }
 
@@ -160,10 +162,10 @@ STUDY = Study(
             mark="valid_steps",
         ),
     ],
-    takes=("steps", "tangents", "threshold", "members"),
-    settings=settings_of,
-    ticks=lambda step: step.settings["steps"],
-    finish=finish,
+    takes=_TAKES,
+    settings=_settings,
+    units=lambda point: point.settings["steps"],
+    finish=_finish,
     summary=("valid_steps", "blew_up_at", "correlated_steps"),
     further_gates=(*_COLUMNS, *_OF_AN_ENSEMBLE),
     contexts=1,

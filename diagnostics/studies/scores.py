@@ -19,7 +19,7 @@ BANDS = ("error_low", "error_mid", "error_high")
 def scores(
     space: Space, basis: Basis, model: Array, true: Array, first: States, mean_maps: States
 ) -> dict[str, Array]:
-    """Frames have the shape (steps, runs, *state), and a score begins with those two axes.
+    """The scores of frames of the shape (steps, runs, *state). Each begins with those two axes.
 
     `first` and `mean_maps` have each true run's first state and its mean in time. The scores
     `error` and `bands` still have to be set against a yardstick.
@@ -56,7 +56,7 @@ def scores(
 
 
 def _correlations(space: Space, own: Array, exact: Array, mean_maps: States) -> Array:
-    """The worst channel's. A true frame that is its mean map but for rounding has none."""
+    """The worst channel's correlation. A true frame that is all but its mean map has none."""
     sizes = sizes_of(space, exact)
     sizes = np.where(sizes > DECAYED * sizes_of(space, mean_maps), sizes, np.nan)
     overlaps = space.overlaps(space.standard(own), space.standard(exact))[..., space.scored]
@@ -65,7 +65,7 @@ def _correlations(space: Space, own: Array, exact: Array, mean_maps: States) -> 
 
 
 def ensemble_scores(space: Space, members: Array, true: Array) -> dict[str, Array]:
-    """`members` has the shape (steps, runs, members, *state). Only `crps` needs no yardstick."""
+    """The scores of an ensemble, (steps, runs, members, *state). Only `crps` needs no yardstick."""
     members, true = to_numpy(members), to_numpy(true)
     count, errors = members.shape[2], space.filled(members - true[:, :, None])
     mean = errors.mean(axis=2)

@@ -1,25 +1,79 @@
-"""The record that defines a study."""
+"""The record that defines a study, and what its parts hand to each other."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from ...core.arrays import Array, State
 from ...core.trees import Tree
-from ..problem.setup import Setup
+from ...models.metadata import ModelMetadata
+from ...problems.definition import CompleteDefinition, Definition
+from ...problems.specification import Specification
+from ...problems.surrogate import Surrogate
+from ...solvers.equation import Equation
+from ...solvers.registry import get_equation
+from ..settings import StudySettings
 from ..table import Row, Table
-from .request import Settings, Step
-from .scope import Scope
+from ..work import Work
 
-# What one step measured. `at` holds columns that label its rows; each list in `samples` holds
-# one such row of values for each state, and `tallies` may hold their sums instead. Any other key
-# is for the study's own `finish`.
-Reading: TypeAlias = Tree
-# One item for each unit of progress: a way to get the reading so far, or None if there is none.
-# Work that cannot count its units yields the share that is done, and has `WHOLE` of them.
-Progress: TypeAlias = Iterator[Callable[[], Reading] | float | None]
-WHOLE = 100
-# Each point's label, and the audit fields that it changes.
-Points: TypeAlias = Iterator[tuple[Row, dict[str, Any]]]
+# Each point's label, and the arguments that it changes.
+Sweep: TypeAlias = Iterator[tuple[Row, dict[str, Any]]]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a study is asked about, before it is cut into points."""
+
+    settings: StudySettings
+    # The arguments that hold for every point.
+    fixed: Specification[Definition]
+    models: list[ModelMetadata]
+    solver: ModelMetadata | None
+
+    @property
+    def equation(self) -> Equation[Any] | None:
+        name = self.fixed.definition.equation
+        return get_equation(name) if name else None
+
+
+@dataclass(frozen=True)
+class Point:
+    """One point of a study under one prompt, with every default filled in."""
+
+    label: Row
+    model: ModelMetadata
+    asked: Specification[CompleteDefinition]
+    # The study's own settings, such as `steps`.
+    settings: dict[str, Any] = field(default_factory=dict)
+    # For an adjoint, the gradient of the user's objective, in the user's units.
+    objective_gradient: Callable[[State], State] | None = None
+
+
+@dataclass
+class Measurement:
+    """What was measured at one point.
+
+    Attributes:
+        labels: The columns that label its rows, such as `step`.
+        samples: For each measured column, a row of values for each state.
+        tallies: Or, where those would be too many, a `Tally` of them.
+        ended: Why the `model` or the `truth` could not go on, if one could not.
+        others: Whatever else the study's own `finish` needs.
+        notes: What was assumed or decided on the way.
+    """
+
+    labels: Tree
+    samples: Mapping[str, Array] = field(default_factory=dict)
+    tallies: Mapping[str, Array] = field(default_factory=dict)
+    ended: Mapping[str, str | None] = field(default_factory=dict)
+    others: Tree = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def endings(measurements: list[Measurement]) -> list[str]:
+    """Why runs were cut short, each as the start of a sentence."""
+    ends = {f"The {who} {why}" for each in measurements for who, why in each.ended.items() if why}
+    return sorted(ends)
 
 
 @dataclass(frozen=True)
@@ -45,23 +99,26 @@ class Plot:
         return {self.columns: "model"} if isinstance(self.columns, str) else self.columns
 
 
-def one_point(scope: Scope) -> Points:
+def _one_point(scope: Scope) -> Sweep:
     yield {}, {}
 
 
 @dataclass(frozen=True)
 class Study:
+    """A table whose rows are measured at the points of a sweep, or along runs."""
+
     title: str
-    measure: Callable[[Setup, Step], Progress]
-    points: Callable[[Scope], Points] = one_point
+    measure: Callable[[Surrogate, Point], Work[Measurement]]
+    sweep: Callable[[Scope], Sweep] = _one_point
     plots: Sequence[Plot] = ()
-    # Which of the request's optional fields it takes.
+    # Which of the `StudySettings` it takes.
     takes: tuple[str, ...] = ("values",)
-    # Fills in the defaults of those that hold for every step, and refuses what is too large.
-    settings: Callable[[Scope, Step], Settings] = lambda scope, step: {}
-    ticks: Callable[[Step], int] = lambda step: 1
-    # Further fields of the result, from its table and the readings.
-    finish: Callable[[Table, list[Reading], Step], Tree] = lambda table, readings, step: {}
+    # Fills in the defaults of those that hold for every point, and refuses what is too large.
+    settings: Callable[[Scope, Point], dict[str, Any]] = lambda scope, point: {}
+    # How many units of progress a point has.
+    units: Callable[[Point], int] = lambda point: 1
+    # Further fields of the result, from its table, the measurements and the first point.
+    finish: Callable[[Table, list[Measurement], Point], Tree] = lambda table, found, point: {}
     summary: tuple[str, ...] = ()
     contexts: int = 5
     needs_decoder: bool = False

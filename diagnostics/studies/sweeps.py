@@ -7,16 +7,14 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.trees import Tree
 from ...errors import RequestError
+from ...problems.surrogate import Surrogate
 from ...solvers.equation import LARGEST, Parameter
 from ..audit.comparison import Comparison
 from ..audit.run import comparisons
-from ..problem.prompting import prompt_of
-from ..problem.setup import Setup
 from ..sections import Metrics, plain
 from ..table import Row
-from .request import Step
-from .scope import Scope
-from .study import Plot, Points, Progress
+from ..work import Progress, Work
+from .study import Measurement, Plot, Point, Scope, Sweep
 
 CAPTIONS = {
     "tangent_error": "The learned operator's error, weighted by the data; bands are the spread.",
@@ -35,37 +33,46 @@ OPERATOR_ERRORS = ("map_error", "prediction_error", "gain_error", "tangent_error
 def error_plots(
     x: str, *columns: str, x_label: str = "", by: str = "", log_x: bool = False
 ) -> list[Plot]:
+    titles = {"z_error": "Error in z"}
     return [
-        Plot(x, y, x_label, by, "Error in z" * (y == "z_error"), caption=CAPTIONS[y], log_x=log_x)
+        Plot(x, y, x_label, by, titles.get(y, ""), caption=CAPTIONS[y], log_x=log_x)
         for y in columns
     ]
 
 
 def each_state(
-    read: Callable[[Setup, Comparison, Tree], Tree],
-) -> Callable[[Setup, Step], Progress]:
+    read: Callable[[Surrogate, Comparison, Tree], Tree],
+) -> Callable[[Surrogate, Point], Work[Measurement]]:
     """A measure that audits each state. `read` also gets the architecture's own sections.
 
-    It returns a number or a curve for each column, and any columns that label the curves as `at`.
+    It returns a number or a curve for each column, and under `labels` any that label the curves.
     """
 
-    def measure(setup: Setup, step: Step) -> Progress:
-        prompt, rows = prompt_of(setup), []
-        for comparison in comparisons(setup, prompt):
-            ends = comparison.truth.state, comparison.true.output
-            sections = setup.model.report_sections([prompt], setup.options, step.request.eta, *ends)
-            rows.append(read(setup, comparison, sections))
+    def measure(surrogate: Surrogate, point: Point) -> Work[Measurement]:
+        surrogate = surrogate.varying(point.asked.focus.varied)
+        problem, rows = surrogate.problem, []
+        for comparison in comparisons(surrogate):
+            truth = comparison.truth
+            sections = surrogate.model.report_sections(
+                [surrogate.prompt],
+                surrogate.options,
+                problem.definition.eta,
+                truth.state,
+                truth.outputs[-1],
+            )
+            rows.append(read(surrogate, comparison, sections))
+            yield Progress(len(rows) / len(problem.cases))
         samples = {
             name: np.array([np.atleast_1d(row[name]) for row in rows], dtype=float)
             for name in rows[0]
-            if name != "at"
+            if name != "labels"
         }
-        yield lambda: {"at": rows[0].get("at", {}), "samples": samples}
+        return Measurement(rows[0].get("labels", {}), samples)
 
     return measure
 
 
-def metrics(setup: Setup, comparison: Comparison, sections: Tree) -> Row:
+def metrics(surrogate: Surrogate, comparison: Comparison, sections: Tree) -> Row:
     row: Row = Metrics(**plain(comparison.metrics())).flat()
     if sections:
         encoder, budget = sections["encoder"], sections["budget"]
@@ -82,18 +89,19 @@ def open_parameter(trained: tuple[float, float]) -> Parameter:
 
 
 def check_truth_takes_eta(scope: Scope) -> None:
-    if scope.truth and not scope.truth.takes_eta:
+    if scope.solver and not scope.solver.takes_eta:
         raise RequestError("this study changes η, so the truth must take it: f(u, eta)")
 
 
-def etas(scope: Scope, fractions: Array) -> Points:
-    """A vector η keeps its direction, and the sweep sets its largest component."""
-    trained, values = scope.cards[0].trained_range, scope.request.values
+def etas(scope: Scope, fractions: Array) -> Sweep:
+    """The sweep over η. A vector keeps its direction, and its largest component is swept."""
+    trained, values = scope.models[0].trained_range, scope.settings.values
     check_truth_takes_eta(scope)
     if not (scope.equation or trained or values):
         raise RequestError("no range of η is known; give `values`, or the model's trained_range")
     parameter = scope.equation.parameter if scope.equation else open_parameter(trained or (0, 1))
-    own = np.asarray(parameter.default if scope.fixed.eta is None else scope.fixed.eta)
+    eta = scope.fixed.definition.eta
+    own = np.asarray(parameter.default if eta is None else eta)
     if own.ndim and not own.any():  # zero has no direction
         own = np.resize(parameter.default, own.shape)
     fractions = np.clip(fractions, -0.1, 1.1) if own.ndim else fractions

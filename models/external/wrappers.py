@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, Never, TypeAlias
 
@@ -262,12 +262,16 @@ def _check_spaces(space: object, output_space: object) -> None:
             raise RequestError(f"a space is a Grid, a Mesh or a Sphere, got {each!r:.60}")
 
 
-def as_declared(model: Any) -> Any:
-    """A bare function or module is a FixedOperator, unless it has the arguments of a prompt."""
-    if isinstance(model, ContextModel) or not callable(model):
+def as_declared(model: Function, inputs: Collection[str] = ()) -> ContextModel:
+    """What a bare callable is, everywhere: a FixedOperator, unless it has a prompt's arguments.
+
+    Those are three required arguments, none of which is one of the named `inputs`.
+    """
+    if isinstance(model, ContextModel):
         return model
     required = [name for name, has_default in arguments_of(model) if not has_default]
-    return ContextModel(model) if len(required) == 3 else FixedOperator(model)
+    takes_a_prompt = len(required) == 3 and not any(name in inputs for name in required)
+    return ContextModel(model) if takes_a_prompt else FixedOperator(model)
 
 
 def asks_for_eta(function: Function) -> bool:

@@ -11,7 +11,8 @@ from scipy.spatial import ConvexHull, Delaunay
 
 import tangentscope as ts
 from tangentscope import FixedOperator, RequestError
-from tangentscope.diagnostics.problem import fields, user_arrays
+from tangentscope.problems import arrays as user_arrays
+from tangentscope.problems import field_types as fields
 
 
 def rectangle(refined=False, points=17):

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import tangentscope as ts
-from tangentscope.diagnostics.problem.user_arrays import UserArray, UserRuns
 from tangentscope.formats.tscope import SavedFile
+from tangentscope.problems.arrays import UserArray, UserRuns
 
 RUNS = np.random.default_rng(0).normal(size=(3, 6, 16))
 

@@ -1,0 +1,64 @@
+"""A card: what one model is good for on one problem."""
+
+from ...errors import RequestError
+from ...models.metadata import ModelMetadata
+from ...problems.definition import CompleteDefinition, Definition
+from ...problems.specification import Focus
+from ...problems.surrogate import Surrogate
+from ..grades.motion import WINDOW
+from ..settings import CardSettings
+from ..studies.limits import forecast_steps
+from ..work import Work, finished, reported
+from .card import Assessment
+from .grading import card_of
+from .measuring import MapMeasurements, RunMeasurements
+
+FREE_STEPS = 1000
+# One named state says little about a model, so an equation draws this many.
+DRAWN_STATES = 8
+_OF_RUNS = ("steps", "free_steps", "threshold", "members", "stationary", "noise")
+
+
+def assess(
+    surrogate: Surrogate,
+    settings: CardSettings,
+    focus: Focus | None = None,
+    *,
+    explains: bool = True,
+) -> Work[Assessment]:
+    """Measure and grade each use. Without `explains` there is no audit, and so no causes."""
+    settings = completed(settings, surrogate.problem.definition, surrogate.model.metadata)
+    kind = RunMeasurements if surrogate.problem.is_stepper else MapMeasurements
+    found = kind(surrogate, settings, focus or Focus(), explains)
+    yield from reported(found.take())
+    return card_of(found)
+
+
+def card_for(surrogate: Surrogate, settings: CardSettings, *, explains: bool = True) -> Assessment:
+    """The card, with no report of progress."""
+    return finished(assess(surrogate, settings, explains=explains), surrogate)
+
+
+def completed(
+    settings: CardSettings, definition: CompleteDefinition, model: ModelMetadata
+) -> CardSettings:
+    """The settings with their defaults. Those that this problem cannot take are refused."""
+    if not definition.horizon:
+        for name in _OF_RUNS:
+            if getattr(settings, name) is not None:
+                raise RequestError(f"a steady map makes no runs, so it takes no {name}")
+        return settings
+    steps = forecast_steps(definition, model.framing, settings, most_by_default=WINDOW)
+    return settings.model_copy(
+        update={"steps": steps, "free_steps": settings.free_steps or FREE_STEPS}
+    )
+
+
+def draws_its_states(given: Definition) -> bool:
+    """Whether only an equation is given, with no states to assess the model on."""
+    return bool(given.equation) and not given.gives("base", "states", "data", "inputs")
+
+
+def check_one_prompt(contexts: int | None) -> None:
+    if contexts and contexts > 1:
+        raise RequestError("an assessment keeps one prompt; choose it with `seed`")

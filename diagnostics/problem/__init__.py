@@ -1,1 +1,0 @@
-"""What is audited: the request, its defaults, and its states and operators."""

@@ -1,0 +1,112 @@
+"""The user's arguments for a problem, with its files opened and its solver wrapped, once."""
+
+import copy
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..formats import store
+from ..formats.runs import Runs, read_runs
+from ..formats.state import BaseState
+from ..formats.tscope import SUFFIX, SavedFile
+from ..models.metadata import ModelMetadata
+from ..models.model import Model
+from .checked import without_none
+from .defaults import completed
+from .definition import CompleteDefinition, Definition
+from .field_types import ARRAY_FIELDS
+from .file_fields import with_file_fields
+from .keywords import CARD_ONLY
+from .references.reference import Reference, UsersTruth
+from .specification import Specification, with_eta_named
+
+_READING = ("variable", "layout", "dimensions", "endpoint")
+
+
+class Given:
+    """What a problem is made from. Each model may still fill in other defaults.
+
+    Attributes:
+        arguments: As they were given.
+        solver: The user's solver or reference, if there is one.
+        card_defaults: The arguments that only a card takes.
+        fields: The other arguments, with open files in place of their names.
+        prepared: The problems that were made from it, and are kept for later models.
+    """
+
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self.arguments = without_none(arguments)
+        self.fields = fields = dict(self.arguments)
+        self.card_defaults = {name: fields.pop(name) for name in CARD_ONLY & fields.keys()}
+        self.prepared: list[Any] = []
+        self.device = fields.pop("device", "auto")
+        self.solver = _solver_of(
+            *(fields.pop(name, None) for name in ("truth", "workers", "executor"))
+        )
+        if self.solver:
+            fields["truth"] = self.solver.metadata.name
+        if isinstance(self.solver, Reference):
+            self.fields = fields = without_none(self.solver.completed(fields))
+        data = fields.get("data")
+        if isinstance(data, os.PathLike) or (isinstance(data, str) and not store.is_id(data)):
+            options = {name: fields.pop(name) for name in _READING if name in fields}
+            options |= {"channels": fields.get("channels"), "space": fields.get("space")}
+            fields["data"] = read_runs(Path(data), **options)
+        # The checked form of each array, which holds its hash.
+        self._checked: dict[str, Any] = {}
+
+    @property
+    def solver_metadata(self) -> ModelMetadata | None:
+        return self.solver.metadata if self.solver else None
+
+    @property
+    def input_names(self) -> set[str]:
+        """The names under which `inputs` or the data's file can supply a model's arguments."""
+        inputs, data = self.fields.get("inputs"), self.fields.get("data")
+        names = set(inputs) if isinstance(inputs, Mapping) else set()
+        return names | set(data.parameters) if isinstance(data, Runs) else names
+
+    def with_fields(self, changes: Mapping[str, Any]) -> "Given":
+        """With other states or inputs, and the same solver."""
+        other = copy.copy(self)
+        other.arguments = without_none({**self.arguments, **changes})
+        other.fields = without_none({**self.fields, **changes})
+        other.prepared, other._checked = [], {}
+        return other
+
+    def definition(self, model: ModelMetadata) -> CompleteDefinition:
+        return completed(self.specification(model, {}).definition, model, self.solver_metadata)
+
+    def specification(
+        self, model: ModelMetadata, others: Mapping[str, Any]
+    ) -> Specification[Definition]:
+        """These arguments and the `others` of one call, with what the files say for this model."""
+        fields = with_file_fields(self.fields | without_none(others), lambda: model)
+        for name in ("base", "states", "inputs", "outputs"):
+            if isinstance(fields.get(name), BaseState):
+                fields["notes"] = fields[name].notes
+        if "seed" in others:  # it changes the prompt, and not the states of a prepared problem
+            fields.setdefault("base_seed", self.fields.get("seed", 0))
+        own = [
+            name
+            for name in ARRAY_FIELDS
+            if name in Definition.model_fields and fields.get(name) is self.fields.get(name)
+        ]
+        fields |= {name: self._checked[name] for name in own if name in self._checked}
+        specification = Specification.of(*with_eta_named(fields))
+        self._checked |= {name: getattr(specification.definition, name) for name in own}
+        return specification
+
+
+def _solver_of(truth: Any, workers: Any, executor: Any) -> Model | None:
+    # These load torch, which the service's API process does without.
+    from ..models.external.dispatch import dispatch_for, dispatched
+    from ..models.loading import truth_of
+
+    dispatch = dispatch_for(workers, executor)
+    if isinstance(truth, str | os.PathLike) and str(truth).endswith(SUFFIX):
+        return Reference(SavedFile(Path(truth).expanduser()))
+    if truth is None or isinstance(truth, UsersTruth):
+        return truth
+    return dispatched(truth_of(truth), dispatch)

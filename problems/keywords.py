@@ -1,0 +1,128 @@
+"""The keyword arguments that most public functions share, and the types of what they take."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
+
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Eta
+from ..core.basis import BasisName
+from ..core.space import Space
+from ..formats.runs import Runs
+from ..formats.state import BaseState
+from ..models.model import Model
+from ..models.prompts import CorruptionKind
+
+if TYPE_CHECKING:
+    import torch
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FilePath: TypeAlias = str | os.PathLike[str]
+# A function or module, a `FixedOperator` or `ContextModel`, a model's name, or a model's file.
+ModelLike: TypeAlias = Callable[..., Any] | FilePath | Model
+# A solver of one state, or a reference or its file.
+TruthLike: TypeAlias = Callable[..., Any] | FilePath | Model
+# An array of NumPy, torch or JAX, what `read_states` returns, or the id of a stored array.
+StatesLike: TypeAlias = ArrayLike | BaseState | str
+# An array of shape (runs, frames, *state), what `read_runs` returns, or a file of runs.
+DataLike: TypeAlias = ArrayLike | Runs | FilePath
+Bounds: TypeAlias = tuple[float | None, float | None]
+OnProgress: TypeAlias = Callable[[int, int], None]
+
+
+class ProblemKeywords(TypedDict, total=False):
+    """What defines a problem. `Problem` documents each one."""
+
+    equation: str | None
+    truth: TruthLike | None
+    data: DataLike | None
+    states: StatesLike | int | None
+    base: StatesLike | None
+    inputs: StatesLike | Mapping[str, StatesLike] | None
+    outputs: StatesLike | None
+    space: Space | Mapping[str, Space] | None
+    output_space: Space | None
+    channels: int | None
+    horizon: float | None
+    length: float | Sequence[float] | None
+    n: int | Sequence[int] | None
+    endpoint: bool | None
+    variable: str | Sequence[str] | None
+    layout: str | None
+    dimensions: int | None
+    eta: Eta | None
+    c: float | None
+    eps: float | None
+    nu: float | None
+    z: Sequence[float] | None
+    basis: BasisName | None
+    modes: int | None
+    max_mode: int | None
+    bandwidth: int | None
+    base_seed: int | None
+    device: "str | torch.device | None"
+    workers: int | None
+    executor: Executor | None
+
+
+class Keywords(ProblemKeywords, total=False):
+    """Those of a problem, and how a model is prompted and which case is shown."""
+
+    prompt: tuple[ArrayLike, ArrayLike] | None
+    demos: int | None
+    contexts: int | None
+    seed: int | None
+    corruption: float | None
+    corruption_kind: CorruptionKind | None
+    layers: int | None
+    preconditioner: Literal["learned", "mean", "jacobi"] | None
+    ridge: float | None
+    tests: int | None
+    noise_on: Literal["source", "solution"] | None
+    varied: str | None
+    shown: int | None
+
+
+class CardKeywords(Keywords, total=False):
+    """All that `assess` takes."""
+
+    steps: int | None
+    free_steps: int | None
+    threshold: float | None
+    members: int | None
+    bounds: Bounds | Mapping[int | str, Bounds] | None
+    stationary: bool | None
+    noise: float | Mapping[int | str, float] | None
+
+
+class TrainingKeywords(CardKeywords, total=False):
+    """All that an audit during training takes."""
+
+    history: int | None
+    predicts: int | None
+    on_progress: OnProgress | None
+
+
+CARD_ONLY = CardKeywords.__annotations__.keys() - Keywords.__annotations__.keys()
+
+
+def spelled_out(function: F) -> F:
+    """List the keywords of `**keywords: Unpack[…]` in the function's signature.
+
+    Type checkers read `Unpack` themselves. This is for `help`, notebooks and the manual.
+    """
+    signature = inspect.signature(function)
+    *own, rest = signature.parameters.values()
+    (keywords,) = get_args(rest.annotation)
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in keywords.__annotations__.items()
+    ]
+    # The last one still takes a registered equation's parameter under its own name.
+    parameters = [*own, *shared, rest.replace(annotation=float)]
+    function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return function

@@ -1,0 +1,78 @@
+"""A study or an assessment as steps, which a worker computes and caches one by one."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..diagnostics.assessment import assess
+from ..diagnostics.record import Record
+from ..diagnostics.settings import CardSettings, StudySettings
+from ..diagnostics.studies.plan import Plan, check_takes
+from ..diagnostics.studies.study import Measurement, Scope
+from ..diagnostics.work import PERCENT
+from ..models.metadata import ModelMetadata
+from .requests import JobName, StudyRequest, specification_of
+
+
+class Step(BaseModel):
+    """One point of a study under one prompt, or a whole assessment."""
+
+    study: JobName
+    label: dict[str, int | float | str] = {}
+    request: Record
+    settings: dict[str, Any]
+    # How many units of progress it has.
+    units: int
+
+
+class JobPlan:
+    """The steps of a request. Making it computes nothing, and loads no model."""
+
+    def __init__(
+        self,
+        request: StudyRequest,
+        metadata_of: Callable[[str | None], ModelMetadata],
+        truth: ModelMetadata | None,
+    ) -> None:
+        fields, fixed = dict(request), request.fixed
+        check_takes(request.study, fields)
+        names: list[str | None] = [*(request.models or ())] or [fixed.model]
+        self.models = [metadata_of(name) for name in names]
+        self._plan: Plan | None = None
+        if request.study == "assess":
+            self.steps = [self._assessment(request, truth)]
+            return
+        scope = Scope(StudySettings.of(fields), specification_of(fixed), self.models, truth)
+        self._plan = plan = Plan(request.study, scope)
+        self.steps = [
+            Step(
+                study=plan.name,
+                label=point.label,
+                request=Record.of_specification(point.asked, point.model.name),
+                settings=point.settings,
+                units=plan.study.units(point),
+            )
+            for point in plan.points
+        ]
+
+    def _assessment(self, request: StudyRequest, truth: ModelMetadata | None) -> Step:
+        assess.check_one_prompt(request.contexts)
+        fixed, model = request.fixed, self.models[0]
+        if assess.draws_its_states(fixed):
+            fixed = fixed.changed({"states": assess.DRAWN_STATES})
+        record = fixed.resolve(model, truth)
+        settings = assess.completed(CardSettings.of(dict(request)), record, model)
+        return Step(study="assess", request=record, settings=settings.given(), units=PERCENT)
+
+    @property
+    def units(self) -> int:
+        return sum(step.units for step in self.steps)
+
+    def result(self, answers: list[bytes]) -> bytes:
+        """The result's JSON, from the worker's answers for the first steps or for all."""
+        if not self._plan:
+            return answers[0]
+        measurements = [Measurement(**json.loads(answer)) for answer in answers]
+        return self._plan.result(measurements).model_dump_json().encode()

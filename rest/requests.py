@@ -1,0 +1,93 @@
+"""What a client asks for: the library's arguments as one flat JSON object, with models by name."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ..diagnostics.record import Record
+from ..diagnostics.settings import CardSettings, StudySettings
+from ..diagnostics.studies.result import StudyName
+from ..errors import RequestError
+from ..models.metadata import ModelMetadata
+from ..problems.checked import without_none
+from ..problems.definition import Definition
+from ..problems.prompting import Prompting
+from ..problems.specification import Focus, Specification, check_has_truth, with_eta_named
+from ..solvers.registry import get_equation
+
+# Over REST, where two such matrices are 40 MB of JSON.
+MAX_JACOBIAN_VALUES = 1024
+
+JobName = StudyName | Literal["assess"]
+
+
+class AuditRequest(Focus, Prompting, Definition):
+    """The fields of an audit over REST. One that is left out takes its default from the model.
+
+    Further fields are the model's own options, and η under the equation's name for it.
+
+    Example:
+        >>> ts.AuditRequest.parse("burgers", {"c": 0.02, "states": 10}).eta
+        0.02
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    model: str | None = Field(None, description="A name from /models")
+
+    @classmethod
+    def parse(
+        cls, equation: str | None, fields: Mapping[str, Any], *, needs_truth: bool = True
+    ) -> Self:
+        """From a client's fields. An `equation` in the route must be the one in the fields."""
+        given = without_none(fields)
+        if equation:
+            named, chosen = given.get("equation", equation), get_equation(equation).name
+            if named not in (chosen, equation):
+                raise RequestError(f"the field equation is {named!r:.80}, but this is {chosen}")
+            given["equation"] = chosen
+        if needs_truth:
+            check_has_truth(given)
+        return cls.of(*with_eta_named(given))
+
+    def resolve(self, model: ModelMetadata, truth: ModelMetadata | None = None) -> Record:
+        """Fill every default for this model and truth, and refuse what cannot be audited."""
+        return Record.of_specification(specification_of(self).completed(model, truth), model.name)
+
+
+class StudyRequest(StudySettings, CardSettings):
+    """A study or an assessment. Any further field is an audit's, and holds for every step."""
+
+    model_config = ConfigDict(extra="allow")
+
+    study: JobName
+    equation: str | None = None
+
+    @property
+    def fixed(self) -> AuditRequest:
+        """The audit fields. Only the exponents of a model can be measured with no truth at all."""
+        return AuditRequest.parse(
+            self.equation, self.model_extra or {}, needs_truth=self.study != "lyapunov"
+        )
+
+
+def specification_of(request: AuditRequest | Record) -> Specification[Definition]:
+    """The library's arguments in a request."""
+    return Specification.of(
+        {name: value for name, value in request if name in request.model_fields_set}
+    )
+
+
+def check_jacobian_size(*sizes: int) -> None:
+    """Refuse Jacobians that are too large for a reply."""
+    if (size := max(sizes)) > MAX_JACOBIAN_VALUES:
+        raise RequestError(
+            f"a reply holds the Jacobians of states of up to {MAX_JACOBIAN_VALUES:,} values, and "
+            f"these have {size:,}; use /jvp, or `jacobians` in Python"
+        )
+
+
+def whole_json(record: BaseModel) -> str:
+    """The JSON with every given array in it, however large."""
+    return record.model_dump_json(context={"whole": True})
