@@ -51,6 +51,16 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
         **keywords: The arguments of `assess`, such as `truth`, `data` and `free_steps`, and the
             model's `history` and `predicts`. A solver is called only at the start.
 
+    Notes:
+        It works with `pytorch_lightning` too. If you validate, the audit runs after each
+        validation. Between audits `EarlyStopping` sees the latest numbers, so allow for that in its
+        `patience`. A failed error counts as 1e30, since it would stop at infinity.
+
+        With Lightning's weight averaging, the average is audited, since a checkpoint holds that. A
+        monitoring `ModelCheckpoint` with a `train_time_interval` is refused. If you change the
+        weights at the end of an epoch, do so in a callback, because the module's own hook runs
+        after the audit.
+
     Example:
         >>> trainer = lightning.Trainer(callbacks=[AuditCallback(truth=reference)])
     """

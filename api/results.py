@@ -27,6 +27,11 @@ def compare(results: Mapping[str, Result] | str | os.PathLike[str]) -> "DataFram
         A card that was graded by older rules has `older` in a column `rules`.
         A folder's also has the labels. `to_csv` and `to_latex` write every name as plain text.
 
+    Notes:
+        CSV has all digits, and a text that a spreadsheet would run gets an apostrophe before it.
+        LaTeX has three digits and escaped text; `to_latex(escape=False)` keeps your own markup. A
+        label with the name of one of our columns is listed as `label_…`.
+
     Example:
         >>> compare({"fno": fno_report, "unet": unet_report}).sort_values("tangent_error")
         >>> compare("runs/")[["epoch", "gradients", "gradient_error"]].to_latex("table.tex")

@@ -43,6 +43,31 @@ def rollout(
         scores. `summary` holds `valid_steps`, `correlated_steps` and `blew_up_at`. `fields` and
         `spectra` hold both runs and their mean spectra.
 
+    Notes:
+        Each column is a mean over the states and prompts, with its standard deviation as `…_std`.
+        An anomaly is a state less each channel's mean over the test set.
+
+        - `anomaly_error` is the error over how much the true run moves, in the worst channel.
+          `anomaly_error_0`, … give each channel.
+        - `vrmse` is The Well's score, and `prediction_error` the relative L² error. Only these two
+          depend on the units.
+        - `absolute_error` is the error over the size of the first anomaly.
+        - `correlation` is the cosine between the states, about the true run's time-mean map.
+          `correlated_steps` counts the steps before it falls under 0.8.
+        - `error_low`, `error_mid` and `error_high` are the error in modes 0 to 3, 4 to 11, and 12
+          and up, over the true run's motion.
+        - `max_error` and `mean_drift` are the largest error at a point and the error of the mean,
+          in standard deviations.
+        - `energy_ratio` is the squared norm of the model's anomaly over the truth's.
+        - `tangent_error` is the relative error of four perturbations with the data's spectrum.
+        - With `members`, `spread` is their standard deviation and `error_of_mean` the anomaly error
+          of their mean; the two agree in a calibrated ensemble. `crps` is the fair score, in
+          standard deviations.
+
+        `blew_up_at` is the first step with NaN or infinity, and `assess` has a stricter bound.
+        Ratios to a true run that has decayed below 1e-6 of its first size are left out. Steps ×
+        states × members × prompts may be up to about two million.
+
     Example:
         >>> ts.rollout(net, data=runs).summary["valid_steps"]
         20
@@ -87,6 +112,11 @@ def lyapunov(
         The columns `index`, `model` and `true`, per unit time and largest first. `summary` holds
         the Kaplan–Yorke dimensions `dimension_model` and `dimension_true`.
 
+    Notes:
+        The spread is the standard deviation over ten blocks of the run, so an exponent's error is
+        about a third of it. A direction that shrinks to rounding within one step has no exponent. A
+        dimension is None if the exponents do not reach it.
+
     Example:
         >>> result = ts.lyapunov(net, truth=solver, states=states, exponents=2, steps=20)
         >>> result.column("model").shape
@@ -129,6 +159,11 @@ def adjoint(
     Returns:
         The columns `step`, `cosine`, `norm_ratio` and `error`. `summary` holds `useful_steps`, the
         steps before the cosine first falls under 0.9.
+
+    Notes:
+        The time is proportional to the steps where a state has fewer values than the run has steps,
+        and otherwise grows as their square. A function without reverse mode uses its whole
+        Jacobian, and is refused above 4,096 values.
 
     Example:
         >>> ts.adjoint(net, truth=solver, states=states[:2], steps=5).summary["useful_steps"]

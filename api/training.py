@@ -55,6 +55,20 @@ def train(
     Returns:
         The checkpoint's path, which can be passed as `model`.
 
+    Notes:
+        - `compact` is a transformer with no PDE built in, of 4 blocks of width 96, whose tokens are
+          periodic windows of 20 points. Demos have no order and no fixed count. It trains for
+          22,000 steps, with Muon on the blocks' matrices and AdamW on the rest.
+        - `narrow` is the same at width 64, for 32,000 steps. It takes nearly twice the steps in a
+          minute, which pays where the operator is local.
+        - `plane` is `compact` in two dimensions, for 12,000 steps.
+        - `paper` is the published ICON, with 4.74 million weights and up to 5 demos, trained as
+          published. That takes days on a CPU.
+        - `richardson` is the encoder and decoder for `elliptic`.
+
+        A run writes a `.resume` file every 30 seconds and when it is interrupted. A second run
+        under the same name is refused.
+
     Example:
         >>> audit("burgers", model=train("burgers", name="mine", minutes=5))
     """

@@ -46,6 +46,16 @@ class TrainingAudit:
         card: The last epoch's card, or None if it has none.
         names: The names of the numbers that this set-up can give.
 
+    Notes:
+        A card is saved as `runs/NAME-epoch-0012.tscope`, with the labels `name`, `epoch` and
+        `step`. A second run of that name is saved as `NAME-2`, and a run that starts at a later
+        epoch continues the last one. If several share a name, keep `state_dict()` in your
+        checkpoint and give it to `load_state_dict`.
+
+        To watch two test sets, use two audits with different prefixes and names. Where a reference
+        cannot serve, as for a random solver, a warning says that the solver is called each epoch. A
+        model with lazy layers must have been called once before.
+
     Example:
         >>> audit = TrainingAudit(model, truth=reference, writer=writer)
         >>> audit(epoch, step)["audit/gradient_error"]
