@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from ..core.arrays import Array, State
-from ..core.operator import STATE, Inputs, rows_of
+from ..core.operator import Held
 from ..core.space import Space
 from ..core.stepping import Framing
 from ..diagnostics.reference import questions
@@ -110,7 +110,7 @@ class Maker:
                 continue
             if operator.is_random:
                 raise ModelError("the truth is random, and a reference holds one run of each state")
-            call = operator.adapter.call(whole.problem.cases[case], rows_of(told, [0]))
+            call = operator.adapter.call(whole.problem.cases[case], Held(told))
             return case, output, call.arrays == "numpy"
         assert failure
         raise failure
@@ -321,18 +321,17 @@ def setup_of(fields: dict[str, Any]) -> Surrogate:
     return Call.of(None, None, fields).for_an_audit()[0]
 
 
-def arguments_at(setup: Surrogate, indices: Array) -> Inputs:
+def arguments_at(setup: Surrogate, indices: Array) -> Held:
     """Each argument of the user's functions, as the user would give it."""
     cases = setup.problem.cases
-    named = cases.inputs.at(indices, 0 * indices)
-    if cases.varied != STATE:
-        return named
-    return {STATE: cases.space.as_given(cases.stack(indices)), **named}
+    state = None if cases.varied else cases.space.as_given(cases.stack(indices))
+    return Held(cases.inputs.at(indices, 0 * indices), state)
 
 
 def fields_at(setup: Surrogate, indices: Array, main: str) -> dict[str, Any]:
     """`main` is the field that held the argument that goes by position."""
-    named = dict(arguments_at(setup, indices))
-    settled = {"endpoint": False, "n": setup.problem.definition.n}
-    fields = {main: named.pop(STATE), **settled} if STATE in named else {}
-    return fields | ({"inputs": named} if named else {})
+    arguments = arguments_at(setup, indices)
+    fields: dict[str, Any] = {"inputs": arguments.inputs} if arguments.inputs else {}
+    if arguments.state is None:
+        return fields
+    return {main: arguments.state, "endpoint": False, "n": setup.problem.definition.n} | fields

@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -21,10 +21,7 @@ _SQUARED_UP_TO, _SQUARINGS = 256, 44
 
 # A function's arguments besides the one that varies: a stack of values under each name.
 Inputs: TypeAlias = Mapping[str, np.ndarray]
-# The name, among inputs, of the one argument that goes by its position.
-STATE = ""
-# Not an argument: the seed of the noise that a random function draws for each state.
-NOISE = "<noise>"
+Rows: TypeAlias = Sequence[int] | np.ndarray | slice
 
 Method: TypeAlias = Literal[
     "forward_mode",
@@ -35,6 +32,37 @@ Method: TypeAlias = Literal[
     "solver",
 ]
 _ROUNDING = {"float64": 2**-52, "float32": 2**-23, "float16": 2**-10, "bfloat16": 2**-7}
+
+
+@dataclass(frozen=True)
+class Held:
+    """All that a call depends on besides the argument that varies.
+
+    Each stack has a row for each state of the call, or a single one that serves them all.
+
+    Attributes:
+        inputs: The arguments that go by name.
+        state: While a named input varies, the state, in the shape that the user gave it.
+        seeds: The seed of the noise that a random function draws. Without them it is always 0.
+    """
+
+    inputs: Inputs = field(default_factory=dict)
+    state: np.ndarray | None = None
+    seeds: np.ndarray | None = None
+
+    @property
+    def stacks(self) -> list[np.ndarray]:
+        """The function's arguments among them."""
+        return [*self.inputs.values(), *([] if self.state is None else [self.state])]
+
+    def rows(self, rows: Rows) -> "Held":
+        """What goes with some of the states."""
+        state = None if self.state is None else _rows_of(self.state, rows)
+        seeds = None if self.seeds is None else _rows_of(self.seeds, rows)
+        return Held(rows_of(self.inputs, rows), state, seeds)
+
+    def seed(self, row: int = 0) -> int:
+        return 0 if self.seeds is None else int(self.seeds[row % len(self.seeds)])
 
 
 @dataclass(frozen=True)
@@ -254,7 +282,11 @@ class Operator(ABC):
         return None
 
     def with_inputs(self, inputs: Inputs) -> "Operator":
-        """This operator with further inputs: a row for each of its states, or one for all."""
+        """This operator with named inputs: a row for each of its states, or one for all."""
+        return self.holding(Held(inputs))
+
+    def holding(self, held: Held) -> "Operator":
+        """This operator with all its further arguments. Most operators have none."""
         return self
 
     def linearize_each(self, states: States) -> Iterator[Tangent]:
@@ -269,9 +301,13 @@ class Operator(ABC):
         return np.array(outputs), np.array(responses)
 
 
-def rows_of(inputs: Inputs, rows: Any) -> Inputs:
+def rows_of(inputs: Inputs, rows: Rows) -> Inputs:
     """The inputs for some of the states. An input with a single row serves them all."""
-    return {name: stack[rows] if len(stack) > 1 else stack for name, stack in inputs.items()}
+    return {name: _rows_of(stack, rows) for name, stack in inputs.items()}
+
+
+def _rows_of(stack: np.ndarray, rows: Rows) -> np.ndarray:
+    return stack[rows] if len(stack) > 1 else stack
 
 
 def check_dense(size: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, Matrix, State, States
-from .operator import Inputs, Operator, Tangent
+from .operator import Held, Operator, Tangent
 from .space import Space
 from .tensors import beside, constant_beside, is_tensor, to_numpy
 
@@ -67,8 +67,8 @@ class StandardOperator(Operator):
     def device(self) -> Any:
         return self._operator.device
 
-    def with_inputs(self, inputs: Inputs) -> Operator:
-        return StandardOperator(self._operator.with_inputs(inputs), self.domain, self.codomain)
+    def holding(self, held: Held) -> Operator:
+        return StandardOperator(self._operator.holding(held), self.domain, self.codomain)
 
     def linearize(self, state: State) -> Tangent:
         return self._scaled(self._operator.linearize(state))

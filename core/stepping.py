@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .arrays import Array, State, States
-from .operator import Inputs, Operator, Tangent
+from .operator import Held, Operator, Tangent
 from .tensors import library_of, stacked, zeros_beside
 
 
@@ -207,8 +207,8 @@ class Sliding(Operator):
         )
         return framing.slid(states, outputs), slid.reshape(directions.shape)
 
-    def with_inputs(self, inputs: Inputs) -> Operator:
-        return Sliding(self._model.with_inputs(inputs), self._framing, calls=self._calls)
+    def holding(self, held: Held) -> Operator:
+        return Sliding(self._model.holding(held), self._framing, calls=self._calls)
 
     def __call__(self, states: States) -> States:
         if not self._calls:

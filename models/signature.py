@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ..core.operator import STATE
 from ..core.space import Space
 from ..core.stepping import Framing
 
@@ -14,7 +13,8 @@ class Signature:
     domain: Space
     # None while it is not known. The output is then handed on in the shape that it has.
     codomain: Space | None
-    varied: str = STATE
+    # The named input that varies, or None for the argument that goes by position.
+    varied: str | None = None
     # The axes of frames on the varied argument, and on the output.
     framing: Framing = Framing()
     # Whether only the first of several predicted frames is wanted.

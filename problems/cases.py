@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from ..core.arrays import Array, State, States
-from ..core.operator import STATE, Inputs
+from ..core.operator import Held, Inputs
 from ..core.space import Space
 from ..formats.resampling import resampled
 from .arrays import UserRuns, as_floats, check_finite
@@ -29,8 +29,8 @@ class Cases:
         notes: What was decided in reading the states.
     """
 
-    # The argument that these states are given as.
-    varied = STATE
+    # The named input that these states are given as, or None if they go by position.
+    varied: str | None = None
 
     def __init__(
         self, values: Any, space: Space, inputs: NamedInputs, notes: tuple[str, ...] = ()
@@ -63,8 +63,12 @@ class Cases:
         return np.split(np.arange(len(self)), range(size, len(self), size))
 
     def inputs_at(self, step: int = 0) -> Inputs:
-        """The other arguments of each case, `step` steps after its state."""
+        """The other named inputs of each case, `step` steps after its state."""
         return self.inputs.at(self.rows, self.frames + step, without=self.varied)
+
+    def held_at(self, step: int = 0) -> Held:
+        """All the arguments that do not vary, `step` steps after each case's state."""
+        return Held(self.inputs_at(step))
 
     def in_space(self, values: Any) -> Array:
         """A state or a stack of them, from the user's array. Periodic states are resampled."""
@@ -131,6 +135,8 @@ class RunCases(Cases):
 class InputCases(Cases):
     """The values of one named input of a map, as the states that vary."""
 
+    varied: str
+
     def __init__(self, inputs: NamedInputs, name: str, rows: Array, frames: Array) -> None:
         super().__init__(rows, inputs.spaces[name], inputs)
         self.varied, self.rows, self.frames = name, rows, frames
@@ -157,7 +163,7 @@ class StepInputCases(InputCases):
         other._starts = self._starts.subset(indices)
         return other
 
-    def inputs_at(self, step: int = 0, *, whole_history: bool = False) -> Inputs:
+    def held_at(self, step: int = 0, *, whole_history: bool = False) -> Held:
         history = self._history_of(self._starts)
         state = history if whole_history else history[:, -1]
-        return {**super().inputs_at(), STATE: self._starts.space.as_given(state)}
+        return Held(self.inputs_at(), self._starts.space.as_given(state))

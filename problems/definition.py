@@ -6,7 +6,6 @@ from pydantic import BeforeValidator, Field
 
 from ..core.basis import BasisName
 from ..core.grid import Grid
-from ..core.operator import STATE
 from ..errors import RequestError
 from ..models.task import Channels, Horizon, Lengths, Points, comma_separated
 from .checked import Checked
@@ -104,10 +103,10 @@ class Definition(Checked):
         return [name for name, value in inputs.items() if not Source.of(value, name).is_discrete]
 
     @property
-    def main_argument(self) -> str:
-        """What `n`, `channels` and `modes` describe: the state, or else the first field."""
+    def main_argument(self) -> str | None:
+        """What `n`, `channels` and `modes` describe: the first field, or None for a state."""
         if self.has_state:
-            return STATE
+            return None
         names = self.differentiated_inputs
         if not names:
             raise RequestError(
@@ -132,10 +131,10 @@ class Definition(Checked):
             source = Source.of(self.data, "data")
             count = self.states or min(AUDITED_FRAMES, runs * (frames - 1))
             return source._replace(count=count, shape=(source.shape or ())[1:])
-        if not self.has_state:
+        if main := self.main_argument:
             inputs = {name: Source.of(value, name) for name, value in self.named_inputs.items()}
             count = max(each.count for each in inputs.values())
-            return inputs[self.main_argument]._replace(count=count)
+            return inputs[main]._replace(count=count)
         if self.states is not None:
             return Source.of(self.states, "states")
         return Source.of(self.base, "base", is_stack=False)

@@ -77,7 +77,7 @@ class FittedSpaces:
             assert truth.tangents
             one = cases.subset([0])
             solver = truth.tangents.operator(Signature(cases.space, None, cases.varied))
-            first = solver.with_inputs(one.inputs_at())(one.stack())[0]
+            first = solver.holding(one.held_at())(one.stack())[0]
         known = [cases.space, *cases.inputs.spaces.values()]
         if isinstance(self.declared, Mapping):
             known += self.declared.values()

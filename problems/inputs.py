@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.operator import STATE, Inputs
+from ..core.operator import Inputs
 from ..core.space import Space
 from ..errors import RequestError
 from ..models.task import MIN_POINTS
@@ -51,7 +51,7 @@ class NamedInputs:
     def __iter__(self) -> Iterator[str]:
         return iter(self._stacks)
 
-    def at(self, rows: Array, frames: Array, without: str = STATE) -> Inputs:
+    def at(self, rows: Array, frames: Array, without: str | None = None) -> Inputs:
         return {name: self.values(name, rows, frames) for name in self._stacks if name != without}
 
     def values(self, name: str, rows: Array, frames: Array) -> Array:

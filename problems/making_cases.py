@@ -48,9 +48,9 @@ def cases_of(
 ) -> Cases:
     """The cases of an audit. From data they are frames that have `span` more after them."""
     source = definition.source
-    if not definition.has_state:
+    if main := definition.main_argument:
         rows = np.arange(source.count)
-        return InputCases(inputs, definition.main_argument, rows, np.zeros_like(rows))
+        return InputCases(inputs, main, rows, np.zeros_like(rows))
     if definition.data is not None:
         return _runs(definition, space, inputs).spread(source.count, span)
     if source.shape is None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.arrays import Array, Eta, State, States
 from ..core.grid import Numbers, as_product
-from ..core.operator import STATE, Operator, Tangent
+from ..core.operator import Operator, Tangent
 from ..core.space import Space
 from ..core.spectrum import DataSpectrum
 from ..errors import RequestError
@@ -207,7 +207,7 @@ class Problem:
         """Each input that is one number for each case. A short vector counts as several."""
         cases, inputs = self.cases, self.cases.inputs
         stacks = {}
-        if not self.dt and cases.varied == STATE and isinstance(cases.space, Numbers):
+        if not self.dt and cases.varied is None and isinstance(cases.space, Numbers):
             stacks["input"] = cases.stack()
         for name in inputs:
             if isinstance(inputs.spaces[name], Numbers) and inputs.is_steady(name):
@@ -255,7 +255,7 @@ class Problem:
         cases = self.cases
         if name == cases.varied:
             return self
-        if cases.varied == STATE and self.truth:
+        if cases.varied is None and self.truth:
             history_of = partial(self.truth.frames, self.spaces.signature, start=0, stop=reads)
             other = self.with_cases(StepInputCases(cases, name, reads, history_of))
         else:
@@ -325,7 +325,7 @@ class Problem:
         operator = self._solver_truth.tangents.operator(self.spaces.signature, eta)
         if indices is None:
             return operator
-        return operator.with_inputs(self.cases.subset(indices).inputs_at(step))
+        return operator.holding(self.cases.subset(indices).held_at(step))
 
     def true_tangents(
         self, case: int, state: State, start: int, count: int, eta: Eta | None = None

@@ -14,8 +14,10 @@ from ..models.task import MIN_POINTS
 Shape = tuple[int, ...]
 
 
-def declared_for(space: Space | Mapping[str, Space] | None, name: str) -> Space | None:
-    return space.get(name) if isinstance(space, Mapping) else space
+def declared_for(space: Space | Mapping[str, Space] | None, name: str | None) -> Space | None:
+    if isinstance(space, Mapping):
+        return space.get(name) if name else None
+    return space
 
 
 def on_points_of(space: Space, shape: Shape, *, is_complex: bool = False) -> Space | None:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.operator import STATE
 from ..errors import RequestError
 from ..formats.state import BaseState
 from .arrays import SomeRuns, values_of
@@ -30,7 +29,7 @@ def fields_of_subset(
     fields["inputs"] = inputs or None
     if definition.outputs is not None:
         fields["outputs"] = values_of(definition.outputs)[rows]
-    if cases.varied == STATE and not isinstance(cases, RunCases):
+    if cases.varied is None and not isinstance(cases, RunCases):
         values = cases.space.as_given(cases.stack(chosen))
         states = BaseState(values, cases.notes, has_known_axes=True)
         fields |= {"states": states, "base": None, "endpoint": False, "n": definition.n}

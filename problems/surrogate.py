@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..core.arrays import Array, Eta, State
-from ..core.operator import Operator, Tangent
+from ..core.operator import Held, Operator, Tangent
 from ..core.scaling import StandardOperator
 from ..core.stepping import Framing, History, Identity
 from ..models.architectures import Options
@@ -124,10 +124,10 @@ class Surrogate:
         """The model with the inputs that go with the newest frame that it reads at this step."""
         cases = self.problem.cases.subset(indices)
         if isinstance(cases, StepInputCases):
-            inputs = cases.inputs_at(whole_history=bool(self.model.metadata.history))
+            held = cases.held_at(whole_history=bool(self.model.metadata.history))
         else:
-            inputs = cases.inputs_at(number + self.framing.reads - 1)
-        return self.operator.with_inputs(inputs)
+            held = cases.held_at(number + self.framing.reads - 1)
+        return self.operator.holding(held)
 
     def first_frames(self, indices: Indices, start: int = 0) -> Array:
         """The true frames that the model reads first, `start` steps along each case's run."""
@@ -147,7 +147,7 @@ class Surrogate:
         def step_at(number: int) -> Operator:
             inputs = cases.inputs_at(start + number + framing.reads - 1)
             seeds = noise_seeds(self.prompting.seed, streams, start + number)
-            return framing.step(self.operator.with_inputs({**inputs, **seeds}), number)
+            return framing.step(self.operator.holding(Held(inputs, seeds=seeds)), number)
 
         if frames is None:
             frames = self.first_frames(indices, start)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..core.arrays import Array, States
-from ..core.operator import NOISE, Inputs, Operator
+from ..core.operator import Operator
 from ..core.space import Space
 from ..core.stepping import Framing
 from ..core.tensors import beside, largest, to_device
@@ -118,6 +118,6 @@ class Trajectory:
         return states, directions if largest(directions) < np.inf else None
 
 
-def noise_seeds(seed: int, streams: Array, step: int) -> Inputs:
+def noise_seeds(seed: int, streams: Array, step: int) -> Array:
     """The seed of the noise that a random function draws in each run at this step."""
-    return {NOISE: ((seed * 1_000_003 + streams) * 1_000_033 + step) % 2**32}
+    return ((seed * 1_000_003 + streams) * 1_000_033 + step) % 2**32

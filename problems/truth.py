@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array, Eta, State, States
-from ..core.operator import STATE, Operator, Tangent
+from ..core.operator import Operator, Tangent
 from ..core.scaling import StandardOperator
 from ..core.space import Space
 from ..core.tensors import beside, stacked
@@ -49,7 +49,7 @@ class TrueTangents:
 
     def __init__(self, make: Callable[[Signature, Eta | None], Operator], eta: Eta | None) -> None:
         self._make, self._eta = make, eta
-        self._made: dict[tuple[int, int, str], tuple[Signature, Operator]] = {}
+        self._made: dict[tuple[int, int, str | None], tuple[Signature, Operator]] = {}
 
     def operator(self, signature: Signature, eta: Eta | None = None) -> Operator:
         """The solver between these spaces, at the problem's η unless another is given."""
@@ -81,10 +81,10 @@ class SolverTruth(Truth):
         self, signature: Signature, cases: Cases, number: int, eta: Eta | None = None
     ) -> Operator:
         """Step `number` of these cases, from any states. A random one draws new noise each step."""
-        inputs = dict(cases.inputs_at(number))
-        if signature.is_step and cases.varied == STATE:
-            inputs |= noise_seeds(self._seed, 2 * cases.rows + 1, number)
-        return self.tangents.operator(signature, eta).with_inputs(inputs)
+        held = cases.held_at(number)
+        if signature.is_step and cases.varied is None:
+            held = replace(held, seeds=noise_seeds(self._seed, 2 * cases.rows + 1, number))
+        return self.tangents.operator(signature, eta).holding(held)
 
     def step(self, signature: Signature, cases: Cases, number: int) -> Step:
         if number and not self.keeps_runs:

@@ -6,7 +6,6 @@ from itertools import chain
 
 import numpy as np
 
-from ...core.operator import STATE
 from ...core.trees import Moments, Tree
 from ...errors import RequestError
 from ...problems.specification import Focus
@@ -39,7 +38,7 @@ _OF_THE_TRUE_JACOBIAN = (
 def audit(surrogate: Surrogate, focus: Focus) -> Report:
     """Compare the model's tangent with the true one, at every case and under every prompt."""
     problem, metadata = surrogate.problem, surrogate.model.metadata
-    if focus.varied and problem.cases.varied == STATE:
+    if focus.varied and problem.cases.varied is None:
         raise RequestError("this audit is about the state; `by_input` has each input's metrics")
     with surrogate.running():
         prompted, evidence = list(surrogate.under_each_prompt()), Evidence(metadata)
@@ -49,7 +48,7 @@ def audit(surrogate: Surrogate, focus: Focus) -> Report:
         passes = {
             name: _Pass(prompted, name, focus.shown, evidence) for name in dict.fromkeys(names)
         }
-        main = passes.get(focus.varied or STATE) or max(
+        main = passes.get(focus.varied) or max(
             passes.values(), key=lambda each: np.nan_to_num(each.metrics["tangent_error"], nan=-1)
         )
         first = main.shown.first
@@ -64,7 +63,7 @@ def audit(surrogate: Surrogate, focus: Focus) -> Report:
         "request": Record.of_surrogate(surrogate, focus),
         "model": dict(metadata),
         "assumptions": surrogate.assumptions,
-        "by_input": {name: each.metrics for name, each in passes.items() if name != STATE} or None,
+        "by_input": {name: each.metrics for name, each in passes.items() if name} or None,
         "setup_mismatch": asdict(mismatches[0]) if mismatches else None,
         "prompt": {"u": prompts[0].u, "v": prompts[0].v} if metadata.uses_prompt else None,
     }
@@ -100,7 +99,7 @@ class _Pass:
     """The whole test set, with the argument `varied` varying."""
 
     def __init__(
-        self, prompted: list[Surrogate], varied: str, chosen: int | None, evidence: Evidence
+        self, prompted: list[Surrogate], varied: str | None, chosen: int | None, evidence: Evidence
     ) -> None:
         self.surrogate, self.evidence = prompted[0].varying(varied), evidence
         self.overall = Moments()
@@ -144,7 +143,7 @@ def _sections(main: _Pass) -> Tree:
     weighting, definition = problem.weighting, problem.definition
     parts: Tree = shown_sections(first, main.shown.results.mean) | {
         "metrics": main.metrics,
-        "varied": problem.cases.varied or None,
+        "varied": problem.cases.varied,
         "by_channel": main.means["by_channel"] if problem.codomain.channels else None,
         "spaces": {
             "input": geometry_of(problem.domain, weighting.basis_name),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.operator import Held
 from ...errors import RequestError, SavedFileError, StorageError
 from ...formats.tscope import array_bytes, array_of
 from ...models.external.calling import Arguments, Dispatch
@@ -156,7 +157,7 @@ class JournalledCalls(Dispatch):
         output = self._journal.call(name)
         if output is not None and self._has_earlier_calls:
             again = self._dispatch.outputs(function, [call])[0]
-            stored, solved = (as_point({"": each})[None] for each in (output, again))
+            stored, solved = (as_point(Held(state=each))[None] for each in (output, again))
             self._has_earlier_calls = False
             if stored.shape != solved.shape or not agree(stored, solved):
                 self._journal.forget_all_calls()

@@ -34,7 +34,7 @@ def unfitted_solver(problem: Problem) -> Operator:
 
 
 def with_inputs_of(operator: Operator, problem: Problem, cases: Any, step: int) -> Operator:
-    return operator.with_inputs(problem.cases.subset(cases).inputs_at(step))
+    return operator.holding(problem.cases.subset(cases).held_at(step))
 
 
 def runs(setup: Surrogate, steps: int) -> Iterator[Task]:

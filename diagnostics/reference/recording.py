@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array, Eta, Matrix, State, States
 from ...core.growth import Growth
-from ...core.operator import STATE, Operator, Tangent, rows_of
+from ...core.operator import Held, Operator, Tangent
 from ...core.scaling import ScaledTangent
 from ...errors import NotHeldError
 from ...models.architectures import Options
@@ -57,31 +57,33 @@ class _RecordingOperator(StoredOperator):
             self._output(p) if self.answers.of("output", p) else None for p in places
         ]
         if new := [row for row, output in enumerate(outputs) if output is None]:
-            solved = self._solver.with_inputs(rows_of(self.inputs, new))(states[new])
+            solved = self._solver.holding(self.held.rows(new))(states[new])
             for row, output in zip(new, solved, strict=True):
                 outputs[row] = output
                 self._add_output(states[row], row, output)
-        self._reached.update(name_of(as_point({STATE: output})) for output in outputs)
+        self._reached.update(name_of(as_point(Held(state=output))) for output in outputs)
         return np.array(outputs)
 
     def _add_output(self, state: State, row: int, output: State) -> None:
         place = name_of(point := self._point(state, row))
         if np.isfinite(self.codomain.filled(output)).all() and not self.answers.of("output", place):
-            is_later = self.signature.is_step and name_of(as_point({STATE: state})) in self._reached
+            is_later = (
+                self.signature.is_step and name_of(as_point(Held(state=state))) in self._reached
+            )
             arrays = {"values": self.codomain.as_given(output)} | (
                 {} if is_later else {"given": point}
             )
             self.journal.add(Answer(kind="output", at=place), **arrays)
 
     def _tangent(self, state: State, row: int) -> Tangent:
-        own = self.with_inputs(rows_of(self.inputs, [row]))
-        return _RecordingTangent(own, state, self._solver.with_inputs(own.inputs))
+        own = self.holding(self.held.rows([row]))
+        return _RecordingTangent(own, state, self._solver.holding(own.held))
 
 
 class _RecordingTangent(StoredTangent):
     def __init__(self, operator: _RecordingOperator, state: State, solver: Operator) -> None:
         self._journal, self._solver, self._state = operator.journal, solver, state
-        place, varied = operator._place(state, 0), operator.signature.varied
+        place, varied = operator._place(state, 0), operator.signature.varied or ""
         if not self._journal.of("tangent", place, varied):
             tangent = self._solved
             operator._add_output(state, 0, tangent.output)

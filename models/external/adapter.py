@@ -12,7 +12,7 @@ from ...core.arrays import Array, State, States
 from ...core.device import values_in_a_pass
 from ...core.differences import Differences
 from ...core.memory import in_batches_that_fit
-from ...core.operator import Derivation, Inputs, Tangent, rows_of
+from ...core.operator import Derivation, Held, Tangent
 from ...core.tensors import is_tensor, largest, library_of
 from ...errors import ModelError, NotFiniteError
 from .autodiff import Linearizer, TorchLinearizer
@@ -76,13 +76,13 @@ class Adapter:
         call = self._call
         return call.device if call and call.arrays == "torch" and call.keeps_kind else None
 
-    def call(self, state: State, inputs: Inputs, *, batched: bool = False) -> Call:
+    def call(self, state: State, held: Held, *, batched: bool = False) -> Call:
         """The way to call the function. Any trials that it takes are made at this state."""
         if self._call is None:
-            self._findings = self._finder.findings(self._untried, state, inputs)
+            self._findings = self._finder.findings(self._untried, state, held)
             self._call = self._findings.call
         if batched and not (self._tried_batches or self.is_random):
-            self._call = self.findings.batched_call(state, inputs)
+            self._call = self.findings.batched_call(state, held)
             self._tried_batches = True
         return self._call
 
@@ -94,18 +94,18 @@ class Adapter:
         if not call.compiled:
             self.repeats.count(states if call.batching == "loop" else 1)
 
-    def values(self, states: States, inputs: Inputs) -> States:
+    def values(self, states: States, held: Held) -> States:
         with self.mode():
             if len(states) > 1:
                 self._states_in_stacks += len(states)
-            call = self.call(states[0], inputs, batched=self._states_in_stacks >= _WORTH_BATCHING)
+            call = self.call(states[0], held, batched=self._states_in_stacks >= _WORTH_BATCHING)
             self._count(call, len(states))
             if call.is_dispatched:  # all at once, so that every worker has some
-                return self._with_masked_values(call.values(states, inputs), states)
+                return self._with_masked_values(call.values(states, held), states)
 
             def of_rows(rows: Array) -> States:
                 function = call.tensors if is_tensor(states) else call.values
-                return function(states[rows], rows_of(inputs, rows))
+                return function(states[rows], held.rows(rows))
 
             outputs = _in_batches(of_rows, states, _CALLS_IN_A_PASS * self._pass_values)
         return self._with_masked_values(outputs, states)
@@ -120,14 +120,14 @@ class Adapter:
             outputs, newest[:, None] if signature.framing.predicts else newest
         )
 
-    def linearize(self, state: State, inputs: Inputs) -> Tangent:
+    def linearize(self, state: State, held: Held) -> Tangent:
         with self.mode():
             self._linearizations += 1
             is_check_due = self._linearizations % _CHECK_EVERY == 0
             if is_check_due or not (self._is_trusted and self._linearizer):
-                return self._checked(state, inputs)
-            self._count(self.call(state, inputs), 1)
-            tangent = self._linearizer(state, inputs)
+                return self._checked(state, held)
+            self._count(self.call(state, held), 1)
+            tangent = self._linearizer(state, held)
             output = self._finite(tangent.output)
             tangent.output = self._with_masked_values(output[None], state[None])[0]
             tangent.derivation = self._confirmed[-1]
@@ -144,13 +144,13 @@ class Adapter:
         return output
 
     def push_together(
-        self, states: States, directions: Array, inputs: Inputs
+        self, states: States, directions: Array, held: Held
     ) -> tuple[States, Array] | None:
         """All the states in one pass, or None if each has to be linearised by itself."""
         if not self._is_trusted or not isinstance(self._linearizer, TorchLinearizer):
             return None
         with self.mode():
-            call = self.call(states[0], inputs, batched=len(states) > 1)
+            call = self.call(states[0], held, batched=len(states) > 1)
             linearizer = self._linearizer
             if self.is_random or not linearizer.passes.pushed_together:
                 return None
@@ -162,7 +162,7 @@ class Adapter:
                     call,
                     states[rows],
                     directions[rows].swapaxes(0, 1),
-                    rows_of(inputs, rows),
+                    held.rows(rows),
                 )
                 return library_of(states).concatenate([outputs[None], responses]).swapaxes(0, 1)
 
@@ -170,15 +170,15 @@ class Adapter:
             both = _in_batches(of_rows, states, together)
         return self._with_masked_values(self._finite(both[:, 0]), states), both[:, 1:]
 
-    def _checked(self, state: State, inputs: Inputs) -> Tangent:
+    def _checked(self, state: State, held: Held) -> Tangent:
         """The automatic derivative if finite differences confirm it, and else those."""
-        output = self._finite(self.values(state[None], inputs)[0])
-        call = self.call(state, inputs)
+        output = self._finite(self.values(state[None], held)[0])
+        call = self.call(state, held)
         self.repeats.require_seedable()
         if self._steadiest is None:
-            self._linearizer = self.findings.linearizer(state, inputs)
-        around = Neighbourhood(self.values, self.signature, state, inputs, output)
-        tangent = self._linearizer(state, inputs) if self._linearizer else None
+            self._linearizer = self.findings.linearizer(state, held)
+        around = Neighbourhood(self.values, self.signature, state, held, output)
+        tangent = self._linearizer(state, held) if self._linearizer else None
         differences = self._differences(around, tangent, call.precision)
         derivation = Derivation(
             "finite_differences",
@@ -195,11 +195,11 @@ class Adapter:
                 tangent.output = output
                 self._confirmed = [*self._confirmed[1 - _FIRST_CHECKS :], tangent.derivation]
                 return tangent
-            if self.call(state, inputs).batching in ("own_axis", "with_channel"):
+            if self.call(state, held).batching in ("own_axis", "with_channel"):
                 # The function may mix the states of a batch here, though it did not in the trial.
                 self.findings.forbid_batches()
                 self._call = self.findings.call
-                return self._checked(state, inputs)
+                return self._checked(state, held)
             derivation = replace(derivation, gradient_mismatch=True)
             self._failed = True
         if not differences.uncertainty <= _WORST_DIFFERENCES:
@@ -245,7 +245,7 @@ class Adapter:
             nearby = 1e-2 * around.scales[0] * noise
             differences = Differences.at(around.tried, nearby, seed=seed, scales=around.scales)
             if differences.uncertainty <= _WORST_DIFFERENCES:
-                tangent = self._linearizer(around.moved(nearby), around.inputs)
+                tangent = self._linearizer(around.moved(nearby), around.held)
                 if _agree(around.disagreement(differences, tangent), differences):
                     return True
         return False

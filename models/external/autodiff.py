@@ -12,26 +12,26 @@ import numpy as np
 
 from ...core.arrays import Matrix, State, States, flat
 from ...core.device import values_in_a_pass
-from ...core.operator import MAX_DENSE, Derivation, Inputs, Tangent
+from ...core.operator import MAX_DENSE, Derivation, Held, Tangent
 from ...errors import ModelError
 from ..autograd import Passes, TorchTangent
-from .calling import Call, Held, Native, seed_of
+from .calling import Call, Native, NativeHeld
 from .eval_mode import EvalMode
 
-Linearizer: TypeAlias = Callable[[State, Inputs], Tangent]
+Linearizer: TypeAlias = Callable[[State, Held], Tangent]
 # From a query, the held inputs and a stack of directions to the stack of their images.
-_JaxPass: TypeAlias = Callable[[Native, Held, Native], Native]
+_JaxPass: TypeAlias = Callable[[Native, NativeHeld, Native], Native]
 
 _JAX_PASS_VALUES = 2**18
 
 
-def find_linearizer(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
+def find_linearizer(call: Call, mode: EvalMode, state: State, held: Held) -> Linearizer | None:
     """The fastest way that runs, or None where no derivative reaches the query."""
     with suppress(Exception):  # any operator may lack a rule, and each fails in its own way
         if call.arrays == "torch":
-            return _by_torch(call, mode, state, inputs)
+            return _by_torch(call, mode, state, held)
         if call.arrays == "jax":
-            return _by_jax(call, mode, state, inputs)
+            return _by_jax(call, mode, state, held)
     return None
 
 
@@ -46,14 +46,14 @@ class TorchLinearizer:
         with self.mode(), self.call.quoting():
             yield
 
-    def __call__(self, state: State, inputs: Inputs) -> Tangent:
+    def __call__(self, state: State, held: Held) -> Tangent:
         query = self.call.native(state).requires_grad_()
-        with self.call.quoting(), self.call.seeded(seed_of(inputs)):
-            output = self.call.one(query.clone(), self.call.held(inputs))
+        with self.call.quoting(), self.call.seeded(held.seed()):
+            output = self.call.one(query.clone(), self.call.native_held(held))
         return TorchTangent(output, query, self.passes, self.running)
 
 
-def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
+def _by_torch(call: Call, mode: EvalMode, state: State, held: Held) -> Linearizer | None:
     linearizer = partial(TorchLinearizer, call, mode)
     rng = np.random.default_rng(0)
     directions = rng.standard_normal((2, *state.shape))
@@ -62,7 +62,7 @@ def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linea
     together = max(2, values_in_a_pass(call.device) // largest)
 
     def pulled_by(pulls: int) -> States:
-        return np.asarray(linearizer(Passes(pulls, 0))(state, inputs).apply_transpose(weights))
+        return np.asarray(linearizer(Passes(pulls, 0))(state, held).apply_transpose(weights))
 
     try:
         pulled, pulls = pulled_by(together), together
@@ -70,7 +70,7 @@ def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linea
         pulled, pulls = pulled_by(1), 1
     for pushes in dict.fromkeys([pulls, 1]):
         with suppress(Exception):
-            tangent = linearizer(Passes(pulls, pushes))(state, inputs)
+            tangent = linearizer(Passes(pulls, pushes))(state, held)
             # A backward pass that leaves autograd would drop its share of a push, silently.
             pushed = tangent.apply(directions)
             apart = np.vdot(weights, pushed) - np.vdot(pulled, directions)
@@ -80,20 +80,20 @@ def _by_torch(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linea
     return linearizer(Passes(pulls, 0)) if largest <= MAX_DENSE else None
 
 
-def _by_jax(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Linearizer | None:
+def _by_jax(call: Call, mode: EvalMode, state: State, held: Held) -> Linearizer | None:
     jax = sys.modules["jax"]
 
-    def of_the_query(held: Held) -> Callable[[Native], Native]:
+    def of_the_query(held: NativeHeld) -> Callable[[Native], Native]:
         return lambda query: call.one(query, held).astype(call.dtype)
 
-    def push(query: Native, held: Held, directions: Native) -> Native:
+    def push(query: Native, held: NativeHeld, directions: Native) -> Native:
         function = of_the_query(held)
         return jax.vmap(lambda direction: jax.jvp(function, [query], [direction])[1])(directions)
 
-    def pull(query: Native, held: Held, directions: Native) -> Native:
+    def pull(query: Native, held: NativeHeld, directions: Native) -> Native:
         return jax.vmap(jax.vjp(of_the_query(held), query)[1])(directions)[0]
 
-    def push_by_pulls(query: Native, held: Held, directions: Native) -> Native:
+    def push_by_pulls(query: Native, held: NativeHeld, directions: Native) -> Native:
         """J d as the pull of a pull, for a `custom_vjp`, which has no forward mode."""
         output, pulled = jax.vjp(of_the_query(held), query)
         pushed = jax.vjp(lambda weights: pulled(weights)[0], 0 * output)[1]
@@ -108,12 +108,12 @@ def _by_jax(call: Call, mode: EvalMode, state: State, inputs: Inputs) -> Lineari
     for way in (push, push_by_pulls):
         with suppress(Exception):
             found = linearizer(way)
-            found(state, inputs).apply(np.ones((1, *state.shape)))
+            found(state, held).apply(np.ones((1, *state.shape)))
             return found
     if state.size > MAX_DENSE:
         return None
     only_pulls = linearizer(None)
-    return only_pulls if only_pulls(state, inputs).has_reverse_mode else None
+    return only_pulls if only_pulls(state, held).has_reverse_mode else None
 
 
 class _JaxTangent(Tangent):
@@ -122,19 +122,17 @@ class _JaxTangent(Tangent):
         call: Call,
         mode: EvalMode,
         state: State,
-        inputs: Inputs,
+        held: Held,
         push: _JaxPass | None,
         pull: _JaxPass,
     ) -> None:
-        super().__init__(
-            call.values(state[None], inputs)[0], Derivation("jax_autodiff"), state.shape
-        )
+        super().__init__(call.values(state[None], held)[0], Derivation("jax_autodiff"), state.shape)
         self._call = call
         self._mode = mode
         self._push = push
         self._pull = pull
-        self._arguments = call.native(state), call.held(inputs)
-        self._seed = seed_of(inputs)
+        self._arguments = call.native(state), call.native_held(held)
+        self._seed = held.seed()
 
     def apply(self, directions: States) -> States:
         if self._push is None:  # as in a checkpointed loop, which can only be run backwards once

@@ -7,7 +7,7 @@ from contextlib import suppress
 import torch
 
 from ...core.arrays import Array, States
-from ...core.operator import Derivation, Inputs
+from ...core.operator import Derivation, Held
 from ...core.tensors import beside, is_tensor
 from ..autograd import Passes, TorchTangent
 from .autodiff import TorchLinearizer
@@ -24,7 +24,7 @@ class BatchPush:
         self._forward_agrees: dict[Batching, bool] = {}
 
     def __call__(
-        self, checked: TorchLinearizer, call: Call, states: States, pushed: Array, inputs: Inputs
+        self, checked: TorchLinearizer, call: Call, states: States, pushed: Array, held: Held
     ) -> tuple[States, Array]:
         """The outputs and the responses. Those and `pushed` have the axes (directions, states)."""
         is_quicker = (
@@ -33,20 +33,20 @@ class BatchPush:
         forward = None
         if is_quicker and self._forward_agrees.get(call.batching, True):
             with suppress(Exception):  # any operator may lack a forward rule
-                forward = _by_forward_mode(call, states, pushed, inputs)
+                forward = _by_forward_mode(call, states, pushed, held)
             if forward and call.batching in self._forward_agrees:
                 return forward
             self._forward_agrees[call.batching] = False
-        reverse = _by_reverse_mode(checked, call, states, pushed, inputs)
+        reverse = _by_reverse_mode(checked, call, states, pushed, held)
         if forward:
             self._forward_agrees[call.batching] = _agree(call, forward[1], reverse[1])
         return reverse
 
 
 def _by_forward_mode(
-    call: Call, states: States, directions: Array, inputs: Inputs
+    call: Call, states: States, directions: Array, held: Held
 ) -> tuple[States, Array]:
-    queries, held = call.native(states), call.held(inputs, None, len(states))
+    queries, held = call.native(states), call.native_held(held, None, len(states))
 
     def pushed(direction: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return torch.func.jvp(lambda u: call.batch(u.clone(), held), (queries,), (direction,))
@@ -57,11 +57,11 @@ def _by_forward_mode(
 
 
 def _by_reverse_mode(
-    checked: TorchLinearizer, call: Call, states: States, directions: Array, inputs: Inputs
+    checked: TorchLinearizer, call: Call, states: States, directions: Array, held: Held
 ) -> tuple[States, Array]:
     queries = call.native(states).requires_grad_()
     with call.quoting():
-        outputs = call.batch(queries.clone(), call.held(inputs, None, len(states)))
+        outputs = call.batch(queries.clone(), call.native_held(held, None, len(states)))
     together = max(1, checked.passes.pushed_together // len(states))
     tangent = TorchTangent(
         outputs,

@@ -6,16 +6,17 @@
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 
 from ...core.arrays import Eta, States
-from ...core.operator import NOISE, STATE, Inputs
+from ...core.operator import Held
 from ...core.tensors import to_device
 from ...errors import ModelError
 from ..signature import Signature
@@ -26,7 +27,6 @@ from .wrappers import Arrays, ContextModel, FixedOperator, Function
 
 # An array of the function's own framework.
 Native: TypeAlias = Any
-Held: TypeAlias = Mapping[str, Native]
 # How a batch is passed: as it is, with an axis for one channel, through vmap, or state by state.
 Batching: TypeAlias = Literal["own_axis", "with_channel", "vmap", "functional_vmap", "loop"]
 
@@ -37,6 +37,20 @@ CPU = torch.device("cpu")
 Arguments: TypeAlias = tuple[list[Native], dict[str, Native]]
 # A call's index, with its output or its exception.
 Outcome: TypeAlias = tuple[int, Native | BaseException]
+
+
+class NativeHeld(NamedTuple):
+    """Held arguments in the function's own kind of array, as a tree that vmap and jit can take."""
+
+    # The state, if it is held.
+    by_position: list[Native]
+    by_name: dict[str, Native]
+
+    def map(self, function: Callable[[Native], Native]) -> "NativeHeld":
+        return NativeHeld(
+            [function(value) for value in self.by_position],
+            {name: function(value) for name, value in self.by_name.items()},
+        )
 
 
 class Dispatch(ABC):
@@ -85,7 +99,7 @@ class Call:
     keeps_kind: bool = False
     # Whether it enters an autocast of its own, which is then turned off.
     drops_autocast: bool = False
-    compiled: Callable[[Native, Held], Native] | None = None
+    compiled: Callable[[Native, NativeHeld], Native] | None = None
     dispatch: Dispatch | None = None
     # The generators that it was seen to draw from.
     generators: Sequence[Generator] = ()
@@ -121,15 +135,13 @@ class Call:
             return self.library.asarray(values, None if values.dtype.kind in "biu" else dtype)
         return values.astype(dtype)[()]
 
-    def held(self, inputs: Inputs, row: int | None = 0, count: int = 0) -> Held:
-        """One row of each input, or with `row` None a stack of `count` rows."""
-        inputs = {name: stack for name, stack in inputs.items() if name != NOISE}
-        if row is None:
-            rows = {name: np.arange(count) % len(stack) for name, stack in inputs.items()}
-            return {name: self.native(stack[rows[name]]) for name, stack in inputs.items()}
-        return {name: self.native(stack[row % len(stack)]) for name, stack in inputs.items()}
+    def native_held(self, held: Held, row: int | None = 0, count: int = 0) -> NativeHeld:
+        """One row of each held argument, or with `row` None a stack of `count` rows."""
+        rows = np.arange(count) if row is None else row
+        stacks = NativeHeld([] if held.state is None else [held.state], dict(held.inputs))
+        return stacks.map(lambda stack: self.native(stack[rows % len(stack)]))
 
-    def raw(self, query: Native, held: Held, index: tuple[Any, ...] | None = None) -> Any:
+    def raw(self, query: Native, held: NativeHeld, index: tuple[Any, ...] | None = None) -> Any:
         """Whatever the function returns. `index` adds axes to each argument."""
         if self.compiled and index is None:
             return self.compiled(query, held)
@@ -142,23 +154,29 @@ class Call:
         ):
             return self.wrapper(*first, **named)
 
-    def _arguments(self, query: Native, held: Held, index: tuple[Any, ...] | None) -> Arguments:
+    def _arguments(
+        self, query: Native, held: NativeHeld, index: tuple[Any, ...] | None
+    ) -> Arguments:
+        signature = self.signature
+        varied = signature.domain.as_given(query)
+        if signature.varied is None:
+            arguments = NativeHeld([varied], held.by_name)
+        else:
+            arguments = NativeHeld(held.by_position, held.by_name | {signature.varied: varied})
         index = (None,) * self.added_axes if index is None else index
-        named = {**held, self.signature.varied: self.signature.domain.as_given(query)}
-        named = {name: value[index] if index else value for name, value in named.items()}
-        first = [named.pop(STATE)] if STATE in named else []
+        first, named = arguments.map(lambda value: value[index] if index else value)
         if isinstance(self.wrapper, FixedOperator):
             return [*first, *([] if self.eta is None else [self.eta])], named
         return [*map(self.native, self.demos), *first], named
 
-    def one(self, query: Native, held: Held) -> Native:
+    def one(self, query: Native, held: NativeHeld) -> Native:
         """The output in the codomain's shape, with zeros at masked points."""
         return self._tidied(self.raw(self._guarded(query), held), ())
 
-    def batch(self, queries: Native, held: Held) -> Native:
+    def batch(self, queries: Native, held: NativeHeld) -> Native:
         """The outputs for a stack of states. `held` has a row for each."""
         if self.batching == "loop" or (torch.is_grad_enabled() and not self.batches_with_gradients):
-            rows = ({name: stack[i] for name, stack in held.items()} for i in range(len(queries)))
+            rows = (held.map(itemgetter(row)) for row in range(len(queries)))
             return self.library.stack([*map(self.one, queries, rows)])
         if self.batching in ("vmap", "functional_vmap"):
             vmap = torch.vmap if self.arrays == "torch" else sys.modules["jax"].vmap
@@ -166,7 +184,7 @@ class Call:
             one = self.one if self.batching == "vmap" else torch.func.functionalize(self.one)
             with warnings.catch_warnings():  # the user did not ask for vmap, and cannot act on this
                 warnings.filterwarnings("ignore", "There is a performance drop")
-                return vmap(one)(queries, dict(held))
+                return vmap(one)(queries, held)
         index = (slice(None), None) if self.batching == "with_channel" else ()
         outputs = self.raw(self._guarded(queries), held, index)
         if len(outputs) != len(queries):
@@ -209,35 +227,35 @@ class Call:
                 torch.mps.manual_seed(seed)
             yield
 
-    def values(self, states: States, inputs: Inputs, *, seeded: bool = True) -> States:
+    def values(self, states: States, held: Held, *, seeded: bool = True) -> States:
         """The checked outputs for a stack of states, in NumPy."""
         if self.dispatch and self.is_dispatched:
-            rows = ((self.native(u), self.held(inputs, row)) for row, u in enumerate(states))
+            rows = ((self.native(u), self.native_held(held, row)) for row, u in enumerate(states))
             calls = [self._arguments(*row, None) for row in rows]
             with self._guarding():
                 returned = self.dispatch.outputs(self.wrapper.function, calls)
             return np.array([*map(self.checked, returned)])
         if self.batching != "loop" and len(states) > 1:
             with self._guarding():
-                held = self.held(inputs, None, len(states))
-                return as_values(self.batch(self.native(states), held))
+                rows_held = self.native_held(held, None, len(states))
+                return as_values(self.batch(self.native(states), rows_held))
         outputs = []
         for row, state in enumerate(states):
-            with self._guarding(), self.seeded(seed_of(inputs, row)) if seeded else nullcontext():
-                output = self.raw(self.native(state), self.held(inputs, row))
+            with self._guarding(), self.seeded(held.seed(row)) if seeded else nullcontext():
+                output = self.raw(self.native(state), self.native_held(held, row))
             outputs.append(self.checked(output))
         return np.array(outputs)
 
-    def tensors(self, states: Native, inputs: Inputs) -> Native:
+    def tensors(self, states: Native, held: Held) -> Native:
         """The outputs for a stack of states, without leaving the device."""
         with self._guarding():
             if self.batching != "loop":
-                outputs = self.batch(self.native(states), self.held(inputs, None, len(states)))
+                outputs = self.batch(self.native(states), self.native_held(held, None, len(states)))
                 return to_device(outputs, self.device)
             each = []
             for row, state in enumerate(states):
-                with self.seeded(seed_of(inputs, row)):
-                    each.append(self.one(self.native(state), self.held(inputs, row)))
+                with self.seeded(held.seed(row)):
+                    each.append(self.one(self.native(state), self.native_held(held, row)))
             return to_device(torch.stack(each), self.device)
 
     @contextmanager
@@ -279,11 +297,6 @@ class Call:
             )
         values = codomain.filled(codomain.from_given(values.reshape(shape)))
         return values[0] if signature.first_frame else values
-
-
-def seed_of(inputs: Inputs, row: int = 0) -> int:
-    """The seed for one state. Unless a run says otherwise, it is always the same."""
-    return int(inputs[NOISE][row % len(inputs[NOISE])]) if NOISE in inputs else 0
 
 
 def _remedy(got: tuple[int, ...], wanted: tuple[int, ...], signature: Signature) -> str:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...core.arrays import State
-from ...core.operator import NOISE, Inputs
+from ...core.operator import Held
 from ...core.space import Space
 from ...core.tensors import to_numpy
 from .autodiff import Linearizer, find_linearizer
@@ -31,33 +31,31 @@ class Findings:
         repeats: Whether equal calls give equal outputs.
     """
 
-    def __init__(
-        self, call: Call, mode: EvalMode, state: State, inputs: Inputs, output: State
-    ) -> None:
+    def __init__(self, call: Call, mode: EvalMode, state: State, held: Held, output: State) -> None:
         """`output` is what the call gave for this state."""
         mode.check_trial()
         self._mode = mode
-        self.repeats = Repeats(call, mode, state, inputs, output)
+        self.repeats = Repeats(call, mode, state, held, output)
         self.call = self.repeats.call
         # Compiling would freeze whatever it draws.
         if self.call.arrays == "jax" and not (self.call.generators or self.repeats.is_random):
-            self.call = compiled(self.call, state, inputs)
+            self.call = compiled(self.call, state, held)
         self._compiled_weights = self._weights_if_compiled()
         self._confirmed_in_hold = mode.holds
         self._batched_call: Call | None = None
         self._linearizer: Linearizer | None = None
 
-    def batched_call(self, state: State, inputs: Inputs) -> Call:
+    def batched_call(self, state: State, held: Held) -> Call:
         if self._batched_call is None:
-            self._batched_call = with_batching(self.call, to_numpy(state), inputs)
+            self._batched_call = with_batching(self.call, to_numpy(state), held)
         return self._batched_call
 
     def forbid_batches(self) -> None:
         self._batched_call = self.call
 
-    def linearizer(self, state: State, inputs: Inputs) -> Linearizer | None:
+    def linearizer(self, state: State, held: Held) -> Linearizer | None:
         if self._linearizer is None:
-            self._linearizer = find_linearizer(self.call, self._mode, state, inputs)
+            self._linearizer = find_linearizer(self.call, self._mode, state, held)
         return self._linearizer
 
     def are_current(self) -> bool:
@@ -89,21 +87,21 @@ class Finder:
         """A copy makes its own trials."""
         return vars(self) | {"_kept": {}}
 
-    def findings(self, untried: Call, state: State, inputs: Inputs) -> Findings:
-        key = _use_of(untried, inputs)
+    def findings(self, untried: Call, state: State, held: Held) -> Findings:
+        key = _use_of(untried, held)
         with self.mode():
             findings = self._kept.pop(key, None)
             if findings is None or not findings.are_current():
                 untried = replace(untried, nnx_parts=self.mode.nnx_parts)
-                call, output = find_call(untried, self._weights, self._device, state, inputs)
-                findings = Findings(call, self.mode, state, inputs, output)
+                call, output = find_call(untried, self._weights, self._device, state, held)
+                findings = Findings(call, self.mode, state, held, output)
         self._kept[key] = findings
         if len(self._kept) > _FINDINGS_KEPT:
             del self._kept[next(iter(self._kept))]
         return findings
 
 
-def _use_of(call: Call, inputs: Inputs) -> Hashable:
+def _use_of(call: Call, held: Held) -> Hashable:
     """All that a trial depends on but the values of the state and of its inputs.
 
     The value of η counts, since a function may be random for one and not for another.
@@ -115,9 +113,8 @@ def _use_of(call: Call, inputs: Inputs) -> Hashable:
         _units_of(signature.domain),
         _units_of(signature.codomain),
         weights_digest([np.asarray(each) for each in (call.eta, *call.demos) if each is not None]),
-        tuple(
-            (name, stack.shape[1:], stack.dtype) for name, stack in inputs.items() if name != NOISE
-        ),
+        tuple(held.inputs),
+        tuple((stack.shape[1:], stack.dtype) for stack in held.stacks),
     )
 
 

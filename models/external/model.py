@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ...core.arrays import Eta, State
 from ...core.device import choose_device, is_on
 from ...core.grid import Grid, Numbers
-from ...core.operator import STATE, Operator
+from ...core.operator import Operator
 from ...core.space import Space
 from ...errors import ModelError, RequestError
 from ...solvers.equation import Equation
@@ -135,9 +135,9 @@ class ExternalModel(Model):
         usual = (
             self.space.with_channels(metadata.channels) if isinstance(self.space, Space) else grid
         )
-        first, *others = metadata.arguments or [STATE]
+        first, *others = metadata.arguments or ["state"]
         domain = spaces.get(first, usual)
-        signature = Signature(domain, None, first if spaces else STATE, metadata.framing)
+        signature = Signature(domain, None, first if spaces else None, metadata.framing)
         inputs = {k: 1 + rng.random((1, *spaces.get(k, usual).given_shape)) for k in others}
         try:
             operator = self.mapping(signature, NO_PROMPT, Options(), None).with_inputs(inputs)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array, State, States
 from ...core.differences import USUAL_SCALE, DifferencedTangent, Differences
-from ...core.operator import Derivation, Inputs, Tangent
+from ...core.operator import Derivation, Held, Tangent
 from ...core.scaling import ScaledTangent
 from ...errors import ModelError
 from ..signature import Signature
@@ -17,16 +17,16 @@ class Neighbourhood:
 
     def __init__(
         self,
-        values: Callable[[States, Inputs], States],
+        values: Callable[[States, Held], States],
         signature: Signature,
         state: State,
-        inputs: Inputs,
+        held: Held,
         output: State,
     ) -> None:
         domain, codomain = signature.domain, signature.output_space
         domain = domain if domain.is_fitted else domain.fitted([state])
         codomain = codomain if codomain.is_fitted else codomain.fitted([output])
-        self.inputs = inputs
+        self.held = held
         self.origin = np.zeros(state.shape)
         self._values = values
         self._state = state
@@ -45,7 +45,7 @@ class Neighbourhood:
         return self._state + offsets * self._unit
 
     def __call__(self, offsets: States) -> States:
-        outputs = self._values(self.moved(offsets), self.inputs)
+        outputs = self._values(self.moved(offsets), self.held)
         return self._codomain.filled(outputs) / self._output_unit
 
     def tried(self, offsets: States) -> States:

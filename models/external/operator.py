@@ -5,15 +5,16 @@ from collections.abc import Iterator
 import torch
 
 from ...core.arrays import Array, State, States
-from ...core.operator import Inputs, Operator, Tangent, rows_of
+from ...core.operator import Held, Operator, Tangent
 from ...core.tensors import beside, to_numpy
 from .adapter import Adapter
 
 
 class ExternalOperator(Operator):
-    def __init__(self, adapter: Adapter, inputs: Inputs | None = None) -> None:
+    def __init__(self, adapter: Adapter, held: Held | None = None) -> None:
         super().__init__(adapter.signature.domain, adapter.signature.codomain)
-        self.adapter, self.inputs = adapter, inputs or {}
+        self.adapter = adapter
+        self.held = held or Held()
 
     @property
     def is_random(self) -> bool:
@@ -23,17 +24,17 @@ class ExternalOperator(Operator):
     def device(self) -> torch.device | None:
         return self.adapter.device
 
-    def with_inputs(self, inputs: Inputs) -> "ExternalOperator":
-        return ExternalOperator(self.adapter, inputs)
+    def holding(self, held: Held) -> "ExternalOperator":
+        return ExternalOperator(self.adapter, held)
 
     def __call__(self, states: States) -> States:
-        return self.adapter.values(states, self.inputs)
+        return self.adapter.values(states, self.held)
 
     def linearize(self, state: State) -> Tangent:
-        return self.adapter.linearize(state, self.inputs)
+        return self.adapter.linearize(state, self.held)
 
     def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
-        together = self.adapter.push_together(states, directions, self.inputs)
+        together = self.adapter.push_together(states, directions, self.held)
         if together:
             return together
         outputs, responses = super().push_forward(to_numpy(states), to_numpy(directions))
@@ -41,4 +42,4 @@ class ExternalOperator(Operator):
 
     def linearize_each(self, states: States) -> Iterator[Tangent]:
         for row, state in enumerate(states):
-            yield self.adapter.linearize(state, rows_of(self.inputs, [row]))
+            yield self.adapter.linearize(state, self.held.rows([row]))

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from ...core.arrays import State, flat, relative_distance
-from ...core.operator import NOISE, Inputs, rows_of
+from ...core.operator import Held
 from ...errors import ModelError
 from .calling import Call
 from .eval_mode import EvalMode
@@ -32,16 +32,14 @@ class Repeats:
         is_seedable: Whether a seed fixes all of the noise.
     """
 
-    def __init__(
-        self, call: Call, mode: EvalMode, state: State, inputs: Inputs, first: State
-    ) -> None:
+    def __init__(self, call: Call, mode: EvalMode, state: State, held: Held, first: State) -> None:
         """`first` is the output of the call that showed how to call the function."""
         self.call = call
         self.error = 0.0
         self.is_seedable = True
         self._mode = mode
         self._state = np.array(state)
-        self._inputs = rows_of(inputs, [0])
+        self._held = held.rows([0])
         self._expected = first
         self._unchecked_calls = 0
         self._is_counting = False
@@ -79,7 +77,7 @@ class Repeats:
             )
 
     def _examine_on_workers(self) -> None:
-        twice = self.call.values(np.array([self._state, self._state]), self._inputs)
+        twice = self.call.values(np.array([self._state, self._state]), self._held)
         self.error = self._apart(*twice)
         if self.is_random:
             raise ModelError(
@@ -93,7 +91,7 @@ class Repeats:
         with self.call.seeded(1):
             before = [each.position() for each in generators]
             self._call_elsewhere(seeded=False)
-            again = self.call.values(self._state[None], self._inputs, seeded=False)[0]
+            again = self.call.values(self._state[None], self._held, seeded=False)[0]
             drawn = [g for g, at in zip(generators, before, strict=True) if g.position() != at]
         self.error = self._apart(self._expected, again)
         if not (drawn or self.is_random):
@@ -167,8 +165,8 @@ class Repeats:
         )
 
     def _output(self, seed: int = 0) -> State:
-        inputs = {**self._inputs, NOISE: np.array([seed])}
-        return np.asarray(self.call.values(self._state[None], inputs)[0])
+        held = replace(self._held, seeds=np.array([seed]))
+        return np.asarray(self.call.values(self._state[None], held)[0])
 
     def _call_elsewhere(self, *, seeded: bool) -> None:
         """A function that remembers only its last input shows that after another one."""
@@ -176,7 +174,7 @@ class Repeats:
         domain = domain if domain.is_fitted else domain.fitted([self._state])
         other = self._state - 0.1 * domain.filled(self._state - domain.per_channel(domain.centre))
         with suppress(ModelError):  # this state is ours, so the function may refuse it
-            self.call.values(other[None], self._inputs, seeded=seeded)
+            self.call.values(other[None], self._held, seeded=seeded)
 
     def _apart(self, a: State, b: State) -> float:
         """The distance of two outputs over their anomaly, unless it is mere rounding."""

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ...core.arrays import State
-from ...core.operator import Derivation, Inputs
+from ...core.operator import Derivation, Held
 from ...errors import ModelError
 from ..autograd import dtype_name
 from .autocast import WithoutAutocast
@@ -27,7 +27,7 @@ _MAX_COMPILED_OPERATIONS = 2000
 
 
 def find_call(
-    untried: Call, weights: Tensor | None, device: torch.device | None, state: State, inputs: Inputs
+    untried: Call, weights: Tensor | None, device: torch.device | None, state: State, held: Held
 ) -> tuple[Call, State]:
     """The first way to call the function that works, and its output.
 
@@ -37,7 +37,7 @@ def find_call(
     misshapen = None
     for added in range(_MOST_ADDED_AXES + 1):
         candidates = _candidates(replace(untried, added_axes=added), weights, device)
-        if found := _first_that_runs(candidates, state, inputs, {} if added else failures):
+        if found := _first_that_runs(candidates, state, held, {} if added else failures):
             call, output = found
             with suppress(ModelError):
                 return call, call.checked(output)
@@ -51,14 +51,14 @@ def find_call(
 
 
 def _first_that_runs(
-    candidates: Iterator[Call], state: State, inputs: Inputs, failures: dict[Arrays, Exception]
+    candidates: Iterator[Call], state: State, held: Held, failures: dict[Arrays, Exception]
 ) -> tuple[Call, Native] | None:
     """A call that runs, and its output. One that answers in the kind that it got is preferred."""
     mixed = None
     for call in candidates:
         try:
             with torch.no_grad(), np.errstate(all="ignore"), call.seeded():
-                call, output = _in_full_precision(call, state, inputs)
+                call, output = _in_full_precision(call, state, held)
         except Exception as error:
             # A complaint about the precision says less than whatever the right one runs into.
             if call.arrays not in failures or _is_about_dtype(failures[call.arrays]):
@@ -75,16 +75,16 @@ def _first_that_runs(
     return mixed
 
 
-def _in_full_precision(call: Call, state: State, inputs: Inputs) -> tuple[Call, Native]:
+def _in_full_precision(call: Call, state: State, held: Held) -> tuple[Call, Native]:
     """The call with any autocast turned off, unless it cannot run so, and its output."""
     try:
         with WithoutAutocast() as seen:
-            output = call.raw(call.native(state), call.held(inputs))
+            output = call.raw(call.native(state), call.native_held(held))
     except RuntimeError:
         if not seen.met_autocast:
             raise
         call = replace(call, precision=dtype_name(seen.half_precision or torch.bfloat16))
-        return call, call.raw(call.native(state), call.held(inputs))
+        return call, call.raw(call.native(state), call.native_held(held))
     return replace(call, drops_autocast=seen.met_autocast), output
 
 
@@ -113,17 +113,17 @@ def _candidates(
             yield from (replace(untried, arrays=kind, dtype=dtype) for dtype in held)
 
 
-def compiled(call: Call, state: State, inputs: Inputs) -> Call:
+def compiled(call: Call, state: State, held: Held) -> Call:
     """A JAX function under `jit`, since one that builds a loop would compile it at every call."""
     with suppress(Exception):  # a branch on the state's values cannot be compiled
         jax = sys.modules["jax"]
-        traced = jax.make_jaxpr(call.raw)(call.native(state), call.held(inputs))
+        traced = jax.make_jaxpr(call.raw)(call.native(state), call.native_held(held))
         if len(traced.eqns) < _MAX_COMPILED_OPERATIONS:
             return replace(call, compiled=jax.jit(lambda query, held: call.raw(query, held)))
     return call
 
 
-def with_batching(call: Call, state: State, inputs: Inputs) -> Call:
+def with_batching(call: Call, state: State, held: Held) -> Call:
     """The call with a way to pass a batch, if one gives what the states give one by one.
 
     No trial can rule out that a function of one state mixes those of a batch somewhere else, so
@@ -148,9 +148,8 @@ def with_batching(call: Call, state: State, inputs: Inputs) -> Call:
     trial = state - np.multiply.outer([0, 0.4, 0.2], anomaly) + wobble
     if not anomaly.any():
         trial += 1e-3 * unit * rng.random(trial.shape)
-    rows = {
-        name: stack[np.linspace(0, len(stack) - 1, 3).astype(int)] for name, stack in inputs.items()
-    }
+    count = max(map(len, held.stacks), default=1)
+    rows = held.rows(np.linspace(0, count - 1, 3).astype(int))
     with suppress(ModelError):
         expected = call.values(trial, rows)
         spread = codomain.channel_norms(expected - expected.mean(axis=0)).max(axis=0)

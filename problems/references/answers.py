@@ -2,14 +2,14 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel
 
 from ...core.arrays import Array
-from ...core.operator import Derivation
+from ...core.operator import Derivation, Held
 
 # A state that was rounded to float32 is still the same state.
 _SINGLE_ROUNDING, _ROUNDING = 2e-7, 1e-12
@@ -40,9 +40,13 @@ def name_of(values: Any) -> str:
     return digest.hexdigest()[:24]
 
 
-def as_point(arguments: Mapping[str, Any]) -> Array:
-    """All the arguments of one call, as one vector. Masked values may be NaN."""
-    parts = [np.ravel(arguments[name]) for name in sorted(arguments)]
+def as_point(arguments: Held) -> Array:
+    """All the arguments of one call, as one vector. Masked values may be NaN.
+
+    Stored files are looked up by its hash, so the order is fixed: the state, and then by name.
+    """
+    parts = [] if arguments.state is None else [np.ravel(arguments.state)]
+    parts += [np.ravel(arguments.inputs[name]) for name in sorted(arguments.inputs)]
     real = [p.astype("<c16").view("<f8") if np.iscomplexobj(p) else p.astype("<f8") for p in parts]
     return np.nan_to_num(np.concatenate(real), posinf=0, neginf=0) + 0.0
 
@@ -68,10 +72,10 @@ class Answers:
         self.all.append(answer)
         self._by_place[answer.kind, answer.at, answer.varied].append(answer)
 
-    def of(self, kind: str, at: str, varied: str = "") -> list[Answer]:
-        return self._by_place.get((kind, at, varied), [])
+    def of(self, kind: str, at: str, varied: str | None = None) -> list[Answer]:
+        return self._by_place.get((kind, at, varied or ""), [])
 
-    def values(self, kind: str, at: str, varied: str = "") -> Array | None:
+    def values(self, kind: str, at: str, varied: str | None = None) -> Array | None:
         found = self.of(kind, at, varied)
         return self.array(found[0].values or "") if found else None
 

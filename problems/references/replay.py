@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ...core.arrays import Array, Matrix, State, States, flat, norms
-from ...core.operator import NOISE, Derivation, Inputs, Operator, Tangent
+from ...core.operator import Derivation, Held, Operator, Tangent
 from ...errors import NotHeldError
 from ...models.signature import Signature
 from .answers import Answer, Answers, as_point, name_of
@@ -24,13 +24,13 @@ class StoredOperator(Operator):
     def __init__(self, answers: Answers, signature: Signature, refusal: Refusal) -> None:
         super().__init__(signature.domain, signature.codomain)
         self.answers, self.signature, self.refusal = answers, signature, refusal
-        self.inputs: Inputs = {}
+        self.held = Held()
         # Every state of an audit has the same directions.
         self.span_of = lru_cache(maxsize=2)(self._new_span)
 
-    def with_inputs(self, inputs: Inputs) -> Self:
+    def holding(self, held: Held) -> Self:
         other = copy.copy(self)
-        other.inputs = {name: stack for name, stack in inputs.items() if name != NOISE}
+        other.held = Held(held.inputs, held.state)
         return other
 
     def __call__(self, states: States) -> States:
@@ -49,8 +49,10 @@ class StoredOperator(Operator):
         return StoredTangent(self, found[0], self._output(place))
 
     def _point(self, state: State, row: int) -> Array:
-        held = {name: stack[row % len(stack)] for name, stack in self.inputs.items()}
-        return as_point({**held, self.signature.varied: self.domain.as_given(state)})
+        held, given = self.held.rows([row]), self.domain.as_given(state)
+        if self.signature.varied is None:
+            return as_point(Held(held.inputs, given))
+        return as_point(Held({**held.inputs, self.signature.varied: given}, held.state))
 
     def _place(self, state: State, row: int) -> str:
         if (place := self.answers.place_of(self._point(state, row))) is None:
