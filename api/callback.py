@@ -62,7 +62,9 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
         after the audit.
 
     Example:
-        >>> trainer = lightning.Trainer(callbacks=[AuditCallback(truth=reference)])
+        >>> import lightning
+        >>> audit = ts.AuditCallback(data=runs, free_steps=100)
+        >>> trainer = lightning.Trainer(callbacks=[audit], max_epochs=10, logger=False)
     """
 
     @spelled_out

@@ -33,8 +33,11 @@ def compare(results: Mapping[str, Result] | str | os.PathLike[str]) -> "DataFram
         label with the name of one of our columns is listed as `label_…`.
 
     Example:
-        >>> compare({"fno": fno_report, "unet": unet_report}).sort_values("tangent_error")
-        >>> compare("runs/")[["epoch", "gradients", "gradient_error"]].to_latex("table.tex")
+        >>> problem = ts.Problem(truth=solver, states=states)
+        >>> reports = {"net": ts.audit(net, problem), "solver": ts.audit(solver, problem)}
+        >>> table = ts.compare(reports)
+        >>> table["map_error"].round(2).tolist()
+        [0.01, 0.0]
     """
     if isinstance(results, str | os.PathLike):
         listing = listing_of(Path(results))
@@ -56,7 +59,7 @@ def plot(result: Result | Mapping[str, Result], *, log_gains: bool = False) -> A
         A HoloViews layout, which shows itself in a notebook.
 
     Example:
-        >>> plot({"fno": fno_report, "unet": unet_report})
+        >>> layout = ts.plot(ts.audit(net, truth=solver, states=states))
     """
     import holoviews as hv
 

@@ -70,7 +70,9 @@ def train(
         under the same name is refused.
 
     Example:
-        >>> audit("burgers", model=train("burgers", name="mine", minutes=5))
+        >>> path = ts.train("advection", name="mine", steps=2, operators=4, compiled=False)
+        >>> ts.audit(path).model.architecture
+        'compact'
     """
     place: dict[str, Any] = {"name": name, "out": out, "force": force}
     how: dict[str, Any] = {"bandwidth": bandwidth, "device": device, "compiled": compiled}

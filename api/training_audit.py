@@ -57,8 +57,9 @@ class TrainingAudit:
         model with lazy layers must have been called once before.
 
     Example:
-        >>> audit = TrainingAudit(model, truth=reference, writer=writer)
-        >>> audit(epoch, step)["audit/gradient_error"]
+        >>> audit = ts.TrainingAudit(net, data=runs, free_steps=100)
+        >>> audit(epoch=0)["audit/valid_steps"]
+        20.0
     """
 
     @spelled_out

@@ -55,19 +55,19 @@ class Report(Drawn):
         'operator_matches'
     """
 
-    request: Record
+    request: Record = Field(description="Every argument, with its default filled in")
     model: ModelSummary
     assumptions: list[str] = Field([], description="What was guessed because nobody gave it")
     x: Curve
     axes: Rows = Field(description="The positions along each axis; the first is `x`")
-    base: Values
-    prediction: Both[Values]
-    gains: Gains
+    base: Values = Field(description="The shown state; null where it is masked")
+    prediction: Both[Values] = Field(description="The outputs at that state")
+    gains: Gains = Field(description="The size of the response to each mode")
     map: Maps
     columns: MapColumns
     channels: ChannelBlocks | None = None
     phase: Phase
-    metrics: Metrics
+    metrics: Metrics = Field(description="Means over the states and prompts")
     causes: Causes | None = None
     by_channel: ByChannel | None = Field(None, description="`metrics` has the worst of these")
     by_input: dict[str, Metrics] | None = Field(
@@ -80,10 +80,10 @@ class Report(Drawn):
     uncertainty: Uncertainty | None = None
     per_state: list[dict[str, Number]] | None = Field(None, description="Each state's metrics")
     shown_state: int | None = Field(None, description="Its index in `states`")
-    findings: list[Finding]
+    findings: list[Finding] = Field(description="The verdict comes first")
     setup_mismatch: SetupMismatch | None = None
     stability: Stability
-    differentiation: Differentiation
+    differentiation: Differentiation = Field(description="How the model was differentiated")
     truth_differentiation: Differentiation | None = Field(None, description="For a user's truth")
     truth_error: Number = Field(description="Estimated relative error of the reference solver")
     prompt: PromptPairs | None = Field(description="null for a model that takes no prompt")

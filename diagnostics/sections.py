@@ -267,12 +267,12 @@ class Encoder(Section):
     a_true: Curve
     a_estimate: Curve
     a_by_demos: Rows = Field(description="The estimate from the first 1, 2, … demos")
-    spectrum: Curve = Field(description="Eigenvalues of GᵀG")
-    leverage: Curve
+    spectrum: Curve = Field(description="Eigenvalues of GᵀG; one under the ridge is not seen")
+    leverage: Curve = Field(description="Each row's weight in the fit")
     condition: Number
-    effective_dimension: Number
-    bias: Curve
-    variance: Curve
+    effective_dimension: Number = Field(description="The sum of the leverages")
+    bias: Curve = Field(description="The part of ẑ − z that comes from the ridge")
+    variance: Curve = Field(description="The part that comes from noise")
     remainder: Curve = Field(description="ẑ − z − bias − variance")
 
 

@@ -8,7 +8,7 @@ import inspect
 import re
 import shutil
 from pathlib import Path
-from typing import get_args
+from typing import get_args, get_origin
 
 import typer
 from pydantic import BaseModel
@@ -60,14 +60,20 @@ def command_page(name):
     return "command-" + name.replace(" ", "-")
 
 
-def fields_of(record, prefix=""):
-    """Each field of a result with its description, and those of the records that it holds."""
+def fields_of(record):
+    """Each field of a result with its description, and then the described parts of that field."""
     for name, field in record.model_fields.items():
-        if field.description or not prefix:
-            yield prefix + name, field.description or ""
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if not prefix and is_record(kind) and name != "request":
-                yield from fields_of(kind, f"{name}.")
+        description = f"{field.description}. " if field.description else ""
+        part = next(filter(is_record, [field.annotation, *get_args(field.annotation)]), None)
+        if part is None or name == "request":
+            yield name, description
+        elif part.__name__ in ts.__all__:
+            yield name, f"{description}See `{part.__name__}`."
+        else:
+            yield name, f"{description}It holds ``{'``, ``'.join(part.model_fields)}``."
+            for inner_name, inner in part.model_fields.items():
+                if inner.description and get_origin(field.annotation) is not dict:
+                    yield f"{name}.{inner_name}", f"{inner.description}."
 
 
 def is_record(kind):

@@ -141,15 +141,15 @@ class Assessment(Drawn):
     title: str
     read: str = Field("", description="How the data was read: runs, frames, channels and grid")
     rules: int = Field(1, description="The version of the rules that gave the grades")
-    uses: dict[str, Use]
+    uses: dict[str, Use] = Field(description="The grade of each use, with its sentences")
     trust: list[str] = Field([], description="The worst run, and where the failures lie")
-    scores: Scores
+    scores: Scores = Field(description="The numbers of `scalars()`")
     notes: list[str] = Field(description="What was assumed or decided on the way")
     settings: dict[str, Any]
     fixed: dict[str, Any] = Field(description="The resolved audit fields")
     models: dict[str, str] = Field(description="The model's sha256")
     audit: Report | None = Field(description="null if the model has no Jacobian at these states")
-    rollout: StudyResult | None = None
+    rollout: StudyResult | None = Field(None, description="The forecast's table of scores")
     persistence: Curve = Field([], description="The anomaly error of repeating the first state")
     free_run: FreeRun | None = None
     means: Means | None = None
