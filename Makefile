@@ -18,7 +18,7 @@ test quick floors: export MALLOC_TRIM_THRESHOLD_ = 1073741824
 PYTEST = pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The library and the command line, without the service, the page, training or the paper's figures.
-QUICK := tests/core tests/solvers tests/formats tests/diagnostics tests/plots \
+QUICK := tests/core tests/solvers tests/formats tests/cures tests/diagnostics tests/plots \
 	tests/models/test_own_models.py tests/models/test_checkpoints.py \
 	tests/cli/test_commands.py tests/cli/test_table.py tests/test_public_names.py
 

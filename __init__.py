@@ -13,7 +13,7 @@ _NAMES = {
     "api.repair_result": "Repair",
     "api.repairs": "repair",
     "api.results": "compare plot",
-    "api.stabilizing": "Stabilization stabilize",
+    "api.stabilizing": "load_stabilized stabilize",
     "api.studies": "adjoint lyapunov parameter_sensitivity rollout",
     "api.any_study": "study",
     "api.sweeps": (
@@ -29,6 +29,7 @@ _NAMES = {
     "core.space": "Space",
     "core.sphere": "Sphere",
     "core.operator": "MatrixTangent Operator Tangent",
+    "cures.stabilize.result": "Stabilization",
     "diagnostics.assessment.card": "Assessment",
     "problems.references.reference": "Reference",
     "diagnostics.report": "Report",
@@ -68,7 +69,7 @@ if TYPE_CHECKING:
     from .api.repairs import repair as repair
     from .api.results import compare as compare
     from .api.results import plot as plot
-    from .api.stabilizing import Stabilization as Stabilization
+    from .api.stabilizing import load_stabilized as load_stabilized
     from .api.stabilizing import stabilize as stabilize
     from .api.studies import adjoint as adjoint
     from .api.studies import lyapunov as lyapunov
@@ -93,6 +94,7 @@ if TYPE_CHECKING:
     from .core.operator import Tangent as Tangent
     from .core.space import Space as Space
     from .core.sphere import Sphere as Sphere
+    from .cures.stabilize.result import Stabilization as Stabilization
     from .diagnostics.assessment.card import Assessment as Assessment
     from .diagnostics.report import Report as Report
     from .diagnostics.studies.result import StudyResult as StudyResult

@@ -21,6 +21,7 @@ NAMES = (
     "reader",
     "tangent_loss",
     "verdict",
+    "surrogate_cures",
     "repairs",
     "gpu",
 )

@@ -30,6 +30,8 @@ class CommandWithFields(TyperCommand):
 
 
 def _sections(command: str) -> dict[str, Mapping[str, str]]:
+    if command == "stabilize":  # it takes all that its cards take
+        command = "assess"
     study = _described([StudyRequest]) if command in ("study", *TAKES) else {}
     if command in TAKES:
         study = {name: study[name] for name in TAKES[command] if name in study}

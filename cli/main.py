@@ -20,6 +20,7 @@ from .reference import reference
 from .repair import repair
 from .reproduce import reproduce
 from .serve import serve, view, worker
+from .stabilize import stabilize
 from .studies import OWN_COMMANDS, command_for, study
 from .table import table
 from .train import train
@@ -34,6 +35,7 @@ _WITH_FIELDS: dict[str, Any] = {
     "audit": audit,
     "reference": reference,
     "repair": repair,
+    "stabilize": stabilize,
     "study": study,
 } | {name: command_for(name) for name in OWN_COMMANDS}
 for name, with_fields in _WITH_FIELDS.items():

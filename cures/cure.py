@@ -8,7 +8,7 @@ from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.wording import percent
 from .changes import changes, graded
 
-# A cure may cost this share of the valid steps, which is less than they vary between test sets.
+# Training may cost this share of the valid steps, which is less than they vary between test sets.
 _VALID_STEPS_LOST = 0.1
 # At this step of the forecast, or at its last, the error may rise by this factor,
 COMPARED_STEP, ERROR_RISE = 20, 1.25
@@ -51,7 +51,9 @@ class Cure:
         return "\n".join(self.notes)
 
 
-def harms(before: Assessment, after: Assessment) -> list[str]:
+def harms(
+    before: Assessment, after: Assessment, valid_steps_lost: float = _VALID_STEPS_LOST
+) -> list[str]:
     """The ways in which a cured model is worse than the given one, by two cards of the same runs.
 
     No cure returns a model that has any. Each is a clause, such as "its forecast went from good
@@ -66,7 +68,7 @@ def harms(before: Assessment, after: Assessment) -> list[str]:
         if grade in ("good", "fair") and graded(after, use) == "no grade":
             found.append(f"its {use} could no longer be graded")
     old_steps, new_steps = before.scores.valid_steps, after.scores.valid_steps
-    if old_steps and new_steps is not None and new_steps < (1 - _VALID_STEPS_LOST) * old_steps:
+    if old_steps and new_steps is not None and new_steps < (1 - valid_steps_lost) * old_steps:
         found.append(f"its valid steps fell from {old_steps:,} to {new_steps:,}")
     # The end of a blow-up is worth some accuracy, as long as no grade is lost.
     ends_a_blow_up = before.scores.blew_up_at and not after.scores.blew_up_at

@@ -16,6 +16,8 @@ from .weight_files import is_left_out, read_weights
 _WRAPPERS = re.compile(r"(?:(?<=\.)|^)(?:module|_orig_mod)\.")
 # neuraloperator keeps the arguments of its constructor under this name.
 _METADATA = "_metadata"
+# The buffer by which a stabilized model's state dict is known.
+CORRECTION_SETTINGS = "stabilize_settings"
 
 
 def load_weights(
@@ -57,7 +59,13 @@ def load_weights(
     own = module.state_dict(keep_vars=True)
     own_names = {_WRAPPERS.sub("", name): name for name in own if name != _METADATA}
     own = {name: own[full] for name, full in own_names.items()}
-    given = _of_one_module(_flattened(weights, own_names), own_names, source, prefix)
+    given = _flattened(weights, own_names)
+    if prefix is None and _has_correction(given) and not _has_correction(own):
+        raise CheckpointError(
+            f"{source} holds a stabilized model, whose correction would be lost; load it with "
+            "`load_stabilized(model, path)`, or give prefix='model.' for its plain weights"
+        )
+    given = _of_one_module(given, own_names, source, prefix)
     patterns = [ignore] if isinstance(ignore, str) else [*ignore]
     unknown = [
         name
@@ -77,6 +85,10 @@ def load_weights(
             f"them, give ignore={unknown if len(unknown) <= 5 else '*'!r}"
         )
     module.load_state_dict({full: given[name] for name, full in own_names.items()}, strict=False)
+
+
+def _has_correction(names: Iterable[str]) -> bool:
+    return any(name.endswith(CORRECTION_SETTINGS) for name in names)
 
 
 def _is_like(value: Any, held: Any) -> bool:

@@ -30,7 +30,6 @@ from .inspection import reachable, tensors_of, weights_digest
 from .onnx_function import OnnxFunction
 from .operator import ExternalOperator
 from .parallel import averaged_in_backward, refuse_sharded, unwrapped
-from .stabilized import Stabilized, StabilizedFunction
 from .wrappers import ContextModel, FixedOperator, Function, arguments_of
 
 
@@ -57,7 +56,7 @@ class ExternalModel(Model):
         self._device = None if device == "auto" else choose_device(device)
         held = self._inspect(self.wrapper.function)
         function = unwrapped(self.wrapper.function)
-        self.is_stabilized = isinstance(function, Stabilized | StabilizedFunction)
+        self.is_stabilized = getattr(function, "is_stabilized", False) is True
         self.metadata = _metadata_of(self.wrapper, name, held)
         if self._device and self._weights is not None:
             self._move_to(self._device, self._weights.device)

@@ -1,7 +1,5 @@
 """Work on a torch model stays on its device. The CPU stands in for one, and is watched like one."""
 
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
 import skfem
@@ -12,7 +10,6 @@ from torch.overrides import TorchFunctionMode
 import tangentscope as ts
 from tangentscope import FixedOperator
 from tangentscope.core.basis import PodBasis
-from tangentscope.models.external.waves import Library, Waves
 
 
 class Watched(TorchFunctionMode):
@@ -129,12 +126,3 @@ def test_a_basis_gives_a_tensor_what_it_gives_an_array(basis):
         found = basis.shell_energies(torch.tensor(states))
     assert found == pytest.approx(np.array(expected))
     assert basis.shell_energies(states) == pytest.approx(np.array(expected))
-
-
-def test_a_stabilized_model_sends_its_basis_to_a_device_only_once(monkeypatch):
-    sphere = ts.Sphere(np.linspace(-80, 80, 9), np.arange(0, 360, 30))
-    waves, fields = Waves.of(sphere, "harmonic"), torch.zeros(1, sphere.points, device="meta")
-    monkeypatch.setattr(torch, "from_numpy", sending := Mock(wraps=torch.from_numpy))
-    for _ in range(3):
-        waves.fields(waves.coefficients(fields, Library(fields)), Library(fields))
-    assert sending.call_count == 1

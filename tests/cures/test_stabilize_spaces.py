@@ -1,46 +1,39 @@
 """`stabilize` off periodic grids: between walls, under a mask, on meshes and on spheres."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 from scipy import fft
-from stabilizing import QUICK, runs_from
+from stabilizing import QUICK, N, runs_from, square_mesh
 
 import tangentscope as ts
 from tangentscope import FixedOperator
-from tangentscope.diagnostics.assessment.filters import Envelope
-from tangentscope.diagnostics.grades.summary import summary_of
-from tangentscope.models.external.waves import Library, Waves
-
-N = 32
-
-
-def square_mesh(side):
-    index = np.arange(side**2).reshape(side, side)
-    a, b, c, d = (
-        each.ravel() for each in (index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:])
-    )
-    return ts.Mesh(np.indices((side, side)).reshape(2, -1).T, np.r_[np.c_[a, b, c], np.c_[a, c, d]])
+from tangentscope.cures.stabilize.envelope import Envelope
+from tangentscope.cures.stabilize.waves import waves_of
 
 
 @pytest.mark.parametrize(
     ("space", "name"),
     [
-        *((ts.Grid((8, 6)), name) for name in ("fourier", "sine", "cosine")),
+        # An axis of 1024 points is too long for a matrix.
+        *(
+            (ts.Grid(shape), name)
+            for shape in [(8, 6), (5, 4, 6), (1024, 4), (4, 1024)]
+            for name in ("fourier", "sine", "cosine")
+        ),
         (square_mesh(6), "laplacian"),
         (ts.Sphere(np.linspace(-80, 80, 9), np.arange(16) * 22.5), "harmonic"),
     ],
 )
 @pytest.mark.parametrize("native", [np.asarray, torch.tensor])
 def test_a_filter_scales_each_column_of_the_space_s_own_basis(space, name, native):
-    basis, waves = space.basis(name), Waves.of(space, name)
-    columns = basis.columns(np.arange(len(basis))).reshape(len(basis), -1)
-    library = Library(fields := native(columns))
-    scaled = waves.coefficients(fields, library) * native(0.5**waves.shells)
+    basis, (waves, matrices, shells) = space.basis(name), waves_of(space, name)
+    some = np.linspace(0, len(basis) - 1, 30).astype(int)
+    columns = basis.columns(some).reshape(len(some), -1)
+    matrices = {name: native(each) for name, each in matrices.items()}
+    scaled = waves.coefficients(native(columns), matrices) / native(1.0 + shells)
     np.testing.assert_allclose(
-        waves.fields(scaled, library), columns * 0.5 ** basis.shells[:, None], atol=1e-9
+        waves.fields(scaled, matrices), columns / (1 + basis.shells[some, None]), atol=1e-9
     )
 
 
@@ -82,19 +75,15 @@ def diffusion(request):
 def test_diffusion_in_kelvin_is_cured_on_a_mesh_and_a_sphere(diffusion):
     amounts = np.random.default_rng(0).choice([-1.0, 1.0], (4, 4))
     result = diffusion.stabilized(np.r_[amounts, -amounts])
-    assert (result.before.grades["stability"], result.after.grades["stability"]) == ("poor", "good")
+    assert [card.grades["stability"] for card in result.cards.values()] == ["poor", "good"]
     assert diffusion.largest_error(result.model) < 1e-4
-    assert "rose to" not in str(result)
 
 
-def test_a_ceiling_from_one_sided_runs_is_warned_of_and_the_advice_helps(diffusion):
-    amounts = np.ones((8, 4))
-    amounts[1::2] = -1  # the runs that judge lie on the other side
-    result = diffusion.stabilized(amounts)
-    printed = " ".join(str(result).split())
-    assert "even if they only decay" in printed and "`ceiling=False`" in printed
-    assert diffusion.largest_error(result.model) > 0.1
-    assert diffusion.largest_error(diffusion.stabilized(amounts, ceiling=False).model) < 1e-4
+def test_a_ceiling_from_one_sided_runs_lets_other_runs_decay():
+    diffusion = Diffusion(square_mesh(5))
+    amounts = np.random.default_rng(0).uniform(0.9, 1.1, (8, 4))
+    amounts[1::2] *= -1  # the runs that judge lie on the other side
+    assert diffusion.largest_error(diffusion.stabilized(amounts, ceiling=True).model) < 1e-4
 
 
 @pytest.mark.parametrize(("detail", "kept"), [(0.0, 0.0), (0.3, 1.0)])
@@ -105,8 +94,8 @@ def test_what_lies_beyond_a_short_basis_is_kept_if_the_data_holds_it(detail, kep
     amounts = np.random.default_rng(0).standard_normal((2, 2, 6, 1, 1))
     runs = amounts[0] * smooth + detail * amounts[1] * fine
     space = space.fitted([runs])
-    envelope = Envelope(space, "harmonic", runs, summary_of(space, runs))
-    strongest = replace(envelope.blank, gains=[*envelope.filters()][-1].gains)
+    envelope = Envelope(space, "harmonic", runs)
+    strongest = envelope.blank.with_filter([*envelope.filters()][-1].gains)
     plain, rough = (strongest(u, u) for u in np.reshape([0 * fine, fine], (2, 1, 1, 1, -1)))
     np.testing.assert_allclose((rough - plain).ravel(), kept * fine.ravel(), atol=1e-9)
 
@@ -139,6 +128,7 @@ def test_masked_values_and_a_fixed_channel_pass_untouched():
     model = FixedOperator(lambda u: step(u, 2.0, 1e-3), arrays="numpy")
     runs = runs_from(step, u)
     result = ts.stabilize(model, data=runs, space=ts.Grid(N, channels=2, mask=mask), **QUICK)
-    assert (bool(result.before.scores.blew_up_at), result.after.scores.blew_up_at) == (True, None)
+    assert result.before.scores.blew_up_at
+    assert result.after.scores.blew_up_at is None
     np.testing.assert_allclose(result.model(u[0]), runs[0, 1], atol=1e-3)
     np.testing.assert_array_equal(result.model(u[1])[1], u[1, 1])

@@ -1,0 +1,85 @@
+"""The true runs that choose a correction, and the model's runs from their starts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...core.arrays import Array, State, States
+from ...core.operator import Held, Operator, Tangent
+from ...diagnostics.grades.summary import Summary, Summing
+from ...errors import RequestError
+from ...problems.surrogate import Surrogate
+from ...wording import plural
+from ..splitting import spread
+from .correction import Correction
+from .trials import Trials
+
+_FEWEST_STEPS = 5
+# At most this many runs show what the data keeps, and they are read in batches of this many.
+_MOST_SUMMED, _BATCH = 64, 16
+# Of the true runs that choose.
+_HELD_VALUES = 2**24
+
+
+def check_length(steps: int, history: int, why: str = "") -> None:
+    if steps < _FEWEST_STEPS:
+        read = f" after the {history} frames of the model's history" if history > 1 else ""
+        raise RequestError(
+            f"stabilize needs runs of {_FEWEST_STEPS} steps or more, and these have "
+            f"{plural(steps)}{read}{why}"
+        )
+
+
+def trials_of(surrogate: Surrogate, cases: Array, steps: int, free_steps: int) -> Trials:
+    space, reads = surrogate.problem.domain, surrogate.framing.reads
+    steps = min(steps, max(_HELD_VALUES // space.size, _FEWEST_STEPS))
+    cases = cases[: max(1, _HELD_VALUES // (steps * space.size))]
+    truth = surrogate.true_trajectory(cases)
+    runs = np.stack([truth.frame, *truth.until(steps)], axis=1)
+    check_length(truth.steps, reads, f"; the truth {truth.ended}" if truth.ended else "")
+    first = surrogate.first_frames(cases)
+    # A run ends where its forcing does.
+    free_steps = int(min(free_steps, surrogate.problem.cases.inputs.frames - reads + 1))
+
+    def run(correction: Correction | None) -> Iterator[States]:
+        model = surrogate
+        if correction:
+            model = surrogate.with_operator(_Corrected(surrogate.operator, correction))
+        return model.trajectory(cases, frames=first).until(max(steps, free_steps))
+
+    return Trials(space, runs, run, free_steps)
+
+
+def summary_of_runs(surrogate: Surrogate, steps: int) -> Summary:
+    """Of the judging runs too, since a few runs may keep something by chance."""
+    count, summing = len(surrogate.problem.cases), Summing(surrogate.problem.domain)
+    cases = spread(count, min(count, _MOST_SUMMED))
+    for start in range(0, len(cases), _BATCH):
+        truth = surrogate.true_trajectory(cases[start : start + _BATCH])
+        summing.begin(truth.frame)
+        for frame in truth.until(steps):
+            summing.add(frame)
+    return summing.summary()
+
+
+@dataclass
+class _Corrected(Operator):
+    """For runs alone. The trials share one model, whose way of calling is found only once."""
+
+    model: Operator
+    correction: Correction
+
+    def __post_init__(self) -> None:
+        super().__init__(self.model.domain)
+
+    def holding(self, held: Held) -> Operator:
+        return replace(self, model=self.model.holding(held))
+
+    def __call__(self, states: States) -> States:
+        outputs, fields = self.model(states), (len(self.domain.scale), self.domain.points)
+        before, after = (each.reshape(len(states), -1, *fields) for each in (states, outputs))
+        return np.reshape(self.correction(before[:, -1:], after), outputs.shape)
+
+    def linearize(self, state: State) -> Tangent:
+        raise NotImplementedError
