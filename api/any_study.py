@@ -33,6 +33,8 @@ def study(
 ) -> StudyResult:
     """Run any study by its name.
 
+    A sweep averages over `contexts` prompts, which are 5 by default.
+
     Args:
         name: `rollout`, `lyapunov`, `adjoint`, `parameter_sensitivity`, `eta`, `gains`,
             `corruption`, `demos`, `models`, `preconditioners` or `diversity`.
@@ -51,8 +53,7 @@ def study(
         objective: As for `adjoint`.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`. A sweep averages over `contexts` prompts, which are 5 by
-            default.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A table with `rows`, `column(name)`, `summary`, `to_pandas()` and `to_csv()`.

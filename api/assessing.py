@@ -26,19 +26,8 @@ def assess(
             name or path of one of our checkpoints.
         problem: A `Problem`, or the name of an equation whose solver is the truth. Leave it out to
             give the keywords of `Problem` here, such as `data`, or `truth` and `states`.
-        steps: The length of the forecast. The default is 50, or less if `data` is shorter.
-        free_steps: How long the model runs alone. The default is 1,000.
-        threshold: The anomaly error at which `valid_steps` ends. The default is 0.3.
-        members: For a random model: how many forecasts to make from each state. By default it
-            makes one, and 8 if that one is not good.
-        bounds: The least and the largest value that the physics allows, with None for an open
-            end. With several channels, a dict of such pairs by each one's number or name.
-        stationary: Whether the true runs have settled, so that the statistics of a long run
-            should be theirs. By default that is tested.
-        noise: The standard deviation of the data's noise, in its units, or a dict of them by
-            channel. By default it is estimated.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `Problem`, and those of `audit` for the prompt.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A card with `grades`, `scalars()`, `advice`, `per_run`, `audit`, `rollout` and `figure()`.

@@ -33,20 +33,7 @@ def audit(
         problem: A `Problem`, or the name of an equation whose solver is the truth. Leave it out to
             give the keywords of `Problem` here, such as `truth` and `states`.
         model: The model, if an equation's name comes first.
-        varied: Which of a map's named inputs the report is about. By default it is the worst.
-        shown: Which of the states is plotted. By default it is the worst.
-        prompt: For an in-context model, your own demos: `(demo_u, demo_v)`.
-        demos: How many pairs the prompt holds. The default is 5.
-        contexts: How many prompts to repeat the audit over.
-        seed: Which prompt is drawn first, and which noise a random model draws.
-        corruption: How far the prompt is corrupted, from 0 to 1.
-        corruption_kind: `mismatch`, `mixed` or `noise`.
-        layers: For the model `elliptic`: the Richardson steps of its decoder.
-        preconditioner: What that decoder applies to each residual.
-        ridge: The λ of its encoder's least squares.
-        tests: The encoder's number of test functions for each demo.
-        noise_on: Whether the corruption `noise` goes on each demo's `source` or its `solution`.
-        **keywords: Those of `Problem`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A `Report`. Printing it gives the verdict and the findings.
@@ -70,11 +57,13 @@ def jacobians(
 ) -> tuple[Matrix, Matrix]:
     """Form both Jacobians at one state, for states of up to 4,096 values.
 
+    The state is `base`, or the one of `states` that is `shown`.
+
     Args:
         model_or_equation: As for `audit`.
         problem: As for `audit`.
         model: As for `audit`.
-        **keywords: Those of `audit`. The state is `base`, or the one of `states` that is `shown`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         The model's and the true matrix, with a row for each value of the flattened output.
@@ -99,13 +88,15 @@ def jvp(
 ) -> Response:
     """Push one perturbation through both tangents, on a grid of any size.
 
+    The state is `base`, or the one of `states` that is `shown`.
+
     Args:
         model_or_equation: As for `audit`.
         direction: The perturbation, in the shape of a state, or a column of the map such as
             `"column 3"`. With `varied`, it is of that named input.
         problem: As for `audit`.
         model: As for `audit`.
-        **keywords: Those of `audit`. The state is `base`, or the one of `states` that is `shown`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         The responses `model` and `true`, and the relative `error` between them.
@@ -146,7 +137,7 @@ def evaluate(
         prompts: How many prompts are drawn at each η.
         queries: How many states each prompt is asked about.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`, such as `seed`, `horizon` and `length`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A table of mean errors for each η. `published_map_error` is filled in only under the

@@ -32,6 +32,7 @@ _BASES: Any = [import_module(name).Callback for top, name in _PACKAGES.items() i
 _WORST = 1e30
 
 
+@spelled_out
 class AuditCallback(*_BASES):  # type: ignore[misc]
     """Assess the model after each epoch, log the numbers and save the card.
 
@@ -67,7 +68,6 @@ class AuditCallback(*_BASES):  # type: ignore[misc]
         >>> trainer = lightning.Trainer(callbacks=[audit], max_epochs=10, logger=False)
     """
 
-    @spelled_out
     def __init__(
         self,
         model: Any = None,

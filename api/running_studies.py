@@ -29,7 +29,9 @@ def run_study(
     if name == "assess":
         raise RequestError("an assessment is no table; call `assess`")
     if name not in STUDIES:
-        raise RequestError(f"unknown study {name!r:.80}; choose from {', '.join(STUDIES)}")
+        raise RequestError(
+            f"unknown study {name!r:.80}; choose from {', '.join(map(repr, STUDIES))}"
+        )
     keywords = dict(arguments)
     on_progress, candidates = keywords.pop("on_progress", None), keywords.get("models")
     objective = (

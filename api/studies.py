@@ -26,6 +26,8 @@ def rollout(
 ) -> StudyResult:
     """Feed the model its own outputs, and the truth its own, from the same states.
 
+    Each run of `data` is followed from its start.
+
     Args:
         model_or_equation: As for `audit`.
         problem: As for `audit`.
@@ -36,7 +38,7 @@ def rollout(
         members: For a random model: how many runs to make from each state.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`. Each run of `data` is followed from its start.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A row for each step, with `anomaly_error`, `prediction_error`, `correlation` and further
@@ -97,6 +99,8 @@ def lyapunov(
 ) -> StudyResult:
     """Measure the largest Lyapunov exponents of the model and of the truth.
 
+    Without a solver, only the model's exponents are measured. Give `horizon`, or they are per step.
+
     Args:
         model_or_equation: As for `audit`.
         problem: As for `audit`.
@@ -105,8 +109,7 @@ def lyapunov(
         spin_up: Further steps that come first and do not count; a fifth of `steps` by default.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`. Without a solver, only the model's exponents are measured.
-            Give `horizon`, or they are per step.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         The columns `index`, `model` and `true`, per unit time and largest first. `summary` holds
@@ -154,7 +157,7 @@ def adjoint(
             true run, which also sees errors of phase.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         The columns `step`, `cosine`, `norm_ratio` and `error`. `summary` holds `useful_steps`, the
@@ -185,14 +188,16 @@ def parameter_sensitivity(
 ) -> StudyResult:
     """Compare ∂u/∂η of the model with the truth's.
 
+    The solver is `f(u, eta)`. So is the model, or else it is an in-context model, whose demos then
+    move with η.
+
     Args:
         model_or_equation: As for `audit`.
         problem: As for `audit`.
         values: The values of η at which to compare. By default, the one of the audit.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`. The solver is `f(u, eta)`. So is the model, or else it is an
-            in-context model, whose demos then move with η.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         The columns `eta`, `error`, `cosine` and `norm_ratio`. With named `inputs` there is a row

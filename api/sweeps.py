@@ -27,7 +27,7 @@ def errors_over_eta(
         values: The values of η.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A row of metrics for each η.
@@ -59,7 +59,7 @@ def gains_over_eta(
         bases: The base states; by default, each named one.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A row of gains for each base state, η and mode.
@@ -89,7 +89,7 @@ def errors_over_corruption(
         values: The levels of corruption, from 0 to 1.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A row of metrics for each level, with `implied_eta`.
@@ -120,7 +120,7 @@ def errors_over_demos(
         values: The numbers of demos.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A row of metrics for each number.
@@ -153,7 +153,7 @@ def compare_models(
         values: The values of η.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A row of metrics for each model and η.
@@ -183,7 +183,7 @@ def compare_preconditioners(
         problem: As for `audit`.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`, such as `layers`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A row of errors for each preconditioner and layer.
@@ -215,7 +215,7 @@ def task_diversity(
         bandwidths: The last modes of the demos.
         model: As for `audit`.
         on_progress: Called with the work done and the work in all.
-        **keywords: Those of `audit`.
+        **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A row of metrics for each bandwidth and size.

@@ -26,6 +26,7 @@ from .training_problem import TrainingProblem
 _MAX_NAME = 100
 
 
+@spelled_out
 class TrainingAudit:
     """Call it after each epoch. It assesses the model, saves the card and returns its numbers.
 
@@ -62,7 +63,6 @@ class TrainingAudit:
         20.0
     """
 
-    @spelled_out
     def __init__(
         self,
         model: ModelLike,

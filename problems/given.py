@@ -76,7 +76,9 @@ class Given:
         return other
 
     def definition(self, model: ModelMetadata) -> CompleteDefinition:
-        return completed(self.specification(model, {}).definition, model, self.solver_metadata)
+        asked = self.specification(model, {})
+        asked.check_keywords()
+        return completed(asked.definition, model, self.solver_metadata)
 
     def specification(
         self, model: ModelMetadata, others: Mapping[str, Any]

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
@@ -15,6 +16,7 @@ from ..formats.runs import Runs
 from ..formats.state import BaseState
 from ..models.model import Model
 from ..models.prompts import CorruptionKind
+from .keyword_docs import KEYWORD_DOCS
 
 if TYPE_CHECKING:
     import torch
@@ -35,7 +37,7 @@ OnProgress: TypeAlias = Callable[[int, int], None]
 
 
 class ProblemKeywords(TypedDict, total=False):
-    """What defines a problem. `Problem` documents each one."""
+    """What defines a problem. `keyword_docs.py` says what each one means."""
 
     equation: str | None
     truth: TruthLike | None
@@ -111,11 +113,13 @@ CARD_ONLY = CardKeywords.__annotations__.keys() - Keywords.__annotations__.keys(
 
 
 def spelled_out(function: F) -> F:
-    """List the keywords of `**keywords: Unpack[…]` in the function's signature.
+    """List the keywords of `**keywords: Unpack[…]` in a function's signature and its docstring.
 
-    Type checkers read `Unpack` themselves. This is for `help`, notebooks and the manual.
+    Type checkers read `Unpack` themselves. This is for `help`, notebooks and the manual. For a
+    class, it is about the constructor.
     """
-    signature = inspect.signature(function)
+    callee: Any = vars(function)["__init__"] if isinstance(function, type) else function
+    signature = inspect.signature(callee)
     *own, rest = signature.parameters.values()
     (keywords,) = get_args(rest.annotation)
     shared = [
@@ -124,5 +128,10 @@ def spelled_out(function: F) -> F:
     ]
     # The last one still takes a registered equation's parameter under its own name.
     parameters = [*own, *shared, rest.replace(annotation=float)]
-    function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    callee.__signature__ = signature.replace(parameters=parameters)
+
+    text = inspect.cleandoc(function.__doc__ or "")
+    missing = [KEYWORD_DOCS[each.name] for each in shared if f"\n    {each.name}: " not in text]
+    entries = "".join(textwrap.indent(entry, "    ") + "\n" for entry in missing)
+    function.__doc__ = text.replace("    **keywords: ", f"{entries}    **keywords: ")
     return function

@@ -48,51 +48,17 @@ class Needs(NamedTuple):
     output_space: Space | None = None
 
 
+@spelled_out
 class Problem:
     """A test set with its truth, prepared once for any number of models.
 
     Give it in place of the same arguments to `assess`, `audit`, `rollout` or a cure. Files are
-    opened once, and what the solver has answered for one model is kept for the next.
+    opened once, and what the solver has answered for one model is kept for the next. It takes
+    all that `assess` takes, and the settings of a card become the defaults of this problem's cards.
 
     Args:
         name: The name of an equation, which may come first.
-        equation: A built-in or registered equation, whose solver is the truth.
-        truth: Or your own solver: a callable of one state, in torch, JAX or NumPy. Or a
-            `reference`, which brings its own states.
-        data: Or true runs, of shape (runs, frames, *state), or a file of them.
-        states: The states that a solver starts from: a stack, a count of random ones, or the id
-            of a stored stack. With `data`, how many runs or frames to use.
-        base: A single state in place of `states`: its values, a name, `random`, or an id.
-        inputs: Without states, the inputs of a steady map: one stack, or a dict of stacks that go
-            by name. With states, a step's further arguments by name.
-        outputs: In place of a solver, a steady map's true output for each of `inputs`.
-        space: The `Grid`, `Mesh` or `Sphere` of the states or inputs, or a dict with one for each
-            named input.
-        output_space: The space of a map's output. By default it is `space`, if the shapes agree.
-        channels: How many fields the first axis of a state holds, if it has such an axis.
-        horizon: The time that one step advances.
-        length: The size of the domain, or one number for each axis.
-        n: The number of points, or one for each axis. By default it is the model's, or else the
-            shape of the states.
-        endpoint: Whether the last point of your states repeats the first.
-        variable: Which arrays of the file `data` hold the fields, as for `read_runs`.
-        layout: The meaning of each axis in that file, as for `read_runs`.
-        dimensions: How many axes of that file lie in space, as for `read_runs`.
-        eta: The equation's parameter η, or the second argument of your solver.
-        c: η of `burgers` and `advection`. Any registered equation's goes by its own name too.
-        eps: η of `allen_cahn`.
-        nu: η of `navier_stokes`.
-        z: η of `elliptic`.
-        basis: `fourier` (the default), `sine` or `cosine` between walls, or `pod` for the data's
-            own. A mesh, a mask and a sphere each have one that suits them.
-        modes: The largest wavenumber in the projected map.
-        max_mode: The last mode of the gain curves.
-        bandwidth: The last mode in random states and demos.
-        base_seed: Which random states are drawn. By default it is `seed`.
-        device: `auto`, `cpu`, `cuda`, `cuda:1`, `mps` or a `torch.device`.
-        workers: How many processes make the calls of a `truth` that takes NumPy arrays.
-        executor: Or any `concurrent.futures.Executor` to make them on.
-        **keywords: Any other argument of `assess`, as the default for this problem's cards.
+        **keywords: A registered equation's parameter, under its own name.
 
     Attributes:
         cases: The states and their named inputs, each read when it is used.
@@ -109,7 +75,6 @@ class Problem:
     # The model whose declarations completed the definition.
     _model = _ANY_MODEL
 
-    @spelled_out
     def __init__(self, name: str | None = None, /, **keywords: Unpack[CardKeywords]) -> None:
         arguments: dict[str, Any] = {"equation": name, **keywords}
         check_has_truth(arguments)

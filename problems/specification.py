@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import Field, ValidationError
 
 from ..errors import RequestError
+from ..models.architectures import ARCHITECTURES
 from ..models.metadata import ModelMetadata
 from ..solvers.registry import equations, get_equation
 from .checked import Checked, without_none
@@ -71,6 +72,12 @@ class Specification(Generic[D]):
         prompting = self.prompting.completed(definition, model, solver)
         self.focus.check(definition)
         return Specification(definition, prompting.model_copy(update=options), self.focus)
+
+    def check_keywords(self) -> None:
+        """Refuse a keyword that no model has as an option."""
+        options = {name for each in ARCHITECTURES.values() for name in each.options.model_fields}
+        if unknown := self.prompting.options.keys() - options:
+            raise RequestError(f"unknown field {min(unknown)!r:.80}; `Problem` lists the keywords")
 
     def _options_of(self, model: ModelMetadata) -> dict[str, Any]:
         try:

@@ -124,6 +124,5 @@ def test_a_port_in_use_is_one_line(run):
 
 def test_a_report_prints_on_a_cp1252_console(monkeypatch):
     monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
-    print(tangentscope.audit("allen_cahn"))
     assert main(["audit", "allen_cahn"]) == 0
     assert rb"\u03b7 = 0.05" in console.buffer.getvalue()
