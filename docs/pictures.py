@@ -6,22 +6,20 @@ import os
 import re
 import shutil
 import tempfile
-from html import escape
 from pathlib import Path
 
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from tangentscope.plots.markup import card_markup, card_style
+
 DOCS = Path(__file__).resolve().parent
-STYLE = """<style>
-body { margin: 0 } img { width: 100% }
-pre { margin: 0; padding: 12px 40px; font: 15px/1.15 "DejaVu Sans Mono"; background: #f4f5f7 }
-.good { color: #0a7d38 } .fair { color: #a86500 } .poor { color: #c22 }
-</style>"""
+# Of the explanations below the grades, only the first is shown.
+STYLE = "body { font: 15px system-ui } img { width: 100% } .ts-use + .ts-use { display: none }"
 
 
 def save_small(png, name):
-    Image.open(io.BytesIO(png)).convert("RGB").quantize(128, method=2).save(DOCS / "images" / name)
+    Image.open(io.BytesIO(png)).convert("RGB").quantize(256, method=2).save(DOCS / "images" / name)
 
 
 def screenshot(html):
@@ -42,7 +40,6 @@ if __name__ == "__main__":
     names["figure"].savefig(panels, dpi=150)
     save_small(panels.getvalue(), "why.png")
 
-    # The card as it prints, and below it the tutorial's three panels.
-    printed = re.sub(r"\b(good|fair|poor)  ", r'<b class="\1">\1</b>  ', escape(str(names["card"])))
     image = f"data:image/png;base64,{base64.b64encode(panels.getvalue()).decode()}"
-    save_small(screenshot(f'{STYLE}<pre>{printed}</pre><img src="{image}">'), "card.png")
+    page = f'<style>{card_style()}{STYLE}</style>{card_markup(names["card"])}<img src="{image}">'
+    save_small(screenshot(page), "card.png")
