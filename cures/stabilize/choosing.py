@@ -1,6 +1,6 @@
 """The corrections under which a model follows some true runs best and stays bounded."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...diagnostics.grades.forecast import valid_steps
-from ...diagnostics.grades.physics import Kept
+from ...diagnostics.grades.physics import Kept, physics_grade
 from ...diagnostics.grades.scale import Grade
 from .correction import Correction
 from .envelope import Envelope
@@ -21,6 +21,8 @@ _TIE, _WORTHWHILE, _HARM = 1.03, 0.95, 1.1
 _FREE_TRIALS = 3
 # A smaller error may be the rounding of float32, if the field lies far from zero.
 _EXACT = 1e-3
+# The data's noise is only estimated. A filter would remove it, and seem to help an exact model.
+_NOISE_MARGIN = 1.3
 
 
 class Candidate(NamedTuple):
@@ -41,8 +43,10 @@ def candidates(
     *,
     stability: Grade | None,
     ceiling: bool | None,
-) -> Iterator[Candidate]:
+) -> Iterator[Candidate | None]:
     """The corrections that are worth a card, the best first. A sound model may get none.
+
+    It also yields None after each trial, so that a worker can pause there.
 
     Args:
         trials: The runs that choose.
@@ -52,24 +56,30 @@ def candidates(
         ceiling: Whether to hold the bands near the data's range, or None for only if needed.
     """
     plain = trials.errors(None)
-    if plain.mean() < _EXACT and stability in ("good", None) and not ceiling:
-        return
     space, broken = trials.space, broken_laws(trials.violations(kept))
+    is_exact = plain.mean() < max(_EXACT, _NOISE_MARGIN * trials.error_of_the_truth())
+    if is_exact and {stability, physics_grade(broken)} <= {"good", None} and not ceiling:
+        return
     kept = without_fronts(space, kept, broken, trials.runs)
     unfiltered = Candidate(keeping(envelope.blank, space, kept, broken), "", envelope.headroom)
     is_unstable = stability == "poor" or trials.strays(None)
     may_need_ceiling = is_unstable if ceiling is None else ceiling
-    score, best = _best_filters(trials, envelope, unfiltered, plain, is_unstable, may_need_ceiling)
+    score, best = yield from _best_filters(
+        trials, envelope, unfiltered, plain, is_unstable, may_need_ceiling
+    )
     is_better = score < _WORTHWHILE * plain.mean()
 
     if not (is_unstable or is_better or broken or ceiling):
         return
     # Without a filter, and with no law to enforce, a candidate would change nothing.
     active = [each for each in best if each.filter_text or broken]
-    tried = [] if ceiling else active[:_FREE_TRIALS]
-    enough = next((each for each in tried if not trials.strays(each.correction)), None)
-    if enough:
-        yield enough
+    enough = None
+    for each in [] if ceiling else active[:_FREE_TRIALS]:
+        yield None
+        if not trials.strays(each.correction):
+            enough = each
+            yield enough
+            break
     chosen = enough or next(iter(best), unfiltered)
     if may_need_ceiling:
         yield chosen.with_ceiling()
@@ -90,7 +100,7 @@ def _best_filters(
     plain: Array,
     is_unstable: bool,
     has_ceiling: bool,
-) -> tuple[float, list[Candidate]]:
+) -> Generator[None, None, tuple[float, list[Candidate]]]:
     """The least mean error of a filter that does no harm, and the filters that tie for it."""
     filtered = (
         unfiltered._replace(correction=unfiltered.correction.with_filter(gains), filter_text=text)
@@ -99,6 +109,7 @@ def _best_filters(
     scored: list[tuple[float, Candidate]] = []
     least = np.inf
     for each in chain([unfiltered], filtered):
+        yield None
         errors = trials.errors(each.correction.with_ceiling(has_ceiling), give_up_at=_TIE * least)
         if _is_harmless(errors, plain, is_unstable):
             least = min(least, float(errors.mean()))

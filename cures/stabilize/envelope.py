@@ -65,6 +65,8 @@ class Envelope:
 
     def filters(self) -> Iterator[Filter]:
         shells = self._shells[self._is_wave]
+        if len(shells) == 1:  # plain numbers have no waves
+            return
         amplitudes = self._relative_amplitudes()
         for level in _FAINT_LEVELS:
             gains = np.where(shells > 0, -np.expm1(-((amplitudes / level) ** 2)), 1)

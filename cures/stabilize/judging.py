@@ -1,12 +1,13 @@
 """The cards have the last word on a correction."""
 
 from ...diagnostics.assessment.card import Assessment
+from ..changes import net_gain
 from ..cure import harms
 from .choosing import Candidate
 
 
 class Verdict:
-    """The first candidate that does no harm and stays bounded, or else the first harmless one.
+    """The first candidate that does no harm and stays bounded, or else the first that helps.
 
     Attributes:
         candidate: None while there is none.
@@ -25,8 +26,13 @@ class Verdict:
         harm = harms(self._before, card, valid_steps_lost=0)
         if harm:
             self.harm = self.harm or harm
-        elif self.candidate is None or not card.scores.blew_up_at:
+        elif not card.scores.blew_up_at or (self.candidate is None and self._helps(card)):
             self.candidate, self.card = candidate, card
+
+    def _helps(self, card: Assessment) -> bool:
+        """Whether a model that still blows up does so later, or no sooner and with another gain."""
+        old, new = self._before.scores.blew_up_at or 0, card.scores.blew_up_at or 0
+        return new > old or (new == old and net_gain(self._before, card) > 0)
 
     @property
     def is_final(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array, State, States
 from ...core.operator import Held, Operator, Tangent
+from ...diagnostics.assessment.calls import FEWEST_STEPS
 from ...diagnostics.grades.summary import Summary, Summing
 from ...errors import RequestError
 from ...problems.surrogate import Surrogate
@@ -15,7 +16,6 @@ from ..splitting import spread
 from .correction import Correction
 from .trials import Trials
 
-_FEWEST_STEPS = 5
 # At most this many runs show what the data keeps, and they are read in batches of this many.
 _MOST_SUMMED, _BATCH = 64, 16
 # Of the true runs that choose.
@@ -23,17 +23,17 @@ _HELD_VALUES = 2**24
 
 
 def check_length(steps: int, history: int, why: str = "") -> None:
-    if steps < _FEWEST_STEPS:
+    if steps < FEWEST_STEPS:
         read = f" after the {history} frames of the model's history" if history > 1 else ""
         raise RequestError(
-            f"stabilize needs runs of {_FEWEST_STEPS} steps or more, and these have "
+            f"stabilize needs runs of {FEWEST_STEPS} steps or more, and these have "
             f"{plural(steps)}{read}{why}"
         )
 
 
 def trials_of(surrogate: Surrogate, cases: Array, steps: int, free_steps: int) -> Trials:
     space, reads = surrogate.problem.domain, surrogate.framing.reads
-    steps = min(steps, max(_HELD_VALUES // space.size, _FEWEST_STEPS))
+    steps = min(steps, max(_HELD_VALUES // space.size, FEWEST_STEPS))
     cases = cases[: max(1, _HELD_VALUES // (steps * space.size))]
     truth = surrogate.true_trajectory(cases)
     runs = np.stack([truth.frame, *truth.until(steps)], axis=1)

@@ -8,13 +8,14 @@ import numpy as np
 from ...core.arrays import Array, States
 from ...core.space import Space
 from ...diagnostics.grades.motion import anomaly_errors, parts_of, sizes_of, yardsticks_of
+from ...diagnostics.grades.noise import rounding_of, white_floor
 from ...diagnostics.grades.physics import Kept, Violation, held_errors, violations
 from ...diagnostics.grades.stability import ROUGHER, Extent, Range, extent_of, is_still_growing
 from ...diagnostics.grades.summary import summary_of
 from ...errors import RequestError
 from .correction import Correction
 
-_SCORED_STEPS = 100
+_SCORED_STEPS, _NOISE_FRAMES = 100, 12
 # A run this many half widths from the middle of the data's range is on its way to a blow-up.
 _STRAYED = 3.0
 
@@ -46,6 +47,13 @@ class Trials:
             if errors[: index + 1].sum() > give_up_at * len(errors):
                 break
         return errors
+
+    def error_of_the_truth(self) -> float:
+        """The error that the data's noise, in the start and in each frame, gives an exact model."""
+        space, sample = self.space, self.runs[:1, -_NOISE_FRAMES:]
+        floor = white_floor(space, sample, self.summary.pattern_spread)
+        noise = np.maximum(rounding_of(space, sample), floor) / space.scale[space.scored]
+        return float(np.sqrt(2) * np.fmax.reduce(noise / self._yardsticks[..., 0], axis=1).mean())
 
     def take_a_step(self) -> None:
         next(self._run(None), None)

@@ -31,8 +31,8 @@ from .runs import check_length, summary_of_runs, trials_of
 from .stabilized import stabilized
 from .trials import Trials
 
-# The share of the work that is done after the first card, and after the choice.
-_FIRST_CARD, _CHOICE = 0.3, 0.6
+# The first card's share of the work. A trial takes this share of the rest, and a later card half.
+_FIRST_CARD, _TRIAL = 0.3, 0.015
 
 
 def stabilize(
@@ -62,8 +62,12 @@ def stabilize(
 
     before = yield from _between(0, _FIRST_CARD, card_of(surrogate.model))
     trials, envelope, found = _choose(surrogate, choosing, settings, before, ceiling)
-    verdict, done = Verdict(before), _CHOICE
+    verdict, done = Verdict(before), _FIRST_CARD
     for candidate in found:
+        if candidate is None:
+            done += _TRIAL * (1 - done)
+            yield Progress(done)
+            continue
         card = card_of(stabilized(wrapper, candidate.correction, layout))
         verdict.consider(candidate, (yield from _between(done, (1 + done) / 2, card)))
         done = (1 + done) / 2
@@ -92,7 +96,7 @@ def _choose(
     settings: CardSettings,
     before: Assessment,
     ceiling: bool | None,
-) -> tuple[Trials, Envelope, Iterator[Candidate]]:
+) -> tuple[Trials, Envelope, Iterator[Candidate | None]]:
     problem, space = surrogate.problem, surrogate.problem.domain
     full = completed(settings, problem.definition, surrogate.model.metadata)
     assert full.steps and full.free_steps

@@ -12,7 +12,7 @@ from ..grades.physics import Violation
 from ..studies.result import StudyResult
 from ..studies.scores import BAND_STARTS
 from ..wording import percent
-from .calls import call_of
+from .calls import call_of, stabilize_line
 from .jacobian_fault import JacobianFault
 from .measuring import Measurements, RunMeasurements
 from .misfit_gradients import MisfitGradients
@@ -45,10 +45,7 @@ class Adviser:
 
     @property
     def _stabilize(self) -> str:
-        model = self._found.surrogate.model
-        if model.is_stabilized or model.metadata.uses_prompt:  # a prompt is not ours to wrap
-            return self._repair
-        return f"safer = {call_of('stabilize', self._found.surrogate, 'test_u')}"
+        return stabilize_line(self._found.surrogate, self._found.settings) or self._repair
 
     @property
     def _repair(self) -> str:
@@ -209,7 +206,8 @@ class RunAdviser(Adviser):
     def physics(self, worst: Violation) -> Advice:
         if not np.isfinite(worst.size) or self._found.forecast_faults[0].any():
             return self.stability()
-        return (None, self._stabilize) if worst.law == "mean" else super().physics(worst)
+        line = stabilize_line(self._found.surrogate, self._found.settings)
+        return None, line or _KEEPING[worst.law]
 
     def gradients(self) -> Advice:
         return self.stability() if self.worst_gradient.broke_down else super().gradients()

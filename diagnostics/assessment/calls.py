@@ -1,13 +1,36 @@
 """The line of Python that a card suggests as the next step."""
 
+import json
+from collections.abc import Sequence
+
 from ...problems.surrogate import Surrogate
+from ..settings import CardSettings
+
+# `stabilize` needs runs of this many steps.
+FEWEST_STEPS = 5
 
 
-def call_of(function: str, surrogate: Surrogate, states: str) -> str:
+def stabilize_line(surrogate: Surrogate, settings: CardSettings) -> str | None:
+    """None where `stabilize` was used already, or would refuse these runs."""
+    model, given = surrogate.model, surrogate.problem.definition
+    if model.is_stabilized or model.metadata.uses_prompt:  # a prompt is not ours to wrap
+        return None
+    recorded = given.recorded_steps(surrogate.framing.reads)
+    if recorded is not None and (recorded < FEWEST_STEPS or given.run_count < 2):
+        return None
+    further = []
+    if given.basis in ("sine", "cosine"):
+        further.append(f'basis="{given.basis}"')
+    if settings.bounds:
+        further.append(f"bounds={settings.bounds}")
+    return f"safer = {call_of('stabilize', surrogate, 'test_u', further)}"
+
+
+def call_of(function: str, surrogate: Surrogate, states: str, further: Sequence[str] = ()) -> str:
     """A call of this cure with the card's own arguments. `states` names the user's array."""
     given, model = surrogate.problem.definition, surrogate.model.metadata
     if model.source != "code" and given.has_solver:
-        return f'ts.{function}("{model.name}")'
+        return f"ts.{function}({', '.join([json.dumps(model.name), *further])})"
     is_our_solver = given.has_solver and not given.truth
     arguments = ["model"]
     if is_our_solver:
@@ -28,4 +51,4 @@ def call_of(function: str, surrogate: Surrogate, states: str) -> str:
         arguments += [f"horizon={given.horizon:g}", f"length={given.length}"]
     if given.eta is not None and given.has_solver:
         arguments.append(f"eta={given.eta}")
-    return f"ts.{function}({', '.join(arguments)})"
+    return f"ts.{function}({', '.join([*arguments, *further])})"

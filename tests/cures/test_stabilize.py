@@ -12,7 +12,6 @@ from stabilizing import QUICK, RUNS, WAVE, N, Unstable, first_states, runs_from,
 import tangentscope as ts
 from tangentscope import FixedOperator, ModelError, RequestError
 from tangentscope.cures.cure import harms
-from tangentscope.cures.stabilize.judging import Verdict
 from tangentscope.cures.stabilize.stabilized import StabilizedFunction
 
 
@@ -123,8 +122,10 @@ def test_a_function_s_correction_is_sent_to_a_device_only_once(with_ceiling, mon
     assert not sending.called
 
 
-def test_an_exact_model_is_returned_as_it_is(capsys):
-    result = ts.stabilize(shift, data=RUNS, free_steps=60)
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_an_exact_model_is_returned_as_it_is(capsys, noise):
+    runs = RUNS + noise * np.random.default_rng(0).standard_normal(RUNS.shape)
+    result = ts.stabilize(shift, data=runs, free_steps=20)
     assert result.model is shift
     assert not result.changed
     assert result.after is result.before
@@ -173,14 +174,10 @@ def test_a_correction_that_does_harm_on_the_judging_runs_is_not_returned():
     assert "its forecast went from good" in printed(result)
 
 
-def test_the_first_harmless_candidate_that_stays_bounded_is_taken(cured):
-    verdict = Verdict(cured.before)
-    verdict.consider("harmless", cured.before)
-    assert verdict.candidate == "harmless"
-    assert not verdict.is_final
-    verdict.consider("bounded", cured.after)
-    assert verdict.candidate == "bounded"
-    assert verdict.is_final
+def test_a_model_that_no_correction_helps_is_returned_as_it_is():
+    result = ts.stabilize(lambda u: np.nan * u, data=RUNS, **QUICK)
+    assert not result.changed
+    assert "It blows up at step 1." in printed(result)
 
 
 def test_a_rise_of_the_error_within_a_grade_is_harm():

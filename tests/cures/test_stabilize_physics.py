@@ -84,3 +84,19 @@ def test_points_that_a_front_has_not_reached_yet_are_not_frozen(error):
 def test_a_sound_model_that_only_loses_the_mean_gets_it_back():
     result = cure(lambda u: shift(u) + 0.01, RUNS)
     np.testing.assert_allclose(result.model(RUNS[:, 0]), RUNS[:, 1], atol=1e-9)
+
+
+def test_a_card_s_next_line_carries_the_bounds_and_mends_them():
+    def model(u):
+        return 1.02 * shift(np.asarray(u))
+
+    runs = runs_from(shift, np.tanh(5 * first_states(8)))
+    line = ts.assess(model, data=runs, bounds=(-1, 1), free_steps=12).uses["physics"].next_step
+    names = {"ts": ts, "model": model, "runs": runs}
+    exec(line.removesuffix(")") + ", free_steps=12)", names)
+    assert np.abs(runs_from(names["safer"].model, runs[:, 0])).max() == 1
+
+
+def test_a_card_of_one_run_does_not_advise_a_call_that_would_be_refused():
+    card = ts.assess(lambda u: shift(np.asarray(u)) + 0.01, data=RUNS[:1], free_steps=12)
+    assert card.uses["physics"].next_step.startswith("Subtract the error of the mean")
