@@ -12,8 +12,8 @@ import torch
 
 from ..diagnostics.assessment.card import Assessment
 from ..errors import ModelError, RequestError, TangentscopeError
-from ..models.external.calling import described
 from ..models.external.inspection import weights_digest
+from ..models.external.outputs import described
 from ..models.training.copying import modules_of
 from ..problems.keywords import TrainingKeywords, spelled_out
 from ..problems.problem import Problem

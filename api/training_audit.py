@@ -16,7 +16,7 @@ import torch
 
 from ..diagnostics.assessment.card import Assessment
 from ..errors import RequestError
-from ..models.external.calling import described
+from ..models.external.outputs import described
 from ..problems.keywords import ModelLike, TrainingKeywords, spelled_out
 from ..problems.problem import Problem
 from ..storage import writing

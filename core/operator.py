@@ -21,6 +21,8 @@ _SQUARED_UP_TO, _SQUARINGS = 256, 44
 
 # A function's arguments besides the one that varies: a stack of values under each name.
 Inputs: TypeAlias = Mapping[str, np.ndarray]
+# What a model with a memory carries from step to step. It is None at the start of a run.
+Hidden: TypeAlias = Any
 Rows: TypeAlias = Sequence[int] | np.ndarray | slice
 
 Method: TypeAlias = Literal[
@@ -288,6 +290,10 @@ class Operator(ABC):
     def holding(self, held: Held) -> "Operator":
         """This operator with all its further arguments. Most operators have none."""
         return self
+
+    def advance(self, states: States, hidden: Hidden) -> tuple[States, Hidden]:
+        """One step of some runs, with their next hidden state. Most operators have none."""
+        return self(states), None
 
     def linearize_each(self, states: States) -> Iterator[Tangent]:
         return map(self.linearize, states)

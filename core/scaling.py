@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, Matrix, State, States
-from .operator import Held, Operator, Tangent
+from .operator import Held, Hidden, Operator, Tangent
 from .space import Space
 from .tensors import beside, constant_beside, is_tensor, to_numpy
 
@@ -58,6 +58,9 @@ class StandardOperator(Operator):
 
     def __call__(self, states: States) -> States:
         return self._operator(states)
+
+    def advance(self, states: States, hidden: Hidden) -> tuple[States, Hidden]:
+        return self._operator.advance(states, hidden)
 
     @property
     def is_random(self) -> bool:

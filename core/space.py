@@ -4,7 +4,7 @@ import copy
 import hashlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
 
@@ -14,6 +14,7 @@ from ..errors import RequestError
 from .arrays import Array, States, ratio
 from .basis import Basis, BasisName, MatrixBasis
 from .laplacian import Edges, lowest_eigenvectors
+from .state_form import StateForm
 from .tensors import beside, constant_beside, library_of, to_numpy
 
 # Rounding leaves this share of a value that is exactly constant, in float64 and in float32.
@@ -36,6 +37,8 @@ class Space(ABC):
             state if it differs by channel.
         centre: Each channel's mean over the test set.
         scale: Each channel's standard deviation about it.
+        names: The name of each channel, if they have names.
+        form: How the user's functions take a state: with channels last, or as a dict of fields.
         has_scale: False for a constant channel, whose `scale` only sizes finite differences.
 
     Example:
@@ -47,6 +50,8 @@ class Space(ABC):
     """
 
     kind: ClassVar[str]
+    names: tuple[str, ...] = ()
+    form = StateForm()
 
     def __init__(self, shape: tuple[int, ...], channels: int | None, mask: Any) -> None:
         self.shape = shape
@@ -73,7 +78,20 @@ class Space(ABC):
         if other.has_mask_for_each_channel and is_complex:
             raise RequestError("complex fields take one mask for all of their channels")
         other._set_channels(channels, is_complex=is_complex)
+        if channels != self.given_channels:
+            other.names, other.form = (), StateForm(self.form.channels_last)
         return other
+
+    def with_form(self, form: StateForm, names: Sequence[str] = ()) -> Self:
+        """The same space, in this form. The fields of a dict name their own channels."""
+        other = copy.copy(self)
+        other.form, other.names = form, form.channel_names or tuple(names)
+        return other
+
+    @property
+    def has_channel_axis(self) -> bool:
+        """Whether the user's arrays have an axis of channels beside those of their points."""
+        return self.given_channels is not None and len(self.given_shape) > 1
 
     def _with_mask(self, mask: Array) -> Self:
         other = self._copy()

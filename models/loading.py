@@ -175,6 +175,11 @@ def truth_of(solver: Any, name: str | None = None) -> ExternalModel:
         raise RequestError(
             "the truth takes one state and no history, and returns one: it makes the model's frames"
         )
+    if wrapped.declared.hidden:
+        raise RequestError(
+            "the truth has no hidden state: put all that it needs into the state, or give its runs "
+            "as `data`"
+        )
     return ExternalModel(wrapped, name, role="truth")
 
 

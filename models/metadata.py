@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from ..core.basis import BasisName
 from ..core.stepping import Framing
+from ..errors import RequestError
 from .architectures import ARCHITECTURES, MAX_DEMOS, Options, get_architecture
 from .header import Header
 from .task import Task
@@ -21,6 +22,8 @@ class ModelMetadata(Task):
     takes_eta: bool = False
     history: int | None = None
     predicts: int | None = None
+    # Whether it carries a hidden state from step to step.
+    hidden: bool = False
     # The names of its arguments that have no default.
     arguments: tuple[str, ...] = ()
     # The name of the argument after the state, which may be η.
@@ -32,6 +35,15 @@ class ModelMetadata(Task):
     @property
     def framing(self) -> Framing:
         return Framing(self.history, self.predicts)
+
+    def refuse_hidden(self, what: str) -> None:
+        """Raise an error if it has a hidden state, which would be lost in making `what`."""
+        if self.hidden:
+            raise RequestError(
+                f"{what} cannot be had for a model with a hidden state; `assess`, `audit`, "
+                "`rollout` and `adjoint` take it. If its memory is its last few frames, declare "
+                "those as `history`"
+            )
 
     def receives_eta(self, inputs: Collection[str], *, has_state: bool = True) -> bool:
         """Whether it is called with η. A second argument that is among `inputs` is not η."""

@@ -1,6 +1,6 @@
 """Which argument of a function varies, and what goes in and comes out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..core.space import Space
 from ..core.stepping import Framing
@@ -19,6 +19,16 @@ class Signature:
     framing: Framing = Framing()
     # Whether only the first of several predicted frames is wanted.
     first_frame: bool = False
+    # For a model with a hidden state: whether it is called once for each predicted frame.
+    is_unrolled: bool = False
+
+    def unrolled(self, steps: int) -> "Signature":
+        """From a state to the first frames of its run, for a model with a hidden state."""
+        return replace(self, framing=Framing(predicts=steps), is_unrolled=True)
+
+    def one_step(self) -> "Signature":
+        """The inverse of `unrolled`."""
+        return replace(self, framing=Framing(), is_unrolled=False)
 
     @property
     def is_step(self) -> bool:
@@ -35,10 +45,14 @@ class Signature:
         return ((frames,) if frames else ()) + self.domain.state_shape
 
     @property
-    def returned_shape(self) -> tuple[int, ...]:
-        """The shape of the output as the function gives it."""
-        frames = self.framing.predicts
-        return ((frames,) if frames else ()) + self.output_space.given_shape
+    def state_space(self) -> Space:
+        """The space of the argument that goes by position. Only a step holds that one."""
+        return self.domain if self.varied is None else self.codomain or self.domain
+
+    @property
+    def returned_frames(self) -> tuple[int, ...]:
+        """The axis of frames in the function's output, if it has one."""
+        return (self.framing.predicts,) if self.framing.predicts else ()
 
     @property
     def output_shape(self) -> tuple[int, ...]:

@@ -68,10 +68,13 @@ def check_completed(
     for role, function in functions.items():
         needs_eta = function.receives_eta(definition.named_inputs, has_state=definition.has_state)
         if needs_eta and definition.eta is None:
-            raise RequestError(
-                f"the {role} takes a second argument; give its value as `eta`, or one for each "
-                "state in `inputs`"
-            )
+            remedy = "give its value as `eta`, or one for each state in `inputs`"
+            if role == "model" and not function.hidden:
+                remedy += ". If it is a hidden state, give `FixedOperator(model, hidden=True)`"
+            which = "third" if function.hidden else "second"
+            raise RequestError(f"the {role} takes a {which} argument; {remedy}")
+    if model.hidden and not definition.horizon:
+        raise RequestError("a map that is not a step in time has no hidden state to carry")
     if model.framing.has_window and not definition.horizon:
         raise RequestError("a map that is not a step in time has no `history` and no `predicts`")
     if definition.horizon and definition.output_space is not None:

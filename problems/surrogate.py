@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from .making_truth import eta_for
 from .problem import Problem
 from .prompting import Prompting
 from .trajectory import Trajectory, noise_seeds
+from .warm_up import StepInGroups, WarmUp
 
 
 @dataclass
@@ -138,23 +139,40 @@ class Surrogate:
     ) -> Trajectory:
         """The model's runs from these cases, `start` steps along their true runs or from `frames`.
 
-        A random model draws new noise at each step, and for each of a case's `members`.
+        A random model draws new noise at each step, and for each of a case's `members`. One with
+        a hidden state first reads the true frames before the start.
         """
         framing, repeated = self.framing, np.repeat(indices, members)
         cases = self.problem.cases.subset(repeated)
         streams = 2 * (repeated * members + np.arange(len(repeated)) % members)
 
+        seeds_at = partial(noise_seeds, self.prompting.seed, streams)
+        warm_up = WarmUp(self.problem, cases, start) if self.model.metadata.hidden else None
+
         def step_at(number: int) -> Operator:
             inputs = cases.inputs_at(start + number + framing.reads - 1)
-            seeds = noise_seeds(self.prompting.seed, streams, start + number)
-            return framing.step(self.operator.holding(Held(inputs, seeds=seeds)), number)
+            held = Held(inputs, seeds=seeds_at(start + number))
+            if warm_up:
+                return StepInGroups(self.operator, held, warm_up.groups)
+            return framing.step(self.operator.holding(held), number)
 
         if frames is None:
             frames = self.first_frames(indices, start)
         windows = np.repeat(frames, members, axis=0)
         windows = windows[:, np.arange(framing.window).clip(0, framing.reads - 1)]
         states = windows if framing.has_window else windows[:, 0]
-        return Trajectory(self.problem.domain, step_at, states, framing)
+        hidden = warm_up.hidden_states(self.operator, seeds_at) if warm_up else None
+        return Trajectory(self.problem.domain, step_at, states, framing, hidden=hidden)
+
+    def unrolled(self, case: int, steps: int) -> Operator:
+        """For a model with a hidden state: from a first state to all the frames of its run."""
+        problem, cases = self.problem, self.problem.cases.subset([case])
+        each_step = [cases.inputs_at(number) for number in range(steps)]
+        inputs = {name: np.stack([each[name] for each in each_step], 1) for name in each_step[0]}
+        signature = problem.spaces.signature.unrolled(steps)
+        eta = eta_for(self.model, problem.definition, problem.definition.eta)
+        operator = self.model.mapping(signature, self.prompt, self.options, eta)
+        return StandardOperator(operator, problem.domain, problem.domain).with_inputs(inputs)
 
     def true_trajectory(self, indices: Indices, start: int = 0) -> Trajectory:
         """The true runs that `trajectory` should follow: they begin at the last frame it reads."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..core.arrays import Array, States
-from ..core.operator import Operator
+from ..core.operator import Hidden, Operator
 from ..core.space import Space
 from ..core.stepping import Framing
 from ..core.tensors import beside, largest, to_device
@@ -36,6 +36,7 @@ class Trajectory:
         step_at: Gives the step with a number, counted from 0.
         states: For a model that reads or writes several frames, each is a window of them.
         directions: Perturbations of each state, which are carried along by the tangents.
+        hidden: What a model with a memory carries from step to step, besides the states.
         on_device: Whether the states and directions may be tensors on the step's device.
         outlives: Whether the other runs go on when one is no longer finite. It then stands still.
         steps: How many steps were taken.
@@ -49,6 +50,7 @@ class Trajectory:
     framing: Framing = Framing()
     _: KW_ONLY
     directions: Array | None = None
+    hidden: Hidden = None
     on_device: bool = False
     outlives: bool = False
 
@@ -103,9 +105,13 @@ class Trajectory:
     def _stepped(self) -> tuple[States, Array | None]:
         step = self.step_at(self.steps)
         self.states = to_device(self.states, step.device if self.on_device else None)
-        if self.directions is None:
+        if not isinstance(step, Operator):
+            assert self.directions is None, "data has no tangents"
             return step(self.states), None
-        assert isinstance(step, Operator), "data has no tangents"
+        if self.directions is None:
+            states, self.hidden = step.advance(self.states, self.hidden)
+            return states, None
+        assert self.hidden is None, "no direction is carried through a hidden state"
         try:
             states, directions = step.push_forward(
                 self.states, beside(self.directions, self.states)

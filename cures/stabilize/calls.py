@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...models.external.calling import Native, as_values
+from ...models.external.calling import Native
+from ...models.external.outputs import as_values
 from ..wrapping import cast, check_shape
 from .correction import Correction
 from .waves import library_of

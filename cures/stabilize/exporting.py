@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import ModelError
-from ...models.external.calling import described
+from ...models.external.outputs import described
 from ...models.onnx_graph import OnnxGraph
 from ..wrapping import argument_names
 from .calls import Layout

@@ -49,7 +49,7 @@ class Adviser:
 
     @property
     def _repair(self) -> str:
-        if not self._problem.has_tangents:
+        if not self._problem.has_tangents or self._found.surrogate.model.metadata.hidden:
             return "Train it with noise added to its inputs, so that it learns to damp that noise."
         return f"better = {call_of('repair', self._found.surrogate, 'train_u')}"
 

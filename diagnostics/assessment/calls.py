@@ -13,7 +13,8 @@ FEWEST_STEPS = 5
 def stabilize_line(surrogate: Surrogate, settings: CardSettings) -> str | None:
     """None where `stabilize` was used already, or would refuse these runs."""
     model, given = surrogate.model, surrogate.problem.definition
-    if model.is_stabilized or model.metadata.uses_prompt:  # a prompt is not ours to wrap
+    # A prompt and a hidden state are not ours to wrap.
+    if model.is_stabilized or model.metadata.uses_prompt or model.metadata.hidden:
         return None
     recorded = given.recorded_steps(surrogate.framing.reads)
     if recorded is not None and (recorded < FEWEST_STEPS or given.run_count < 2):

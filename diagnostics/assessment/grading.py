@@ -25,6 +25,7 @@ from .uses import Graded, forecast, gradients, outputs, physics
 _DOUBTS = (
     "inexact",
     "constant_channel",
+    "hidden_state_fixed",
     "gradient_mismatch",
     "imprecise_jacobian",
     "low_precision",

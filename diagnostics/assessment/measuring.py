@@ -188,13 +188,15 @@ class RunMeasurements(Measurements):
 
     def _free_runs(self) -> Iterator[float]:
         yield from self.free.follow([self.windows.watch])
-        if blow_up := self.free.first_blow_up():
+        blow_up = self.free.first_blow_up()
+        # What grows in a model with a memory is not in the Jacobian of one step.
+        if blow_up and not self.surrogate.model.metadata.hidden:
             with suppress(ModelError):
                 self.growing = growing(self.pieces.surrogate, self.true, *blow_up)
 
     def _audit(self) -> Iterator[float]:
         yield from super()._audit()
-        if self.audit and not self.growing:
+        if self.audit and not (self.growing or self.surrogate.model.metadata.hidden):
             excess = np.array([row["excess_growth"] for row in self.audit.per_state or ()], float)
             is_known = len(excess) and not np.isnan(excess).any()
             case = int(excess.argmax()) if is_known else self.audit.shown_state or 0

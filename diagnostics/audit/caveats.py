@@ -110,6 +110,12 @@ def of_solver(report: Report) -> Iterator[Finding]:
 def of_setting(report: Report, model: ModelMetadata) -> Iterator[Finding]:
     request = report.request
     equation = get_equation(name) if (name := request.equation or model.equation) else None
+    if model.hidden:
+        text = (
+            "The audit holds the hidden state fixed, at the None with which a run starts, so it "
+            "speaks only for the first step. Forecasts, free runs and gradients carry that state."
+        )
+        yield finding("hidden_state_fixed", text, "info")
     if model.trained_range and request.eta is not None:
         (low, high), eta = model.trained_range, np.asarray(request.eta)
         if np.any((eta < low) | (eta > high)):

@@ -81,6 +81,8 @@ class Comparison:
     def __init__(self, probes: Probes, truth: TrueCall, surrogate: Surrogate) -> None:
         self.truth, self.problem = truth, surrogate.problem
         self._framing, self._space = surrogate.framing, surrogate.problem.codomain
+        # With a hidden state, no later step repeats the first, so nothing follows from its powers.
+        self._is_fed_back = self.problem.is_stepper and not surrogate.model.metadata.hidden
         history = truth.history
         self.step = surrogate.step([truth.case]).linearize(history.to_model.output)
         self.model = model = chained(history.to_model, self.step)
@@ -119,7 +121,7 @@ class Comparison:
     @cached_property
     def radii(self) -> tuple[Radius, Radius]:
         """The model's and the true spectral radius per frame, as sure as the verdict needs them."""
-        if not self.problem.is_stepper:
+        if not self._is_fed_back:
             return _UNDEFINED, _UNDEFINED
         frames, own, other = self._framing.writes, self._growth, self.truth.growth
         margin = (1 + FALSE_GROWTH) ** frames
@@ -141,7 +143,7 @@ class Comparison:
 
     @property
     def growth_residual(self) -> float:
-        if not (self.problem.is_stepper and self.truth.growth):
+        if not (self._is_fed_back and self.truth.growth):
             return np.nan
         model, true = self.radii
         unsure = self._growth.residual if model.lowest < model.highest else 0.0
@@ -166,7 +168,7 @@ class Comparison:
         """The error after many steps, if each repeated this one's error and had its tangent."""
         space, framing = self._space, self._framing
         model, true = self._outputs
-        if not self.problem.is_stepper:
+        if not self._is_fed_back:
             return np.full(len(space.scale), np.nan)
         each = space.standard(model - true)
         if framing.has_window:

@@ -43,7 +43,7 @@ def find_mismatches(surrogate: Surrogate, state: Array, error: float) -> list[Mi
     """The setups that fit, best first. A longer step and a shorter domain may be one thing."""
     problem, model = surrogate.problem, surrogate.model.metadata
     # A checkpoint states its setup, and a model's frames would change with the truth.
-    if model.source != "code" or model.framing.has_window:
+    if model.source != "code" or model.framing.has_window or model.hidden:
         return []
     if problem.cases.inputs or not problem.is_stepper:
         return []

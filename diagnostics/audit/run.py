@@ -37,7 +37,15 @@ _OF_THE_TRUE_JACOBIAN = (
 
 def audit(surrogate: Surrogate, focus: Focus) -> Report:
     """Compare the model's tangent with the true one, at every case and under every prompt."""
-    problem, metadata = surrogate.problem, surrogate.model.metadata
+    metadata = surrogate.model.metadata
+    if metadata.hidden:  # only at the start of a run is an empty memory the right one
+        starts = surrogate.problem.from_the_start().first(len(surrogate.problem.cases))
+        surrogate = surrogate.on(starts)
+        if (focus.shown or 0) >= len(starts.cases):
+            raise RequestError(
+                f"shown must be from 0 to {len(starts.cases) - 1}, got {focus.shown}"
+            )
+    problem = surrogate.problem
     if focus.varied and problem.cases.varied is None:
         raise RequestError("this audit is about the state; `by_input` has each input's metrics")
     with surrogate.running():

@@ -95,7 +95,7 @@ def _reach(report: Report) -> str:
 
 def _growth(report: Report, evidence: Evidence) -> str:
     growth = evidence.growth
-    if not report.request.horizon:
+    if not report.request.horizon or evidence.metadata.hidden:
         return ""
     if not report.request.has_solver:
         if not growth.is_shown:

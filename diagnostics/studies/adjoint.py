@@ -31,12 +31,18 @@ from .study import Measurement, Plot, Point, Scope, Study, endings
 
 USEFUL_COSINE = 0.9
 MAX_STEPS = 2000
+# Through a hidden state, each step's gradient takes a sweep of its own.
+MAX_HIDDEN_STEPS = 100
 
 
 def _settings(scope: Scope, point: Point) -> dict[str, Any]:
     asked = scope.settings
     if (steps := asked.steps or 10) > MAX_STEPS:
         raise RequestError(f"an adjoint takes up to {MAX_STEPS:,} steps, got {steps:,}")
+    if point.model.hidden and steps > MAX_HIDDEN_STEPS:
+        raise RequestError(
+            f"an adjoint through a hidden state takes up to {MAX_HIDDEN_STEPS} steps, got {steps:,}"
+        )
     definition, framing = point.asked.definition, point.model.framing
     check_size(definition, framing, steps, held=4 * steps, measured=asked.contexts or 1)
     return {"steps": steps, "objective": asked.objective} if asked.objective else {"steps": steps}

@@ -1,14 +1,15 @@
 """The gradient, with respect to the first state, of a number that is made from a later one."""
 
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...core.arrays import Array, State, States, norms
-from ...core.operator import Tangent
+from ...core.operator import Operator, Tangent
 from ...core.tensors import beside, to_device, to_numpy
-from ...errors import ModelError
+from ...errors import ModelError, RequestError
 from ...models.prompts import Stream
 from ...problems.problem import Problem
 from ...problems.surrogate import Surrogate
@@ -16,6 +17,7 @@ from ...problems.trajectory import Trajectory
 
 # The misfit's gradient is taken at a state plus this share of another one's anomaly.
 DISPLACEMENT = 0.3
+_MAX_JACOBIAN_VALUES = 2**26
 
 # The objective's gradient in standard coordinates, from a step's number and its state.
 Seed: TypeAlias = Callable[[int, State], State]
@@ -26,6 +28,8 @@ class Start(NamedTuple):
 
     run: Trajectory
     tangent: Tangent
+    # For a model with a hidden state: its run of so many steps, as a function of the first state.
+    unrolled: Callable[[int], Operator] | None = None
 
 
 class Gradients(NamedTuple):
@@ -58,7 +62,8 @@ def model_start(surrogate: Surrogate, case: int, state: State) -> Start:
     """The model's run from `state`, with this case's inputs."""
     to_model = surrogate.history(case, state).to_model
     run = surrogate.trajectory([case], frames=to_model.output.reshape(1, -1, *state.shape))
-    return Start(run, surrogate.framing.first_window(to_model))
+    unrolled = partial(surrogate.unrolled, case) if surrogate.model.metadata.hidden else None
+    return Start(run, surrogate.framing.first_window(to_model), unrolled)
 
 
 def true_start(surrogate: Surrogate, case: int, state: State) -> Start:
@@ -85,6 +90,8 @@ def gradients(
     if not (run.steps if every_step else run.steps == steps):
         return Gradients(np.zeros((0, *start.tangent.input_shape)), np.zeros(0), states, run.ended)
     count = run.steps if every_step else 1
+    if start.unrolled:
+        return _through_the_memory(start.unrolled(run.steps), windows[0], run, count, seed)
     # The gradients wait on the model's device, and the states, which seed them, in NumPy.
     pulled = to_device(np.zeros((count, *windows[0].shape)), run.step_at(0).device)
     logs = np.zeros(count)
@@ -105,6 +112,27 @@ def gradients(
     pulled = start.tangent.pull(to_numpy(pulled))
     _normalise(pulled, logs)
     return Gradients(pulled, logs, states, run.ended)
+
+
+def _through_the_memory(
+    unrolled: Operator, first: State, run: Trajectory, count: int, seed: Seed
+) -> Gradients:
+    """The gradients at the last `count` steps. Only the whole run's derivative passes through h."""
+    tangent = unrolled.linearize(first)
+    frames = tangent.output
+    if frames.size * first.size > _MAX_JACOBIAN_VALUES and not tangent.has_reverse_mode:
+        raise RequestError(
+            "this model has no reverse mode, and the Jacobian of its whole run is too large; write "
+            "it in torch or JAX, or take fewer steps"
+        )
+    pulled = []
+    for step in range(run.steps - count, run.steps):
+        weights = np.zeros((1, *frames.shape))
+        weights[0, step] = seed(step + 1, frames[step])
+        pulled.append(tangent.pull(weights)[0])
+    directions, logs = np.array(pulled), np.zeros(count)
+    _normalise(directions, logs)
+    return Gradients(directions, logs, frames, run.ended)
 
 
 def _normalise(gradients: States, logs: Array) -> None:

@@ -26,6 +26,7 @@ def _settings(scope: Scope, point: Point) -> dict[str, Any]:
     size = definition.grid.size
     if (exponents := asked.exponents or min(10, size)) > size:
         raise RequestError(f"a state of {size} values has {size} exponents, not {exponents}")
+    point.model.refuse_hidden("Lyapunov exponents")
     if point.model.history and not definition.has_solver and definition.data is None:
         raise RequestError("a model with a history needs its first frames from `data` or a `truth`")
     steps = asked.steps or 500

@@ -32,6 +32,8 @@ def _settings(scope: Scope, point: Point) -> dict[str, Any]:
     asked, definition = scope.settings, point.asked.definition
     if asked.tangents and not definition.has_solver:
         raise RequestError("data has no tangents to compare; leave `tangents` out, or give `truth`")
+    if asked.tangents:
+        point.model.refuse_hidden("tangents along a run")
     steps = forecast_steps(definition, point.model.framing, asked, contexts=asked.contexts or 1)
     return {"steps": steps} | {
         name: value for name, value in asked.given().items() if name in _TAKES
@@ -40,11 +42,12 @@ def _settings(scope: Scope, point: Point) -> dict[str, Any]:
 
 def _measure(surrogate: Surrogate, point: Point) -> Work[Measurement]:
     problem, members = surrogate.problem, point.settings.get("members", 1)
+    has_tangents = problem.has_tangents and members == 1 and not point.model.hidden
     forecasts = Forecasts(
         surrogate.on(problem.from_the_start()),
         point.settings["steps"],
         members=members,
-        tangents=point.settings.get("tangents", problem.has_tangents and members == 1),
+        tangents=point.settings.get("tangents", has_tangents),
         shown=point.asked.focus.shown or 0,
     )
 

@@ -90,7 +90,7 @@ class Adapter:
     def _pass_values(self) -> int:
         return values_in_a_pass(self.findings.call.device)
 
-    def _count(self, call: Call, states: int) -> None:
+    def count(self, call: Call, states: int) -> None:
         if not call.compiled:
             self.repeats.count(states if call.batching == "loop" else 1)
 
@@ -99,18 +99,18 @@ class Adapter:
             if len(states) > 1:
                 self._states_in_stacks += len(states)
             call = self.call(states[0], held, batched=self._states_in_stacks >= _WORTH_BATCHING)
-            self._count(call, len(states))
+            self.count(call, len(states))
             if call.is_dispatched:  # all at once, so that every worker has some
-                return self._with_masked_values(call.values(states, held), states)
+                return self.with_masked_values(call.values(states, held), states)
 
             def of_rows(rows: Array) -> States:
                 function = call.tensors if is_tensor(states) else call.values
                 return function(states[rows], held.rows(rows))
 
             outputs = _in_batches(of_rows, states, _CALLS_IN_A_PASS * self._pass_values)
-        return self._with_masked_values(outputs, states)
+        return self.with_masked_values(outputs, states)
 
-    def _with_masked_values(self, outputs: States, states: States) -> States:
+    def with_masked_values(self, outputs: States, states: States) -> States:
         """The outputs of a step, with the states' own values at the masked points."""
         signature = self.signature
         if not signature.is_step or signature.domain.mask is None:
@@ -126,10 +126,10 @@ class Adapter:
             is_check_due = self._linearizations % _CHECK_EVERY == 0
             if is_check_due or not (self._is_trusted and self._linearizer):
                 return self._checked(state, held)
-            self._count(self.call(state, held), 1)
+            self.count(self.call(state, held), 1)
             tangent = self._linearizer(state, held)
             output = self._finite(tangent.output)
-            tangent.output = self._with_masked_values(output[None], state[None])[0]
+            tangent.output = self.with_masked_values(output[None], state[None])[0]
             tangent.derivation = self._confirmed[-1]
             return tangent
 
@@ -154,7 +154,7 @@ class Adapter:
             linearizer = self._linearizer
             if self.is_random or not linearizer.passes.pushed_together:
                 return None
-            self._count(call, len(states))
+            self.count(call, len(states))
 
             def of_rows(rows: Array) -> Array:
                 outputs, responses = self._batch_push(
@@ -168,7 +168,7 @@ class Adapter:
 
             together = self._pass_values if call.batches_with_gradients else 1
             both = _in_batches(of_rows, states, together)
-        return self._with_masked_values(self._finite(both[:, 0]), states), both[:, 1:]
+        return self.with_masked_values(self._finite(both[:, 0]), states), both[:, 1:]
 
     def _checked(self, state: State, held: Held) -> Tangent:
         """The automatic derivative if finite differences confirm it, and else those."""

@@ -6,9 +6,10 @@
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -17,16 +18,21 @@ import torch
 
 from ...core.arrays import Eta, States
 from ...core.operator import Held
+from ...core.space import Space
+from ...core.state_form import Shape, StateForm
 from ...core.tensors import to_device
 from ...errors import ModelError
 from ..signature import Signature
 from .autocast import WithoutAutocast
 from .generators import Generator, seed_apart, states_kept
 from .nnx import unharmed
+from .outputs import as_values, checked_output, described
 from .wrappers import Arrays, ContextModel, FixedOperator, Function
 
 # An array of the function's own framework.
 Native: TypeAlias = Any
+# An index that adds axes of length 1 to an array.
+Index: TypeAlias = tuple[slice | None, ...]
 # How a batch is passed: as it is, with an axis for one channel, through vmap, or state by state.
 Batching: TypeAlias = Literal["own_axis", "with_channel", "vmap", "functional_vmap", "loop"]
 
@@ -67,7 +73,7 @@ class Dispatch(ABC):
         for outcome in outputs:
             if isinstance(outcome, BaseException):
                 raise outcome
-        arrays = [each for each in outputs if isinstance(each, np.ndarray)]
+        arrays = [each for each in map(first_array, outputs) if isinstance(each, np.ndarray)]
         if len({each.ctypes.data for each in arrays}) < len(arrays):
             raise ModelError(
                 "two calls on the executor's threads returned the same array, so one overwrote "
@@ -94,6 +100,8 @@ class Call:
     precision: str = "float64"
     # How many axes of length 1 go before one state.
     added_axes: int = 0
+    # Whether a state of one field gets a last axis of length 1, as its channel.
+    adds_last_axis: bool = False
     batching: Batching = "loop"
     # Whether it answers in the kind of array that it is given.
     keeps_kind: bool = False
@@ -141,11 +149,34 @@ class Call:
         stacks = NativeHeld([] if held.state is None else [held.state], dict(held.inputs))
         return stacks.map(lambda stack: self.native(stack[rows % len(stack)]))
 
-    def raw(self, query: Native, held: NativeHeld, index: tuple[Any, ...] | None = None) -> Any:
+    def wants_channels_last(self, space: Space) -> bool:
+        """Whether the function takes this space's channels last. Its own declaration decides."""
+        declared = self.wrapper.declared.channels_last
+        return space.form.channels_last if declared is None else declared
+
+    def form_of(self, space: Space) -> StateForm:
+        is_last = self.wants_channels_last(space) and space.has_channel_axis
+        return replace(space.form, channels_last=is_last)
+
+    def for_function(self, states: Native, space: Space) -> Native:
+        """States of this space, as the function takes them."""
+        return self._formed(space.as_given(states), space)
+
+    def _formed(self, given: Native, space: Space) -> Native:
+        states = self.form_of(space).for_function(given, space.given_shape, self.library)
+        return states[..., None] if self.adds_last_axis else states
+
+    def raw(self, query: Native, held: NativeHeld, index: Index | None = None) -> Any:
         """Whatever the function returns. `index` adds axes to each argument."""
         if self.compiled and index is None:
             return self.compiled(query, held)
-        first, named = self._arguments(query, held, index)
+        return self.called(*self.arguments(query, held, index), query)
+
+    def tried(self, query: Native, held: NativeHeld) -> Any:
+        """The output of a trial, which raises an error if this is no way to call the function."""
+        return self.raw(query, held)
+
+    def called(self, first: list[Native], named: dict[str, Native], query: Native) -> Any:
         if self.dispatch and self.is_dispatched:
             return self.dispatch.outputs(self.wrapper.function, [(first, named)])[0]
         with (
@@ -154,28 +185,44 @@ class Call:
         ):
             return self.wrapper(*first, **named)
 
-    def _arguments(
-        self, query: Native, held: NativeHeld, index: tuple[Any, ...] | None
-    ) -> Arguments:
-        signature = self.signature
-        varied = signature.domain.as_given(query)
+    def arguments(self, query: Native, held: NativeHeld, index: Index | None) -> Arguments:
+        signature, domain = self.signature, self.signature.domain
         if signature.varied is None:
-            arguments = NativeHeld([varied], held.by_name)
+            arguments = NativeHeld([self.for_function(query, domain)], held.by_name)
         else:
-            arguments = NativeHeld(held.by_position, held.by_name | {signature.varied: varied})
+            # A named input reaches the function in the form that the user gave it.
+            varied = domain.form.for_function(
+                domain.as_given(query), domain.given_shape, self.library
+            )
+            state = [self._formed(each, signature.state_space) for each in held.by_position]
+            arguments = NativeHeld(state, held.by_name | {signature.varied: varied})
         index = (None,) * self.added_axes if index is None else index
-        first, named = arguments.map(lambda value: value[index] if index else value)
+        if index:
+            arguments = arguments.map(partial(each_array, itemgetter(index)))
+        first, named = arguments
         if isinstance(self.wrapper, FixedOperator):
             return [*first, *([] if self.eta is None else [self.eta])], named
-        return [*map(self.native, self.demos), *first], named
+        spaces = domain, signature.codomain or domain
+        demos = map(self._formed, map(self.native, self.demos), spaces)
+        return [*demos, *first], named
 
     def one(self, query: Native, held: NativeHeld) -> Native:
         """The output in the codomain's shape, with zeros at masked points."""
-        return self._tidied(self.raw(self._guarded(query), held), ())
+        return self.tidied(self.raw(self.guarded(query), held), ())
+
+    @property
+    def is_looped(self) -> bool:
+        """Whether the states of a batch go through the function one by one just now."""
+        needs_graph = torch.is_grad_enabled() and not self.batches_with_gradients
+        return self.batching == "loop" or needs_graph
+
+    @property
+    def batch_index(self) -> Index:
+        return (slice(None), None) if self.batching == "with_channel" else ()
 
     def batch(self, queries: Native, held: NativeHeld) -> Native:
         """The outputs for a stack of states. `held` has a row for each."""
-        if self.batching == "loop" or (torch.is_grad_enabled() and not self.batches_with_gradients):
+        if self.is_looped:
             rows = (held.map(itemgetter(row)) for row in range(len(queries)))
             return self.library.stack([*map(self.one, queries, rows)])
         if self.batching in ("vmap", "functional_vmap"):
@@ -185,25 +232,28 @@ class Call:
             with warnings.catch_warnings():  # the user did not ask for vmap, and cannot act on this
                 warnings.filterwarnings("ignore", "There is a performance drop")
                 return vmap(one)(queries, held)
-        index = (slice(None), None) if self.batching == "with_channel" else ()
-        outputs = self.raw(self._guarded(queries), held, index)
-        if len(outputs) != len(queries):
-            raise ModelError(f"the {self.role} returned {len(outputs)} outputs for a batch")
-        return self._tidied(outputs, (len(queries),))
+        outputs = self.raw(self.guarded(queries), held, self.batch_index)
+        count = len(first_array(outputs))
+        if count != len(queries):
+            raise ModelError(f"the {self.role} returned {count} outputs for a batch")
+        return self.tidied(outputs, (len(queries),))
 
-    def _guarded(self, query: Native) -> Native:
+    def guarded(self, query: Native) -> Native:
         """The query with no derivative through its masked values, which may be NaN."""
-        if (mask := self.signature.domain.mask) is None or self.arrays == "numpy":
+        mask = self.signature.domain.mask
+        if mask is None or self.arrays == "numpy":
             return query
         stop = torch.detach if self.arrays == "torch" else sys.modules["jax"].lax.stop_gradient
         return self.library.where(self.native(mask), query, stop(query))
 
-    def _tidied(self, output: Native, leading: tuple[int, ...]) -> Native:
+    def tidied(self, output: Native, leading: Shape) -> Native:
+        """An output in the codomain's shape, in the function's own kind of array."""
         signature, library = self.signature, self.library
         codomain = signature.output_space
         if self.arrays != "jax":  # the function may write its next output into the same array
-            output = output.clone() if torch.is_tensor(output) else np.array(output)
-        output = output.reshape((*leading, *signature.returned_shape))
+            output = each_array(torch.clone if kind_of(output) == "torch" else np.array, output)
+        axes = (*leading, *signature.returned_frames)
+        output = self.form_of(codomain).from_function(output, axes, codomain.given_shape, library)
         output = codomain.from_given(output, library.concatenate)
         if signature.first_frame:
             output = output[:, 0] if leading else output[0]
@@ -231,24 +281,24 @@ class Call:
         """The checked outputs for a stack of states, in NumPy."""
         if self.dispatch and self.is_dispatched:
             rows = ((self.native(u), self.native_held(held, row)) for row, u in enumerate(states))
-            calls = [self._arguments(*row, None) for row in rows]
-            with self._guarding():
+            calls = [self.arguments(*row, None) for row in rows]
+            with self.guarding():
                 returned = self.dispatch.outputs(self.wrapper.function, calls)
             return np.array([*map(self.checked, returned)])
         if self.batching != "loop" and len(states) > 1:
-            with self._guarding():
+            with self.guarding():
                 rows_held = self.native_held(held, None, len(states))
                 return as_values(self.batch(self.native(states), rows_held))
         outputs = []
         for row, state in enumerate(states):
-            with self._guarding(), self.seeded(held.seed(row)) if seeded else nullcontext():
+            with self.guarding(), self.seeded(held.seed(row)) if seeded else nullcontext():
                 output = self.raw(self.native(state), self.native_held(held, row))
             outputs.append(self.checked(output))
         return np.array(outputs)
 
     def tensors(self, states: Native, held: Held) -> Native:
         """The outputs for a stack of states, without leaving the device."""
-        with self._guarding():
+        with self.guarding():
             if self.batching != "loop":
                 outputs = self.batch(self.native(states), self.native_held(held, None, len(states)))
                 return to_device(outputs, self.device)
@@ -259,7 +309,7 @@ class Call:
             return to_device(torch.stack(each), self.device)
 
     @contextmanager
-    def _guarding(self) -> Iterator[None]:
+    def guarding(self) -> Iterator[None]:
         with self.quoting(), torch.no_grad(), np.errstate(all="ignore"):
             yield
 
@@ -271,60 +321,27 @@ class Call:
         except Exception as error:
             raise ModelError(f"the {self.role} raised {described(error)}") from error
 
-    def checked(self, output: Any) -> np.ndarray:
-        """One output in the codomain's shape. Axes of length 1 do not matter."""
-        who, signature = f"the {self.role}", self.signature
-        if isinstance(output, tuple | dict | str | None):
-            raise ModelError(f"{who} returned {type(output).__name__}; return only one array")
-        try:
-            values = as_values(output)
-        except (TypeError, ValueError, RuntimeError) as error:  # JAX fails only when it is read
-            raise ModelError(
-                f"{who} returned {type(output).__name__}, not an array ({described(error)})"
-            ) from error
-        if (codomain := signature.codomain) is None:
-            return values
-        if np.iscomplexobj(values) and not codomain.is_complex:
-            raise ModelError(
-                f"{who} returned complex values; return their real part, or give complex states"
-            )
-        shape = signature.returned_shape
-        got, wanted = values.squeeze().shape, tuple(size for size in shape if size > 1)
-        if got != wanted:
-            raise ModelError(
-                f"expected an output of shape {shape}, got {values.shape} from {who}; "
-                f"{_remedy(got, wanted, signature)}"
-            )
-        values = codomain.filled(codomain.from_given(values.reshape(shape)))
-        return values[0] if signature.first_frame else values
+    def checked(self, output: object) -> np.ndarray:
+        """One output in the codomain's shape, in NumPy."""
+        codomain = self.signature.codomain
+        form = self.form_of(codomain) if codomain else StateForm()
+        return checked_output(output, self.signature, form, self.role)
 
 
-def _remedy(got: tuple[int, ...], wanted: tuple[int, ...], signature: Signature) -> str:
-    if sorted(got) == sorted(wanted):
-        return "put its axes in the order of the state's, with any channels first"
-    if not signature.is_step:
-        return "the model and the truth must return the same shape, which is that of `output_space`"
-    if signature.framing.predicts:
-        return "with `predicts`, return that many frames on a new first axis"
-    if wanted in (got[1:], got[:-1]):
-        return (
-            "return one frame, give `predicts` if it returns several, or give `channels` if a "
-            "state holds several fields"
-        )
-    return (
-        "return one value for each point of the state, or set `n` to its grid; for a map that is "
-        "not a step in time, give `inputs` in place of `states`"
-    )
+def each_array(function: Callable[[Native], Native], state: Native) -> Native:
+    """Apply a function to a state that is one array, or to each field of one that is a dict."""
+    if isinstance(state, Mapping):
+        return {name: function(field) for name, field in state.items()}
+    return function(state)
 
 
-def as_values(output: Any) -> np.ndarray:
-    """A copy on the CPU, in float64 or complex128."""
+def kind_of(output: Native) -> Arrays:
+    output = first_array(output)
     if torch.is_tensor(output):
-        kind = torch.complex128 if output.is_complex() else torch.float64
-        return output.detach().resolve_conj().cpu().to(kind, copy=True).numpy()
-    return np.array(output, dtype=complex if np.iscomplexobj(output) else float)
+        return "torch"
+    jax = sys.modules.get("jax")
+    return "jax" if jax and isinstance(output, jax.Array) else "numpy"
 
 
-def described(error: BaseException) -> str:
-    text = " ".join(str(error).split())
-    return f"{type(error).__name__}: {text if len(text) < 400 else f'{text[:150]} … {text[-240:]}'}"
+def first_array(state: Native) -> Native:
+    return next(iter(state.values()), None) if isinstance(state, Mapping) else state

@@ -31,7 +31,7 @@ class InTurn(Dispatch):
         for index, (first, named) in enumerate(calls):
             try:
                 # The function may write its next output into the same array.
-                outcome = copy.copy(function(*first, **named))
+                outcome = copy.deepcopy(function(*first, **named))
             except Exception as error:
                 outcome = error
             yield index, outcome
@@ -50,7 +50,7 @@ class OnExecutor(Dispatch):
         bound = [partial(function, *first, **named) for first, named in calls]
         if len(calls) == 2 and pickle.dumps(calls[0]) == pickle.dumps(calls[1]):
             # A test for noise. Sent apart, each would get its own copy of the solver's generator.
-            outputs = map(copy.copy, map(operator.call, bound))  # it may reuse its array
+            outputs = map(copy.deepcopy, map(operator.call, bound))  # it may reuse its array
             both = self._submit(partial(list, outputs))
             error = both.exception()
             yield from enumerate([error, error] if error else both.result())

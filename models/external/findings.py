@@ -122,4 +122,4 @@ def _units_of(space: Space | None) -> Hashable:
     if space is None:
         return None
     numbers = np.concatenate([space.centre, space.scale, space.has_scale])
-    return space.given_shape, space.is_fitted, numbers.tobytes()
+    return space.given_shape, space.form, space.is_fitted, numbers.tobytes()

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,9 +29,10 @@ from .eval_mode import EvalMode
 from .findings import Finder
 from .inspection import reachable, tensors_of, weights_digest
 from .onnx_function import OnnxFunction
-from .operator import ExternalOperator
+from .operator import TRIAL_STEPS, ExternalOperator, RecurrentOperator
 from .parallel import averaged_in_backward, refuse_sharded, unwrapped
-from .wrappers import ContextModel, FixedOperator, Function, arguments_of
+from .recurrence import RecurrentCall
+from .wrappers import ContextModel, FixedOperator, Function
 
 
 class ExternalModel(Model):
@@ -81,8 +83,13 @@ class ExternalModel(Model):
             codomain = signature.codomain or signature.domain
             demos = [signature.domain.as_given(prompt.u), codomain.as_given(prompt.v)]
         eta = eta if self.metadata.takes_eta else None
-        untried = Call(self.wrapper, self._role, signature, demos, eta, dispatch=self.dispatch)
-        return ExternalOperator(Adapter(untried, self._finder))
+        kind = RecurrentCall if self.metadata.hidden else Call
+        untried = kind(self.wrapper, self._role, signature, demos, eta, dispatch=self.dispatch)
+        adapter = Adapter(untried, self._finder)
+        if self.metadata.hidden and signature.is_step and not signature.is_unrolled:
+            unrolled = replace(untried, signature=signature.unrolled(TRIAL_STEPS))
+            return RecurrentOperator(adapter, Adapter(unrolled, self._finder))
+        return ExternalOperator(adapter)
 
     def gradient(self, space: Space) -> Callable[[State], State]:
         """The gradient of a function that returns one number."""
@@ -180,8 +187,8 @@ def _metadata_of(wrapper: ContextModel, name: str | None, held: list[Any]) -> Mo
     task = declared.task_fields()
     if declared.equation:
         task["equation"] = get_equation(declared.equation).name
-    arguments = arguments_of(function, keywords=True)
-    positional = [argument for argument, _ in arguments_of(function)]
+    arguments = wrapper.arguments(keywords=True)
+    positional = [argument for argument, _ in wrapper.arguments()]
     own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
     return ModelMetadata(
         name=name or declared.name or own_name,
@@ -194,6 +201,7 @@ def _metadata_of(wrapper: ContextModel, name: str | None, held: list[Any]) -> Mo
         max_demos=declared.max_demos,
         history=declared.history,
         predicts=declared.predicts,
+        hidden=declared.hidden,
         arguments=tuple(argument for argument, has_default in arguments if not has_default),
         second_argument=positional[1] if len(positional) > 1 else None,
         bases=space.basis_names if isinstance(space, Space) else (),

@@ -5,9 +5,13 @@ from collections.abc import Iterator
 import torch
 
 from ...core.arrays import Array, State, States
-from ...core.operator import Held, Operator, Tangent
+from ...core.operator import Held, Hidden, Operator, Tangent
 from ...core.tensors import beside, to_numpy
 from .adapter import Adapter
+from .recurrence import RecurrentCall
+
+# A model with a hidden state is tried on runs of so many steps.
+TRIAL_STEPS = 4
 
 
 class ExternalOperator(Operator):
@@ -43,3 +47,41 @@ class ExternalOperator(Operator):
     def linearize_each(self, states: States) -> Iterator[Tangent]:
         for row, state in enumerate(states):
             yield self.adapter.linearize(state, self.held.rows([row]))
+
+
+class RecurrentOperator(ExternalOperator):
+    """A step of a model with a hidden state, which only `advance` carries.
+
+    A plain call and its derivative are those of a run's first step, where the hidden state is None.
+    """
+
+    def __init__(self, adapter: Adapter, of_runs: Adapter, held: Held | None = None) -> None:
+        """`of_runs` is for several steps, since noise or a fault may show only after the first."""
+        super().__init__(adapter, held)
+        self._of_runs = of_runs
+
+    @property
+    def is_random(self) -> bool:
+        return self.adapter.is_random or self._of_runs.is_random
+
+    @property
+    def device(self) -> None:
+        return None
+
+    def holding(self, held: Held) -> "RecurrentOperator":
+        return RecurrentOperator(self.adapter, self._of_runs, held)
+
+    def advance(self, states: States, hidden: Hidden) -> tuple[States, Hidden]:
+        adapter, inputs = self._of_runs, self.held.inputs
+        with adapter.mode():
+            if hidden is None:
+                # The form of the hidden state follows the way of batching, so that is fixed now.
+                each_step = {
+                    name: stack[:, None].repeat(TRIAL_STEPS, 1) for name, stack in inputs.items()
+                }
+                adapter.call(states[0], Held(each_step), batched=True)
+            call = adapter.call(states[0], self.held)
+            assert isinstance(call, RecurrentCall)
+            adapter.count(call, len(states))
+            outputs, hidden = call.advance(states, self.held, hidden)
+        return self.adapter.with_masked_values(outputs, states), hidden

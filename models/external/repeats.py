@@ -155,7 +155,10 @@ class Repeats:
 
     def _keeps_state(self, error: float) -> ModelError:
         by = f"{error:.2%}" if error < np.inf else "NaN or infinity"
-        frames = "take past frames with `FixedOperator(f, history=2)`, "
+        frames = (
+            "take past frames with `FixedOperator(f, history=2)`, take and return a hidden state "
+            "with `FixedOperator(f, hidden=True)`, "
+        )
         return ModelError(
             f"the {self.call.role} keeps state between calls: the same input gave two outputs "
             f"that differ by {by}. Its calls are not made in the order of a run, so make each "

@@ -15,8 +15,9 @@ from ...core.operator import Derivation, Held
 from ...errors import ModelError
 from ..autograd import dtype_name
 from .autocast import WithoutAutocast
-from .calling import CPU, Batching, Call, Native, described
+from .calling import CPU, Batching, Call, Native, each_array, first_array, kind_of
 from .onnx_function import OnnxFunction
+from .outputs import described
 from .wrappers import Arrays, FixedOperator
 
 _PRECISIONS = ("bfloat16", "float16", "float32", "float64")
@@ -33,11 +34,17 @@ def find_call(
 
     It tries the likely kinds of input, and then the axes that a module written for batches needs.
     """
+    signature = untried.signature
+    if signature.is_unrolled:  # each of its steps is called as a single one is
+        first = Held({name: stack[:, 0] for name, stack in held.inputs.items()})
+        single = replace(untried, signature=signature.one_step())
+        call = replace(find_call(single, weights, device, state, first)[0], signature=signature)
+        return call, call.values(state[None], held.rows([0]))[0]
     failures: dict[Arrays, Exception] = {}
     misshapen = None
-    for added in range(_MOST_ADDED_AXES + 1):
-        candidates = _candidates(replace(untried, added_axes=added), weights, device)
-        if found := _first_that_runs(candidates, state, held, {} if added else failures):
+    for number, shaped in enumerate(_with_added_axes(untried)):
+        candidates = _candidates(shaped, weights, device)
+        if found := _first_that_runs(candidates, state, held, {} if number else failures):
             call, output = found
             with suppress(ModelError):
                 return call, call.checked(output)
@@ -48,6 +55,20 @@ def find_call(
         call, output = misshapen
         call.checked(output)  # raises the error about its shape
     raise _unusable(untried, failures, state) from next(iter(failures.values()), None)
+
+
+def _with_added_axes(untried: Call) -> Iterator[Call]:
+    """The call with each set of axes of length 1 that the function may need, the likeliest first.
+
+    With channels last, a network wants an axis even for a single field, and a solver may not.
+    """
+    space = untried.signature.state_space
+    last_axes = [False]
+    if untried.wants_channels_last(space) and space.given_channels is None:
+        last_axes = [True, False] if untried.role == "model" else [False, True]
+    for adds_last_axis in last_axes:
+        for added in range(_MOST_ADDED_AXES + 1):
+            yield replace(untried, added_axes=added, adds_last_axis=adds_last_axis)
 
 
 def _first_that_runs(
@@ -64,11 +85,11 @@ def _first_that_runs(
             if call.arrays not in failures or _is_about_dtype(failures[call.arrays]):
                 failures[call.arrays] = error
             continue
-        answered = dtype_name(getattr(output, "dtype", call.dtype))
+        answered = dtype_name(getattr(first_array(output), "dtype", call.dtype))
         used = {call.dtype, call.precision, _REAL_PART.get(answered, answered)} & {*_PRECISIONS}
         call = replace(call, precision=min(used, key=_PRECISIONS.index))
-        if _kind_of(output) == call.arrays:
-            is_on_device = getattr(output, "device", None) == call.device
+        if kind_of(output) == call.arrays:
+            is_on_device = getattr(first_array(output), "device", None) == call.device
             return replace(call, keeps_kind=is_on_device), output
         if mixed is None or (mixed[0].arrays == "torch" and call.arrays != "torch"):
             mixed = call, output
@@ -79,12 +100,12 @@ def _in_full_precision(call: Call, state: State, held: Held) -> tuple[Call, Nati
     """The call with any autocast turned off, unless it cannot run so, and its output."""
     try:
         with WithoutAutocast() as seen:
-            output = call.raw(call.native(state), call.native_held(held))
+            output = call.tried(call.native(state), call.native_held(held))
     except RuntimeError:
         if not seen.met_autocast:
             raise
         call = replace(call, precision=dtype_name(seen.half_precision or torch.bfloat16))
-        return call, call.raw(call.native(state), call.native_held(held))
+        return call, call.tried(call.native(state), call.native_held(held))
     return replace(call, drops_autocast=seen.met_autocast), output
 
 
@@ -162,13 +183,6 @@ def with_batching(call: Call, state: State, held: Held) -> Call:
     return call
 
 
-def _kind_of(output: Native) -> Arrays:
-    if torch.is_tensor(output):
-        return "torch"
-    jax = sys.modules.get("jax")
-    return "jax" if jax and isinstance(output, jax.Array) else "numpy"
-
-
 def _is_about_dtype(error: Exception) -> bool:
     text = str(error).lower()
     return "double" in text and "float" in text
@@ -186,14 +200,24 @@ def _unusable(call: Call, failures: dict[Arrays, Exception], state: State) -> Mo
     first = next(iter(failures.values()), None)
     if isinstance(call.wrapper.function, OnnxFunction):
         return ModelError(f"the {call.role} {call.wrapper.function.graph.label} failed: {first}")
+    if ours := [error for error in failures.values() if isinstance(error, ModelError)]:
+        return ours[0]
     if isinstance(first, TypeError) and not isinstance(call.wrapper, FixedOperator):
         hint = "it is called as (demo_u, demo_v, query); wrap one with no prompt in FixedOperator"
     elif isinstance(first, TypeError) and "argument" in str(first):
         hint = "a state goes by position, and each of `inputs` by its name"
+        if call.wrapper.declared.hidden:
+            hint += "; the hidden state is the second argument"
     else:
         hint = (
-            f"it was given the shape {call.signature.domain.as_given(state).shape}; set `n` for "
-            "another grid, or give it the axes that it needs, as in "
+            f"it was given {_shapes_given(call, state)}; set `n` for another grid, give "
+            "`channels_last` if it takes them so, or give it the axes that it needs, as in "
             "`lambda u: net(u[None, :, None])`"
         )
     return ModelError(f"the {call.role} raised {text} ({hint})")
+
+
+def _shapes_given(call: Call, state: State) -> str:
+    given = replace(call, arrays="numpy").for_function(state, call.signature.domain)
+    shapes = each_array(np.shape, given)
+    return f"a dict with the shapes {shapes}" if isinstance(given, dict) else f"the shape {shapes}"

@@ -36,6 +36,8 @@ class Declaration(Task):
     predicts: int | None = Field(None, ge=1, le=MAX_HISTORY)
     dtype: Literal["float64", "float32", "float16", "bfloat16"] | None = None
     arrays: Arrays | None = None
+    channels_last: bool | None = None
+    hidden: bool = False
 
 
 class ContextModel:
@@ -54,6 +56,8 @@ class ContextModel:
         max_demos: The most demos that it holds.
         dtype: The precision of its input. It is found by trial if left out.
         arrays: `torch`, `numpy` or `jax`. It is found by trial if left out.
+        channels_last: Whether it takes and returns its channels on the last axis. By default the
+            problem says so.
         space: The `Grid`, `Mesh` or `Sphere` of its states, or a dict with one for each input.
         output_space: The space of its output, if it is another.
 
@@ -80,6 +84,7 @@ class ContextModel:
         max_demos: int = MAX_DEMOS,
         dtype: object = None,
         arrays: Arrays | None = None,
+        channels_last: bool | None = None,
         space: Space | Mapping[str, Space] | None = None,
         output_space: Space | None = None,
         **unknown: Never,
@@ -88,8 +93,10 @@ class ContextModel:
             raise RequestError(
                 f"{type(self).__name__} needs a callable, got {function!r:.80}{wrap_hint(function)}"
             )
-        if unknown.keys() & {"history", "predicts"}:
-            raise RequestError("only a FixedOperator takes a history, or predicts several frames")
+        if unknown.keys() & {"history", "predicts", "hidden"}:
+            raise RequestError(
+                "only a FixedOperator takes a history or a hidden state, or predicts several frames"
+            )
         _check_spaces(space, output_space)
         if isinstance(space, Space) and min(space.shape) >= MIN_POINTS:
             n = space.shape
@@ -113,11 +120,19 @@ class ContextModel:
             max_demos=max_demos,
             dtype=dtype,
             arrays=arrays,
+            channels_last=channels_last,
             **unknown,
         )
 
     def __call__(self, /, *arguments: Any, **inputs: Any) -> Any:
         return self.function(*arguments, **inputs)
+
+    def arguments(self, *, keywords: bool = False) -> list[tuple[str, bool]]:
+        """The function's `arguments_of`, without a hidden state."""
+        arguments = arguments_of(self.function, keywords=keywords)
+        if self.declared.hidden:
+            del arguments[1:2]
+        return arguments
 
 
 class FixedOperator(ContextModel):
@@ -130,6 +145,8 @@ class FixedOperator(ContextModel):
             or is named `eta`.
         history: For a model that takes this many frames, oldest first on a new first axis.
         predicts: For a model that returns this many frames at once, on a new first axis.
+        hidden: For a model with a memory, which is called as `u, h = function(u, h)`. `h` is None
+            at the start of a run, and then any tree of arrays. η and named inputs come after it.
         name: Its label in reports.
         equation: The one equation that it is made for.
         n: Its grid: the number of points, or one number for each axis.
@@ -142,6 +159,8 @@ class FixedOperator(ContextModel):
             in-context model.
         dtype: The precision of its input. It is found by trial if left out.
         arrays: `torch`, `numpy` or `jax`. It is found by trial if left out.
+        channels_last: Whether it takes and returns its channels on the last axis. By default the
+            problem says so.
         space: The `Grid`, `Mesh` or `Sphere` of its states, or a dict with one for each input.
         output_space: The space of its output, if it is another.
 
@@ -183,6 +202,7 @@ class FixedOperator(ContextModel):
         takes_eta: bool | None = None,
         history: int | None = None,
         predicts: int | None = None,
+        hidden: bool = False,
         name: str | None = None,
         equation: str | None = None,
         n: int | tuple[int, ...] | None = None,
@@ -194,6 +214,7 @@ class FixedOperator(ContextModel):
         max_demos: int = MAX_DEMOS,
         dtype: object = None,
         arrays: Arrays | None = None,
+        channels_last: bool | None = None,
         space: Space | Mapping[str, Space] | None = None,
         output_space: Space | None = None,
         **unknown: Never,
@@ -206,7 +227,7 @@ class FixedOperator(ContextModel):
             dtype = dtype or graph.inputs[0].dtype
             arrays = "numpy"
             # What the user says of a state's axes replaces all that the graph's shapes suggest.
-            if not (history or predicts or n or channels or space):
+            if not (history or predicts or n or channels or channels_last or space):
                 n, channels = graph.task.n, graph.task.channels
         super().__init__(
             function,
@@ -221,14 +242,21 @@ class FixedOperator(ContextModel):
             max_demos=max_demos,
             dtype=dtype,
             arrays=arrays,
+            channels_last=channels_last,
             space=space,
             output_space=output_space,
             **unknown,
         )
-        self.declared = _declaration(
-            **dict(self.declared) | {"history": history, "predicts": predicts}
-        )
-        self.takes_eta = asks_for_eta(function) if takes_eta is None else takes_eta
+        in_time = {"history": history, "predicts": predicts, "hidden": hidden}
+        self.declared = _declaration(**dict(self.declared) | in_time)
+        if hidden and (history or predicts):
+            raise RequestError(
+                "a model with a hidden state takes one frame and returns one; leave out `history` "
+                "and `predicts`, and keep any further frames in the hidden state"
+            )
+        if hidden and isinstance(function, OnnxFunction):
+            raise RequestError("an ONNX file has one output here, so it returns no hidden state")
+        self.takes_eta = _asks_for_eta(self.arguments()) if takes_eta is None else takes_eta
 
 
 def _declaration(**fields: object) -> Declaration:
@@ -274,8 +302,7 @@ def as_declared(model: Function, inputs: Collection[str] = ()) -> ContextModel:
     return ContextModel(model) if takes_a_prompt else FixedOperator(model)
 
 
-def asks_for_eta(function: Function) -> bool:
-    arguments = arguments_of(function)
+def _asks_for_eta(arguments: list[tuple[str, bool]]) -> bool:
     if len(arguments) < 2:
         return False
     name, has_default = arguments[1]
