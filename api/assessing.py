@@ -5,16 +5,19 @@ from typing import Unpack
 from ..diagnostics.assessment import assess as assessment
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.work import finished
-from ..problems.keywords import CardKeywords, ModelLike, OnProgress, spelled_out
+from ..errors import RequestError
+from ..problems.keywords import CardKeywords, DataLike, ModelLike, OnProgress, spelled_out
+from ..problems.predictions import NoModel, SavedPredictions
 from ..problems.problem import Problem
 from .calls import Call
 
 
 @spelled_out
 def assess(
-    model: ModelLike | None,
+    model: ModelLike | Problem | None = None,
     problem: Problem | str | None = None,
     *,
+    predictions: DataLike | None = None,
     on_progress: OnProgress | None = None,
     **keywords: Unpack[CardKeywords],
 ) -> Assessment:
@@ -26,6 +29,9 @@ def assess(
             name or path of one of our checkpoints.
         problem: A `Problem`, or the name of an equation whose solver is the truth. Leave it out to
             give the keywords of `Problem` here, such as `data`, or `truth` and `states`.
+        predictions: In place of a model, its saved runs or outputs: an array in the shape of the
+            data, or a file. Each run begins with the frames that the model was given, and may last
+            longer than the data. An ensemble has its members on a second axis.
         on_progress: Called with the work done and the work in all.
         **keywords: A registered equation's parameter, under its own name.
 
@@ -37,6 +43,14 @@ def assess(
         >>> ts.assess(solver, data=runs, free_steps=100).grades["forecast"]
         'good'
     """
+    if isinstance(model, Problem) and problem is None:
+        model, problem = None, model
+    if predictions is not None:
+        if model is not None:
+            raise RequestError("give either a model or its `predictions`")
+        model = NoModel()
     call = Call.of(None, problem, {**keywords, "model": model})
     surrogate, settings, focus = call.for_a_card(assessment.DRAWN_STATES)
+    if predictions is not None:
+        surrogate = SavedPredictions.of(predictions, surrogate)
     return finished(assessment.assess(surrogate, settings, focus), surrogate, on_progress)

@@ -24,6 +24,7 @@ from ..models.offers import models_from_specs, truths_from_specs
 from ..plugins import import_plugins
 from ..problems.definition import CompleteDefinition
 from ..problems.given import Given
+from ..problems.predictions import SAVED, NoModel
 from ..problems.problem import Problem
 from ..problems.specification import Focus, Specification
 from ..problems.surrogate import Surrogate
@@ -80,8 +81,12 @@ class Computer:
     ) -> tuple[Surrogate, Specification[CompleteDefinition]]:
         """What a request is about. It is checked again, as its checkpoint may be another now."""
         name = request.model or request.equation or ""
-        model = self.models.get(name) or model_of(catalog.find(name, self.models), self.device)
-        given = Given({"truth": find_truth(request.truth, self.truths), "device": self.device})
+        model = NoModel() if name == SAVED.name else self.models.get(name)
+        model = model or model_of(catalog.find(name, self.models), self.device)
+        given = Given(
+            {"truth": find_truth(request.truth, self.truths), "device": self.device},
+            reads_files=False,
+        )
         asked = specification_of(request).completed(model.metadata, given.solver_metadata)
         problem = Problem.of(given, asked.definition, model, keeps=keeps)
         return Surrogate(model, problem, asked.prompting), asked

@@ -15,6 +15,7 @@ from ..diagnostics.record import Record
 from ..errors import NotFoundError, RequestError
 from ..models import catalog
 from ..models.metadata import ModelMetadata
+from ..problems.predictions import SAVED
 from ..rest.jobs import JobPlan
 from ..rest.requests import StudyRequest, whole_json
 from ..solvers.equation import NUMERICS_VERSION
@@ -102,6 +103,8 @@ class Offers:
     def metadata(self, equation: str | None, name: str | None) -> ModelMetadata:
         """Only names are looked up, never paths."""
         default = equation and get_equation(equation).name
+        if name == SAVED.name:
+            return SAVED
         if name == "":
             raise RequestError("model is empty; leave it out, or give a name from /models")
         if not (name := name or default):

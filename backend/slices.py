@@ -15,6 +15,7 @@ from ..diagnostics.studies.plan import measure
 from ..diagnostics.studies.study import Measurement, Point
 from ..diagnostics.work import Work
 from ..problems.definition import CompleteDefinition
+from ..problems.predictions import SavedPredictions
 from ..problems.specification import Specification
 from ..problems.surrogate import Surrogate
 from ..rest.jobs import Step
@@ -29,6 +30,8 @@ class StepUnderWay:
         self.surrogate, self._total = surrogate, step.units
         self._work: Work[Any]
         if step.study == "assess":
+            if step.predictions is not None:
+                surrogate = SavedPredictions.of(step.predictions, surrogate)
             self._work = assess(surrogate, CardSettings.of(step.settings), asked.focus)
         else:
             point = Point(step.label, surrogate.model.metadata, asked, step.settings)

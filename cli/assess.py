@@ -2,13 +2,14 @@
 
 import math
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ..diagnostics.assessment.card import USES, Assessment, Scores
 from ..diagnostics.grades.scale import RANKS
 from ..errors import RequestError
+from ..plugins import import_target
 from ..storage import write_atomically
 from . import options
 from .gates import GATE_FAILED, FailOver, FailUnder, Gate, enforce, gates
@@ -22,6 +23,14 @@ def assess(
     states: options.States = None,
     model: options.Model = None,
     truth: options.Truth = None,
+    predictions: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="In place of --model: its saved runs or outputs."),
+    ] = None,
+    quantity: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=MODULE:FUNCTION", help="A number of each state to judge it by."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole card.")] = False,
     html: options.Html = None,
     save: options.Save = None,
@@ -43,6 +52,7 @@ def assess(
     required = _required(require or [])
     given = {"states": states, "model": model, "truth": truth, "device": device, "plugin": plugin}
     fields = arguments_of(equation, context.args, **given)
+    fields |= {"predictions": predictions, "quantities": _quantities(quantity or [])}
 
     from ..api import assessing
 
@@ -72,6 +82,16 @@ def assess(
     enforce(limits, lambda gate: _gated_value(card, gate))
     if missed:
         raise typer.Exit(GATE_FAILED)
+
+
+def _quantities(texts: list[str]) -> dict[str, Any] | None:
+    found = {}
+    for text in texts:
+        name, _, target = text.partition("=")
+        if not name or ":" not in target:
+            raise RequestError(f"--quantity takes NAME=package.module:function, got {text!r}")
+        found[name] = import_target(target)
+    return found or None
 
 
 def _required(texts: list[str]) -> dict[str, str]:

@@ -15,7 +15,16 @@ from .inputs import INPUT_OPTIONS
 from .spaces import SPACE_OPTIONS
 
 # The command's arguments, a field that only an array can fill, and those that an audit fills.
-_NO_OPTIONS = {"equation", "study", "models", "prompt", "notes", "assumed"}
+_NO_OPTIONS = {
+    "equation",
+    "study",
+    "models",
+    "quantities",
+    "predictions",
+    "prompt",
+    "notes",
+    "assumed",
+}
 
 
 class CommandWithFields(TyperCommand):

@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from ..problems.checked import Checked
 from ..problems.definition import MAX_CONTEXTS
@@ -15,7 +16,9 @@ MAX_POINTS = 200
 MAX_TIME_STEPS = 100_000
 MAX_EXPONENTS = 128
 MAX_MEMBERS = 1024
+MAX_QUANTITIES = 32
 
+Name = Annotated[str, Field(min_length=1, max_length=60)]
 Names = Annotated[list[str], Field(min_length=1, max_length=16)]
 Deviation = Annotated[float, Field(ge=0)]
 
@@ -86,6 +89,10 @@ class CardSettings(ForecastSettings):
         None,
         description="For `assess`: the standard deviation of the data's noise, or one under each "
         "channel's number or name; estimated by default",
+    )
+    # Functions cannot come as JSON, and are not recorded.
+    quantities: SkipJsonSchema[dict[Name, Callable[..., Any]] | None] = Field(
+        None, exclude=True, max_length=MAX_QUANTITIES
     )
 
 

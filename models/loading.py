@@ -23,7 +23,14 @@ from .external.inspection import weights_digest
 from .external.model import ExternalModel
 from .external.onnx_function import OnnxFunction
 from .external.parallel import refuse_sharded
-from .external.wrappers import ContextModel, FixedOperator, as_declared, wrap_hint
+from .external.wrappers import (
+    ContextModel,
+    FixedOperator,
+    arguments_of,
+    as_declared,
+    takes_any_keyword,
+    wrap_hint,
+)
 from .header import FOREIGN, Header, for_changed_weights, read_header
 from .metadata import ModelMetadata
 from .model import Model
@@ -189,6 +196,14 @@ def objective_of(objective: object, space: Space) -> Callable[[State], State]:
         raise RequestError(f"objective must be a function of one state, got {objective!r:.60}")
     function = ExternalModel(FixedOperator(objective, takes_eta=False), role="objective")
     return function.gradient(space)
+
+
+def quantity_of(function: Callable[..., Any], name: str) -> tuple[Model, Callable[[str], bool]]:
+    """A user's function of a state, and whether it asks for the input with a given name."""
+    asked = {each for each, _ in arguments_of(function, keywords=True)[1:]}
+    takes_all = takes_any_keyword(function)
+    model = ExternalModel(FixedOperator(function, takes_eta=False), role=f"quantity {name}")
+    return model, lambda input_name: takes_all or input_name in asked
 
 
 def named_apart(models: Iterable[Model]) -> dict[str, Model]:

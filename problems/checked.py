@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 from ..errors import RequestError
 from .field_types import ARRAY_FIELDS
 
+_ARRAYS = (*ARRAY_FIELDS, "predictions")
 _SWITCHES = ("endpoint", "tangents", "stationary")
 
 
@@ -21,7 +22,7 @@ class Checked(BaseModel):
     def _plain_numbers(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, bool) and info.field_name not in _SWITCHES:
             raise ValueError("true and false are not allowed")
-        if hasattr(value, "tolist") and info.field_name not in ARRAY_FIELDS:
+        if hasattr(value, "tolist") and info.field_name not in _ARRAYS:
             return value.tolist()
         return value
 
@@ -51,6 +52,6 @@ def _explained(error: ValidationError, eta_name: str) -> RequestError:
             f"{eta_name} must be a finite number (a list of them for a vector), "
             f"got {first['input']!r:.60}"
         )
-    if field in ARRAY_FIELDS:
+    if field in _ARRAYS:
         return RequestError(f"{field}: {first['msg'].removeprefix('Value error, ')}")
     return RequestError.of(error)

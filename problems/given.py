@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..core.space import Space
+from ..errors import StateError
 from ..formats import store
+from ..formats.reader import read_states
 from ..formats.runs import Runs, read_runs
 from ..formats.state import BaseState
 from ..formats.tscope import SUFFIX, SavedFile
@@ -35,7 +38,9 @@ class Given:
         prepared: The problems that were made from it, and are kept for later models.
     """
 
-    def __init__(self, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, arguments: Mapping[str, Any], *, reads_files: bool = True) -> None:
+        # The service opens no path that a client names.
+        self.reads_files = reads_files
         self.arguments = without_none(arguments)
         self.fields = fields = dict(self.arguments)
         self.card_defaults = {name: fields.pop(name) for name in CARD_ONLY & fields.keys()}
@@ -66,6 +71,26 @@ class Given:
         inputs, data = self.fields.get("inputs"), self.fields.get("data")
         names = set(inputs) if isinstance(inputs, Mapping) else set()
         return names | set(data.parameters) if isinstance(data, Runs) else names
+
+    @property
+    def time_step(self) -> float | None:
+        """The time between the data's frames, if the user or its file says it."""
+        return self.fields.get("horizon") or getattr(self.fields.get("data"), "time_step", None)
+
+    def read_like_the_data(self, path: Path, space: Space, *, as_runs: bool) -> Any:
+        """Another file of such fields, such as saved predictions. It may name them otherwise."""
+        if not as_runs:
+            return read_states(
+                path, dimensions=space.dimensions, channels=space.given_channels, endpoint=False
+            ).values
+        options = {name: self.arguments.get(name) for name in _READING}
+        options |= {"dimensions": space.dimensions, "channels": space.given_channels}
+        try:
+            return read_runs(path, **options)
+        except StateError:
+            if not (options["variable"] or options["layout"]):
+                raise
+            return read_runs(path, **options | {"variable": None, "layout": None})
 
     def with_fields(self, changes: Mapping[str, Any]) -> "Given":
         """With other states or inputs, and the same solver."""

@@ -63,6 +63,8 @@ stationary: Whether the true runs have settled, so that the statistics of a long
     be theirs. By default that is tested.
 noise: The standard deviation of the data's noise, in its units, or a dict of them by
     channel. By default it is estimated.
+quantities: Numbers that you care about, such as a drag or an energy, by name. Each is a
+    function of one state or output, and of any named inputs by their names.
 history: For a bare model that takes this many frames.
 predicts: For a bare model that returns this many frames at once.
 on_progress: Called with the work done and the work in all.

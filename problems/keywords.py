@@ -99,6 +99,7 @@ class CardKeywords(Keywords, total=False):
     bounds: Bounds | Mapping[int | str, Bounds] | None
     stationary: bool | None
     noise: float | Mapping[int | str, float] | None
+    quantities: Mapping[str, Callable[..., Any]] | None
 
 
 class TrainingKeywords(CardKeywords, total=False):

@@ -12,7 +12,10 @@ from ..diagnostics.settings import CardSettings, StudySettings
 from ..diagnostics.studies.plan import Plan, check_takes
 from ..diagnostics.studies.study import Measurement, Scope
 from ..diagnostics.work import PERCENT
+from ..errors import RequestError
 from ..models.metadata import ModelMetadata
+from ..problems.field_types import Outputs
+from ..problems.predictions import SAVED
 from .requests import JobName, StudyRequest, specification_of
 
 
@@ -25,6 +28,7 @@ class Step(BaseModel):
     settings: dict[str, Any]
     # How many units of progress it has.
     units: int
+    predictions: Outputs | None = None
 
 
 class JobPlan:
@@ -39,6 +43,10 @@ class JobPlan:
         fields, fixed = dict(request), request.fixed
         check_takes(request.study, fields)
         names: list[str | None] = [*(request.models or ())] or [fixed.model]
+        if request.predictions is not None:
+            if request.study != "assess" or fixed.model:
+                raise RequestError("`predictions` are for `assess`, in place of `model`")
+            names = [SAVED.name]
         self.models = [metadata_of(name) for name in names]
         self._plan: Plan | None = None
         if request.study == "assess":
@@ -63,8 +71,16 @@ class JobPlan:
         if assess.draws_its_states(fixed):
             fixed = fixed.changed({"states": assess.DRAWN_STATES})
         record = fixed.resolve(model, truth)
-        settings = assess.completed(CardSettings.of(dict(request)), record, model)
-        return Step(study="assess", request=record, settings=settings.given(), units=PERCENT)
+        settings = CardSettings.of(dict(request))
+        if request.predictions is None:  # or else they settle the defaults, once they are read
+            settings = assess.completed(settings, record, model)
+        return Step(
+            study="assess",
+            request=record,
+            settings=settings.given(),
+            units=PERCENT,
+            predictions=request.predictions,
+        )
 
     @property
     def units(self) -> int:

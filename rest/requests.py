@@ -12,6 +12,7 @@ from ..errors import RequestError
 from ..models.metadata import ModelMetadata
 from ..problems.checked import without_none
 from ..problems.definition import Definition
+from ..problems.field_types import Outputs
 from ..problems.prompting import Prompting
 from ..problems.specification import Focus, Specification, check_has_truth, with_eta_named
 from ..solvers.registry import get_equation
@@ -63,6 +64,11 @@ class StudyRequest(StudySettings, CardSettings):
 
     study: JobName
     equation: str | None = None
+    predictions: Outputs | None = Field(
+        None,
+        description="For `assess`, in place of `model`: its saved runs or outputs, in the shape of "
+        "the data, or their id",
+    )
 
     @property
     def fixed(self) -> AuditRequest:

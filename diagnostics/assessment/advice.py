@@ -45,10 +45,14 @@ class Adviser:
 
     @property
     def _stabilize(self) -> str:
+        if self._found.saved:
+            return "Damp the finest waves after each step, or train it with noise on its inputs."
         return stabilize_line(self._found.surrogate, self._found.settings) or self._repair
 
     @property
     def _repair(self) -> str:
+        if self._found.saved:
+            return _UNROLLED if self._problem.dt else _MORE_TRAINING
         if not self._problem.has_tangents or self._found.surrogate.model.metadata.hidden:
             return "Train it with noise added to its inputs, so that it learns to damp that noise."
         return f"better = {call_of('repair', self._found.surrogate, 'train_u')}"

@@ -3,10 +3,12 @@
 from ...errors import RequestError
 from ...models.metadata import ModelMetadata
 from ...problems.definition import CompleteDefinition, Definition
+from ...problems.predictions import SavedPredictions
 from ...problems.specification import Focus
 from ...problems.surrogate import Surrogate
+from ...wording import plural
 from ..grades.motion import WINDOW
-from ..settings import CardSettings
+from ..settings import MAX_TIME_STEPS, CardSettings
 from ..studies.limits import forecast_steps
 from ..work import Work, finished, reported
 from .card import Assessment
@@ -27,6 +29,8 @@ def assess(
     explains: bool = True,
 ) -> Work[Assessment]:
     """Measure and grade each use. Without `explains` there is no audit, and so no causes."""
+    if isinstance(surrogate, SavedPredictions) and surrogate.problem.dt:
+        settings = _within(settings, surrogate)
     settings = completed(settings, surrogate.problem.definition, surrogate.model.metadata)
     kind = RunMeasurements if surrogate.problem.is_stepper else MapMeasurements
     found = kind(surrogate, settings, focus or Focus(), explains)
@@ -52,6 +56,27 @@ def completed(
     return settings.model_copy(
         update={"steps": steps, "free_steps": settings.free_steps or FREE_STEPS}
     )
+
+
+def _within(settings: CardSettings, predictions: SavedPredictions) -> CardSettings:
+    """The settings for saved runs, whose lengths and members are what was saved."""
+    saved, definition = predictions.saved, predictions.problem.definition
+    for name in ("steps", "free_steps"):
+        if (asked := getattr(settings, name)) and asked > saved.steps:
+            raise RequestError(
+                f"the predictions last {plural(saved.steps)}, and {name} is {asked:,}"
+            )
+    if settings.members and settings.members > saved.members:
+        raise RequestError(
+            f"the predictions have {plural(saved.members, 'member')}, not {settings.members}"
+        )
+    recorded = definition.recorded_steps(saved.given_frames) or saved.steps
+    usual = {
+        "steps": min(WINDOW, saved.steps, recorded),
+        "free_steps": min(saved.steps, MAX_TIME_STEPS),
+        "members": saved.members if saved.members > 1 else None,
+    }
+    return settings.changed({name: getattr(settings, name) or usual[name] for name in usual})
 
 
 def draws_its_states(given: Definition) -> bool:

@@ -12,6 +12,7 @@ from ..report import Report
 from ..sections import Both, Curve, Geometry, Number, Rows, Section, Values
 from ..studies.result import StudyResult
 from ..table import Table
+from ..wording import percent
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -54,6 +55,7 @@ class Scores(Section):
     quantile_error: Number = None
     change_error: Number = Field(None, description="Of the change in one step")
     physics_error: Number = Field(None, description="The largest violation of what the data keeps")
+    quantity_error: Number = Field(None, description="Of a map's worst quantity, over its spread")
     gradient_error: Number = None
     unseen_share: Number = Field(None, description="Of the gradient, where the data has no energy")
     compounded_error: Number = None
@@ -103,11 +105,38 @@ class GradientSpectrum(Section):
 
 
 class Derivatives(Section):
-    """The misfit's derivative with respect to one scalar input, in each case."""
+    """The derivative of the misfit or of a quantity in one scalar input, in each case."""
 
     model: Curve
     true: Curve
     sign_right: Number = Field(description="The share of the cases in which the signs agree")
+
+
+class Quantity(Section):
+    """One of the user's quantities, for each case or at the end of each run's forecast."""
+
+    error: Number = Field(description="Its RMS error, over its true spread between the cases")
+    rank_correlation: Number = Field(description="Spearman's, between the model's and the true")
+    best_rank: int | None = Field(
+        description="The true rank, from 1, of the case to which the model gives the lowest value"
+    )
+    rank_of_highest: int | None = Field(description="The same, where higher is better")
+    drift: Number = Field(description="The model's largest, if the true runs conserve it")
+    model: Curve
+    true: Curve
+    derivatives: dict[str, Derivatives] = Field(description="In each scalar input, with a solver")
+
+    def __str__(self) -> str:
+        if self.best_rank is None:
+            why = "The model's is not finite" if None in self.model else "It is alike in all cases"
+            return f"{why}, so they cannot be ranked."
+        text = f"Its error is {percent(self.error)} of its spread between the cases"
+        if self.rank_correlation is not None:
+            text += f", and its rank correlation {self.rank_correlation:.2f}"
+        return (
+            f"{text}. The case that the model puts lowest is number {self.best_rank} of "
+            f"{len(self.true)} from the bottom, and its highest number {self.rank_of_highest} from the top."
+        )
 
 
 class Shown(Section):
@@ -157,6 +186,7 @@ class Assessment(Drawn):
     growing: Growing | None = None
     gradient: GradientSpectrum | None = None
     derivatives: dict[str, Derivatives] = {}
+    quantities: dict[str, Quantity] = {}
     runs: Table | None = Field(None, description="Each run's scalar inputs and its scores")
     inputs: list[str] = Field([], description="The columns of `runs` that hold inputs")
     shown: Shown | None = None
@@ -228,6 +258,8 @@ class Assessment(Drawn):
                 lines += _wrapped(f"Why: {use.cause}")
             if use.next_step:  # a call stays on one line, so that it can be pasted
                 lines.append(f"{'':{_INDENT}}Next: {use.next_step}")
+        for name, quantity in self.quantities.items():
+            lines += _wrapped(f"{name}: {quantity}", "  quantity")
         lines += _wrapped(" ".join(self.trust), "  where")
         for note in self.notes:
             lines += _wrapped(note, "  note")

@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from ...core.arrays import Array, States
+from ...problems.predictions import SavedPredictions
 from ...problems.surrogate import Surrogate
 from ..grades import ensemble
 from ..grades.forecast import mean_errors, valid_steps
@@ -15,7 +16,6 @@ from ..grades.noise import noise_explains
 from ..grades.physics import Kept, held_errors
 from ..grades.stability import Extent, extent_of
 from ..studies.forecasts import Forecasts
-from .pieces import forecast_starts
 
 # An ensemble and a twin are made for this many runs at most, which hold up to so many values.
 _FURTHER_RUNS, _FURTHER_VALUES = 64, 2**20
@@ -27,13 +27,19 @@ class CardForecasts:
     """The forecasts from each start. Arrays have the shape (starts, steps, runs, channels)."""
 
     def __init__(
-        self, surrogate: Surrogate, kept: Kept, recorded: int, steps: int, members: int
+        self,
+        surrogate: Surrogate,
+        kept: Kept,
+        starts: list[int],
+        recorded: int,
+        steps: int,
+        members: int,
     ) -> None:
         self._surrogate, self._problem = surrogate, surrogate.problem
         self._kept, self._recorded = kept, recorded
         self._each = [
             Forecasts(surrogate, steps, start, members, outlive=True, further=self._further)
-            for start in forecast_starts(recorded, steps)
+            for start in starts
         ]
         self.starts = np.array([each.start for each in self._each])
         self.ensemble: Forecasts | None = None
@@ -132,6 +138,8 @@ class CardForecasts:
         )
         # A few runs give too few first steps, so more are taken along them.
         further = math.ceil(_FIRST_STEPS / len(yardsticks)) - 1
+        if isinstance(self._surrogate, SavedPredictions):
+            further = 0
         starts = np.setdiff1d(np.linspace(0, self._recorded - 1, further).astype(int), found.start)
         samples = [self._first_step(found, mean_map, yardsticks)]
         for start in starts:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...core.arrays import Array, State
 from ...core.trees import Tree
+from ...problems.predictions import SavedPredictions
 from ...problems.specification import Specification
 from ..grades.scale import FAIR
 from ..record import Record
@@ -19,6 +20,7 @@ from .heading import how_it_was_read, title_of
 from .long_runs import LongRuns
 from .measuring import MapMeasurements, Measurements, RunMeasurements
 from .per_run import runs_of_a_map, runs_of_a_stepper, where_to_trust
+from .quantity_grades import limited_by, sections_of
 from .uses import Graded, forecast, gradients, outputs, physics
 
 # Findings of the audit that also bear on the card's own numbers.
@@ -44,6 +46,8 @@ def card_of(found: Measurements) -> Assessment:
     else:
         assert isinstance(found, MapMeasurements)
         graded, parts = _of_a_map(found)
+    graded = limited_by(found.quantities, graded, is_map=not problem.dt)
+    parts["quantities"] = sections_of(found.quantities)
     scores = {name: value for each in graded.values() for name, value in each.scores.items()}
     if audit:
         scores |= audit.metrics.model_dump(include={"compounded_error", "tangent_error"})
@@ -77,7 +81,7 @@ def _of_a_map(found: MapMeasurements) -> tuple[dict[str, Graded], Tree]:
         "runs": runs,
         "inputs": inputs,
         "worst_output": _fields(found, *found.outputs.worst[1:], errors.max(axis=0)),
-        "gradient": adviser.worst_gradient.spectrum(),
+        "gradient": adviser.worst_gradient.spectrum() if found.gradients else None,
     }
 
 
@@ -108,7 +112,7 @@ def _of_a_stepper(found: RunMeasurements, record: Record) -> tuple[dict[str, Gra
         "free_run": found.free.curves(),
         "means": {"conserved": space.of_scored(found.kept.means), "drift": adviser.drifts},
         "growing": found.growing,
-        "gradient": found.gradients[0].spectrum(),
+        "gradient": found.gradients[0].spectrum() if found.gradients else None,
     }
     if long_runs.spectra:
         own, true = long_runs.spectra
@@ -154,6 +158,20 @@ def _notes(found: Measurements) -> list[str]:
         found.surrogate.operator.is_random or (found.settings.members or 1) > 1
     ):
         notes.append(rollout.randomness(found.surrogate.operator.is_random))
+    if found.saved:
+        notes += _notes_on_saved(found.saved)
     findings = found.audit.findings if found.audit else ()
     notes += [each.text for each in findings if each.code.removeprefix("truth_") in _DOUBTS]
     return [*dict.fromkeys([*found.surrogate.assumptions, *notes, *problem.cases.notes])]
+
+
+def _notes_on_saved(predictions: SavedPredictions) -> list[str]:
+    saved = predictions.saved
+    notes = ["The causes of its errors lie in its Jacobian, which takes the model itself."]
+    if saved.given_frames > 1:
+        notes.append(
+            f"The first {saved.given_frames} frames equal the data's, so they count as given."
+        )
+    if saved.members > 1 and not predictions.problem.dt:
+        notes.append(f"The mean of the {saved.members} members is graded.")
+    return notes

@@ -6,6 +6,7 @@ from ...core.grid import Grid, Numbers, as_product
 from ...core.mesh import Mesh
 from ...core.space import Space
 from ...problems.cases import RunCases
+from ...problems.predictions import SavedPredictions
 from ...problems.surrogate import Surrogate
 from ...wording import plural
 from .measuring import Measurements, RunMeasurements
@@ -16,7 +17,12 @@ def title_of(surrogate: Surrogate) -> str:
     count, noun = len(problem.from_the_start().cases), "run" if problem.is_stepper else "input"
     if problem.has_tangents and "solver" not in truth.lower():
         truth = f"the solver {truth}" if problem.definition.truth else f"the {truth} solver"
-    return f"Model {surrogate.model.metadata.name} against {truth}, on {plural(count, noun)}"
+    who = (
+        "Saved predictions"
+        if isinstance(surrogate, SavedPredictions)
+        else f"Model {surrogate.model.metadata.name}"
+    )
+    return f"{who} against {truth}, on {plural(count, noun)}"
 
 
 def how_it_was_read(found: Measurements) -> str:

@@ -13,6 +13,7 @@ from ..grades.physics import Violation, held_errors, kept_by, violations
 from ..grades.stability import Extent, extent_of
 from ..grades.summary import Summing
 from ..variation import variation_of
+from .quantities import Quantities
 
 
 class MapOutputs:
@@ -38,13 +39,14 @@ class MapOutputs:
         # The worst case so far: its error, and the model's and the true output.
         self.worst: tuple[float, State, State] | None = None
 
-    def follow(self) -> Iterator[float]:
+    def follow(self, quantities: Quantities) -> Iterator[float]:
         """Call the model on every case, and yield the share that is done."""
         problem, space = self._problem, self._problem.codomain
         for cases, true in zip(problem.cases.batches(), problem.true_outputs(), strict=True):
             outputs = self._surrogate.step(cases)(problem.cases.stack(cases))
             if not np.isfinite(space.filled(outputs)).all():
                 raise NotFiniteError("the model returned NaN or infinity for one of the inputs")
+            quantities.add_outputs(space, problem.cases.subset(cases), outputs, true)
             parts, yardsticks = parts_of(space, outputs - true), self.variation.yardsticks(true)
             found = extent_of(space, outputs)._asdict() | {
                 "error": anomaly_errors(parts, yardsticks),

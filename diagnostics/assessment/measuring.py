@@ -10,6 +10,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.trees import Tree
 from ...errors import ModelError, NotFiniteError, SolverError
+from ...problems.predictions import SavedPredictions
 from ...problems.problem import Problem
 from ...problems.specification import Focus
 from ...problems.surrogate import Surrogate
@@ -26,6 +27,7 @@ from .growing import growing
 from .map_outputs import MapOutputs
 from .misfit_gradients import STEPS, MisfitGradients
 from .pieces import Pieces
+from .quantities import Quantities
 from .true_runs import TrueRuns
 from .windows import Windows
 
@@ -54,9 +56,15 @@ class Measurements:
     def problem(self) -> Problem:
         return self.surrogate.problem
 
+    @property
+    def saved(self) -> SavedPredictions | None:
+        """The saved predictions, if there is no model to call."""
+        return self.surrogate if isinstance(self.surrogate, SavedPredictions) else None
+
     def take(self) -> Generator[float, None, None]:
         """Take every measurement, and yield the share that is done."""
         self.bounds = bounds_of(self.problem, self.settings.bounds)
+        self.quantities = Quantities(self.settings.quantities)
         stages = self._stages()
         done, total = 0.0, sum(share for share, _ in stages)
         for share, stage in stages:
@@ -73,7 +81,7 @@ class Measurements:
         return bool(self.audit and any(each.code == code for each in self.audit.findings))
 
     def _audit(self) -> Iterator[float]:
-        if not self.explains:
+        if not self.explains or self.saved:
             return
         yield 0.0
         few = self.problem.first(max(_AUDITED_STATES, (self.focus.shown or 0) + 1))
@@ -92,15 +100,26 @@ class MapMeasurements(Measurements):
     """The measurements of a steady map."""
 
     def _stages(self) -> list[Stage]:
-        return [(0.1, self._outputs), (0.45, self._audit), (0.45, self._gradients)]
+        return [
+            (0.1, self._outputs),
+            (0.45, self._audit),
+            (0.4, self._gradients),
+            (0.05, self._derivatives),
+        ]
 
     def _outputs(self) -> Iterator[float]:
         self.outputs = MapOutputs(self.surrogate, self.bounds)
         self.kept = self.outputs.kept
-        return self.outputs.follow()
+        return self.outputs.follow(self.quantities)
 
     def _gradients(self) -> Iterator[float]:
-        return self._follow([MisfitGradients(view, 1) for view in self.surrogate.views()])
+        views = [] if self.saved else self.surrogate.views()
+        return self._follow([MisfitGradients(view, 1) for view in views])
+
+    def _derivatives(self) -> Iterator[float]:
+        yield from self.quantities.differentiate(self.surrogate)
+        if self.quantities.obstacle:
+            self.notes.append(f"The quantities have no derivatives: {self.quantities.obstacle}.")
 
     def violations(self) -> list[Violation]:
         return self.outputs.violations()
@@ -117,6 +136,7 @@ class RunMeasurements(Measurements):
             (0.1, self._true_runs),
             (0.1, self._forecasts),
             (0.02, self._snapshots),
+            (0.02, self._quantities),
             (0.03, self._true_window),
             (0.25, self._free_runs),
             (0.2, self._audit),
@@ -152,6 +172,7 @@ class RunMeasurements(Measurements):
         self.forecasts = CardForecasts(
             self.pieces.surrogate,
             self.kept,
+            self.pieces.forecast_starts(self.true.steps, self.steps),
             self.true.steps,
             self.steps,
             self.settings.members or 1,
@@ -171,6 +192,10 @@ class RunMeasurements(Measurements):
             return int(np.argmax(self.pieces.runs == asked))
         return int(errors.max(axis=(0, 2)).argmax())
 
+    def _quantities(self) -> Iterator[float]:
+        steps = min(self.steps, self.true.steps)
+        return self.quantities.follow_runs(self.pieces.surrogate, steps, self.forecasts.motion)
+
     def _snapshots(self) -> Iterator[float]:
         return self.forecasts.take_snapshots(self.shown)
 
@@ -179,6 +204,8 @@ class RunMeasurements(Measurements):
         sizes = (np.ptp([extent.low, extent.high], axis=(0, 1)) / self.true.summary.spread).max(1)
         inputs = pieces.problem.scalar_inputs().values()
         cases = cases_to_run(np.nan_to_num(self.piece_errors), sizes, inputs)
+        if self.saved:
+            cases = np.union1d(cases, np.array([*self.saved.suspects], dtype=int))
         self.free = FreeRuns(pieces, self.true, cases, self.free_steps)
         shortest = int(min(self.free.steps, pieces.forced_steps[cases].min()))
         self.windows = Windows(
@@ -190,7 +217,7 @@ class RunMeasurements(Measurements):
         yield from self.free.follow([self.windows.watch])
         blow_up = self.free.first_blow_up()
         # What grows in a model with a memory is not in the Jacobian of one step.
-        if blow_up and not self.surrogate.model.metadata.hidden:
+        if blow_up and not (self.saved or self.surrogate.model.metadata.hidden):
             with suppress(ModelError):
                 self.growing = growing(self.pieces.surrogate, self.true, *blow_up)
 
@@ -221,6 +248,8 @@ class RunMeasurements(Measurements):
             self.is_explained_by_noise = forecasts.is_explained_by(self.noise)
 
     def _gradients(self) -> Iterator[float]:
+        if self.saved:
+            return iter(())
         starts = self.surrogate.on(self.problem.from_the_start())
         if not self.problem.has_tangents:
             return self._follow([MisfitGradients(starts, min(STEPS, self.true.steps), self.true)])

@@ -13,6 +13,7 @@ from ...problems.cache import digest_of
 from ...problems.inputs import numbered
 from ...problems.problem import Problem
 from ...problems.surrogate import Surrogate
+from ..grades.quantities import share_of_right_signs
 from ..studies.gradients import (
     DISPLACEMENT,
     Start,
@@ -174,9 +175,7 @@ class MisfitGradients:
         )
         found = {}
         for label in own:
-            # Where the true one is zero there is no sign to get right.
-            signs = np.sign(own[label] * true[label])[true[label] != 0]
-            share = float((signs > 0).mean()) if len(signs) else None
+            share = share_of_right_signs(own[label], true[label])
             found[label] = {"model": own[label], "true": true[label], "sign_right": share}
         return found
 

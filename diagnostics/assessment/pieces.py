@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Array
+from ...problems.predictions import SavedPredictions
 from ...problems.problem import Problem
 from ...problems.surrogate import Surrogate
 
@@ -29,6 +30,8 @@ class Pieces:
             stored = problem.given.solver.stored_frames if problem.given.solver else None
             steps = stored - reads + 1 if stored else forecast_steps
             return cls(surrogate.on(problem.from_the_start()), steps)
+        if isinstance(surrogate, SavedPredictions):  # they cannot start again in mid-run
+            return cls(surrogate.on(problem.from_the_start()), recorded)
         frames = recorded + reads
         most = frames // max(_LEAST_FRAMES, forecast_steps + reads)
         count = max(1, min(most, math.ceil(_ENOUGH_RUNS / problem.definition.run_count)))
@@ -58,8 +61,9 @@ class Pieces:
         forced_frames = self.problem.cases.inputs.frames - self.first_frames
         return forced_frames - self.surrogate.framing.reads + 1
 
-
-def forecast_starts(recorded: int, steps: int) -> list[int]:
-    """Where forecasts begin: evenly from the record's start to the last place with `steps` left."""
-    count = min(_MOST_STARTS, math.ceil(recorded / steps))
-    return [int(each) for each in np.linspace(0, max(recorded - steps, 0), max(count, 1))]
+    def forecast_starts(self, recorded: int, steps: int) -> list[int]:
+        """Where forecasts begin: evenly from the start to the last place with `steps` left."""
+        if isinstance(self.surrogate, SavedPredictions):
+            return [0]
+        count = min(_MOST_STARTS, math.ceil(recorded / steps))
+        return [int(each) for each in np.linspace(0, max(recorded - steps, 0), max(count, 1))]

@@ -17,7 +17,7 @@ from .card import Use
 from .measuring import MapMeasurements, Measurements, RunMeasurements
 from .misfit_gradients import MisfitGradients
 
-_FAIR_GRADIENT = 0.5
+FAIR_GRADIENT = 0.5
 _SUSPECT_SHARE = 0.4
 _ROUNDING = 1e-9
 # A gradient in float32 comes no closer.
@@ -167,12 +167,14 @@ def _violation_text(worst: Violation, has_channels: bool) -> str:
 
 
 def gradients(found: Measurements, adviser: Adviser) -> Graded:
+    if not found.gradients:
+        return Graded(None, "Saved predictions have none. It takes the model itself, and a solver.")
     worst, has_solver = adviser.worst_gradient, found.problem.has_tangents
     error, what = worst.error, _gradient_name(worst)
     scores = {"gradient_error": error, "unseen_share": found.gradients[0].unseen_share}
     if not found.problem.is_stepper:
         scores["unseen_share"] = worst.unseen_share
-    grade = None if np.isnan(error) else grade_of(error, GOOD, _FAIR_GRADIENT)
+    grade = None if np.isnan(error) else grade_of(error, GOOD, FAIR_GRADIENT)
     if grade != "good" and has_solver and found.problem.solver().is_random:
         return Graded(None, "The truth is random, so its gradient is another one in each run.")
     if worst.broke_down:

@@ -32,7 +32,7 @@ def response(
 
 
 def stability(comparison: Comparison) -> Tree:
-    """The report's section `stability`. What needs a whole Jacobian is undefined on a large grid."""
+    """The report's section `stability`. A large grid leaves most of it undefined."""
     probes, problem, unit = comparison.probes, comparison.problem, comparison.gain_unit
     domain, codomain = problem.domain, problem.codomain
 

@@ -20,7 +20,7 @@ _HELD = 1e-6
 _CONSERVED = 1e-3
 _GOOD, _FAIR = 0.01, 0.1
 
-Law = Literal["sign", "held", "mean", "bounds"]
+Law = Literal["sign", "held", "mean", "bounds", "quantity"]
 
 
 class Kept(NamedTuple):

@@ -309,6 +309,16 @@ def _asks_for_eta(arguments: list[tuple[str, bool]]) -> bool:
     return name == "eta" or not has_default
 
 
+def takes_any_keyword(function: Function) -> bool:
+    """Whether it has `**keywords`."""
+    function = unwrapped(function)
+    try:
+        parameters = inspect.signature(getattr(function, "forward", function)).parameters
+    except (ValueError, TypeError):
+        return False
+    return any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+
+
 def arguments_of(function: Function, *, keywords: bool = False) -> list[tuple[str, bool]]:
     """The name of each argument that can go by position, and whether it has a default."""
     function = unwrapped(function)
