@@ -283,6 +283,11 @@ class Operator(ABC):
         """Where a run may keep its states. It also takes and returns tensors on that device."""
         return None
 
+    @property
+    def returned_fields(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each field, if a user's function was found to return a dict of them."""
+        return {}
+
     def with_inputs(self, inputs: Inputs) -> "Operator":
         """This operator with named inputs: a row for each of its states, or one for all."""
         return self.holding(Held(inputs))

@@ -89,6 +89,19 @@ class Space(ABC):
         return other
 
     @property
+    def channel_names(self) -> list[str] | None:
+        """The name of each real channel, if the user's channels have names."""
+        if not self.names:
+            return None
+        if not self.is_complex:
+            return list(self.names)
+        return [f"{part} {name}" for name in self.names for part in ("Re", "Im")]
+
+    def channel_label(self, channel: int) -> str:
+        """What a sentence calls a channel: its name, or else `channel 2`."""
+        return self.channel_names[channel] if self.channel_names else f"channel {channel}"
+
+    @property
     def has_channel_axis(self) -> bool:
         """Whether the user's arrays have an axis of channels beside those of their points."""
         return self.given_channels is not None and len(self.given_shape) > 1

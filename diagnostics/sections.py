@@ -179,6 +179,11 @@ class Geometry(Section):
     triangles: list[list[int]] | None = Field(description="Its cells, unless they are tetrahedra")
     cut: Cut | None = None
     lon_first: bool = Field(False, description="On a sphere: the first axis is the longitude")
+    names: list[str] | None = Field(None, description="Each channel's name, if they have names")
+
+    def channel_label(self, channel: int) -> str:
+        """What a sentence calls a channel: its name, or else `channel 2`."""
+        return self.names[channel] if self.names else f"channel {channel}"
 
 
 class Spaces(Section):

@@ -68,7 +68,8 @@ def _worst_run(card: Assessment) -> list[Chart]:
     frame = int(np.abs(np.array(frames.step) - shown.step).argmin())
     where, began = f"run {shown.run}", f"Time counts from frame {shown.start} of that run."
     if (rollout_charts.channels_of(card.rollout) or 1) > 1:
-        where += f", channel {shown.channel}"
+        space = frames.space
+        where += f", {space.channel_label(shown.channel) if space else f'channel {shown.channel}'}"
     charts = rollout_charts.runs(card.rollout, shown.channel, frame)
     if shown.start:
         charts = [replace(c, caption=f"{c.caption} {began}") for c in charts]
@@ -83,7 +84,8 @@ def _both(fields: Fields | None, what: str) -> list[Chart]:
     charts = [*sides, replace(difference, title=f"Error of the {what}")]
     if (space.channels or 1) == 1 or space.kind == "numbers":
         return charts
-    return [replace(c, title=f"{c.title} (channel {fields.channel})", name=c.title) for c in charts]
+    label = space.channel_label(fields.channel)
+    return [replace(c, title=f"{c.title} ({label})", name=c.title) for c in charts]
 
 
 def _by_input(card: Assessment) -> list[Curves]:

@@ -32,6 +32,8 @@ def field_in(space: Geometry, values: Any, channel: int) -> Array:
 
 
 def channel_names(space: Geometry) -> list[str]:
+    if space.names:
+        return space.names
     count = space.channels or 1
     if not space.is_complex:
         return [f"{'number' if space.kind == 'numbers' else 'channel'} {c}" for c in range(count)]

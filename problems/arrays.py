@@ -163,14 +163,13 @@ class SomeRuns:
     def __init__(self, runs: Any, rows: Array) -> None:
         self._runs, self._rows = runs, rows
         self.shape = (len(rows), *runs.shape[1:])
-        self.channel_names = getattr(runs, "channel_names", ())
 
     def __getitem__(self, index: tuple[int, slice]) -> Any:
         run, frames = index
         return self._runs[int(self._rows[run]), frames]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array([self._runs[int(row)] for row in self._rows], dtype)
+        return np.array([self._runs[int(row), :] for row in self._rows], dtype)
 
 
 @lru_cache(maxsize=4)

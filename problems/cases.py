@@ -143,7 +143,7 @@ class InputCases(Cases):
 
     def __getitem__(self, index: int) -> State:
         values = self.inputs.values(self.varied, self.rows[[index]], self.frames[[index]])
-        return self.in_space(values[0])
+        return self.in_space(self.space.form.from_function(values[0], (), self.space.given_shape))
 
 
 class StepInputCases(InputCases):

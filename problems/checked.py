@@ -9,7 +9,7 @@ from ..errors import RequestError
 from .field_types import ARRAY_FIELDS
 
 _ARRAYS = (*ARRAY_FIELDS, "predictions")
-_SWITCHES = ("endpoint", "tangents", "stationary")
+_SWITCHES = ("endpoint", "tangents", "stationary", "as_dict")
 
 
 class Checked(BaseModel):

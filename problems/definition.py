@@ -2,12 +2,14 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from ..core.basis import BasisName
 from ..core.grid import Grid
+from ..core.state_form import StateForm
 from ..errors import RequestError
 from ..models.task import Channels, Horizon, Lengths, Points, comma_separated
+from .arranging import arranged
 from .checked import Checked
 from .field_types import Base, Data, InputArrays, OneSpace, Outputs, Spaces, Stack
 from .source import Source
@@ -16,7 +18,15 @@ MAX_CONTEXTS = 100
 # How many frames of a data set an audit looks at, unless `states` says otherwise.
 AUDITED_FRAMES = 16
 
+
+def _listed(names: object) -> object:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+
 Seed = Annotated[int, Field(ge=0, lt=2**32 + MAX_CONTEXTS)]
+Names = Annotated[
+    tuple[Annotated[str, Field(min_length=1, max_length=200)], ...], BeforeValidator(_listed)
+]
 HiddenParameter = Annotated[float | tuple[float, ...], BeforeValidator(comma_separated)]
 
 
@@ -41,7 +51,9 @@ class Definition(Checked):
         None, description="In place of `truth`: a steady map's true output for each of `inputs`"
     )
     data: Data | None = Field(
-        None, description="In place of `truth`: runs of shape (runs, frames, …), or their id"
+        None,
+        description="In place of `truth`: runs of shape (runs, frames, …) or their id, or by name "
+        "those of each field",
     )
     space: Spaces | None = Field(
         None,
@@ -65,8 +77,29 @@ class Definition(Checked):
     endpoint: bool | None = Field(
         None, description="Whether the last point of given values repeats the first"
     )
+    layout: str | None = Field(
+        None,
+        exclude=True,
+        description="The axes of the given arrays in words, such as `sample time x y channel`",
+    )
+    channels_last: bool | None = Field(
+        None, exclude=True, description="Whether the model and the solver take their channels last"
+    )
+    channel_names: Names | None = Field(None, description="A name for each channel, for results")
+    as_dict: bool | None = Field(
+        None, description="Whether the model and the solver take a dict of the named channels"
+    )
+    form: StateForm | None = Field(
+        None, description="What `channels_last` and a dict of fields have settled about a state"
+    )
+    output_form: StateForm | None = Field(None, description="The same for a map's `outputs`")
     notes: tuple[str, ...] = Field((), description="What was decided in reading the states")
     assumed: tuple[str, ...] = Field((), description="The fields that were filled by a guess")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_channels_first(cls, arguments: Any) -> Any:
+        return arranged(arguments) if isinstance(arguments, dict) else arguments
 
     def gives(self, *names: str) -> bool:
         """Whether any of these arguments is given."""

@@ -1,6 +1,7 @@
 """The arguments that the file of the states or the data settles, whether it is open or stored."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,9 @@ from ..formats.periodic import is_regular, on_periodic_grid
 from ..formats.runs import Runs
 from ..formats.state import BaseState
 from ..models.metadata import ModelMetadata
+from .axes import ArrangedRuns
+
+_BARE = re.compile(r"(array|arr_\d+)_\d+")
 
 
 def with_file_fields(
@@ -26,6 +30,9 @@ def with_file_fields(
     is_periodic = fields.get("equation") is not None and fields.get("truth") is None
     for name in ("base", "states", "data"):
         source = fields.get(name)
+        if isinstance(source, ArrangedRuns) and source.file:
+            known |= _of_one_field(source.file, metadata_of_model())
+            has_walls = source.file.has_walls
         if isinstance(source, BaseState):
             if is_periodic and not source.space:
                 fields[name] = source = _for_our_solver(source, name, fields.get("endpoint"))
@@ -60,7 +67,10 @@ def _for_our_solver(state: BaseState, name: str, endpoint: bool | None) -> BaseS
 
 
 def _of_open_runs(runs: Runs, model: ModelMetadata | None) -> dict[str, Any]:
-    facts = {name: getattr(runs, name) for name in ("channels", "time_step", "parameters")}
+    facts = {
+        name: getattr(runs, name)
+        for name in ("channels", "channel_names", "time_step", "parameters")
+    }
     space = runs.space
     if not isinstance(space, Grid) or space.mask is not None:
         facts["space"] = space
@@ -69,8 +79,18 @@ def _of_open_runs(runs: Runs, model: ModelMetadata | None) -> dict[str, Any]:
     return _of_runs(facts, model) | {"notes": runs.notes, "space": facts.get("space")}
 
 
+def _of_one_field(runs: Runs, model: ModelMetadata | None) -> dict[str, Any]:
+    """What the file of one field says about all the fields of a dict."""
+    known = _of_open_runs(runs, model) | {"channels": None, "channel_names": None}
+    return known | {"space": known["space"] and known["space"].with_channels(None)}
+
+
 def _of_runs(facts: Mapping[str, Any], model: ModelMetadata | None) -> dict[str, Any]:
     known, step = {"channels": facts["channels"]}, facts["time_step"]
+    names = facts.get("channel_names") or ()
+    # The channels of a bare array have only its name and their numbers.
+    if facts["channels"] and len(set(names)) == len(names) > 0 and not _BARE.fullmatch(names[0]):
+        known["channel_names"] = tuple(name[:200] or "?" for name in names)
     if "space" not in facts and not (model and model.length):
         known["length"] = facts.get("length")
     if not (model and model.horizon):

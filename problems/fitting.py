@@ -2,16 +2,20 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from ..core.arrays import States
+from ..core.grid import Numbers
 from ..core.space import Space
+from ..core.state_form import StateForm
+from ..errors import RequestError
 from ..models.signature import Signature
+from .arranging import arranged_output
 from .cases import Cases
-from .spaces import output_space
+from .spaces import Flattened, output_space
 from .truth import RecordedOutputs, Truth, finite
 
 
@@ -30,6 +34,8 @@ class FittedSpaces:
     declared_output: Space | None = None
     # Whether a map's output lies on the points of its input, as for our own equations.
     keeps_points: bool = False
+    # The form of given outputs. A solver's output shows its own fields.
+    output_form: StateForm = field(default_factory=StateForm)
 
     @cached_property
     def domain(self) -> Space:
@@ -72,13 +78,29 @@ class FittedSpaces:
         if self.keeps_points or truth is None:
             return copy.copy(cases.space)
         if isinstance(truth, RecordedOutputs):
-            first = truth.outputs[0]
+            first, form = truth.outputs[0], self.output_form
         else:
             assert truth.tangents
             one = cases.subset([0])
             solver = truth.tangents.operator(Signature(cases.space, None, cases.varied))
             first = solver.holding(one.held_at())(one.stack())[0]
+            if shapes := solver.returned_fields:
+                first = {name: np.zeros(shape, first.dtype) for name, shape in shapes.items()}
+            first, form = arranged_output(
+                first, self.output_form.channels_last, self.declared_output
+            )
         known = [cases.space, *cases.inputs.spaces.values()]
         if isinstance(self.declared, Mapping):
             known += self.declared.values()
-        return output_space(self.declared_output, known, np.asarray(first))
+        if not form.fields:
+            return output_space(self.declared_output, known, np.asarray(first)).with_form(form)
+        if first.ndim == 1:
+            return Numbers(len(first)).with_form(form)
+        declared = self.declared_output and self.declared_output.with_channels(None)
+        points = output_space(declared, known, np.asarray(first[0]))
+        if points.given_shape != first.shape[1:] or isinstance(points, Numbers | Flattened):
+            raise RequestError(
+                f"each field of the output has the shape {first.shape[1:]}, which is no grid; give "
+                "its points as `output_space`, or each of a few numbers as a field of its own"
+            )
+        return points.with_channels(len(first), is_complex=points.is_complex).with_form(form)

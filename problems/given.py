@@ -15,6 +15,7 @@ from ..formats.state import BaseState
 from ..formats.tscope import SUFFIX, SavedFile
 from ..models.metadata import ModelMetadata
 from ..models.model import Model
+from .arranging import arranged
 from .checked import without_none
 from .defaults import completed
 from .definition import CompleteDefinition, Definition
@@ -58,6 +59,7 @@ class Given:
             options = {name: fields.pop(name) for name in _READING if name in fields}
             options |= {"channels": fields.get("channels"), "space": fields.get("space")}
             fields["data"] = read_runs(Path(data), **options)
+        self.fields = arranged(fields)
         # The checked form of each array, which holds its hash.
         self._checked: dict[str, Any] = {}
 
@@ -95,7 +97,9 @@ class Given:
     def with_fields(self, changes: Mapping[str, Any]) -> "Given":
         """With other states or inputs, and the same solver."""
         other = copy.copy(self)
-        other.arguments = without_none({**self.arguments, **changes})
+        # The changed arrays are in our order of axes already.
+        settled = {name: self.fields.get(name) for name in (*_READING, "form", "output_form")}
+        other.arguments = without_none({**self.arguments, **settled, **changes})
         other.fields = without_none({**self.fields, **changes})
         other.prepared, other._checked = [], {}
         return other

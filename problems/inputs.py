@@ -7,6 +7,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.operator import Inputs
 from ..core.space import Space
+from ..core.state_form import StateForm
 from ..errors import RequestError
 from ..models.task import MIN_POINTS
 from .arrays import UserArray, as_floats, values_of
@@ -39,9 +40,7 @@ class NamedInputs:
             if own:
                 space = declared_space(own, shape, f"each of `{name}`", is_complex=is_complex)
             else:
-                space = on_points_of(main, shape, is_complex=is_complex) or plain_space(
-                    shape, definition.channels, is_complex=is_complex
-                )
+                space = _space_of(shape, main, definition.channels, is_complex=is_complex)
             UserArray(values).check_finite(f"inputs: {name}", space.mask)
             self._stacks[name], self.spaces[name] = stack, space
 
@@ -73,6 +72,18 @@ class NamedInputs:
         """The length of the shortest forcing, which is infinite if there is none."""
         lengths = (stack.shape[1] for stack in self._stacks.values())
         return min((each for each in lengths if each > 1), default=np.inf)
+
+
+def _space_of(
+    shape: tuple[int, ...], main: Space, channels: int | None, *, is_complex: bool
+) -> Space:
+    """The space of an input for which none was declared. Its form is the one that it has."""
+    if space := on_points_of(main, shape, is_complex=is_complex):
+        return space.with_form(StateForm())
+    if main.form.channels_last and shape[:-1] == main.shape:
+        space = main.with_channels(shape[-1], is_complex=is_complex)
+        return space.with_form(StateForm(channels_last=True))
+    return plain_space(shape, channels, is_complex=is_complex)
 
 
 def numbered(name: str, rows: Array) -> dict[str, Array]:

@@ -7,6 +7,8 @@ equation: A built-in or registered equation, whose solver is the truth.
 truth: In place of an equation, your own solver: a callable of one state, in torch, JAX or
     NumPy. Or a `reference`, which brings its own states.
 data: In place of a solver, true runs of shape `(runs, frames, *state)`, or a file of them.
+    A dict of such arrays has one for each field, and your functions then take and return dicts.
+    `states`, `base` and `outputs` may be such dicts too.
 states: The states that a solver starts from: a stack, a count of random ones, or the id of
     a stored stack. With `data`, how many runs or frames to use.
 base: A single state in place of `states`: its values, a name, `random`, or an id.
@@ -23,7 +25,12 @@ n: The number of points, or one for each axis. By default it is the model's, or 
     shape of the states.
 endpoint: Whether the last point of your states repeats the first.
 variable: Which arrays of the file `data` hold the fields, as for `read_runs`.
-layout: The meaning of each axis in that file, as for `read_runs`.
+layout: The meaning of each axis of your arrays or of that file, in the words `sample`, `time`,
+    `channel`, `x`, `y`, `z` and `node`, as in `"sample time x y channel"`.
+channels_last: Whether your model and your solver take their channels on the last axis. By
+    default they get them first, whatever the `layout`.
+channel_names: A name for each channel, for results, `bounds` and `noise`. A file's are the default.
+as_dict: Whether your functions take and return a dict, with an entry for each named channel.
 dimensions: How many axes of that file lie in space, as for `read_runs`.
 eta: The equation's parameter η, or the second argument of your solver.
 c: η of `burgers` and `advection`. Any registered equation's goes by its own name too.

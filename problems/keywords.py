@@ -41,11 +41,11 @@ class ProblemKeywords(TypedDict, total=False):
 
     equation: str | None
     truth: TruthLike | None
-    data: DataLike | None
-    states: StatesLike | int | None
-    base: StatesLike | None
+    data: DataLike | Mapping[str, ArrayLike | Runs] | None
+    states: StatesLike | Mapping[str, StatesLike] | int | None
+    base: StatesLike | Mapping[str, StatesLike] | None
     inputs: StatesLike | Mapping[str, StatesLike] | None
-    outputs: StatesLike | None
+    outputs: StatesLike | Mapping[str, StatesLike] | None
     space: Space | Mapping[str, Space] | None
     output_space: Space | None
     channels: int | None
@@ -55,6 +55,9 @@ class ProblemKeywords(TypedDict, total=False):
     endpoint: bool | None
     variable: str | Sequence[str] | None
     layout: str | None
+    channels_last: bool | None
+    channel_names: Sequence[str] | None
+    as_dict: bool | None
     dimensions: int | None
     eta: Eta | None
     c: float | None

@@ -92,6 +92,8 @@ def check_completed(
     if not any(function.bases for function in functions.values()):
         check_values(definition, space.mask)
     has_known_axes = definition.channels or given.gives("space", "n", "equation")
+    if given.form and not given.form.channels_last:  # a layout or a dict has named the axes
+        has_known_axes = True
     if not (has_known_axes or any(each.n or each.bases for each in functions.values())):
         _check_axes(definition)
     _check_modes(definition, space, source.count)

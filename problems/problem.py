@@ -13,11 +13,13 @@ from ..core.grid import Numbers, as_product
 from ..core.operator import Operator, Tangent
 from ..core.space import Space
 from ..core.spectrum import DataSpectrum
+from ..core.state_form import StateForm
 from ..errors import RequestError
 from ..models.metadata import ModelMetadata
 from ..models.model import Model
 from ..solvers.registry import get_equation
 from . import limits
+from .arranging import with_form
 from .cache import KeptTangent, digest_of
 from .cases import Cases, Indices, InputCases, RunCases, StepInputCases
 from .definition import CompleteDefinition
@@ -108,14 +110,25 @@ class Problem:
             for name in ("space", "output_space")
         )
         space = main_space(definition, declared)
+        if definition.has_state:
+            names = definition.channel_names or ()
+            space = with_form(space, definition.form, names, bool(definition.as_dict))
         limits.check_values(definition, space.mask)
         inputs = NamedInputs(definition, declared, space)
         self.cases: Cases = cases_of(definition, self.equation, space, inputs, needs.span)
         self.truth: Truth | None = truth_of(definition, given.solver, given.device, keeps=keeps)
+        is_last = bool(definition.form and definition.form.channels_last)
+        output_form = definition.output_form or StateForm(channels_last=is_last)
         keeps_points = definition.has_solver and not given.solver
         self._fit(
             FittedSpaces(
-                self.cases, self.truth, bool(self.dt), declared, declared_output, keeps_points
+                self.cases,
+                self.truth,
+                bool(self.dt),
+                declared,
+                declared_output,
+                keeps_points,
+                output_form,
             )
         )
         if keeps:

@@ -45,7 +45,11 @@ def declared_space(
         else space.with_channels(channels).given_shape
     )
     is_last = shape[:-1] == space.shape
-    remedy = "move the channels to the front" if is_last else "any channels come first"
+    remedy = (
+        "give channels_last=True, or name its axes with `layout`"
+        if is_last
+        else "any channels come first"
+    )
     raise RequestError(f"{what} has the shape {shape}, and {space!r} needs {expected}; {remedy}")
 
 
@@ -104,13 +108,13 @@ def grid_axes(shape: Shape, channels: int | None, axes: int | None, field: str) 
     if 1 in shape:
         remedy = "drop its axes of length 1"
     elif channels and shape[-1:] == (channels,):
-        remedy = "move the channels to the front"
+        remedy = "give channels_last=True, or name its axes with `layout`"
     elif channels:
         remedy = "set `channels` to the length of that first axis"
     elif not axes and len(shape) > 1 and (len(shape) > 3 or min(shape[1:]) >= MIN_POINTS):
         remedy = f"if the first axis holds fields, give channels={shape[0]}"
     elif not axes and len(shape) > 1:
-        remedy = "if an axis holds fields, move it to the front and give `channels`"
+        remedy = "if an axis holds fields, name the axes with `layout`, or give channels_last=True"
     elif axes and len(shape) > axes:
         remedy = "a stack is given as `states`" if field == "base" else "take one frame of each"
     elif field == "states":

@@ -18,7 +18,9 @@ def fields_of_subset(
     """The arguments that change. Whatever the whole test set settled is stated in them."""
     chosen = _checked(indices, definition.run_count)
     fields: dict[str, Any] = {"notes": cases.notes, "shown": None}
-    fields |= {name: getattr(definition, name) for name in ("space", "channels", "basis")}
+    fields |= {
+        name: getattr(definition, name) for name in ("space", "channels", "channel_names", "basis")
+    }
     if isinstance(cases, RunCases):
         rows = cases.starts(definition.run_count, [0]).rows[chosen]
         fields |= {"data": SomeRuns(cases.runs.values, rows), "states": None, "n": definition.n}

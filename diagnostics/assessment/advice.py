@@ -132,7 +132,7 @@ class RunAdviser(Adviser):
         if not found["step"] and "false_growth" in self._findings and self._found.audit:
             text += f", {percent(self._found.audit.metrics.excess_growth)} more than it should"
         if found["channel"] is not None:
-            text += f", mostly in channel {found['channel']}"
+            text += f", mostly in {self._problem.domain.channel_label(found['channel'])}"
         if found["place"]:
             text += f", near the point ({', '.join(f'{each:.3g}' for each in found['place'])})"
         if found["is_beyond_data"]:
@@ -143,7 +143,8 @@ class RunAdviser(Adviser):
         drifts = self.drifts * self._found.problem.domain.of_scored(self._found.kept.means)
         if drifts.max() < 1e-3:
             return None
-        of = f" of channel {drifts.argmax()}" if len(drifts) > 1 else ""
+        label = self._problem.domain.channel_label(int(drifts.argmax()))
+        of = f" of {label}" if len(drifts) > 1 else ""
         return (
             f"The true runs keep the mean{of}, and the model's drifts by {percent(drifts.max())} "
             "of the field's variation."

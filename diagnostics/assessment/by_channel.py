@@ -1,13 +1,13 @@
 """The user's `bounds` and `noise`, as arrays with a row for each channel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TypeVar
 
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.space import Space
 from ...errors import RequestError
-from ...formats import store
 from ...problems.keywords import Bounds
 from ...problems.problem import Problem
 
@@ -35,18 +35,19 @@ def _by_channel(problem: Problem, given: T | Mapping[str, T] | None, name: str) 
         return {}
     if not isinstance(given, Mapping):
         return dict.fromkeys(range(count), given)
-    channels = {str(channel): channel for channel in range(count)}
-    # A complex field has one name and two channels.
-    if len(names := _names_in_the_file(problem)) == count:
-        channels |= {each: channel for channel, each in enumerate(names)}
+    channels = _channels_by_name(problem.codomain)
     if unknown := [key for key in given if key not in channels]:
         raise RequestError(
             f"`{name}` names the channel {unknown[0]!r:.40}; choose from {', '.join(channels):.200}"
         )
-    return {channels[key]: value for key, value in given.items()}
+    return {channel: value for key, value in given.items() for channel in channels[key]}
 
 
-def _names_in_the_file(problem: Problem) -> Sequence[str]:
-    if isinstance(data := problem.definition.data, str):
-        return store.details_of(data).get("channel_names") or ()
-    return getattr(data.values, "channel_names", ()) if data is not None else ()
+def _channels_by_name(space: Space) -> dict[str, list[int]]:
+    """Each channel by its number and by its name, and each field of a dict with all of its own."""
+    channels = {str(channel): [channel] for channel in range(len(space.scale))}
+    names = space.channel_names or []
+    channels |= {name: [channel] for channel, name in enumerate(names)}
+    for field in space.form.fields if not space.is_complex else ():
+        channels[field.name] = [names.index(name) for name in field.channel_names]
+    return channels

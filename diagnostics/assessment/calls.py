@@ -46,7 +46,14 @@ def call_of(function: str, surrogate: Surrogate, states: str, further: Sequence[
         arguments.append("inputs=inputs")
     if given.space is not None:
         arguments.append("space=space")
-    if given.channels and not model.channels:
+    if layout := surrogate.problem.given.arguments.get("layout"):
+        arguments.append(f"layout={json.dumps(layout)}")
+    form = surrogate.problem.cases.space.form
+    if form.channels_last:
+        arguments.append("channels_last=True")
+    if given.as_dict:
+        arguments.append("as_dict=True")
+    if given.channels and not (model.channels or layout or form.fields):
         arguments.append(f"channels={given.channels}")
     if is_our_solver:
         arguments += [f"horizon={given.horizon:g}", f"length={given.length}"]

@@ -43,8 +43,11 @@ def how_it_was_read(found: Measurements) -> str:
 
 def _described(space: Space) -> str:
     if isinstance(space, Numbers):
-        return plural(space.size, "number")
+        names = f" ({', '.join(space.names)})" if space.names else ""
+        return plural(space.size, "number") + names
     fields = plural(space.given_channels or 1, "complex channel" if space.is_complex else "channel")
+    if space.names:
+        fields += f" ({', '.join(space.names)})"
     where = f"a sphere of {space.shape[0]} latitudes and {space.shape[-1]} longitudes"
     if isinstance(space, Mesh):
         where = f"a mesh of {space.points:,} nodes"

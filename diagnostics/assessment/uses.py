@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...core.space import Space
 from ...core.trees import Tree
 from ...wording import plural
 from ..grades.ensemble import Calibration
@@ -133,9 +134,9 @@ def physics(found: Measurements, adviser: Adviser) -> Graded:
     if not (broken := found.violations()):
         text = "The data keeps no sign, point or mean exactly. `bounds` gives a range to keep."
         return Graded(None, text)
-    has_channels, worst = len(found.problem.codomain.scale) > 1, broken[0]
+    worst = broken[0]
     laws = dict.fromkeys(_LAWS[each.law] for each in broken)
-    text = f"It should keep {_listed([*laws])}. {_violation_text(worst, has_channels)}"
+    text = f"It should keep {_listed([*laws])}. {_violation_text(worst, found.problem.codomain)}"
     scores = {"physics_error": worst.size}
     return Graded(physics_grade(broken), text, scores, lambda: adviser.physics(worst))
 
@@ -152,12 +153,13 @@ def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _violation_text(worst: Violation, has_channels: bool) -> str:
+def _violation_text(worst: Violation, space: Space) -> str:
     if not np.isfinite(worst.size):
         return "Its forecast is not even finite."
     if worst.size < _ROUNDING:
         return "It does so exactly."
-    size, of = percent(worst.size), f" of channel {worst.channel}" if has_channels else ""
+    size = percent(worst.size)
+    of = f" of {space.channel_label(worst.channel)}" if len(space.scale) > 1 else ""
     return {
         "sign": f"At worst, a value{of} has the wrong sign by {size} of the data's spread.",
         "held": f"At worst, a held point{of} moves by {size} of the true motion.",

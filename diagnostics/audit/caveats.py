@@ -79,7 +79,8 @@ def of_units(report: Report, unscored_error: float) -> Iterator[Finding]:
         else {"input ": spaces.input, "output ": spaces.output}
     )
     for side, space in sides.items():
-        constant = [str(index) for index, scale in enumerate(space.scale) if scale is None]
+        names = space.names or map(str, range(len(space.scale)))
+        constant = [name for name, scale in zip(names, space.scale, strict=True) if scale is None]
         if 0 < len(constant) < len(space.scale):
             text = (
                 f"The {side}channel {', '.join(constant)} is constant, so it has no scale, and is "

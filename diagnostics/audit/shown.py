@@ -31,6 +31,7 @@ def geometry_of(space: Space, basis: str) -> Tree:
         "shape": list(space.shape),
         "channels": space.channels,
         "is_complex": space.is_complex,
+        "names": space.channel_names,
         "basis": basis,
         "centre": space.centre,
         "scale": np.where(space.has_scale, space.scale, np.nan),

@@ -47,7 +47,8 @@ def _where(report: Report, metric: str) -> str:
     errors = getattr(report.by_channel, metric, [])
     if len(errors) < 2:
         return ""
-    return f" in channel {errors.index(max(e for e in errors if e is not None))}, the worst"
+    worst = errors.index(max(error for error in errors if error is not None))
+    return f" in {report.spaces.output.channel_label(worst)}, the worst"
 
 
 def _jacobian(report: Report, evidence: Evidence) -> tuple[str, str]:

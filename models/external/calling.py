@@ -8,7 +8,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -111,6 +111,8 @@ class Call:
     dispatch: Dispatch | None = None
     # The generators that it was seen to draw from.
     generators: Sequence[Generator] = ()
+    # The shape of each field of its first output, if that was a dict.
+    returned_fields: dict[str, Shape] = field(default_factory=dict)
     nnx_parts: Sequence[Any] = ()
 
     @property
@@ -331,7 +333,7 @@ class Call:
 def each_array(function: Callable[[Native], Native], state: Native) -> Native:
     """Apply a function to a state that is one array, or to each field of one that is a dict."""
     if isinstance(state, Mapping):
-        return {name: function(field) for name, field in state.items()}
+        return {name: function(values) for name, values in state.items()}
     return function(state)
 
 

@@ -28,6 +28,10 @@ class ExternalOperator(Operator):
     def device(self) -> torch.device | None:
         return self.adapter.device
 
+    @property
+    def returned_fields(self) -> dict[str, tuple[int, ...]]:
+        return self.adapter.findings.call.returned_fields
+
     def holding(self, held: Held) -> "ExternalOperator":
         return ExternalOperator(self.adapter, held)
 

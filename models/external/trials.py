@@ -1,7 +1,7 @@
 """Finding out by trial how a user's function wants to be called."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -88,6 +88,9 @@ def _first_that_runs(
         answered = dtype_name(getattr(first_array(output), "dtype", call.dtype))
         used = {call.dtype, call.precision, _REAL_PART.get(answered, answered)} & {*_PRECISIONS}
         call = replace(call, precision=min(used, key=_PRECISIONS.index))
+        if isinstance(output, Mapping):
+            shapes = {name: np.shape(values)[call.added_axes :] for name, values in output.items()}
+            call = replace(call, returned_fields=shapes)
         if kind_of(output) == call.arrays:
             is_on_device = getattr(first_array(output), "device", None) == call.device
             return replace(call, keeps_kind=is_on_device), output
