@@ -22,6 +22,7 @@ class Model(ABC):
     # What a user's function was declared to take and to return.
     space: Space | Mapping[str, Space] | None = None
     output_space: Space | None = None
+    channels_last: bool | None = None
     # Whether it is what `stabilize` returned.
     is_stabilized = False
     # For a reference: how many frames follow each of its states.

@@ -47,7 +47,8 @@ def check_what_is_given(given: Definition, model: ModelMetadata) -> None:
         raise RequestError(f"`space` names {min(unknown)!r:.40}, which is not one of `inputs`")
     is_plain = given.space is None or (isinstance(given.space, Grid) and given.space.mask is None)
     is_our_solver = given.has_solver and not given.truth
-    if (names or not is_plain or given.output_space) and (is_our_solver or model.source != "code"):
+    is_our_model = model.source != "code" and model.architecture != "onnx"
+    if (names or not is_plain or given.output_space) and (is_our_solver or is_our_model):
         who = f"the {given.equation} solver" if is_our_solver else f"the model {model.name}"
         raise RequestError(
             f"{who} takes one state on a plain grid; `inputs` and `space` are for your own model "

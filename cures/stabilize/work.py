@@ -47,7 +47,7 @@ def stabilize(
     problem = surrogate.problem
     if not problem.is_stepper:
         raise RequestError("a steady map makes no runs, so it has none to stabilize")
-    surrogate.model.metadata.refuse_hidden("a stabilized model")
+    surrogate.refuse_other_forms("a stabilized model")
     recorded = problem.definition.recorded_steps(surrogate.framing.reads)
     if recorded is not None:
         check_length(recorded, surrogate.framing.reads)

@@ -54,6 +54,7 @@ class ExternalModel(Model):
         self.wrapper = model if isinstance(model, ContextModel) else ContextModel(model)
         self.space = self.wrapper.space
         self.output_space = self.wrapper.output_space
+        self.channels_last = self.wrapper.declared.channels_last
         self._role = role
         self._device = None if device == "auto" else choose_device(device)
         held = self._inspect(self.wrapper.function)
