@@ -19,7 +19,8 @@ def by_name(flag: str, texts: list[str]) -> dict[str, str]:
         name, _, value = text.partition("=")
         if not (name.isidentifier() and value) or Path(split(text)[0]).exists():
             name, value = "", text
-        if name in found or (found and not (name and all(found))):
+        all_have_names = bool(name) and "" not in found
+        if name in found or (found and not all_have_names):
             raise RequestError(f"{flag} is given twice; to give several, write {flag} NAME=VALUE")
         found[name] = value
     return found
@@ -39,7 +40,8 @@ def opened(path: str, array: str | None, usual: str = "") -> Iterator[Variable]:
         held = [one for one in file.variables if one.shape and not one.is_grid]
         wanted = array or (usual if len(held) > 1 else None)
         fitting = [one for one in file.variables if wanted in (one.path, one.name)]
-        if len(chosen := fitting if wanted is not None else held) != 1:
+        chosen = held if wanted is None else fitting
+        if len(chosen) != 1:
             cause = f"has no array {quoted(array)}" if array and not fitting else "is ambiguous"
             names = listed([one.path for one in held]) or "no arrays"
             raise StateError(f"{path} {cause}: it holds {names}; write {path}:ARRAY")
@@ -50,8 +52,9 @@ def opened(path: str, array: str | None, usual: str = "") -> Iterator[Variable]:
 
 
 def as_stored(array: Variable) -> np.ndarray:
-    """With its own type, since an input of integers or booleans is held fixed."""
-    if (size := np.prod(array.shape, dtype=float)) > MAX_VALUES:
+    """The whole array in its own type, since an input of integers or booleans is held fixed."""
+    size = np.prod(array.shape, dtype=float)
+    if size > MAX_VALUES:
         raise StateError(f"{array.label} holds {size:,.0f} values; the limit is {MAX_VALUES:,}")
     return np.array(array.read((ALL,) * len(array.shape))).reshape(array.shape)
 

@@ -47,7 +47,7 @@ def assess(
     plugin: options.Plugins = None,
 ) -> None:
     """Say what a model is good for, against an equation, a solver or the runs in --data."""
-    names = [*Scores.model_fields]
+    names = list(Scores.model_fields)
     limits = gates(fail_over, names) + gates(fail_under, names, "--fail-under")
     required = _required(require or [])
     given = {"states": states, "model": model, "truth": truth, "device": device, "plugin": plugin}
@@ -70,15 +70,12 @@ def assess(
         print(card.model_dump_json())
     else:
         out.print(repr(card), soft_wrap=True)
-    missed = [
-        use
-        for use, least in required.items()
-        if RANKS.get(card.grades[use] or "", -1) < RANKS[least]
-    ]
-    for use in missed:
-        messages.print(
-            f"Gate failed: {use} is {card.grades[use] or 'not graded'}; it must be {required[use]}."
-        )
+    missed = False
+    for use, least in required.items():
+        grade = card.grades[use]
+        if grade is None or RANKS[grade] < RANKS[least]:
+            messages.print(f"Gate failed: {use} is {grade or 'not graded'}; it must be {least}.")
+            missed = True
     enforce(limits, lambda gate: _gated_value(card, gate))
     if missed:
         raise typer.Exit(GATE_FAILED)
@@ -95,14 +92,17 @@ def _quantities(texts: list[str]) -> dict[str, Any] | None:
 
 
 def _required(texts: list[str]) -> dict[str, str]:
-    pairs = [text.partition("=")[::2] for text in texts]
-    for text, (use, grade) in zip(texts, pairs, strict=True):
+    """The least grade of each use that --require names."""
+    required = {}
+    for text in texts:
+        use, _, grade = text.partition("=")
         if use not in USES or grade not in RANKS:
             raise RequestError(
                 f"--require takes USE=GRADE, got {text!r}; uses: {', '.join(USES)}; grades: "
                 f"{', '.join(RANKS)}"
             )
-    return dict(pairs)
+        required[use] = grade
+    return required
 
 
 def _gated_value(card: Assessment, gate: Gate) -> float | None:

@@ -59,7 +59,8 @@ def evaluate(
         if result.rows[0]["published_map_error"] is not None:
             beside_published = True
             table.add_column("Published map error")
-            rows.append([*PUBLISHED[name][0], PUBLISHED[name][1]])
+            published, published_mean = PUBLISHED[name]
+            rows.append([*published, published_mean])
         for label, *errors in zip([*result.distinct("eta"), "mean"], *rows, strict=True):
             table.add_row(str(label), *(percent(error, 2) for error in errors))
         out.print(table)

@@ -24,6 +24,8 @@ FailUnder = Annotated[
 
 @dataclass(frozen=True)
 class Gate:
+    """A limit on one metric."""
+
     name: str
     limit: float
     # 1 if the limit is the most that may be, and −1 if it is the least.
@@ -47,7 +49,7 @@ def gates(texts: list[str] | None, names: Collection[str], flag: str = "--fail-o
 
 
 def enforce(limits: Sequence[Gate], value_of: Callable[[Gate], float | None]) -> None:
-    """An undefined value passes no gate."""
+    """Name each gate that fails, and then exit with 1 if any did. An undefined value fails."""
     failed = False
     for gate in limits:
         value = value_of(gate)

@@ -32,7 +32,8 @@ class CommandWithFields(TyperCommand):
         listed = {flag for parameter in self.params for flag in parameter.opts}
         for title, options in _sections((self.name or "").replace("-", "_")).items():
             flags = {f"--{name.replace('_', '-')}": text for name, text in options.items()}
-            if rows := [(f"{flag} VALUE", flags[flag]) for flag in flags if flag not in listed]:
+            rows = [(f"{flag} VALUE", text) for flag, text in flags.items() if flag not in listed]
+            if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)
             listed |= flags.keys()
@@ -60,10 +61,12 @@ def _sections(command: str) -> dict[str, Mapping[str, str]]:
 
 
 def _described(records: Iterable[type[BaseModel]]) -> dict[str, str]:
-    return {
-        name: (field.description or "")
-        + ("" if field.default in (None, ()) else f"  [default: {field.default}]")
-        for record in records
-        for name, field in record.model_fields.items()
-        if name not in _NO_OPTIONS
-    }
+    """The help for each field of some pydantic models, by name."""
+    texts = {}
+    for record in records:
+        for name, field in record.model_fields.items():
+            if name not in _NO_OPTIONS:
+                texts[name] = field.description or ""
+                if field.default not in (None, ()):
+                    texts[name] += f"  [default: {field.default}]"
+    return texts

@@ -1,13 +1,12 @@
-"""--inputs and --outputs: the arrays of a map, or what a step is told besides its state."""
+"""--inputs and --outputs: the arrays of a map, or what a step takes besides its state."""
 
 import re
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from ..formats import store
 from .arrays import as_stored, by_name, opened, split
-from .options import messages
+from .options import print_notes
 
 INPUT_OPTIONS = {
     "inputs": "A map's inputs: FILE, FILE:ARRAY or a stack's id. Repeat it as NAME=… for named "
@@ -18,7 +17,7 @@ INPUT_OPTIONS = {
 
 
 def read_inputs(fields: dict[str, Any]) -> None:
-    """Replaces the options' texts by arrays. Beside states, --layout is about those alone."""
+    """Replace the options' texts by arrays. Beside states, --layout is about those alone."""
     is_map = "inputs" in fields and not fields.keys() & {"base", "states", "data"}
     layout = fields.pop("layout", None) if is_map else None
     if "inputs" in fields:
@@ -33,7 +32,10 @@ def read_inputs(fields: dict[str, Any]) -> None:
 def _values(
     text: str, name: str, layout: str | None, fields: dict[str, Any], space: str = "space"
 ) -> Any:
-    """The first axis counts the cases, as in Python, unless a layout or the file says otherwise."""
+    """What one option's text stands for: a stored stack's id, a number or an array.
+
+    The first axis counts the cases, as in Python, unless a layout or the file says otherwise.
+    """
     if store.is_id(text):
         return text
     with suppress(ValueError):
@@ -48,8 +50,7 @@ def _values(
     from ..formats.reader import read_states
 
     stack = read_states(path, variable=array.path, layout=layout, endpoint=False)
-    for note in stack.notes:
-        messages.print(f"{Path(path).name}: {note}")
+    print_notes(path, stack.notes)
     if stack.space:
         fields.setdefault(space, stack.space.with_channels(None))
     return stack

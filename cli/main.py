@@ -59,9 +59,8 @@ def about(version: Annotated[bool, typer.Option("--version")] = False) -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
-    if not arguments or (
-        arguments[0].startswith("-") and arguments[0] not in ("--help", "--version")
-    ):
+    first = arguments[0] if arguments else "-"
+    if first.startswith("-") and first not in ("--help", "--version"):  # no command is named
         arguments = ["serve", *arguments]
     for stream in (sys.stdout, sys.stderr):  # a console's code page may lack η
         if isinstance(stream, io.TextIOWrapper):

@@ -24,10 +24,10 @@ def list_models() -> None:
     """The bundled models and your own checkpoints."""
     table = Table("Name", "Equation", "Architecture", "Trained range", "Modes", "From", box=None)
     table.columns[0].no_wrap = True
-    for card in catalog.cards():
-        trained = " to ".join(f"{end:g}" for end in card.trained_range or ())
-        modes = str(card.bandwidth or "")
-        table.add_row(card.name, card.equation, card.architecture, trained, modes, card.source)
+    for model in catalog.cards():
+        trained = " to ".join(f"{end:g}" for end in model.trained_range or ())
+        modes = str(model.bandwidth or "")
+        table.add_row(model.name, model.equation, model.architecture, trained, modes, model.source)
     out.print(table)
     for name, reason in catalog.ignored().items():
         options.messages.print(f"Ignored {name}: {reason}")

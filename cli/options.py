@@ -1,6 +1,6 @@
 """Options and output that several commands share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -61,6 +61,12 @@ _REPEATABLE = ("inputs", "space")
 out = Console(markup=False, highlight=False, emoji=False)
 
 
+def print_notes(path: str, notes: Iterable[str]) -> None:
+    """Say what was decided in reading a file."""
+    for note in notes:
+        messages.print(f"{Path(path).name}: {note}")
+
+
 def model_of(option: str | None, device: str = "auto", inputs: Collection[str] = ()) -> Any:
     """What the Python functions take as `model`."""
     if option is None or "=" not in option or Path(option).exists():
@@ -84,7 +90,8 @@ def further_fields(arguments: list[str]) -> dict[str, Any]:
             )
         if name in fields and name not in _REPEATABLE:
             raise RequestError(f"{flag} is given twice")
-        if (text := value if equals else next(remaining, None)) is None:
+        text = value if equals else next(remaining, None)
+        if text is None:
             raise RequestError(f"{flag} is not a known switch, and has no value; see --help")
         fields[name] = [*fields.get(name, ()), text] if name in _REPEATABLE else text
     return fields

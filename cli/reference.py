@@ -32,10 +32,22 @@ def reference(
     plugin: options.Plugins = None,
 ) -> None:
     """Store what audits and assessments need of a solver, to give as --truth FILE.tscope."""
-    own = {k: v for k, v in locals().items() if k not in ("context", "truth", "states", "plugin")}
     fields = arguments_of(None, context.args, truth=truth, states=states, plugin=plugin)
     del fields["equation"], fields["device"]
 
     from ..api import references
 
-    out.print(str(references.reference(fields.pop("truth"), **own, **fields)), soft_wrap=True)
+    result = references.reference(
+        fields.pop("truth"),
+        path=path,
+        steps=steps,
+        workers=workers,
+        gradients=gradients,
+        tangents=tangents,
+        adjoint_steps=adjoint_steps,
+        history=history,
+        predicts=predicts,
+        dry_run=dry_run,
+        **fields,
+    )
+    out.print(str(result), soft_wrap=True)

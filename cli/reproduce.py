@@ -47,8 +47,9 @@ def reproduce(
             sheet = FIGURES[name](lab)
             drawn = static.draw(sheet)
             png = static.encode(drawn, "png")
-            files = {"png": png, "svg": static.encode(drawn, "svg")}
-            for suffix, content in (files | {"csv": sheet.table().to_csv().encode()}).items():
+            csv = sheet.table().to_csv().encode()
+            files = {"png": png, "svg": static.encode(drawn, "svg"), "csv": csv}
+            for suffix, content in files.items():
                 write_atomically(out / f"figure-{name:0>2}.{suffix}", content)
             pictures.append(Embedded.of(replace(sheet, title=f"Figure {name}. {sheet.title}"), png))
         update(len(chosen), len(chosen))
@@ -56,8 +57,8 @@ def reproduce(
         options.messages.print(f"Wrote figure {', '.join(chosen)} to {out}")
         return
     tested = claims(lab)
-    cards = {role: each.metadata for role, each in lab.models.items()}
-    used = {role: f"{card.name}, SHA-256 {card.sha256}" for role, card in cards.items()}
+    metadata = {role: each.metadata for role, each in lab.models.items()}
+    used = {role: f"{each.name}, SHA-256 {each.sha256}" for role, each in metadata.items()}
     write_atomically(out / "claims.csv", claims_table(tested).to_csv().encode())
     title = "The spectral audit, reproduced"
     page = render("reproduction.html", title=title, pictures=pictures, claims=tested, models=used)
@@ -72,11 +73,14 @@ def _by_role(specs: list[str], device: str) -> dict[str, Any]:
 
     models = {}
     for spec in specs:
-        role, _, source = ("", "", spec) if Path(spec).exists() else spec.rpartition("=")
+        role, _, source = spec.rpartition("=")
+        if Path(spec).exists():  # a path may hold an equals sign
+            role, source = "", spec
         in_code = ":" in source and not Path(source).exists()
         model = options.model_of(f"own-{role}={source}", device) if in_code else source
         loaded = model_of(model, device)
-        if not (role := role or loaded.metadata.equation or ""):
+        role = role or loaded.metadata.equation or ""
+        if not role:
             raise RequestError(
                 f"{source} does not name its equation; write --model burgers={source}"
             )

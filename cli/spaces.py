@@ -14,7 +14,7 @@ from ..core.sphere import Sphere
 from ..errors import RequestError
 from ..problems.field_types import as_space
 from .arrays import by_name, read_array, split
-from .options import messages
+from .options import print_notes
 
 SPACE_OPTIONS = {
     "space": "Where the states or inputs lie: a mesh file, FILE:POINTS,CELLS, FILE:LAT,LON, a "
@@ -26,7 +26,7 @@ SPACE_OPTIONS = {
 
 
 def read_spaces(fields: dict[str, Any]) -> None:
-    """Replaces the options' texts by spaces."""
+    """Replace the options' texts by spaces."""
     if "space" in fields:
         named = {k: _space(text) for k, text in by_name("--space", fields["space"]).items()}
         fields["space"] = named.get("", named)
@@ -34,8 +34,9 @@ def read_spaces(fields: dict[str, Any]) -> None:
         fields["output_space"] = _space(fields["output_space"])
     for option, field in (("mask", "space"), ("output_mask", "output_space")):
         if option in fields:
-            mask, given = read_array(*split(fields.pop(option)), "mask"), fields.get(field)
-            fields[field] = _masked(given, mask.squeeze())
+            path, array = split(fields.pop(option))
+            mask = read_array(path, array, "mask").squeeze()
+            fields[field] = _masked(fields.get(field), mask)
 
 
 def _space(text: str) -> Space:
@@ -51,8 +52,7 @@ def _space(text: str) -> Space:
         from ..formats.meshes import read_mesh  # meshio is slow to import
 
         mesh = read_mesh(path)
-        for note in mesh.notes:
-            messages.print(f"{Path(path).name}: {note}")
+        print_notes(path, mesh.notes)
         return mesh
     if arrays.count(",") != 1:
         raise RequestError(f"a space needs two arrays: {path}:POINTS,CELLS or {path}:LAT,LON")
@@ -61,7 +61,7 @@ def _space(text: str) -> Space:
 
 
 def _masked(space: Space | dict[str, Space] | None, mask: np.ndarray) -> Any:
-    """Among the spaces of named inputs, it goes to those of its own shape."""
+    """The space with a mask. Among the spaces of named inputs, it goes to those of its shape."""
     if isinstance(space, dict):
         fitting = {k: _masked(each, mask) for k, each in space.items() if each.shape == mask.shape}
         if not fitting:

@@ -52,7 +52,8 @@ def study(
     plugin: options.Plugins = None,
 ) -> None:
     """Run a study and give its table as CSV. Lists are written --values 0.01,0.02."""
-    if (name := name.replace("-", "_")) not in STUDIES:
+    name = name.replace("-", "_")
+    if name not in STUDIES:
         raise RequestError(f"unknown study {name[:80]!r}; choose from {', '.join(STUDIES)}")
     gated = STUDIES[name].gated()
     limits = gates(fail_over, gated) + gates(fail_under, gated, "--fail-under")
@@ -85,7 +86,7 @@ def study(
 
 
 def _gated_value(result: StudyResult, gate: Gate) -> float | None:
-    """A column is judged by its worst row."""
+    """The number that a gate judges: one of the summary, or a column's worst row."""
     if gate.name == "blew_up_at":
         return result.summary[gate.name] or math.inf
     if gate.name in result.summary:
@@ -105,5 +106,6 @@ def command_for(name: str) -> Callable[..., None]:
     signature = inspect.signature(study)
     rest = [parameter for parameter in signature.parameters.values() if parameter.name != "name"]
     command.__signature__ = signature.replace(parameters=rest)  # type: ignore[attr-defined]
-    command.__annotations__, command.__doc__ = study.__annotations__, OWN_COMMANDS[name]
+    command.__annotations__ = study.__annotations__
+    command.__doc__ = OWN_COMMANDS[name]
     return command

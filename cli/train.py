@@ -78,13 +78,13 @@ def train(
 
 
 def _run(trainer: "Trainer", half: bool) -> None:
-    recipe, minutes = trainer.recipe, trainer.recipe.minutes
+    recipe = trainer.recipe
     if trainer.step:
         messages.print(f"Resuming at step {trainer.step}.")
     messages.print(f"Timing one step on {trainer.device.type}…")
     seconds = trainer.seconds_per_step() * (recipe.steps - trainer.step)
-    if minutes:
-        seconds = min(seconds, 60 * minutes - trainer.seconds)
+    if recipe.minutes:
+        seconds = min(seconds, 60 * recipe.minutes - trainer.seconds)
     span = f"{seconds / 3600:.1f} hours" if seconds > 7200 else f"{seconds / 60:.1f} minutes"
     messages.print(f"Expected training time: about {span}.")
 
