@@ -34,20 +34,18 @@ def reference(
     """Store what audits and assessments need of a solver, to give as --truth FILE.tscope."""
     fields = arguments_of(None, context.args, truth=truth, states=states, plugin=plugin)
     del fields["equation"], fields["device"]
+    fields |= {
+        "path": path,
+        "steps": steps,
+        "workers": workers,
+        "gradients": gradients,
+        "tangents": tangents,
+        "adjoint_steps": adjoint_steps,
+        "history": history,
+        "predicts": predicts,
+        "dry_run": dry_run,
+    }
 
     from ..api import references
 
-    result = references.reference(
-        fields.pop("truth"),
-        path=path,
-        steps=steps,
-        workers=workers,
-        gradients=gradients,
-        tangents=tangents,
-        adjoint_steps=adjoint_steps,
-        history=history,
-        predicts=predicts,
-        dry_run=dry_run,
-        **fields,
-    )
-    out.print(str(result), soft_wrap=True)
+    out.print(str(references.reference(fields.pop("truth"), **fields)), soft_wrap=True)

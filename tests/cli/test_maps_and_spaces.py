@@ -67,8 +67,8 @@ def test_masks_and_spheres(reply):
     mask = np.hypot(*(np.indices((12, 10)) - 5)) > 2
     lat, lon = np.linspace(-80, 80, 12), np.arange(0, 360, 36)
     np.savez("sea.npz", u=np.where(mask, PLANE, np.nan), mask=mask, lat=lat, lon=lon)
-    told = "audit --model net=own_maps:told_net --truth own_maps:told --inputs u=sea.npz"
-    command = f"{told} --inputs nu=0.5 --mask sea.npz"
+    audit = "audit --model net=own_maps:net_with_inputs --truth own_maps:with_inputs"
+    command = f"{audit} --inputs u=sea.npz --inputs nu=0.5 --mask sea.npz"
     for space, kind in (("", "grid"), ("--space sea.npz:lat,lon", "sphere")):
         found = reply(f"{command} {space}")
         assert found["by_input"]["u"]["tangent_error"] == pytest.approx(0.1)
@@ -84,13 +84,13 @@ def test_an_output_s_space_is_given_as_json(reply):
     assert found["request"]["output_space"] == {"kind": "numbers", "shape": [2]}
 
 
-def test_a_study_takes_what_a_step_is_told_and_runs_in_a_file(run):
+def test_a_study_takes_a_step_s_inputs_and_runs_in_a_file(run):
     nus = np.array([0.5, 0.6, 0.7])
     np.save("nu.npy", nus)
     np.save("runs.npy", PLANE[:, None] * (nus[:, None] ** np.arange(4))[..., None, None])
-    own = "rollout --model net=own_maps:told_net --inputs nu=nu.npy --steps 3"
+    own = "rollout --model net=own_maps:net_with_inputs --inputs nu=nu.npy --steps 3"
     for truth in (
-        "--truth own_maps:told --states plane.npy --dimensions 2",
+        "--truth own_maps:with_inputs --states plane.npy --dimensions 2",
         "--data runs.npy --layout sample,time,x,y",
     ):
         code, out, err = run(f"{own} {truth}")

@@ -48,5 +48,5 @@ def with_inputs(u, nu):
     return nu * u
 
 
-def told_net():
+def net_with_inputs():
     return ts.FixedOperator(lambda u, nu: 1.1 * nu * u)
