@@ -1,6 +1,9 @@
 """What a model is good for."""
 
+from collections.abc import Mapping
 from typing import Unpack
+
+from numpy.typing import ArrayLike
 
 from ..diagnostics.assessment import assess as assessment
 from ..diagnostics.assessment.card import Assessment
@@ -17,7 +20,7 @@ def assess(
     model: ModelLike | Problem | None = None,
     problem: Problem | str | None = None,
     *,
-    predictions: DataLike | None = None,
+    predictions: DataLike | Mapping[str, ArrayLike] | None = None,
     on_progress: OnProgress | None = None,
     **keywords: Unpack[CardKeywords],
 ) -> Assessment:

@@ -21,6 +21,8 @@ class Signature:
     first_frame: bool = False
     # For a model with a hidden state: whether it is called once for each predicted frame.
     is_unrolled: bool = False
+    # The space of the state that is held while an input varies. A step's is its codomain.
+    held_space: Space | None = None
 
     def unrolled(self, steps: int) -> "Signature":
         """From a state to the first frames of its run, for a model with a hidden state."""
@@ -46,8 +48,10 @@ class Signature:
 
     @property
     def state_space(self) -> Space:
-        """The space of the argument that goes by position. Only a step holds that one."""
-        return self.domain if self.varied is None else self.codomain or self.domain
+        """The space of the argument that goes by position."""
+        if self.varied is None:
+            return self.domain
+        return self.held_space or self.codomain or self.domain
 
     @property
     def returned_frames(self) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ from ..errors import RequestError, StateError
 from ..formats import store
 from ..formats.runs import Runs
 from ..formats.state import BaseState
+from .arranging import arranged_like
 from .arrays import UserArray, UserRuns, as_array, as_floats, stored_values
 from .problem import Problem
 
@@ -95,8 +96,15 @@ def _opened(given: Any, problem: Problem) -> Any:
         return problem.given.read_like_the_data(
             Path(given), problem.codomain, as_runs=bool(problem.dt)
         )
-    if isinstance(given, UserArray | BaseState):
+    if isinstance(given, BaseState):
         return given.values
+    given = given.values if isinstance(given, UserArray) else given
+    definition = problem.definition
+    if (definition.form or definition.output_form) and not isinstance(given, Runs):
+        # A file's layout is not that of an array.
+        is_file = isinstance(getattr(definition.data, "values", None), Runs)
+        layout = None if is_file else problem.given.arguments.get("layout")
+        return arranged_like(given, problem.codomain, layout, are_runs=bool(problem.dt))
     try:
         return given if isinstance(given, Runs) else as_array(given)
     except ValueError as error:

@@ -88,6 +88,40 @@ def arranged_output(
     return values[0], replace(form, channels_last=channels_last or form.channels_last)
 
 
+def arranged_like(values: Any, space: Space, layout: str | None, *, are_runs: bool) -> np.ndarray:
+    """Predictions in the form of the data, in our order. Any members stay on the second axis."""
+    name = "data" if are_runs else "outputs"
+    fields = space.form.fields if _is_dict(values) else ()
+    if _is_dict(values) and not fields:
+        raise RequestError("`predictions` is a dict, and the data is one array; give both alike")
+    # The axes of the first field, or of the whole array, if there are no members.
+    axes = len(LEADING[name]) + len(space.given_shape)
+    if fields:
+        names = [field.name for field in fields]
+        if set(values) != set(names):
+            raise RequestError(f"`predictions` must be a dict with the fields {', '.join(names)}")
+        arrays = {key: np.asarray(_array_of(f"predictions: {key}", values[key])) for key in names}
+        if fields[0].components is None:
+            axes -= 1
+    else:
+        arrays = {"": np.asarray(_array_of("predictions", values))}
+    words = _words_of(layout)
+    points = space.given_shape[1:] if fields or space.has_channel_axis else space.given_shape
+    hints = Hints(words, space.form.channels_last, None, points, may_lack_channels=not are_runs)
+
+    def one(member: dict[str, np.ndarray]) -> np.ndarray:
+        try:
+            return np.asarray(_arranged(name, member if fields else member[""], hints)[0])
+        except RequestError as error:
+            raise RequestError(str(error).replace(f"`{name}`", "`predictions`")) from None
+
+    first = next(iter(arrays.values()))
+    if first.ndim != axes + 1 or first.ndim == len(words):
+        return one(arrays)
+    members = range(first.shape[1])
+    return np.stack([one({key: each[:, m] for key, each in arrays.items()}) for m in members], 1)
+
+
 def with_form(space: Space, form: StateForm | None, names: tuple[str, ...], as_dict: bool) -> Space:
     """The states' space with their form, and with the names of their channels."""
     form, count = form or StateForm(), space.given_channels or 1

@@ -47,7 +47,8 @@ class Quantity:
         if not (case.varied and self._own({case.varied: case.stack()})):
             return 0.0
         held = Held(self._own(case.inputs_at()), space.as_given(output[None]))
-        operator = self._mapping(Signature(case.space, Numbers(), case.varied)).holding(held)
+        signature = Signature(case.space, Numbers(), case.varied, held_space=space)
+        operator = self._mapping(signature).holding(held)
         return operator.linearize(case[0]).push(np.eye(case.space.size))[:, 0]
 
     def _mapping(self, signature: Signature) -> Operator:

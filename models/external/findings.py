@@ -112,6 +112,7 @@ def _use_of(call: Call, held: Held) -> Hashable:
         signature.is_step,
         _units_of(signature.domain),
         _units_of(signature.codomain),
+        _units_of(signature.held_space),
         weights_digest([np.asarray(each) for each in (call.eta, *call.demos) if each is not None]),
         tuple(held.inputs),
         tuple((stack.shape[1:], stack.dtype) for stack in held.stacks),

@@ -217,6 +217,33 @@ def test_a_subset_keeps_the_form(model, keywords):
     assert ts.rollout(model, subset, modes=2).rows[-1] == pytest.approx(plain.rows[-1])
 
 
+@pytest.mark.parametrize("members", [False, True])
+@pytest.mark.parametrize(
+    ("form", "keywords"),
+    [
+        (as_fields, {}),
+        (lambda runs: np.moveaxis(runs, -3, -1), {"layout": "sample time x y channel"}),
+    ],
+)
+def test_saved_predictions_have_the_form_of_the_data(form, keywords, members):
+    saved = np.concatenate([RUNS[:, :1], 1.01 * RUNS[:, 1:]], axis=1)
+    saved = np.stack([saved, saved], axis=1) if members else saved
+    card = ts.assess(predictions=form(saved), data=form(RUNS), **keywords)
+    plain = ts.assess(predictions=saved, data=RUNS, channels=3)
+    assert card.scalars()["vrmse"] == pytest.approx(plain.scalars()["vrmse"])
+
+
+def test_a_quantity_gets_the_dict_and_is_differentiated_through_it():
+    def solve(width, depth):
+        return {"T": width * torch.ones(NX), "flux": depth * torch.arange(NX)}
+
+    inputs = {"width": np.linspace(1, 2, 8), "depth": np.linspace(2, 1, 8) ** 2}
+    heat = {"heat": lambda fields, depth: depth * fields["T"].sum()}
+    card = ts.assess(solve, truth=solve, inputs=inputs, quantities=heat)
+    by_depth = card.quantities["heat"].derivatives["depth"]
+    assert by_depth.model == pytest.approx(NX * inputs["width"])
+
+
 def test_a_request_in_json_is_arranged_once():
     fields = {"p": LAST[..., 0].tolist(), "u": LAST[..., 1:].tolist()}
     request = AuditRequest.parse(None, {"data": fields, "channels_last": "true"})
