@@ -1,14 +1,16 @@
 """Finding out by trial how a user's function wants to be called."""
 
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from ...core.arrays import State
 from ...core.operator import Derivation, Held
@@ -23,6 +25,13 @@ from .wrappers import Arrays, FixedOperator
 _PRECISIONS = ("bfloat16", "float16", "float32", "float64")
 _REAL_PART = {"complex64": "float32", "complex128": "float64"}
 _MOST_ADDED_AXES = 2
+_SHARING_MEMORY = (
+    Tensor.numpy,
+    Tensor.__array__,
+    Tensor.__dlpack__,
+    Tensor.data_ptr,
+    Tensor.tolist,
+)
 # XLA would take minutes over a Python loop that unrolls into more operations than this.
 _MAX_COMPILED_OPERATIONS = 2000
 
@@ -179,11 +188,27 @@ def with_batching(call: Call, state: State, held: Held) -> Call:
         spread = codomain.channel_norms(expected - expected.mean(axis=0)).max(axis=0)
         rounding = Derivation(dtype=call.precision).noise * codomain.channel_norms(expected).max(0)
         for way in ways:
-            with suppress(ModelError), call.seeded():
+            guard = _WithoutNumPy() if way == "functional_vmap" else nullcontext()
+            with suppress(ModelError), call.seeded(), guard:
                 got = replace(call, batching=way).values(trial, rows)
                 if (codomain.channel_norms(got - expected) <= 1e-4 * spread + 4 * rounding).all():
                     return replace(call, batching=way)
     return call
+
+
+class _WithoutNumPy(TorchFunctionMode):
+    """Stops NumPy from reading a functional tensor, which has no memory and would crash Python."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if func in _SHARING_MEMORY and torch._is_functional_tensor(args[0]):
+            raise RuntimeError("it reads its input through NumPy")
+        return func(*args, **(kwargs or {}))
 
 
 def _is_about_dtype(error: Exception) -> bool:

@@ -111,3 +111,15 @@ def test_a_function_that_is_batched_by_copies_can_still_be_trained():
     net = Sliced()
     ts.TangentLoss(truth=torch.sin)(lambda u: net(u[None, None])[0, 0], U).backward()
     assert net.gain.grad.abs() > 0
+
+
+@pytest.mark.parametrize(
+    "read", [np.asarray, torch.Tensor.numpy, torch.Tensor.tolist, np.from_dlpack]
+)
+def test_a_function_that_reads_a_tensor_through_numpy_is_called_state_by_state(read):
+    def mixed(u):
+        return u - 0.1 * torch.tensor(np.roll(read(u.detach()), 1))
+
+    runs = np.random.default_rng(0).standard_normal((32, 1, 8))
+    runs = np.concatenate([runs, runs - 0.1 * np.roll(runs, 1, -1)], axis=1)
+    assert ts.rollout(mixed, data=runs).rows[0]["max_error"] < 1e-12
