@@ -9,6 +9,7 @@ _NAMES = {
     "api.assessing": "assess",
     "api.audits": "audit evaluate jacobians jvp",
     "api.callback": "AuditCallback",
+    "api.monitoring": "monitor",
     "api.references": "load reference",
     "api.repair_result": "Repair",
     "api.repairs": "repair",
@@ -20,6 +21,7 @@ _NAMES = {
         "compare_models compare_preconditioners errors_over_corruption errors_over_demos "
         "errors_over_eta gains_over_eta task_diversity"
     ),
+    "api.symmetrizing": "symmetrize",
     "api.tangent_loss": "TangentLoss",
     "api.training": "train",
     "api.training_audit": "TrainingAudit",
@@ -30,7 +32,10 @@ _NAMES = {
     "core.sphere": "Sphere",
     "core.operator": "MatrixTangent Operator Tangent",
     "cures.stabilize.result": "Stabilization",
+    "cures.symmetrize.result": "Symmetrization",
     "diagnostics.assessment.card": "Assessment",
+    "diagnostics.monitoring.monitor": "Monitor",
+    "diagnostics.monitoring.result": "MonitoredRun",
     "problems.references.reference": "Reference",
     "diagnostics.report": "Report",
     "problems.problem": "Problem",
@@ -63,6 +68,7 @@ if TYPE_CHECKING:
     from .api.audits import jacobians as jacobians
     from .api.audits import jvp as jvp
     from .api.callback import AuditCallback as AuditCallback
+    from .api.monitoring import monitor as monitor
     from .api.references import load as load
     from .api.references import reference as reference
     from .api.repair_result import Repair as Repair
@@ -82,6 +88,7 @@ if TYPE_CHECKING:
     from .api.sweeps import errors_over_eta as errors_over_eta
     from .api.sweeps import gains_over_eta as gains_over_eta
     from .api.sweeps import task_diversity as task_diversity
+    from .api.symmetrizing import symmetrize as symmetrize
     from .api.tangent_loss import TangentLoss as TangentLoss
     from .api.training import train as train
     from .api.training_audit import TrainingAudit as TrainingAudit
@@ -95,7 +102,10 @@ if TYPE_CHECKING:
     from .core.space import Space as Space
     from .core.sphere import Sphere as Sphere
     from .cures.stabilize.result import Stabilization as Stabilization
+    from .cures.symmetrize.result import Symmetrization as Symmetrization
     from .diagnostics.assessment.card import Assessment as Assessment
+    from .diagnostics.monitoring.monitor import Monitor as Monitor
+    from .diagnostics.monitoring.result import MonitoredRun as MonitoredRun
     from .diagnostics.report import Report as Report
     from .diagnostics.studies.result import StudyResult as StudyResult
     from .errors import AmbiguousStateError as AmbiguousStateError

@@ -7,11 +7,13 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Literal, overload
 
+from ..diagnostics.monitoring.monitor import Monitor, monitor_in
 from ..diagnostics.reference.contents import Forecast
 from ..diagnostics.saved import Result, result_in
 from ..errors import RequestError
 from ..formats.tscope import SavedFile
 from ..models.external.dispatch import dispatch_for
+from ..problems.keywords import ModelLike
 from ..problems.references.reference import Reference
 from ..progress import messages, progress
 from ..storage import claimed
@@ -86,19 +88,29 @@ def reference(
             return maker.make(file, lambda done: update(int(100 * done), 100))
 
 
-def load(path: str | os.PathLike[str]) -> Result | Reference:
-    """Open a report, a study, a card or a reference that was saved. Nothing in the file is run.
+def load(
+    path: str | os.PathLike[str], model: ModelLike | None = None
+) -> Result | Reference | Monitor:
+    """Open a saved report, study, card, reference or monitor. Nothing in the file is run.
 
     Args:
         path: The file that `save` or `reference` wrote.
+        model: For a monitor: the model that it was calibrated for, or an export of it. Another
+            one is refused. With none, the monitor can only `check` runs.
 
     Returns:
         What was saved. A result needs no model and no solver to be printed, compared or drawn.
 
     Example:
-        >>> load("runs/fno.tscope").grades
+        >>> path = ts.assess(solver, data=runs, free_steps=100).save("card.tscope")
+        >>> ts.load(path).grades["forecast"]
+        'good'
     """
     if not isinstance(path, str | os.PathLike):
         raise RequestError(f"load takes the path of a file, got {path!r:.60}")
     file = SavedFile(Path(path).expanduser())
+    if file.header.kind == "monitor":
+        return monitor_in(file, model)
+    if model is not None:
+        raise RequestError(f"{file.name} holds no monitor, so it is loaded without a model")
     return Reference(file) if file.header.kind == "reference" else result_in(file)

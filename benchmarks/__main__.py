@@ -23,6 +23,8 @@ NAMES = (
     "verdict",
     "surrogate_cures",
     "repairs",
+    "monitor",
+    "symmetrize",
     "gpu",
 )
 

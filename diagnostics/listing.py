@@ -16,6 +16,7 @@ from .table import Cell, Row, Table
 
 Form = Literal["csv", "latex"]
 GRADES = ("good", "fair", "poor")
+_RESULTS = ("report", "study", "assessment")
 _FIRST, _LAST = ("model", "kind", "epoch"), ("saved", "file", "title", "numerics")
 _JUDGEMENTS = ("rules", *USES, "verdict")
 _MEASURES = frozenset({*_JUDGEMENTS, *Scores.model_fields, *METRIC_NAMES})
@@ -36,7 +37,7 @@ class Listing(Table):
     @classmethod
     def of_files(cls, entries: Mapping[str, Entry]) -> "Listing":
         headers = {name: entry.header for name, entry in entries.items() if entry.header}
-        results = {name: each for name, each in headers.items() if each.kind != "reference"}
+        results = {name: each for name, each in headers.items() if each.kind in _RESULTS}
         rows = [_row(name, header) for name, header in results.items()]
         found = dict.fromkeys(name for row in rows for name in row)
         summed = {name for header in results.values() for name in header.summary}
@@ -50,7 +51,7 @@ class Listing(Table):
                 n for n in columns if n in summed and n not in (*_JUDGEMENTS, *_FIRST, *_LAST)
             ],
             problems={name: entry.problem for name, entry in entries.items() if entry.problem},
-            references=[name for name in headers if name not in results],
+            references=[name for name, each in headers.items() if each.kind == "reference"],
             stamps={name: entries[name].stamp for name in results},
         )
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator
+from contextlib import closing
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -61,6 +62,18 @@ def reported(
 ) -> Generator[Progress[U], None, T]:
     """A stage that yields the share that is done, as a part of some `Work`."""
     return _converted(stage, lambda done: Progress(done, so_far))
+
+
+def between(start: float, stop: float, work: Work[T]) -> Generator[Progress[U], None, T]:
+    """Some work as the part of a larger one that lies between these two shares."""
+    with closing(work):
+        while True:
+            try:
+                progress = next(work)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+            yield Progress(start + (stop - start) * progress.done)
 
 
 def _converted(

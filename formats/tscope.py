@@ -29,7 +29,7 @@ _MAX_LISTED_ERRORS = 1000
 MAX_LABELS = 100
 _HEADER, _BODY = "tangentscope.json", "body.json"
 
-Kind: TypeAlias = Literal["report", "study", "assessment", "reference"]
+Kind: TypeAlias = Literal["report", "study", "assessment", "reference", "monitor"]
 Value: TypeAlias = Annotated[int, Field(ge=-(2**63), lt=2**64)] | float | str
 
 

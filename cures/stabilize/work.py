@@ -1,7 +1,6 @@
 """All of `stabilize`: a card, the choice among corrections, and a card for the best ones."""
 
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from typing import Any
 
 from torch import nn
@@ -12,7 +11,7 @@ from ...diagnostics.assessment.by_channel import bounds_of
 from ...diagnostics.assessment.card import Assessment
 from ...diagnostics.grades.physics import kept_by
 from ...diagnostics.settings import CardSettings
-from ...diagnostics.work import Progress, Work
+from ...diagnostics.work import Progress, Work, between
 from ...errors import RequestError
 from ...models.external.model import ExternalModel
 from ...models.external.wrappers import ContextModel, FixedOperator
@@ -61,7 +60,7 @@ def stabilize(
         with on_judged.running():
             return (yield from assess(on_judged, settings, focus))
 
-    before = yield from _between(0, _FIRST_CARD, card_of(surrogate.model))
+    before = yield from between(0, _FIRST_CARD, card_of(surrogate.model))
     trials, envelope, found = _choose(surrogate, choosing, settings, before, ceiling)
     verdict, done = Verdict(before), _FIRST_CARD
     for candidate in found:
@@ -70,7 +69,7 @@ def stabilize(
             yield Progress(done)
             continue
         card = card_of(stabilized(wrapper, candidate.correction, layout))
-        verdict.consider(candidate, (yield from _between(done, (1 + done) / 2, card)))
+        verdict.consider(candidate, (yield from between(done, (1 + done) / 2, card)))
         done = (1 + done) / 2
         if verdict.is_final:
             break
@@ -127,16 +126,3 @@ def _example(surrogate: Surrogate, layout: Layout, trials: Trials) -> Example | 
     if isinstance(model, ExternalModel) and isinstance(model.wrapper.function, nn.Module):
         return example_of(model.wrapper.function, layout, trials.take_a_step)
     return None
-
-
-def _between(
-    start: float, stop: float, work: Work[Assessment]
-) -> Generator[Progress[Stabilization], None, Assessment]:
-    """A card's progress, as a part of the whole."""
-    with closing(work):
-        while True:
-            try:
-                progress = next(work)
-            except StopIteration as end:
-                return end.value
-            yield Progress(start + (stop - start) * progress.done)

@@ -1,0 +1,1 @@
+"""Averaging a model over the symmetries of its data."""

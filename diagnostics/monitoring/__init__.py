@@ -1,0 +1,1 @@
+"""An error bound for each step of a run that has no truth."""
