@@ -64,8 +64,8 @@ def _arrange(
         hints = Hints(layout, channels_last, None, points, may_lack_channels=True)
         given[name], _, given["output_form"] = _arranged(name, given[name], hints)
         return
-    stated = given.get("channels")
-    count = int(stated) if str(stated).isdecimal() else None
+    stated = str(given.get("channels"))  # a query or a command line gives text
+    count = int(stated) if stated.isdecimal() else None
     hints = Hints(layout, channels_last, count, _declared_points(given.get("space")))
     # Our equations of one field have no axis for it.
     keeps_one = "equation" not in given or count is not None

@@ -87,7 +87,7 @@ def _of_one_field(runs: Runs, model: ModelMetadata | None) -> dict[str, Any]:
 
 def _of_runs(facts: Mapping[str, Any], model: ModelMetadata | None) -> dict[str, Any]:
     known, step = {"channels": facts["channels"]}, facts["time_step"]
-    names = facts.get("channel_names") or ()
+    names = list(facts.get("channel_names") or ())
     # The channels of a bare array have only its name and their numbers.
     if facts["channels"] and len(set(names)) == len(names) > 0 and not _BARE.fullmatch(names[0]):
         known["channel_names"] = tuple(name[:200] or "?" for name in names)

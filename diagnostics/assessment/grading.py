@@ -32,6 +32,10 @@ _DOUBTS = (
     "imprecise_jacobian",
     "low_precision",
 )
+_DETACHED = (
+    "Autograd misses a part of the gradient through the hidden state, as it does after "
+    "`h.detach()`. The grade is for finite differences, and your own gradients would be wrong."
+)
 _CHANGES_SIGN = (
     "Gradients are taken at displaced states, and there a positive field turned negative. If it "
     "must stay positive, as a permeability must, give its logarithm in its place."
@@ -152,6 +156,8 @@ def _notes(found: Measurements) -> list[str]:
     problem, notes = found.problem, [*found.notes]
     if any(each.changes_sign for each in found.gradients):
         notes.append(_CHANGES_SIGN)
+    if any(each.is_detached for each in found.gradients):
+        notes.append(_DETACHED)
     if (found.kept.bounds != found.bounds[problem.codomain.scored]).any():
         notes.append("The data itself passes `bounds`, so they are widened to take it in.")
     if problem.is_stepper and (

@@ -67,6 +67,8 @@ class MisfitGradients:
         self.obstacle: str | None = None
         # Whether a first guess is negative somewhere in a field that its state has positive.
         self.changes_sign = False
+        # Whether autograd missed a part of what passes through a hidden state.
+        self.is_detached = False
 
     def follow(self) -> Iterator[float]:
         """Take the gradients, and yield the share that is done."""
@@ -136,6 +138,7 @@ class MisfitGradients:
         """The gradient at the run's first state, or None if the run ended too soon."""
         seed = misfit_seed(self._surrogate, case, self.steps)
         found = yield from gradients(start, self.steps, seed, every_step=False)
+        self.is_detached |= found.is_detached
         return found.directions[0] * np.exp(min(found.logs[0], 300)) if len(found.logs) else None
 
     def _through_a_map(

@@ -39,6 +39,8 @@ class Gradients(NamedTuple):
     logs: Array
     states: States
     ended: str | None
+    # Whether autograd missed a part of what passes through a hidden state.
+    is_detached: bool = False
 
 
 def displaced(problem: Problem, case: int) -> State:
@@ -132,7 +134,7 @@ def _through_the_memory(
         pulled.append(tangent.pull(weights)[0])
     directions, logs = np.array(pulled), np.zeros(count)
     _normalise(directions, logs)
-    return Gradients(directions, logs, frames, run.ended)
+    return Gradients(directions, logs, frames, run.ended, tangent.derivation.gradient_mismatch)
 
 
 def _normalise(gradients: States, logs: Array) -> None:

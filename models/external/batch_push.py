@@ -46,10 +46,10 @@ class BatchPush:
 def _by_forward_mode(
     call: Call, states: States, directions: Array, held: Held
 ) -> tuple[States, Array]:
-    queries, held = call.native(states), call.native_held(held, None, len(states))
+    queries, rows = call.native(states), call.native_held(held, None, len(states))
 
     def pushed(direction: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return torch.func.jvp(lambda u: call.batch(u.clone(), held), (queries,), (direction,))
+        return torch.func.jvp(lambda u: call.batch(u.clone(), rows), (queries,), (direction,))
 
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         outputs, responses = torch.vmap(pushed)(call.native(directions))

@@ -154,6 +154,15 @@ def test_a_card_s_gradient_counts_what_goes_through_the_memory():
     assert card.scalars()["gradient_error"] < 1e-9
 
 
+def test_a_card_says_that_a_detached_memory_spoils_autograd():
+    def truncated(u, h):
+        return leapfrog(u, None if h is None else h.detach())
+
+    model = FixedOperator(truncated, hidden=True)
+    card = ts.assess(model, truth=lambda u: u.roll(1, -1), states=STATES[:2], free_steps=10)
+    assert any("h.detach()" in note for note in card.notes)
+
+
 def test_the_audit_holds_the_hidden_state_fixed_and_claims_no_growth():
     def euler(u):
         return leapfrog(u, None)[0]
