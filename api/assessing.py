@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 
 from ..diagnostics.assessment import assess as assessment
 from ..diagnostics.assessment.card import Assessment
+from ..diagnostics.assessment.geometries import assess_each
 from ..diagnostics.work import finished
 from ..errors import RequestError
 from ..problems.keywords import CardKeywords, DataLike, ModelLike, OnProgress, spelled_out
-from ..problems.predictions import NoModel, SavedPredictions
+from ..problems.predictions import NoModel, SavedPredictions, saved_for_each
 from ..problems.problem import Problem
 from .calls import Call
 
@@ -53,6 +54,11 @@ def assess(
             raise RequestError("give either a model or its `predictions`")
         model = NoModel()
     call = Call.of(None, problem, {**keywords, "model": model})
+    if call.given.has_own_geometries:
+        surrogates, settings = call.for_each_geometry()
+        if predictions is not None:
+            surrogates = saved_for_each(predictions, surrogates)
+        return finished(assess_each(surrogates, settings), surrogates[0], on_progress)
     surrogate, settings, focus = call.for_a_card(assessment.DRAWN_STATES)
     if predictions is not None:
         surrogate = SavedPredictions.of(predictions, surrogate)

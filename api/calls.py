@@ -14,6 +14,7 @@ from ..models.loading import model_of
 from ..models.model import Model
 from ..problems.checked import without_none
 from ..problems.definition import CompleteDefinition, Definition
+from ..problems.geometries import about_case
 from ..problems.given import Given
 from ..problems.keywords import CARD_ONLY, ModelLike, ProblemKeywords
 from ..problems.problem import Problem
@@ -131,6 +132,15 @@ class Call:
             )
         complete = asked.completed(model.metadata, given.solver_metadata)
         return self.surrogate(model, complete, keeps=True), settings, complete.focus
+
+    def for_each_geometry(self) -> tuple[list[Surrogate], CardSettings]:
+        """For a card of cases that each have their own points: the model on each of them."""
+        model, surrogates = self.loaded(), []
+        for index, given in enumerate(self.given.each_case(model.metadata)):
+            with about_case(index):
+                surrogate, settings, _ = Call(model, given, self.others).for_a_card(1)
+            surrogates.append(surrogate)
+        return surrogates, settings
 
 
 def _names_an_equation(first: object) -> TypeGuard[str]:

@@ -1,10 +1,12 @@
 """The options that say what to audit, which `audit` and the studies share."""
 
+from pathlib import Path
 from typing import Any
 
 from ..formats.tscope import SUFFIX
 from ..plugins import import_target
 from . import options
+from .arrays import by_name
 from .files import read_files
 from .inputs import read_inputs
 from .spaces import read_spaces
@@ -28,12 +30,18 @@ def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[s
         fields["objective"] = import_target(fields["objective"])
     for field in fields.keys() & {"values", "bases", "bandwidths"}:
         fields[field] = fields[field].split(",")
+    # With runs there are no outputs, so these name the fields of a folder of mesh files.
+    has_meshes = "outputs" in fields and Path(fields.get("data", "none")).is_dir()
     read_spaces(fields)
-    read_inputs(fields)
+    if not has_meshes:
+        read_inputs(fields)
+    elif "inputs" in fields:
+        fields["inputs"] = {name or field: field for name, field in by_name("--inputs", fields["inputs"]).items()}
     if "model" in fields:
         names = fields["inputs"] if isinstance(fields.get("inputs"), dict) else ()
         fields["model"] = options.model_of(fields["model"], fields["device"], names)
     # The spaces of named inputs say nothing about the states.
     of_inputs = {"space": fields.pop("space")} if isinstance(fields.get("space"), dict) else {}
-    read_files(fields)
+    if not has_meshes:
+        read_files(fields)
     return fields | of_inputs

@@ -6,13 +6,15 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from ..core.basis import BasisName
 from ..core.grid import Grid
-from ..core.state_form import StateForm
+from ..core.space import Space
+from ..core.state_form import Shape, StateForm
 from ..errors import RequestError
 from ..models.task import Channels, Horizon, Lengths, Points, comma_separated
 from .arranging import arranged
 from .checked import Checked
 from .field_types import Base, Data, InputArrays, OneSpace, Outputs, Spaces, Stack
 from .source import Source
+from .spaces import declared_for
 
 MAX_CONTEXTS = 100
 # How many frames of a data set an audit looks at, unless `states` says otherwise.
@@ -167,10 +169,19 @@ class Definition(Checked):
         if main := self.main_argument:
             inputs = {name: Source.of(value, name) for name, value in self.named_inputs.items()}
             count = max(each.count for each in inputs.values())
-            return inputs[main]._replace(count=count)
+            shape = self.in_our_order(main, inputs[main].shape or ())
+            return inputs[main]._replace(count=count, shape=shape)
         if self.states is not None:
             return Source.of(self.states, "states")
         return Source.of(self.base, "base", is_stack=False)
+
+    def in_our_order(self, name: str, shape: Shape) -> Shape:
+        """The shape of a named input on its declared space, with any last channels put first."""
+        space = declared_for(self.space, name)
+        is_last = self.form and self.form.channels_last
+        if is_last and isinstance(space, Space) and shape[:-1] == space.shape:
+            return shape[-1], *space.shape
+        return shape
 
     @property
     def run_count(self) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.space import Space
-from ..errors import StateError
+from ..errors import RequestError, StateError
 from ..formats import store
 from ..formats.reader import read_states
 from ..formats.runs import Runs, read_runs
@@ -21,6 +21,14 @@ from .defaults import completed
 from .definition import CompleteDefinition, Definition
 from .field_types import ARRAY_FIELDS
 from .file_fields import with_file_fields
+from .geometries import (
+    POSITIONS,
+    about_case,
+    fields_of_each_case,
+    fields_of_meshes,
+    has_own_geometries,
+    lists_at,
+)
 from .keywords import CARD_ONLY
 from .references.reference import Reference, UsersTruth
 from .specification import Specification, with_eta_named
@@ -46,6 +54,8 @@ class Given:
         self.fields = fields = dict(self.arguments)
         self.card_defaults = {name: fields.pop(name) for name in CARD_ONLY & fields.keys()}
         self.prepared: list[Any] = []
+        # The checked form of each array, which holds its hash.
+        self._checked: dict[str, Any] = {}
         self.device = fields.pop("device", "auto")
         self.solver = _solver_of(
             *(fields.pop(name, None) for name in ("truth", "workers", "executor"))
@@ -55,13 +65,17 @@ class Given:
         if isinstance(self.solver, Reference):
             self.fields = fields = without_none(self.solver.completed(fields))
         data = fields.get("data")
+        # Where each case has its own points: the arguments of each, by the model's arguments.
+        self._cases: dict[tuple[str, ...], list[Given]] = {}
+        self._meshes = _meshes_in(data, fields.get("outputs"))
+        self.has_own_geometries = bool(self._meshes) or has_own_geometries(fields)
+        if self.has_own_geometries:
+            return
         if isinstance(data, os.PathLike) or (isinstance(data, str) and not store.is_id(data)):
             options = {name: fields.pop(name) for name in _READING if name in fields}
             options |= {"channels": fields.get("channels"), "space": fields.get("space")}
             fields["data"] = read_runs(Path(data), **options)
         self.fields = arranged(fields)
-        # The checked form of each array, which holds its hash.
-        self._checked: dict[str, Any] = {}
 
     @property
     def solver_metadata(self) -> ModelMetadata | None:
@@ -71,6 +85,8 @@ class Given:
     def input_names(self) -> set[str]:
         """The names under which `inputs` or the data's file can supply a model's arguments."""
         inputs, data = self.fields.get("inputs"), self.fields.get("data")
+        if self._meshes:
+            return {*POSITIONS, "cells", *self._meshes.fields, *self._meshes.parameters}
         names = set(inputs) if isinstance(inputs, Mapping) else set()
         return names | set(data.parameters) if isinstance(data, Runs) else names
 
@@ -94,6 +110,31 @@ class Given:
                 raise
             return read_runs(path, **options | {"variable": None, "layout": None})
 
+    def each_case(self, model: ModelMetadata) -> list["Given"]:
+        """The arguments of each case by itself, where each has its own points."""
+        arguments = model.arguments if self._meshes else ()
+        if arguments not in self._cases:
+            fields = fields_of_meshes(self._meshes, self.fields, arguments) if self._meshes else self.fields
+            cases = []
+            for index, own in enumerate(fields_of_each_case(fields)):
+                with about_case(index):
+                    cases.append(self._of_one_case(own))
+            self._cases[arguments] = cases
+        return self._cases[arguments]
+
+    def _of_one_case(self, fields: Mapping[str, Any]) -> "Given":
+        other = copy.copy(self)
+        other.fields, other.has_own_geometries = arranged(fields), False
+        other.arguments = without_none({**self.arguments, **other.fields, "truth": self.solver})
+        other.prepared, other._checked, other._meshes = [], {}, None
+        return other
+
+    def some_cases(self, indices: list[int]) -> "Given":
+        """The arguments of only some cases, where each has its own points."""
+        if self._meshes:
+            return Given(self.arguments | {"data": self._meshes.subset(indices)})
+        return Given(self.arguments | lists_at(self.fields, indices))
+
     def with_fields(self, changes: Mapping[str, Any]) -> "Given":
         """With other states or inputs, and the same solver."""
         other = copy.copy(self)
@@ -113,6 +154,11 @@ class Given:
         self, model: ModelMetadata, others: Mapping[str, Any]
     ) -> Specification[Definition]:
         """These arguments and the `others` of one call, with what the files say for this model."""
+        if self.has_own_geometries:
+            raise RequestError(
+                "these cases each have their own points, which only `assess` takes; for one of them "
+                "on a mesh, give `Problem(…).subset([case])`"
+            )
         fields = with_file_fields(self.fields | without_none(others), lambda: model)
         for name in ("base", "states", "inputs", "outputs"):
             if isinstance(fields.get(name), BaseState):
@@ -128,6 +174,19 @@ class Given:
         specification = Specification.of(*with_eta_named(fields))
         self._checked |= {name: getattr(specification.definition, name) for name in own}
         return specification
+
+
+def _meshes_in(data: Any, outputs: Any) -> Any:
+    """The cases of a folder of mesh files, if `data` is one."""
+    if hasattr(data, "meshes"):
+        return data
+    if not (isinstance(data, str | os.PathLike) and os.path.isdir(data)):
+        return None
+    if outputs is None and not any(Path(data).glob("*.vt[uk]")):
+        return None
+    from ..formats.mesh_cases import read_meshes  # meshio is slow to import
+
+    return read_meshes(Path(data))
 
 
 def _solver_of(truth: Any, workers: Any, executor: Any) -> Model | None:

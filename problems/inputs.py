@@ -8,11 +8,12 @@ from ..core.arrays import Array
 from ..core.operator import Inputs
 from ..core.space import Space
 from ..core.state_form import StateForm
+from ..core.state_form import StateForm
 from ..errors import RequestError
 from ..models.task import MIN_POINTS
 from .arrays import UserArray, as_floats, values_of
 from .definition import CompleteDefinition
-from .spaces import declared_space, on_points_of, plain_space
+from .spaces import declared_for, declared_space, on_points_of, plain_space
 
 # An input's second axis may count this many numbers or fields. A longer one counts frames.
 _MOST_NUMBERS = 16
@@ -37,7 +38,11 @@ class NamedInputs:
             own = declared.get(name) if isinstance(declared, Mapping) else None
             stack = values if _has_frames(name, values, own or main, frames) else values[:, None]
             shape, is_complex = stack.shape[2:], bool(np.iscomplexobj(stack))
-            if own:
+            ordered = definition.in_our_order(name, shape)
+            if ordered != shape and (points := own or declared_for(definition.space, name)):
+                space = points.with_channels(ordered[0], is_complex=is_complex)
+                space = space.with_form(StateForm(channels_last=True))
+            elif own:
                 space = declared_space(own, shape, f"each of `{name}`", is_complex=is_complex)
             else:
                 space = _space_of(shape, main, definition.channels, is_complex=is_complex)

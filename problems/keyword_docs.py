@@ -7,16 +7,19 @@ equation: A built-in or registered equation, whose solver is the truth.
 truth: In place of an equation, your own solver: a callable of one state, in torch, JAX or
     NumPy. Or a `reference`, which brings its own states.
 data: In place of a solver, true runs of shape `(runs, frames, *state)`, or a file of them.
+    Or a folder of mesh files, each of which is one case of a steady map.
     A dict of such arrays has one for each field, and your functions then take and return dicts.
     `states`, `base` and `outputs` may be such dicts too.
 states: The states that a solver starts from: a stack, a count of random ones, or the id of
     a stored stack. With `data`, how many runs or frames to use.
 base: A single state in place of `states`: its values, a name, `random`, or an id.
 inputs: Without states, the inputs of a steady map: one stack, or a dict of stacks that go
-    by name. With states, a step's further arguments by name.
-outputs: In place of a solver, a steady map's true output for each of `inputs`.
+    by name. With states, a step's further arguments by name. Where each case has its own
+    points, each input is a list of arrays of the shape (points, components).
+outputs: In place of a solver, a steady map's true output for each of `inputs`. With a
+    folder of mesh files, the names of the fields to predict.
 space: The `Grid`, `Mesh` or `Sphere` of the states or inputs, or a dict with one for each
-    named input.
+    named input. Or a list with one for each case of a steady map.
 output_space: The space of a map's output. By default it is `space`, if the shapes agree.
 channels: How many fields the first axis of a state holds, if it has such an axis.
 horizon: The time that one step advances.

@@ -46,8 +46,8 @@ class ProblemKeywords(TypedDict, total=False):
     base: StatesLike | Mapping[str, StatesLike] | None
     inputs: StatesLike | Mapping[str, StatesLike] | None
     outputs: StatesLike | Mapping[str, StatesLike] | None
-    space: Space | Mapping[str, Space] | None
-    output_space: Space | None
+    space: Space | Mapping[str, Space] | Sequence[Space] | None
+    output_space: Space | Sequence[Space] | None
     channels: int | None
     horizon: float | None
     length: float | Sequence[float] | None

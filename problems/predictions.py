@@ -16,6 +16,7 @@ from ..models.model import Model
 from ..models.prompts import Prompt
 from .aligning import Saved, aligned
 from .cases import Indices
+from .geometries import about_case
 from .problem import Problem
 from .surrogate import Surrogate
 from .trajectory import Trajectory
@@ -63,7 +64,7 @@ class _Replay(Operator):
 
 @dataclass
 class SavedPredictions(Surrogate):
-    """A surrogate that only knows what the model did from the start of each run, or for each case."""
+    """A surrogate that knows only what the model gave from each run's start, or each case."""
 
     saved: Saved
 
@@ -130,3 +131,16 @@ class SavedPredictions(Surrogate):
         if problem.is_stepper:
             other.suspects = self.suspects
         return other
+
+
+def saved_for_each(given: Any, surrogates: list[Surrogate]) -> list[Surrogate]:
+    """A list of saved outputs, for cases that each have their own points."""
+    if isinstance(given, str) or not hasattr(given, "__len__"):
+        raise RequestError("where the cases have their own points, `predictions` is a list of arrays")
+    if len(given) != len(surrogates):
+        raise RequestError(f"`predictions` has {len(given):,} cases, and the data has {len(surrogates):,}")
+    found: list[Surrogate] = []
+    for index, (outputs, surrogate) in enumerate(zip(given, surrogates, strict=True)):
+        with about_case(index):
+            found.append(SavedPredictions.of([outputs], surrogate))
+    return found

@@ -30,7 +30,7 @@ from .keywords import CardKeywords, spelled_out
 from .making_cases import cases_of, main_space
 from .making_truth import truth_of
 from .specification import check_has_truth
-from .subsets import fields_of_subset
+from .subsets import checked_indices, fields_of_subset
 from .trajectory import Trajectory
 from .truth import SolverTruth, Truth
 from .weighting import Weighting
@@ -80,8 +80,15 @@ class Problem:
     def __init__(self, name: str | None = None, /, **keywords: Unpack[CardKeywords]) -> None:
         arguments: dict[str, Any] = {"equation": name, **keywords}
         check_has_truth(arguments)
-        given = Given(arguments)
-        self._prepare(given, given.definition(_ANY_MODEL), Needs(), keeps=True)
+        self._start(Given(arguments))
+
+    def _start(self, given: Given) -> None:
+        if not given.has_own_geometries:
+            self._prepare(given, given.definition(_ANY_MODEL), Needs(), keeps=True)
+            return
+        # Each case is a problem of its own, which is prepared when a model first meets it.
+        self.given, self.dt = given, None
+        self._count = len(given.each_case(_ANY_MODEL))
 
     @classmethod
     def of(
@@ -139,6 +146,8 @@ class Problem:
         self.weighting = Weighting(self.definition, self.equation, spaces)
 
     def __repr__(self) -> str:
+        if self.given.has_own_geometries:
+            return f"Problem of {self._count} cases, each with its own points"
         definition = self.definition
         noun = "runs" if self.dt else "cases"
         cases = f"{definition.run_count} {noun} on {self.cases.space!r}"
@@ -207,10 +216,19 @@ class Problem:
             >>> print(ts.assess(net, ts.Problem(data=runs).subset([0, 2, 4]), free_steps=10).read)
             Read as 3 runs of 21 frames, with 1 channel on a grid of 32 points.
         """
+        if self.given.has_own_geometries:
+            return self._some_cases(checked_indices(indices, self._count).tolist())
         given = self.given.with_fields(fields_of_subset(self.definition, self.cases, indices))
         problem = Problem.__new__(Problem)
         problem._prepare(given, given.definition(self._model), self._needs, keeps=True)
         problem._model = self._model
+        return problem
+
+    def _some_cases(self, indices: list[int]) -> "Problem":
+        given, problem = self.given.some_cases(indices), Problem.__new__(Problem)
+        if len(indices) == 1 and given.has_own_geometries:  # one mesh is one space, so it can be audited
+            [given] = given.each_case(_ANY_MODEL)
+        problem._start(given)
         return problem
 
     def with_cases(self, cases: Cases) -> Self:

@@ -16,7 +16,7 @@ def fields_of_subset(
     definition: CompleteDefinition, cases: Cases, indices: Indices
 ) -> dict[str, Any]:
     """The arguments that change. Whatever the whole test set settled is stated in them."""
-    chosen = _checked(indices, definition.run_count)
+    chosen = checked_indices(indices, definition.run_count)
     fields: dict[str, Any] = {"notes": cases.notes, "shown": None}
     fields |= {
         name: getattr(definition, name) for name in ("space", "channels", "channel_names", "basis")
@@ -45,7 +45,7 @@ def _rows(values: Array, rows: Array) -> Array:
     return values[rows] if np.ndim(values) and len(values) > 1 else values
 
 
-def _checked(indices: Indices, count: int) -> Array:
+def checked_indices(indices: Indices, count: int) -> Array:
     try:
         chosen = np.arange(count)[indices if isinstance(indices, slice) else np.asarray(indices)]
     except IndexError:

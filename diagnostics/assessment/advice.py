@@ -25,13 +25,13 @@ _BANDS = {
     "error_mid": f"modes {_MID} to {_HIGH - 1}",
     "error_high": f"the modes from {_HIGH} up",
 }
-_KEEPING = {
+KEEPING = {
     "sign": "Clamp its output at zero, or predict the field through a softplus or its logarithm.",
     "held": "Set those points to their given values after each call, in training too.",
     "mean": "Subtract the error of the mean from its output, in training too.",
     "bounds": "Clamp its output to the bounds, in training too.",
 }
-_MORE_TRAINING = "Train it for longer, or on more data."
+MORE_TRAINING = "Train it for longer, or on more data."
 _UNROLLED = "Train it for longer, with a loss over several steps in a row."
 
 
@@ -52,7 +52,7 @@ class Adviser:
     @property
     def _repair(self) -> str:
         if self._found.saved:
-            return _UNROLLED if self._problem.dt else _MORE_TRAINING
+            return _UNROLLED if self._problem.dt else MORE_TRAINING
         if not self._problem.has_tangents or self._found.surrogate.model.metadata.hidden:
             return "Train it with noise added to its inputs, so that it learns to damp that noise."
         return f"better = {call_of('repair', self._found.surrogate, 'train_u')}"
@@ -76,10 +76,10 @@ class Adviser:
     def forecast(self) -> Advice:
         if "setup_mismatch" in self._findings:
             return self._findings["setup_mismatch"], None
-        return self._jacobian, _MORE_TRAINING
+        return self._jacobian, MORE_TRAINING
 
     def physics(self, worst: Violation) -> Advice:
-        return None, _KEEPING[worst.law]
+        return None, KEEPING[worst.law]
 
     def gradients(self) -> Advice:
         if (found := self.worst_gradient).broke_down:
@@ -185,7 +185,7 @@ class RunAdviser(Adviser):
             return f"{text} {mean}", self._stabilize
         if errors[0] > GOOD:
             text = f"A single step is already {percent(errors[0])} off."
-            return f"{text} {jacobian}" if jacobian else text, _MORE_TRAINING
+            return f"{text} {jacobian}" if jacobian else text, MORE_TRAINING
         if mean and self._jacobian_fault and self._jacobian_fault.cause == "mean":
             return f"{text} {jacobian}", self._stabilize
         is_fine_scale = band == _BANDS["error_high"] or self._blew_up_at
@@ -212,7 +212,7 @@ class RunAdviser(Adviser):
         if not np.isfinite(worst.size) or self._found.forecast_faults[0].any():
             return self.stability()
         line = stabilize_line(self._found.surrogate, self._found.settings)
-        return None, line or _KEEPING[worst.law]
+        return None, line or KEEPING[worst.law]
 
     def gradients(self) -> Advice:
         return self.stability() if self.worst_gradient.broke_down else super().gradients()

@@ -58,7 +58,7 @@ def card_of(found: Measurements) -> Assessment:
     parts["derivatives"] = {k: v for each in found.gradients for k, v in each.derivatives().items()}
     noun = "run" if problem.is_stepper else "case"
     return Assessment(
-        title=title_of(found.surrogate),
+        title=title_of(found.surrogate, len(problem.from_the_start().cases)),
         read=how_it_was_read(found),
         rules=RULES,
         uses={name: each.use() for name, each in graded.items()},

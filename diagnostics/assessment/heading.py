@@ -12,9 +12,9 @@ from ...wording import plural
 from .measuring import Measurements, RunMeasurements
 
 
-def title_of(surrogate: Surrogate) -> str:
+def title_of(surrogate: Surrogate, count: int) -> str:
     problem, truth = surrogate.problem, surrogate.problem.definition.reference
-    count, noun = len(problem.from_the_start().cases), "run" if problem.is_stepper else "input"
+    noun = "run" if problem.is_stepper else "input"
     if problem.has_tangents and "solver" not in truth.lower():
         truth = f"the solver {truth}" if problem.definition.truth else f"the {truth} solver"
     who = (

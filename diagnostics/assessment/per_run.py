@@ -33,16 +33,16 @@ def runs_of_a_stepper(found: RunMeasurements) -> tuple[Table, list[str]]:
                 "ran_alone": int(np.isin(own, found.free.cases).any()),
             }
         )
-    return _with_inputs(rows, {k: v[firsts] for k, v in pieces.problem.scalar_inputs().items()})
+    return with_inputs(rows, {k: v[firsts] for k, v in pieces.problem.scalar_inputs().items()})
 
 
 def runs_of_a_map(found: MapMeasurements) -> tuple[Table, list[str]]:
     errors = np.fmax.reduce(found.outputs["error"], axis=-1)
     rows = [{"run": case, "anomaly_error": error} for case, error in enumerate(errors)]
-    return _with_inputs(rows, found.problem.scalar_inputs())
+    return with_inputs(rows, found.problem.scalar_inputs())
 
 
-def _with_inputs(rows: list[Row], inputs: dict[str, Array]) -> tuple[Table, list[str]]:
+def with_inputs(rows: list[Row], inputs: dict[str, Array]) -> tuple[Table, list[str]]:
     # An input must not pass for something that was measured.
     named = {f"input_{k}" if k in rows[0] else k: v.tolist() for k, v in inputs.items()}
     joined = [

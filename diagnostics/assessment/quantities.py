@@ -28,7 +28,7 @@ _DIRECTIONS = 32
 
 
 class Quantity:
-    """A user's function of one state or output, which also gets the named inputs that it asks for."""
+    """A user's function of one state or output, and of the named inputs that it asks for."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         from ...models.loading import quantity_of  # it loads torch
@@ -67,7 +67,7 @@ class Values:
     # For each number of a scalar input: the quantity's derivatives, and that input's own values.
     derivatives: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
     parameters: dict[str, list[float]] = field(default_factory=dict)
-    # For each run, the largest change of the true quantity and error of the model's, over its yardstick.
+    # For each run, over the yardstick: the true one's largest change, and the model's error.
     true_drifts: list[float] = field(default_factory=list)
     errors: list[float] = field(default_factory=list)
 

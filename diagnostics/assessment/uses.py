@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...core.space import Space
 from ...core.trees import Tree
 from ...wording import plural
@@ -39,29 +40,26 @@ class Graded:
 
 
 def outputs(found: MapMeasurements, adviser: Adviser) -> Graded:
-    errors, moves = found.outputs["error"][None], found.outputs.variation.motion.moves.any()
-    if np.isnan(error := mean_errors(errors)[0]):
-        return Graded(
-            None, "The true outputs do not vary, so errors have nothing to be set against."
-        )
-    grade, scores = (
-        forecast_grade(errors),
-        {
-            "anomaly_error": error,
-            "vrmse": found.outputs["vrmse"].mean(),
-            "crps": found.outputs["absolute"].mean(axis=0).max(),
-        },
-    )
+    outputs, moves = found.outputs, found.outputs.variation.motion.moves.any()
+    scores = {"vrmse": outputs["vrmse"].mean(), "crps": outputs["absolute"].mean(axis=0).max()}
     yardstick = "how they vary from case to case" if moves else "their spread"
+    graded = graded_outputs(outputs["error"], yardstick, scores, adviser.forecast)
+    if graded.grade == "good" and not moves:
+        why = "But every case has the same output, so a model that ignores its input does as well."
+        return Graded(None, f"{graded.text} {why}", graded.scores)
+    return graded
+
+
+def graded_outputs(errors: Array, yardstick: str, scores: Tree, advise: Callable[[], Advice]) -> Graded:
+    """A map's forecast, from its errors in each case and channel, which are set against `yardstick`."""
+    error = mean_errors(errors[None])[0]
+    if np.isnan(error):
+        return Graded(None, "The true outputs do not vary, so errors have nothing to be set against.")
+    grade = forecast_grade(errors[None])
     text = f"The anomaly error of its outputs is {percent(error)}, beside {yardstick}."
-    if grade == "good" and not moves:
-        text += (
-            " But every case has the same output, so a model that ignores its input does as well."
-        )
-        return Graded(None, text, scores)
     if error < GOOD and grade != "good":
-        text += f" But in one case it is {percent(run_errors(errors).max())}."
-    return Graded(grade, text, scores, adviser.forecast)
+        text += f" But in one case it is {percent(run_errors(errors[None]).max())}."
+    return Graded(grade, text, {"anomaly_error": error} | scores, advise)
 
 
 def forecast(found: RunMeasurements, adviser: RunAdviser) -> Graded:
@@ -131,14 +129,20 @@ def _calibration_text(found: Calibration, members: int) -> str:
 
 
 def physics(found: Measurements, adviser: Adviser) -> Graded:
-    if not (broken := found.violations()):
+    broken = found.violations()
+    return graded_violations(broken, found.problem.codomain, lambda: adviser.physics(broken[0]))
+
+
+def graded_violations(broken: list[Violation], space: Space, advise: Callable[[], Advice]) -> Graded:
+    """The physics, from the violations of what the data keeps, of which the worst comes first."""
+    if not broken:
         text = "The data keeps no sign, point or mean exactly. `bounds` gives a range to keep."
         return Graded(None, text)
     worst = broken[0]
     laws = dict.fromkeys(_LAWS[each.law] for each in broken)
-    text = f"It should keep {_listed([*laws])}. {_violation_text(worst, found.problem.codomain)}"
+    text = f"It should keep {_listed([*laws])}. {_violation_text(worst, space)}"
     scores = {"physics_error": worst.size}
-    return Graded(physics_grade(broken), text, scores, lambda: adviser.physics(worst))
+    return Graded(physics_grade(broken), text, scores, advise)
 
 
 _LAWS = {

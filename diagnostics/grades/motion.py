@@ -117,6 +117,11 @@ def yardsticks_of(space: Space, motion: Motion, among: Motion | None = None) -> 
     return np.stack([np.where(np.isnan(pattern), whole, pattern), whole], axis=-1)
 
 
+def yardsticks_in_space(spreads: Motion) -> Array:
+    """For cases with no points in common: each one's spread, but at least a tenth of the median."""
+    return np.maximum(spreads.whole, _SHARE_OF_THE_MEDIAN * _median_of_moving(spreads.whole, spreads))
+
+
 def _median_of_moving(sizes: Array, motion: Motion) -> Array:
     """Each channel's median over the runs that move, or NaN if none does."""
     moves = sizes > _AT_REST * motion.magnitude

@@ -47,23 +47,26 @@ def kept_by(space: Space, summary: Summary, bounds: Array | None = None) -> Kept
     """What the true runs keep. The user's `bounds` have a row (least, largest) for each channel."""
     data = Range.of(space, summary.extent)
     spread = summary.spread
-
-    def stops_at_zero(least: Array) -> Array:
-        return (-_HELD * spread <= least) & (least <= _CLOSE * spread) & (data.low < data.high)
-
-    is_positive = stops_at_zero(data.low)
-    is_negative = stops_at_zero(-data.high)
     tolerance = np.full(len(space.scale), -1.0)
     tolerance[space.scored] = _HELD * spread
     held = (summary.change <= space.per_channel(tolerance)) & (space.weights > 0)
     conserved = summary.drift <= _CONSERVED * yardsticks_of(space, summary.motion)[..., 1]
     given = np.array([[-np.inf, np.inf]]) if bounds is None else bounds[space.scored]
     return Kept(
-        signs=is_positive.astype(int) - is_negative,
+        signs=signs_of(data.low, data.high, spread),
         held=held,
         means=conserved.all(axis=0) & summary.motion.moves,
         bounds=np.c_[np.minimum(given[:, 0], data.low), np.maximum(given[:, 1], data.high)],
     )
+
+
+def signs_of(low: Array, high: Array, spread: Array) -> Array:
+    """For each channel: 1 if its values stop just above zero, −1 if just below, and else 0."""
+
+    def stops_at_zero(least: Array) -> Array:
+        return (-_HELD * spread <= least) & (least <= _CLOSE * spread) & (low < high)
+
+    return stops_at_zero(low).astype(int) - stops_at_zero(-high)
 
 
 def held_errors(space: Space, kept: Kept, errors: Array) -> Array:

@@ -38,7 +38,7 @@ def quantity_scores(model: Array, true: Array) -> QuantityScores:
 
 
 def _rank_of_pick(model: Array, true: Array) -> float:
-    """Among cases that the model ties, the worst counts, since it gives no way to avoid that one."""
+    """The true rank of the model's lowest case. Among cases that it ties, the worst counts."""
     return float(rankdata(true, "min")[model == model.min()].max())
 
 
