@@ -115,7 +115,9 @@ class Computer:
         known, run = self._under_way or (None, None)
         self._under_way = None
         if run is None or known != identity:
-            run = StepUnderWay(step, *self.surrogate(step.request, keeps=step.study == "assess"))
+            surrogate, asked = self.surrogate(step.request, keeps=step.study == "assess")
+            cases = [self.surrogate(case)[0] for case in step.cases]
+            run = StepUnderWay(step, surrogate, asked, cases)
         header = {"hashes": self._hashes(run.surrogate)}
         if (result := run.advance(_SLICE_SECONDS)) is not None:
             return header, result

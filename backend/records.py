@@ -125,9 +125,7 @@ class Offers:
         return [*(card.sha256 for card in cards), self._equations.get(equation or "", "")]
 
     def plan(self, request: StudyRequest) -> JobPlan:
-        return JobPlan(
-            request, partial(self.metadata, request.equation), self.truth(request.fixed.truth)
-        )
+        return JobPlan(request, partial(self.metadata, request.equation), self.truth)
 
 
 class Records:

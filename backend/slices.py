@@ -9,13 +9,14 @@ import numpy as np
 
 from ..diagnostics.assessment.assess import assess
 from ..diagnostics.assessment.card import Assessment
+from ..diagnostics.assessment.geometries import assess_each
 from ..diagnostics.sections import plain
 from ..diagnostics.settings import CardSettings
 from ..diagnostics.studies.plan import measure
 from ..diagnostics.studies.study import Measurement, Point
 from ..diagnostics.work import Work
 from ..problems.definition import CompleteDefinition
-from ..problems.predictions import SavedPredictions
+from ..problems.predictions import SavedPredictions, saved_for_each
 from ..problems.specification import Specification
 from ..problems.surrogate import Surrogate
 from ..rest.jobs import Step
@@ -25,11 +26,19 @@ class StepUnderWay:
     """The library's work for one step, and its result as JSON."""
 
     def __init__(
-        self, step: Step, surrogate: Surrogate, asked: Specification[CompleteDefinition]
+        self,
+        step: Step,
+        surrogate: Surrogate,
+        asked: Specification[CompleteDefinition],
+        cases: list[Surrogate],
     ) -> None:
         self.surrogate, self._total = surrogate, step.units
         self._work: Work[Any]
-        if step.study == "assess":
+        if cases:
+            if step.predictions is not None:
+                cases = saved_for_each(step.predictions, cases)
+            self._work = assess_each(cases, CardSettings.of(step.settings))
+        elif step.study == "assess":
             if step.predictions is not None:
                 surrogate = SavedPredictions.of(step.predictions, surrogate)
             self._work = assess(surrogate, CardSettings.of(step.settings), asked.focus)

@@ -36,7 +36,9 @@ def arguments_of(equation: str | None, extra: list[str], **given: Any) -> dict[s
     if not has_meshes:
         read_inputs(fields)
     elif "inputs" in fields:
-        fields["inputs"] = {name or field: field for name, field in by_name("--inputs", fields["inputs"]).items()}
+        fields["inputs"] = {
+            name or field: field for name, field in by_name("--inputs", fields["inputs"]).items()
+        }
     if "model" in fields:
         names = fields["inputs"] if isinstance(fields.get("inputs"), dict) else ()
         fields["model"] = options.model_of(fields["model"], fields["device"], names)

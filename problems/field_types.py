@@ -84,6 +84,16 @@ def _inputs(value: Any) -> Any:
     return named
 
 
+def _predictions(value: Any) -> Any:
+    """An array, or one for each case where their shapes differ."""
+    is_list = isinstance(value, list | tuple) and all(
+        isinstance(each, list | UserArray) for each in value
+    )
+    if is_list and len({len(getattr(each, "values", each)) for each in value}) > 1:
+        return tuple(map(_array, value))
+    return _array(value)
+
+
 def _runs(value: Any) -> Any:
     return value if isinstance(value, str | UserRuns) else UserRuns(value)
 
@@ -156,6 +166,7 @@ Stack = Annotated[Any, *_field(_states, "string", "integer", "array")]
 Demos = Annotated[Any, *_field(_prompt, "array")]
 InputArrays = Annotated[Any, *_field(_inputs, "string", "array", "object")]
 Outputs = Annotated[Any, *_field(_array, "string", "array")]
+Predictions = Annotated[Any, *_field(_predictions, "string", "array")]
 Data = Annotated[Any, *_field(_runs, "string", "array")]
 OneSpace = Annotated[Any, *_field(_space, "object")]
 Spaces = Annotated[Any, *_field(_spaces, "object")]

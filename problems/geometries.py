@@ -32,13 +32,19 @@ def has_own_geometries(fields: Mapping[str, Any]) -> bool:
 
 def fields_of_each_case(fields: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The arguments of each case by itself. The first that does not match the others is refused."""
-    if fields.get("inputs") is None or any(fields.get(name) is not None for name in ("data", "states", "base")):
+    if fields.get("inputs") is None or any(
+        fields.get(name) is not None for name in ("data", "states", "base")
+    ):
         raise RequestError(
             "only a steady map may have a space for each case; give its `inputs`, and `outputs` or "
             "a solver as `truth`"
         )
     inputs = fields["inputs"]
-    lists = {f"the input {k}": v for k, v in inputs.items()} if isinstance(inputs, Mapping) else {"`inputs`": inputs}
+    lists = (
+        {f"the input {k}": v for k, v in inputs.items()}
+        if isinstance(inputs, Mapping)
+        else {"`inputs`": inputs}
+    )
     lists["`outputs`"] = fields.get("outputs")
     lists |= {f"`{name}`": fields[name] for name in _SPACES if _is_list(fields.get(name))}
     count = _common_length(lists)
@@ -48,18 +54,6 @@ def fields_of_each_case(fields: Mapping[str, Any]) -> list[dict[str, Any]]:
             cases.append(_one_case(fields, index))
             _check_like_the_first(cases[-1], cases[0])
     return cases
-
-
-def lists_at(fields: Mapping[str, Any], indices: list[int]) -> dict[str, Any]:
-    """The lists of only these cases."""
-
-    def some(values: Any) -> Any:
-        if isinstance(values, Mapping) and "kind" not in values:
-            return {name: some(each) for name, each in values.items()}
-        is_stack = (_is_list(values) or getattr(values, "ndim", 0)) and len(values) > 1
-        return [values[index] for index in indices] if is_stack else values
-
-    return {name: some(fields.get(name)) for name in ("inputs", "outputs", *_SPACES)}
 
 
 @contextmanager
@@ -80,13 +74,19 @@ def _is_ragged(value: Any) -> bool:
     def shape_of(each: Any) -> Any:
         return len(each) if _is_list(each) else tuple(getattr(each, "shape", ()))
 
-    return _is_list(value) and len({shape_of(each) for each in value}) > 1 and all(map(shape_of, value))
+    return (
+        _is_list(value)
+        and len({shape_of(each) for each in value}) > 1
+        and all(map(shape_of, value))
+    )
 
 
 def _common_length(lists: Mapping[str, Any]) -> int:
     """The number of cases. A single number, or a list of one, serves them all."""
     lengths = {
-        name: len(value) for name, value in lists.items() if _is_list(value) or getattr(value, "ndim", 0)
+        name: len(value)
+        for name, value in lists.items()
+        if _is_list(value) or getattr(value, "ndim", 0)
     }
     first, count = next(((name, n) for name, n in lengths.items() if n != 1), ("", 1))
     for name, length in lengths.items():
@@ -118,7 +118,9 @@ def _one_case(fields: Mapping[str, Any], index: int) -> dict[str, Any]:
                 raise RequestError(f"{name}: {error}") from None
     floats = [name for name, stack in inputs.items() if stack.dtype.kind in "fc" and stack.ndim > 1]
     if space := case.get("space"):
-        on_points = [name for name in floats if inputs[name].shape[1:][: space.dimensions] == space.shape]
+        on_points = [
+            name for name in floats if inputs[name].shape[1:][: space.dimensions] == space.shape
+        ]
         for name in floats:
             if _is_ragged(given[name]) and not on_points:
                 raise RequestError(
@@ -127,7 +129,9 @@ def _one_case(fields: Mapping[str, Any], index: int) -> dict[str, Any]:
                 )
         spaces_of_inputs = dict.fromkeys(on_points, space)
     else:
-        spaces_of_inputs = {name: _cloud(inputs[name], name) for name in floats if _is_ragged(given[name])}
+        spaces_of_inputs = {
+            name: _cloud(inputs[name], name) for name in floats if _is_ragged(given[name])
+        }
     # The first input is the main one, which should be a field.
     case["inputs"] = {name: inputs[name] for name in [*spaces_of_inputs, *inputs]}
     case["space"] = spaces_of_inputs or None
@@ -135,7 +139,9 @@ def _one_case(fields: Mapping[str, Any], index: int) -> dict[str, Any]:
         case["inputs"], case["space"] = inputs[None], spaces_of_inputs.get(None)
     if fields.get("outputs") is not None:
         case["outputs"] = outputs = _entry(fields["outputs"], index, "outputs")
-        is_field = _is_ragged(fields["outputs"]) or (space and outputs.shape[1:][: space.dimensions] == space.shape)
+        is_field = _is_ragged(fields["outputs"]) or (
+            space and outputs.shape[1:][: space.dimensions] == space.shape
+        )
         if is_field and not case.get("output_space"):
             case["output_space"] = space or _cloud(outputs, "outputs")
     elif space and not spaces_of_inputs and not case.get("output_space"):
@@ -159,19 +165,27 @@ def _check_like_the_first(case: Mapping[str, Any], first: Mapping[str, Any]) -> 
     def arrays(fields: Mapping[str, Any]) -> dict[str, Any]:
         inputs = fields["inputs"]
         named = dict(inputs) if isinstance(inputs, Mapping) else {"the input": inputs}
-        return named | ({"the output": fields["outputs"]} if fields.get("outputs") is not None else {})
+        return named | (
+            {"the output": fields["outputs"]} if fields.get("outputs") is not None else {}
+        )
 
     usual = arrays(first)
     for name, stack in arrays(case).items():
         is_on_a_grid = stack.ndim > 3
-        if stack.dtype.kind in "fc" and not is_on_a_grid and stack.shape[2:] != usual[name].shape[2:]:
+        if (
+            stack.dtype.kind in "fc"
+            and not is_on_a_grid
+            and stack.shape[2:] != usual[name].shape[2:]
+        ):
             raise RequestError(
                 f"{name} has the shape {stack.shape[1:]}, and in case 0 {usual[name].shape[1:]}; "
                 "only the first axis, of points, may differ"
             )
 
 
-def fields_of_meshes(meshes: Any, fields: Mapping[str, Any], arguments: Sequence[str]) -> dict[str, Any]:
+def fields_of_meshes(
+    meshes: Any, fields: Mapping[str, Any], arguments: Sequence[str]
+) -> dict[str, Any]:
     """The lists that a folder of mesh files holds for a model with these required arguments.
 
     `outputs` names the fields to predict. `inputs` may name what each argument gets.
@@ -194,9 +208,13 @@ def fields_of_meshes(meshes: Any, fields: Mapping[str, Any], arguments: Sequence
         for name, each in inputs.items()
     }
     if outputs is None and not fields.get("truth"):
-        raise RequestError(f"name the field to predict as `outputs`; the mesh files hold {names:.300}")
+        raise RequestError(
+            f"name the field to predict as `outputs`; the mesh files hold {names:.300}"
+        )
     if outputs is not None:
         wanted = outputs.split(",") if isinstance(outputs, str) else outputs
         chosen = [named(name, "`outputs` names") for name in wanted]
-        found["outputs"] = chosen[0] if len(chosen) == 1 else [*map(np.column_stack, zip(*chosen, strict=True))]
+        found["outputs"] = (
+            chosen[0] if len(chosen) == 1 else [*map(np.column_stack, zip(*chosen, strict=True))]
+        )
     return found

@@ -27,7 +27,6 @@ from .geometries import (
     fields_of_each_case,
     fields_of_meshes,
     has_own_geometries,
-    lists_at,
 )
 from .keywords import CARD_ONLY
 from .references.reference import Reference, UsersTruth
@@ -67,6 +66,7 @@ class Given:
         data = fields.get("data")
         # Where each case has its own points: the arguments of each, by the model's arguments.
         self._cases: dict[tuple[str, ...], list[Given]] = {}
+        self._chosen: list[int] = []
         self._meshes = _meshes_in(data, fields.get("outputs"))
         self.has_own_geometries = bool(self._meshes) or has_own_geometries(fields)
         if self.has_own_geometries:
@@ -114,13 +114,18 @@ class Given:
         """The arguments of each case by itself, where each has its own points."""
         arguments = model.arguments if self._meshes else ()
         if arguments not in self._cases:
-            fields = fields_of_meshes(self._meshes, self.fields, arguments) if self._meshes else self.fields
+            fields = (
+                fields_of_meshes(self._meshes, self.fields, arguments)
+                if self._meshes
+                else self.fields
+            )
             cases = []
             for index, own in enumerate(fields_of_each_case(fields)):
                 with about_case(index):
                     cases.append(self._of_one_case(own))
             self._cases[arguments] = cases
-        return self._cases[arguments]
+        cases = self._cases[arguments]
+        return [cases[index] for index in self._chosen] if self._chosen else cases
 
     def _of_one_case(self, fields: Mapping[str, Any]) -> "Given":
         other = copy.copy(self)
@@ -130,10 +135,10 @@ class Given:
         return other
 
     def some_cases(self, indices: list[int]) -> "Given":
-        """The arguments of only some cases, where each has its own points."""
-        if self._meshes:
-            return Given(self.arguments | {"data": self._meshes.subset(indices)})
-        return Given(self.arguments | lists_at(self.fields, indices))
+        """With only some of its cases, where each has its own points."""
+        other = copy.copy(self)
+        other._chosen = [self._chosen[index] for index in indices] if self._chosen else indices
+        return other
 
     def with_fields(self, changes: Mapping[str, Any]) -> "Given":
         """With other states or inputs, and the same solver."""

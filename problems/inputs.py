@@ -8,7 +8,6 @@ from ..core.arrays import Array
 from ..core.operator import Inputs
 from ..core.space import Space
 from ..core.state_form import StateForm
-from ..core.state_form import StateForm
 from ..errors import RequestError
 from ..models.task import MIN_POINTS
 from .arrays import UserArray, as_floats, values_of

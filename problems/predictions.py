@@ -15,6 +15,7 @@ from ..models.metadata import ModelMetadata
 from ..models.model import Model
 from ..models.prompts import Prompt
 from .aligning import Saved, aligned
+from .arrays import UserArray
 from .cases import Indices
 from .geometries import about_case
 from .problem import Problem
@@ -135,12 +136,21 @@ class SavedPredictions(Surrogate):
 
 def saved_for_each(given: Any, surrogates: list[Surrogate]) -> list[Surrogate]:
     """A list of saved outputs, for cases that each have their own points."""
+    given = given.values if isinstance(given, UserArray) else given
     if isinstance(given, str) or not hasattr(given, "__len__"):
-        raise RequestError("where the cases have their own points, `predictions` is a list of arrays")
+        raise RequestError(
+            "where the cases have their own points, `predictions` is a list of arrays"
+        )
     if len(given) != len(surrogates):
-        raise RequestError(f"`predictions` has {len(given):,} cases, and the data has {len(surrogates):,}")
+        raise RequestError(
+            f"`predictions` has {len(given):,} cases, and the data has {len(surrogates):,}"
+        )
     found: list[Surrogate] = []
     for index, (outputs, surrogate) in enumerate(zip(given, surrogates, strict=True)):
         with about_case(index):
-            found.append(SavedPredictions.of([outputs], surrogate))
+            found.append(
+                SavedPredictions.of(
+                    [outputs.values if isinstance(outputs, UserArray) else outputs], surrogate
+                )
+            )
     return found

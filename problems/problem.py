@@ -226,7 +226,7 @@ class Problem:
 
     def _some_cases(self, indices: list[int]) -> "Problem":
         given, problem = self.given.some_cases(indices), Problem.__new__(Problem)
-        if len(indices) == 1 and given.has_own_geometries:  # one mesh is one space, so it can be audited
+        if len(indices) == 1:  # one mesh is one space, so it can be audited
             [given] = given.each_case(_ANY_MODEL)
         problem._start(given)
         return problem

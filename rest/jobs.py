@@ -14,9 +14,9 @@ from ..diagnostics.studies.study import Measurement, Scope
 from ..diagnostics.work import PERCENT
 from ..errors import RequestError
 from ..models.metadata import ModelMetadata
-from ..problems.field_types import Outputs
+from ..problems.field_types import Predictions
 from ..problems.predictions import SAVED
-from .requests import JobName, StudyRequest, specification_of
+from .requests import AuditRequest, JobName, StudyRequest, specification_of
 
 
 class Step(BaseModel):
@@ -28,7 +28,9 @@ class Step(BaseModel):
     settings: dict[str, Any]
     # How many units of progress it has.
     units: int
-    predictions: Outputs | None = None
+    predictions: Predictions | None = None
+    # Where each case has its own points: the request of each.
+    cases: list[Record] = []
 
 
 class JobPlan:
@@ -38,9 +40,11 @@ class JobPlan:
         self,
         request: StudyRequest,
         metadata_of: Callable[[str | None], ModelMetadata],
-        truth: ModelMetadata | None,
+        truth_of: Callable[[str | None], ModelMetadata | None],
     ) -> None:
-        fields, fixed = dict(request), request.fixed
+        fields, cases = dict(request), request.each_case()
+        fixed = cases[0] if cases else request.fixed
+        truth = truth_of(fixed.truth)
         check_takes(request.study, fields)
         names: list[str | None] = [*(request.models or ())] or [fixed.model]
         if request.predictions is not None:
@@ -50,7 +54,7 @@ class JobPlan:
         self.models = [metadata_of(name) for name in names]
         self._plan: Plan | None = None
         if request.study == "assess":
-            self.steps = [self._assessment(request, truth)]
+            self.steps = [self._assessment(request, cases, truth)]
             return
         scope = Scope(StudySettings.of(fields), specification_of(fixed), self.models, truth)
         self._plan = plan = Plan(request.study, scope)
@@ -65,9 +69,11 @@ class JobPlan:
             for point in plan.points
         ]
 
-    def _assessment(self, request: StudyRequest, truth: ModelMetadata | None) -> Step:
+    def _assessment(
+        self, request: StudyRequest, cases: list[AuditRequest], truth: ModelMetadata | None
+    ) -> Step:
         assess.check_one_prompt(request.contexts)
-        fixed, model = request.fixed, self.models[0]
+        fixed, model = cases[0] if cases else request.fixed, self.models[0]
         if assess.draws_its_states(fixed):
             fixed = fixed.changed({"states": assess.DRAWN_STATES})
         record = fixed.resolve(model, truth)
@@ -80,6 +86,7 @@ class JobPlan:
             settings=settings.given(),
             units=PERCENT,
             predictions=request.predictions,
+            cases=[case.resolve(model, truth) for case in cases],
         )
 
     @property

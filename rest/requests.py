@@ -12,7 +12,8 @@ from ..errors import RequestError
 from ..models.metadata import ModelMetadata
 from ..problems.checked import without_none
 from ..problems.definition import Definition
-from ..problems.field_types import Outputs
+from ..problems.field_types import Predictions
+from ..problems.geometries import about_case, fields_of_each_case, has_own_geometries
 from ..problems.prompting import Prompting
 from ..problems.specification import Focus, Specification, check_has_truth, with_eta_named
 from ..solvers.registry import get_equation
@@ -64,7 +65,7 @@ class StudyRequest(StudySettings, CardSettings):
 
     study: JobName
     equation: str | None = None
-    predictions: Outputs | None = Field(
+    predictions: Predictions | None = Field(
         None,
         description="For `assess`, in place of `model`: its saved runs or outputs, in the shape of "
         "the data, or their id",
@@ -72,10 +73,23 @@ class StudyRequest(StudySettings, CardSettings):
 
     @property
     def fixed(self) -> AuditRequest:
-        """The audit fields. Only the exponents of a model can be measured with no truth at all."""
-        return AuditRequest.parse(
-            self.equation, self.model_extra or {}, needs_truth=self.study != "lyapunov"
-        )
+        """The audit fields, which hold for every step."""
+        return self._parsed(self.model_extra or {})
+
+    def each_case(self) -> list[AuditRequest]:
+        """The audit fields of each case by itself, if each has its own points; else none."""
+        fields = self.model_extra or {}
+        if self.study != "assess" or not has_own_geometries(fields):
+            return []
+        cases = []
+        for index, own in enumerate(fields_of_each_case(fields)):
+            with about_case(index):
+                cases.append(self._parsed(own))
+        return cases
+
+    def _parsed(self, fields: Mapping[str, Any]) -> AuditRequest:
+        # Only the exponents of a model can be measured with no truth at all.
+        return AuditRequest.parse(self.equation, fields, needs_truth=self.study != "lyapunov")
 
 
 def specification_of(request: AuditRequest | Record) -> Specification[Definition]:

@@ -153,3 +153,11 @@ def test_a_released_example_still_runs(name, tmp_path, request):
         request.getfixturevalue("needs_neuralop")
     out = script(RELEASED / name, *LEAST[name], cwd=tmp_path)
     assert re.search(r"^Model \w+ (on|against) |whole Jacobian", out, re.M)
+
+
+def test_the_plates_are_judged_by_their_flux(tmp_path):
+    example = EXAMPLES / "plates_with_a_moving_hole.py"
+    out = script(example, "--steps", 200, "--plates", 8, cwd=tmp_path)
+    assert "8 cases with their own points" in out
+    assert float(re.search(r"correlation\s+(\S+)\.\s", out)[1]) > 0.5
+    assert (tmp_path / "plates.png").exists()

@@ -104,7 +104,7 @@ class StudyChoice:
 
     def _plan(self, request: Fields) -> JobPlan | str:
         try:
-            return JobPlan(StudyRequest.of(request), self._metadata, self._session.truth)
+            return JobPlan(StudyRequest.of(request), self._metadata, lambda _: self._session.truth)
         except TangentscopeError as error:
             return str(error)
 

@@ -135,7 +135,8 @@ class Quantity(Section):
             text += f", and its rank correlation {self.rank_correlation:.2f}"
         return (
             f"{text}. The case that the model puts lowest is number {self.best_rank} of "
-            f"{len(self.true)} from the bottom, and its highest number {self.rank_of_highest} from the top."
+            f"{len(self.true)} from the bottom, and its highest is number {self.rank_of_highest} "
+            "from the top."
         )
 
 

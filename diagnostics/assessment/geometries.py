@@ -87,7 +87,9 @@ class _Measurements:
         problem, space = surrogate.problem, _points_of(surrogate)
         model, true = _outputs_of(surrogate)
         if len(space.scale) != len((usual := _points_of(self.surrogates[0])).scale):
-            raise RequestError(f"the output has {len(space.scale)} components, and in case 0 {len(usual.scale)}")
+            raise RequestError(
+                f"the output has {len(space.scale)} components, and in case 0 {len(usual.scale)}"
+            )
         self.scores.append(scores_of(space, model, true))
         self.vrmse.append(float(vrmse(space, model[None], true[None])[0]))
         self.quantities.add_outputs(space, problem.cases, model[None], true[None])
@@ -106,7 +108,9 @@ class _Measurements:
             if len(found) < states_for(state.size, has_reverse_mode=true.has_reverse_mode):
                 seed = problem.codomain.anomalies(true.output[None])
                 seed = seed if seed.any() else np.ones(seed.shape)
-                own, exact = (each.pull(seed)[0] for each in (view.step([0]).linearize(state), true))
+                own, exact = (
+                    each.pull(seed)[0] for each in (view.step([0]).linearize(state), true)
+                )
                 found.append((own, exact))
             yield None
 
@@ -117,7 +121,9 @@ class _Measurements:
         model, true = np.swapaxes(self.shared, 0, 1)
         space = _points_of(self.surrogates[0]).fitted([true])
         yardsticks = Variation(space, true).yardsticks(true)
-        return anomaly_errors(parts_of(space, model - true), yardsticks), "how they vary from case to case"
+        return anomaly_errors(
+            parts_of(space, model - true), yardsticks
+        ), "how they vary from case to case"
 
 
 def _points_of(surrogate: Surrogate) -> Space:
@@ -145,7 +151,12 @@ def _graded_gradients(found: _Measurements) -> Graded:
         return Graded(None, "The true gradient is zero, so there is nothing to compare.")
     what = f"Its gradient with respect to {name}" if name else "Its gradient"
     advice = None, "Add the error of the solver's derivatives to its loss."
-    return Graded(grade, f"{what} is {percent(errors[name])} off.", {"gradient_error": errors[name]}, lambda: advice)
+    return Graded(
+        grade,
+        f"{what} is {percent(errors[name])} off.",
+        {"gradient_error": errors[name]},
+        lambda: advice,
+    )
 
 
 def _gradient_error(pairs: list[tuple[State, State]]) -> float:
@@ -164,17 +175,26 @@ def _card_of(found: _Measurements) -> Assessment:
     errors, yardstick = found.errors()
     broken = violations_of(found.scores, bounds_of(first.problem, found.settings.bounds))
     graded = {
-        "forecast": graded_outputs(errors, yardstick, {"vrmse": np.mean(found.vrmse)}, lambda: (None, MORE_TRAINING)),
-        "physics": graded_violations(broken, _points_of(first), lambda: (None, KEEPING[broken[0].law])),
+        "forecast": graded_outputs(
+            errors, yardstick, {"vrmse": np.mean(found.vrmse)}, lambda: (None, MORE_TRAINING)
+        ),
+        "physics": graded_violations(
+            broken, _points_of(first), lambda: (None, KEEPING[broken[0].law])
+        ),
         "gradients": _graded_gradients(found),
     }
     graded = limited_by(found.quantities, graded, is_map=True)
     worst_errors = np.fmax.reduce(errors, axis=-1)
     sizes = [each.problem.cases.space.points for each in surrogates]
-    rows = [{"run": case, "points": sizes[case], "anomaly_error": error} for case, error in enumerate(worst_errors)]
+    rows = [
+        {"run": case, "points": sizes[case], "anomaly_error": error}
+        for case, error in enumerate(worst_errors)
+    ]
     scalars = [each.problem.scalar_inputs() for each in surrogates]
     names = [name for name in scalars[0] if all(name in each for each in scalars)]
-    runs, inputs = with_inputs(rows, {name: np.concatenate([each[name] for each in scalars]) for name in names})
+    runs, inputs = with_inputs(
+        rows, {name: np.concatenate([each[name] for each in scalars]) for name in names}
+    )
     worst = int(np.nan_to_num(worst_errors).argmax())
     parts = {
         "scores": {name: value for each in graded.values() for name, value in each.scores.items()},
@@ -187,7 +207,8 @@ def _card_of(found: _Measurements) -> Assessment:
     notes.append("An audit needs one space. For a case on a mesh, audit `problem.subset([case])`.")
     return Assessment(
         title=title_of(first, len(surrogates)),
-        read=f"Read as {plural(len(surrogates), 'case')} with their own points, from {min(sizes):,} to {max(sizes):,} in each.",
+        read=f"Read as {plural(len(surrogates), 'case')} with their own points, from "
+        f"{min(sizes):,} to {max(sizes):,} in each.",
         rules=RULES,
         uses={name: each.use() for name, each in graded.items()},
         trust=where_to_trust(runs, inputs, "case"),
@@ -217,4 +238,7 @@ def _recorded(surrogates: Sequence[Surrogate]) -> dict[str, Any]:
     records = [Record.of_surrogate(each, Focus()).withheld() for each in surrogates]
     arrays = [record.model_dump(mode="json", include={*_OF_ONE_CASE}) for record in records]
     digest = hashlib.sha256(json.dumps(arrays).encode()).hexdigest()[:24]
-    return records[0].model_dump(mode="json", include={*_SHARED}) | {"horizon": 0.0, "inputs": f"sha256:{digest}"}
+    return records[0].model_dump(mode="json", include={*_SHARED}) | {
+        "horizon": 0.0,
+        "inputs": f"sha256:{digest}",
+    }

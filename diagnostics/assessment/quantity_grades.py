@@ -107,7 +107,9 @@ def _physics(quantities: Quantities, graded: Graded) -> Graded:
     name = max(drifts, key=drifts.__getitem__)
     grade = physics_grade([Violation("quantity", 0, drifts[name])])
     how = f"drifts by {percent(drifts[name])} of what the true motion could change it by"
-    text = f"The true runs conserve {name}, and the model's {how if np.isfinite(drifts[name]) else 'is not finite'}."
+    if not np.isfinite(drifts[name]):
+        how = "is not finite"
+    text = f"The true runs conserve {name}, and the model's {how}."
     if graded.grade is None:
         graded = Graded("good", "")
     worst = max(drifts[name], graded.scores.get("physics_error", 0))

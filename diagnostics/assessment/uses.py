@@ -50,11 +50,15 @@ def outputs(found: MapMeasurements, adviser: Adviser) -> Graded:
     return graded
 
 
-def graded_outputs(errors: Array, yardstick: str, scores: Tree, advise: Callable[[], Advice]) -> Graded:
+def graded_outputs(
+    errors: Array, yardstick: str, scores: Tree, advise: Callable[[], Advice]
+) -> Graded:
     """A map's forecast, from its errors in each case and channel, which are set against `yardstick`."""
     error = mean_errors(errors[None])[0]
     if np.isnan(error):
-        return Graded(None, "The true outputs do not vary, so errors have nothing to be set against.")
+        return Graded(
+            None, "The true outputs do not vary, so errors have nothing to be set against."
+        )
     grade = forecast_grade(errors[None])
     text = f"The anomaly error of its outputs is {percent(error)}, beside {yardstick}."
     if error < GOOD and grade != "good":
@@ -133,7 +137,9 @@ def physics(found: Measurements, adviser: Adviser) -> Graded:
     return graded_violations(broken, found.problem.codomain, lambda: adviser.physics(broken[0]))
 
 
-def graded_violations(broken: list[Violation], space: Space, advise: Callable[[], Advice]) -> Graded:
+def graded_violations(
+    broken: list[Violation], space: Space, advise: Callable[[], Advice]
+) -> Graded:
     """The physics, from the violations of what the data keeps, of which the worst comes first."""
     if not broken:
         text = "The data keeps no sign, point or mean exactly. `bounds` gives a range to keep."

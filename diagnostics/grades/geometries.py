@@ -52,7 +52,9 @@ def violations_of(cases: list[CaseScores], bounds: Array) -> list[Violation]:
     low, high = scores.low.min(axis=0), scores.high.max(axis=0)
     own_low, own_high = scores.model_low.min(axis=0), scores.model_high.max(axis=0)
     signs = signs_of(low, high, spread)
-    beyond = np.fmax(np.minimum(bounds[:, 0], low) - own_low, own_high - np.maximum(bounds[:, 1], high))
+    beyond = np.fmax(
+        np.minimum(bounds[:, 0], low) - own_low, own_high - np.maximum(bounds[:, 1], high)
+    )
     found = []
     for channel in np.flatnonzero(spread > 0).tolist():
         if signs[channel]:

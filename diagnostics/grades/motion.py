@@ -119,7 +119,9 @@ def yardsticks_of(space: Space, motion: Motion, among: Motion | None = None) -> 
 
 def yardsticks_in_space(spreads: Motion) -> Array:
     """For cases with no points in common: each one's spread, but at least a tenth of the median."""
-    return np.maximum(spreads.whole, _SHARE_OF_THE_MEDIAN * _median_of_moving(spreads.whole, spreads))
+    return np.maximum(
+        spreads.whole, _SHARE_OF_THE_MEDIAN * _median_of_moving(spreads.whole, spreads)
+    )
 
 
 def _median_of_moving(sizes: Array, motion: Motion) -> Array:

@@ -90,3 +90,22 @@ def test_a_stored_test_set_keeps_its_sphere_and_its_mask(http, tmp_path):
     masked = stored(u)
     assert (masked["space"], masked["values"][1][2][5]) == ("sphere", None)
     assert "Masked 1 of 96 points" in " ".join(masked["notes"])
+
+
+def test_saved_predictions_and_a_mesh_for_each_case_go_over_rest_too(http):
+    def card_of(**fields):
+        job = http.post("/jobs", json={"study": "assess", **fields})
+        assert job.is_success, job.text
+        return finished(http, job.json())
+
+    runs = true_runs()[:, :, 0]
+    saved = runs * 1.01 ** np.arange(runs.shape[1]).reshape(-1, *[1] * (runs.ndim - 2))
+    scores = card_of(data=runs.tolist(), predictions=saved.tolist())["result"]["scores"]
+    assert scores == tangentscope.assess(data=runs, predictions=saved).to_dict()["scores"]
+
+    clouds = [np.linspace(0, 1, 2 * count).reshape(count, 2).tolist() for count in (5, 7, 6)]
+    given = {"inputs": {"pos": clouds}, "outputs": clouds}
+    given["predictions"] = [(1.1 * np.array(each)).tolist() for each in clouds]
+    assert card_of(**given)["result"]["scores"] == tangentscope.assess(**given).to_dict()["scores"]
+    refused = card_of(data=runs.tolist(), predictions="runs.npy")
+    assert "stored array's id" in refused["detail"]

@@ -49,7 +49,9 @@ def test_each_case_is_scored_on_its_own_points(meshes, tmp_path):
     given = {"inputs": {"width": WIDTHS, "pos": positions}, "space": meshes}
     card = ts.assess(too_steep, outputs=outputs_of(solver, positions), **given)
     weights = [mesh.cell_sizes() for mesh in MESHES] if meshes else [None] * 5
-    assert card.per_run["anomaly_error"].tolist() == pytest.approx(expected_errors(positions, weights))
+    assert card.per_run["anomaly_error"].tolist() == pytest.approx(
+        expected_errors(positions, weights)
+    )
     assert card.per_run["width"].tolist() == WIDTHS.tolist()
     assert "variation in space" in card.uses["forecast"].text
     assert card.grades["gradients"] is None
@@ -58,7 +60,9 @@ def test_each_case_is_scored_on_its_own_points(meshes, tmp_path):
 
 
 def test_the_truth_is_good_and_a_model_that_knows_nothing_is_poor():
-    problem = ts.Problem(inputs={"pos": NODES, "width": WIDTHS}, truth=solver, space=MESHES, bounds=(280, None))
+    problem = ts.Problem(
+        inputs={"pos": NODES, "width": WIDTHS}, truth=solver, space=MESHES, bounds=(280, None)
+    )
     assert ts.assess(solver, problem).grades == {
         "forecast": "good",
         "stability": None,
@@ -82,7 +86,10 @@ def test_a_solver_gives_gradients_and_the_derivatives_of_a_quantity():
 
 def test_one_number_for_each_shape_is_set_against_how_it_varies():
     areas = np.array([pos.prod(axis=1).mean() for pos in CLOUDS])
-    assert ts.assess(lambda pos: pos.prod(1).mean(), inputs=CLOUDS, outputs=areas).grades["forecast"] == "good"
+    assert (
+        ts.assess(lambda pos: pos.prod(1).mean(), inputs=CLOUDS, outputs=areas).grades["forecast"]
+        == "good"
+    )
     blind = ts.assess(lambda pos: 0 * pos.sum() + areas.mean(), inputs=CLOUDS, outputs=areas)
     assert blind.grades["forecast"] == "poor"
 
@@ -94,7 +101,9 @@ def test_saved_outputs_a_subset_and_the_audit_of_one_mesh():
     assert saved.per_run["anomaly_error"].tolist() == pytest.approx(errors)
     some = ts.assess(too_steep, problem.subset([3, 1]))
     assert some.per_run["anomaly_error"].tolist() == pytest.approx([errors[3], errors[1]])
-    assert ts.audit(too_steep, problem.subset([4])).by_input["width"].tangent_error == pytest.approx(0.2)
+    assert ts.audit(too_steep, problem.subset([4])).by_input[
+        "width"
+    ].tangent_error == pytest.approx(0.2)
     with pytest.raises(ts.RequestError, match=r"only `assess` takes"):
         ts.audit(too_steep, problem)
 

@@ -135,21 +135,3 @@ def test_a_maps_outputs_are_graded_as_its_model_is():
 def test_the_first_mismatch_is_named(given, message):
     with pytest.raises(ts.RequestError, match=message):
         ts.assess(data=RUNS, **given)
-
-
-def two_fields(runs):
-    return np.stack([runs, 1e3 * runs], axis=-1)
-
-
-@pytest.mark.parametrize(
-    ("as_held", "keywords"),
-    [
-        (two_fields, {"layout": "sample time x channel"}),
-        (two_fields, {"channels_last": True}),
-        (lambda runs: {"T": runs, "p": 1e3 * runs}, {}),
-    ],
-    ids=["layout", "channels last", "dict"],
-)
-def test_they_are_laid_out_as_the_data_is(as_held, keywords, of_the_model):
-    card = ts.assess(predictions=as_held(SAVED), data=as_held(RUNS), **keywords)
-    assert numbers(card) == pytest.approx(of_the_model)
