@@ -53,7 +53,7 @@ def outputs(found: MapMeasurements, adviser: Adviser) -> Graded:
 def graded_outputs(
     errors: Array, yardstick: str, scores: Tree, advise: Callable[[], Advice]
 ) -> Graded:
-    """A map's forecast, from its errors in each case and channel, which are set against `yardstick`."""
+    """A map's forecast, from each case's error in each channel, set against `yardstick`."""
     error = mean_errors(errors[None])[0]
     if np.isnan(error):
         return Graded(

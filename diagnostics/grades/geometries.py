@@ -46,7 +46,7 @@ def errors_of(cases: list[CaseScores]) -> Array:
 
 
 def violations_of(cases: list[CaseScores], bounds: Array) -> list[Violation]:
-    """How far the model breaks a sign that the data keeps, and the user's bounds; the worst first."""
+    """How far the model breaks the data's signs and the user's bounds, the worst first."""
     scores = CaseScores(*np.swapaxes(cases, 0, 1))
     spread = np.sqrt((scores.spread**2).mean(axis=0) + scores.mean.var(axis=0))
     low, high = scores.low.min(axis=0), scores.high.max(axis=0)
