@@ -11,7 +11,6 @@ _NAMES = {
     "api.callback": "AuditCallback",
     "api.monitoring": "monitor",
     "api.references": "load reference",
-    "api.repair_result": "Repair",
     "api.repairs": "repair",
     "api.results": "compare plot",
     "api.stabilizing": "load_stabilized stabilize",
@@ -22,7 +21,6 @@ _NAMES = {
         "errors_over_eta gains_over_eta task_diversity"
     ),
     "api.symmetrizing": "symmetrize",
-    "api.tangent_loss": "TangentLoss",
     "api.training": "train",
     "api.training_audit": "TrainingAudit",
     "core.basis": "Basis",
@@ -31,8 +29,10 @@ _NAMES = {
     "core.space": "Space",
     "core.sphere": "Sphere",
     "core.operator": "MatrixTangent Operator Tangent",
+    "cures.repair.result": "Repair",
     "cures.stabilize.result": "Stabilization",
     "cures.symmetrize.result": "Symmetrization",
+    "cures.tangents.loss": "TangentLoss",
     "diagnostics.assessment.card": "Assessment",
     "diagnostics.monitoring.monitor": "Monitor",
     "diagnostics.monitoring.result": "MonitoredRun",
@@ -71,7 +71,6 @@ if TYPE_CHECKING:
     from .api.monitoring import monitor as monitor
     from .api.references import load as load
     from .api.references import reference as reference
-    from .api.repair_result import Repair as Repair
     from .api.repairs import repair as repair
     from .api.results import compare as compare
     from .api.results import plot as plot
@@ -89,7 +88,6 @@ if TYPE_CHECKING:
     from .api.sweeps import gains_over_eta as gains_over_eta
     from .api.sweeps import task_diversity as task_diversity
     from .api.symmetrizing import symmetrize as symmetrize
-    from .api.tangent_loss import TangentLoss as TangentLoss
     from .api.training import train as train
     from .api.training_audit import TrainingAudit as TrainingAudit
     from .core.basis import Basis as Basis
@@ -101,8 +99,10 @@ if TYPE_CHECKING:
     from .core.operator import Tangent as Tangent
     from .core.space import Space as Space
     from .core.sphere import Sphere as Sphere
+    from .cures.repair.result import Repair as Repair
     from .cures.stabilize.result import Stabilization as Stabilization
     from .cures.symmetrize.result import Symmetrization as Symmetrization
+    from .cures.tangents.loss import TangentLoss as TangentLoss
     from .diagnostics.assessment.card import Assessment as Assessment
     from .diagnostics.monitoring.monitor import Monitor as Monitor
     from .diagnostics.monitoring.result import MonitoredRun as MonitoredRun

@@ -10,11 +10,11 @@ from typing import Any, Unpack
 
 import torch
 
+from ..cures.repair.copying import modules_of
 from ..diagnostics.assessment.card import Assessment
 from ..errors import ModelError, RequestError, TangentscopeError
 from ..models.external.inspection import weights_digest
 from ..models.external.outputs import described
-from ..models.training.copying import modules_of
 from ..problems.keywords import TrainingKeywords, spelled_out
 from ..problems.problem import Problem
 from .training_audit import TrainingAudit

@@ -64,7 +64,7 @@ def repair(
     force: options.Force = False,
     plugin: options.Plugins = None,
 ) -> None:
-    """Train a copy of a model on the truth's tangents, and assess it before and after."""
+    """Train a copy of a model on a solver's tangents, or on the runs in --data alone."""
     if not model and (not source or source.startswith("-")):
         raise RequestError("name the model to repair, as in `tangentscope repair burgers`")
     equation, model = (source, model) if model else (None, source)
@@ -112,3 +112,10 @@ def repair(
     write_atomically(report, result.to_html().encode())
     out.print(repr(result), soft_wrap=True)
     messages.print(f"Wrote {path} and {report}")
+    if result.rejected:
+        rejected = path.with_name(f"{path.stem}-rejected{path.suffix}")
+        if rejected.exists() and not force:
+            messages.print(f"{rejected} exists, so the rejected weights were not written")
+        else:
+            result.rejected.save(rejected, half=half)
+            messages.print(f"Wrote the rejected weights to {rejected}")

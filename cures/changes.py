@@ -61,6 +61,11 @@ def newly_blows_up(old: Assessment, new: Assessment) -> bool:
     return new.grades["stability"] == "poor" != old.grades["stability"]
 
 
+def error_fell(old: Assessment, new: Assessment, use: str) -> bool:
+    """Whether this use's number is smaller than it was, with a grade or without."""
+    return use in _ERRORS and _error(new, use) < _error(old, use)
+
+
 def graded(card: Assessment, use: str) -> str:
     """The grade with its number, in a few words."""
     grade, scores = card.grades[use], card.scores

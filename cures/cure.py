@@ -6,7 +6,7 @@ import numpy as np
 
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.wording import percent
-from .changes import changes, graded
+from .changes import changes, error_fell, graded
 
 # Training may cost this share of the valid steps, which is less than they vary between test sets.
 _VALID_STEPS_LOST = 0.1
@@ -52,12 +52,15 @@ class Cure:
 
 
 def harms(
-    before: Assessment, after: Assessment, valid_steps_lost: float = _VALID_STEPS_LOST
+    before: Assessment,
+    after: Assessment,
+    valid_steps_lost: float = _VALID_STEPS_LOST,
+    negligible: float = ROUNDING,
 ) -> list[str]:
     """The ways in which a cured model is worse than the given one, by two cards of the same runs.
 
     No cure returns a model that has any. Each is a clause, such as "its forecast went from good
-    (4%) to fair (12%)".
+    (4%) to fair (12%)". An error that stays under `negligible` has not risen.
     """
     found = [
         f"its {change.use} went from {change.old} to {change.new}"
@@ -65,7 +68,9 @@ def harms(
         if change.grade_fell
     ]
     for use, grade in before.grades.items():
-        if grade in ("good", "fair") and graded(after, use) == "no grade":
+        # A smaller error may have no grade either, as when the data's noise would explain it.
+        is_ungraded = grade in ("good", "fair") and graded(after, use) == "no grade"
+        if is_ungraded and not error_fell(before, after, use):
             found.append(f"its {use} could no longer be graded")
     old_steps, new_steps = before.scores.valid_steps, after.scores.valid_steps
     if old_steps and new_steps is not None and new_steps < (1 - valid_steps_lost) * old_steps:
@@ -74,7 +79,7 @@ def harms(
     ends_a_blow_up = before.scores.blew_up_at and not after.scores.blew_up_at
     if not (found or ends_a_blow_up):
         old, new = _compared_error(before), _compared_error(after)
-        if new > max(ERROR_RISE * old, ROUNDING):
+        if new > max(ERROR_RISE * old, negligible):
             found.append(f"its error rose from {percent(old)} to {percent(new)}")
     return found
 

@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,7 @@ from torch import Tensor
 
 from ...errors import ModelError
 from ...interrupts import stop_requests
-from .shortlist import Shortlist
 
-_CHECKS = 8
 _AVERAGED_STEPS = 50
 
 OnProgress: TypeAlias = Callable[[float], None]
@@ -90,33 +87,3 @@ class TrainingLoop(ABC):
         self.step += 1
         self.loss += (loss - self.loss) / min(self.step, _AVERAGED_STEPS)
         self.seconds += time.perf_counter() - start
-
-    def run_keeping_the_best(
-        self, score: Callable[[], float], on_progress: OnProgress
-    ) -> Shortlist:
-        """End on the weights with the lowest score, which may be the first ones.
-
-        The scoring counts towards the run's minutes.
-        """
-        start, checks = time.perf_counter(), 0
-        shortlist = Shortlist(self.weights, score)
-        scoring = time.perf_counter() - start
-        try:
-            for _ in self.steps():
-                # Time is set aside for the last score, and for a step that would end too late.
-                spent = time.perf_counter() - start
-                self.seconds = spent + scoring + spent / self.step
-                on_progress(done := self.done)
-                if int(done * _CHECKS) > checks:
-                    checks = int(done * _CHECKS)
-                    shortlist.consider(self.step)
-        except DivergedError:
-            pass
-        except KeyboardInterrupt:
-            shortlist.consider(self.step)
-            warnings.warn(
-                f"stopped at step {self.step}, with the best weights so far", stacklevel=1
-            )
-        self.seconds = time.perf_counter() - start
-        shortlist.load(shortlist.best)
-        return shortlist

@@ -90,7 +90,7 @@ def test_the_other_studies_have_commands(run):
 
 
 def test_repair_writes_a_checkpoint_that_says_how_it_was_made(run, home):
-    code, out, _ = run("repair burgers-corrupted --name mine --steps 10 --states 1")
+    code, out, _ = run("repair burgers-corrupted --name mine --steps 10 --states 1 --free-steps 5")
     training = read_header(home / "models" / "mine.safetensors").training
     assert (code, "Tangent error:" in out, training["steps_done"]) == (0, True, 10)
     plain = tangentscope.audit("burgers", model="burgers-corrupted")
@@ -103,14 +103,19 @@ def test_repair_writes_a_checkpoint_that_says_how_it_was_made(run, home):
 
 def test_a_control_trains_in_the_precision_of_a_repair(run, home, monkeypatch):
     monkeypatch.setattr("tangentscope.models.training.trainer.bf16_is_faster", lambda _: True)
-    assert run("repair burgers-corrupted --name control --weight 0 --steps 2 --states 1")[0] == 0
+    assert (
+        run(
+            "repair burgers-corrupted --name control --weight 0 --steps 1 --states 1 --free-steps 5"
+        )[0]
+        == 0
+    )
     assert read_header(home / "models" / "control.safetensors").training["precision"] == "full"
 
 
 def test_repair_of_a_model_in_code_writes_its_state_dict(run, tmp_path):
     np.save(tmp_path / "train.npy", tangentscope.random_states(0, 20, 16, bandwidth=3))
     own = "repair --model net=own_code:trainable --truth own_code:halve --states train.npy"
-    own += " --steps 600"
+    own += " --steps 250 --rate 0.02 --free-steps 5"
     assert "--out" in run(own)[2]
     assert run(f"{own} --out fixed.safetensors")[0] == 0
     weight = safetensors.torch.load_file(tmp_path / "fixed.safetensors")["weight"]

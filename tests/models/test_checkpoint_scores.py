@@ -15,9 +15,12 @@ from safetensors import safe_open
 from torch.utils.data import DataLoader
 
 import tangentscope as ts
+from tangentscope.cures.repair.checkpoints import CheckpointTraining
+from tangentscope.cures.repair.settings import RepairSettings
 from tangentscope.models.loading import model_of
-from tangentscope.models.training.fine_tuning import RepairSettings
-from tangentscope.models.training.repairing import repair_network
+from tangentscope.models.training.loop import Duration
+from tangentscope.problems.prompting import Prompting
+from tangentscope.problems.surrogate import Surrogate
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:.*lightning")
 
@@ -125,11 +128,11 @@ def test_a_checkpoint_that_is_trained_further_loses_its_loss():
 
 
 def test_a_repair_that_keeps_earlier_weights_records_no_loss_of_later_ones():
-    own = model_of("advection")
-    trained = repair_network(
-        own.network, own.metadata, RepairSettings(steps=1), "cpu", lambda _: None
+    training = CheckpointTraining(
+        Surrogate(model_of("advection"), ts.Problem("advection"), Prompting())
     )
-    assert trained.describe(trained.shortlist.first)[1].training["loss"] is None
+    trained = training.run(RepairSettings(), Duration(1, None), lambda _: None)
+    assert trained.with_weights(trained.shortlist.given).record["loss"] is None
 
 
 def test_a_repaired_model_that_is_trained_further_is_saved_without_the_repair_s_errors(tmp_path):
@@ -138,8 +141,8 @@ def test_a_repaired_model_that_is_trained_further_is_saved_without_the_repair_s_
         with safe_open(path, "numpy") as file:
             return json.loads(file.metadata()["repair"])
 
-    net, truth = torch.nn.Linear(16, 16), ts.FixedOperator(np.sin, arrays="numpy")
-    better = ts.repair(net, truth=truth, states=STATES, steps=2, weight=0)
-    assert "anomaly_errors" in saved()
+    net, truth = torch.nn.Linear(16, 16), torch.sin
+    better = ts.repair(net, truth=truth, states=STATES, steps=2, weight=0, free_steps=5)
+    assert "kept_step" in saved()
     better.model.bias.data += 1
     assert saved() == {"changed_since": True}

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ...errors import ModelError
-from ..external.inspection import global_names, reachable, tensors_of
-from ..external.wrappers import ContextModel
+from ...models.external.inspection import global_names, reachable, tensors_of
+from ...models.external.wrappers import ContextModel
 
 _COMPILER = "torch._dynamo."
 _REMEDY = (
