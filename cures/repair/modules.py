@@ -30,6 +30,7 @@ class ModuleTraining:
         if settings.varied_states or settings.constrained:
             raise RequestError("varied_states and constrained are for our own checkpoints")
         assert isinstance(surrogate.model, ExternalModel)
+        surrogate.model.metadata.refuse_hidden("a repair")
         self._surrogate = surrogate
         self._wrapper = surrogate.model.wrapper
         self._is_bare = is_bare

@@ -33,6 +33,7 @@ class TrainableModel:
     """A model on batches, in eval mode and in full precision, which a difference needs."""
 
     def __init__(self, model: ExternalModel, signature: Signature) -> None:
+        model.metadata.refuse_hidden("a tangent loss")
         self._model = model
         self._signature = signature
         self._call: Call | None = None

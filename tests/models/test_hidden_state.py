@@ -206,6 +206,10 @@ def test_what_would_lose_the_memory_is_refused():
         ts.lyapunov(model, problem)
     with pytest.raises(RequestError, match="a stabilized model cannot be had"):
         ts.stabilize(model, problem)
+    with pytest.raises(RequestError, match="a repair cannot be had"):
+        ts.repair(recurrent("lstm"), problem, steps=1)
+    with pytest.raises(RequestError, match="a tangent loss cannot be had"):
+        ts.TangentLoss(truth=torch.sin)(recurrent("lstm"), torch.tensor(STATES))
     with pytest.raises(RequestError, match="the truth has no hidden state"):
         ts.audit(lambda u: u, truth=model, states=STATES)
     with pytest.raises(RequestError, match="keep any further frames in the hidden state"):
