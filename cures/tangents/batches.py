@@ -32,6 +32,11 @@ class Batch:
         cls, states: StatesLike | None, inputs: StatesLike | Mapping[str, StatesLike] | None
     ) -> "Batch":
         """From a call's arguments. An input with one value serves the whole batch."""
+        if isinstance(states, Mapping):
+            raise RequestError(
+                "a batch is one array with its channels first; stack the fields of a dict, and "
+                "split them again inside the model and the solver. `repair` takes dicts"
+            )
         if states is not None and not isinstance(inputs, Mapping | None):
             raise RequestError(
                 "beside a batch of states, `inputs` is a dict: net(u, nu=…) has 'nu'"

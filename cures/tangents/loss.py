@@ -83,6 +83,11 @@ class TangentLoss:
         if equation:
             own = get_equation(equation).parameter
             eta = parameter.pop(own.name, own.default if eta is None else eta)
+        if parameter.keys() & {"channels_last", "layout"}:
+            raise RequestError(
+                "TangentLoss takes batches with their channels first; wrap a model or a solver "
+                "that wants them last as `FixedOperator(f, channels_last=True)`"
+            )
         if parameter:
             raise RequestError(f"TangentLoss has no argument {min(parameter)!r}")
         if not (0 <= weight < np.inf and (horizon is None or 0 < horizon < np.inf)):
