@@ -100,6 +100,7 @@ def _has_frames(name: str, values: Array, space: Space, frames: int | None) -> b
     if frames is None or values.ndim < 2 or values.shape[1] < frames - 1:
         return False
     is_field = values.shape[1:] in (space.given_shape, space.shape)
+    is_field |= space.form.channels_last and values.shape[1:-1] == space.shape
     if values.shape[1] > frames:
         each = values.shape[2:]
         fits = np.prod(each) < MIN_POINTS or on_points_of(space, each) is not None
