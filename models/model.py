@@ -25,6 +25,8 @@ class Model(ABC):
     channels_last: bool | None = None
     # Whether it is what `stabilize` returned.
     is_stabilized = False
+    # The same for `symmetrize`.
+    is_symmetrized = False
     # For a reference: how many frames follow each of its states.
     stored_frames: int | None = None
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.tensors import beside
+from ...diagnostics.assessment.card import Assessment
 from ...diagnostics.symmetries.pairs import Pairs, Trial
 from ...diagnostics.symmetries.search import Symmetries
 from ...diagnostics.symmetries.transforms import Transform, group_of
@@ -76,6 +77,16 @@ def forecast_error(surrogate: Surrogate, steps: int) -> float:
             sizes = space.channel_norms(space.standard(frame - beside(true, frame))).max(axis=-1)
             errors[batch, step] = np.where(runs.lost_at, 1, np.fmin(sizes / space.typical_norm, 1))
     return float(np.exp(np.log(errors.mean(axis=0)).mean()))
+
+
+def card_error(card: Assessment) -> float:
+    """A map's error, or the mean along a forecast. There each is capped at 100%."""
+    if not card.rollout:
+        return np.inf if card.scores.anomaly_error is None else card.scores.anomaly_error
+    errors = np.ones(card.settings["steps"])
+    known = card.rollout.column("anomaly_error") if card.rollout.rows else errors
+    errors[: len(known)] = np.fmin(known, 1)
+    return float(errors.mean())
 
 
 def map_error(pairs: Pairs, average: Average | None) -> float:

@@ -15,7 +15,7 @@ from ...problems.surrogate import Surrogate
 from ..cure import harms
 from ..splitting import split
 from .averaged import averaged
-from .choosing import Average, averages_of, best_of, forecast_error, map_error
+from .choosing import Average, averages_of, best_of, card_error, forecast_error, map_error
 from .result import Symmetrization, note_on_no_change, notes_on_a_change, notes_on_the_search
 
 _PAIRS = 32
@@ -58,7 +58,10 @@ def symmetrize(
         judged = replace(judge, model=model_with(average))
         with judged.running():
             after = yield from between(_CHOSEN, 1, assess(judged, settings))
-        if not (harm := harms(before, after)):
+        harm = harms(before, after)
+        if not (harm or card_error(after) < card_error(before)):
+            harm = ["its error did not fall"]
+        if not harm:
             cured = averaged(wrapper, average.transforms, pairs)
             notes += notes_on_a_change(average, before, after, len(judging))
             model = cured if isinstance(given, ContextModel) else cured.function

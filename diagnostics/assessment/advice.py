@@ -16,6 +16,7 @@ from .calls import call_of, stabilize_line
 from .jacobian_fault import JacobianFault
 from .measuring import Measurements, RunMeasurements
 from .misfit_gradients import MisfitGradients
+from .symmetry_gain import SymmetryGain
 
 Advice = tuple[str | None, str | None]
 
@@ -73,7 +74,22 @@ class Adviser:
     def worst_gradient(self) -> MisfitGradients:
         return max(self._found.gradients, key=lambda each: np.nan_to_num(each.error, nan=-1))
 
+    @property
+    def _blows_up_in_the_forecast(self) -> bool:
+        return False
+
     def forecast(self) -> Advice:
+        """A small gain from symmetries does not displace another cure."""
+        cause, next_step = self._forecast()
+        if "setup_mismatch" in self._findings or self._blows_up_in_the_forecast:
+            return cause, next_step
+        if not (gain := SymmetryGain.of(self._found)):
+            return cause, next_step
+        if gain.is_large or next_step not in (self._stabilize, self._repair):
+            next_step = f"better = {call_of('symmetrize', self._found.surrogate, 'test_u')}"
+        return " ".join(filter(None, [cause, gain.text])), next_step
+
+    def _forecast(self) -> Advice:
         if "setup_mismatch" in self._findings:
             return self._findings["setup_mismatch"], None
         return self._jacobian, MORE_TRAINING
@@ -167,10 +183,14 @@ class RunAdviser(Adviser):
     def ensemble(self) -> Advice:
         return None, "Train it with a proper score, such as the CRPS, over several steps in a row."
 
-    def forecast(self) -> Advice:
+    @property
+    def _blows_up_in_the_forecast(self) -> bool:
+        return bool(self._found.forecast_faults[0].any())
+
+    def _forecast(self) -> Advice:
         found, errors = self._found, mean_errors(self._found.forecasts.worst_errors)
         if "setup_mismatch" in self._findings:
-            return super().forecast()
+            return super()._forecast()
         if errors.max() < GOOD:
             return "The other runs are good.", "Train it on more runs like the worst one."
         crossed = int(np.argmax(errors > min(0.3, 0.99 * errors.max())))

@@ -38,12 +38,16 @@ def call_of(function: str, surrogate: Surrogate, states: str, further: Sequence[
         arguments.append(f'"{given.equation}"')
     if given.truth:
         arguments.append("truth=solver")
-    if given.data is not None and function == "stabilize":
+    if given.data is not None and function in ("stabilize", "symmetrize"):
         arguments.append("data=runs")
     elif given.horizon:
         arguments.append(f"states={states}")
     if given.inputs is not None or not given.horizon:
         arguments.append("inputs=inputs")
+    if given.outputs is not None:
+        arguments.append("outputs=outputs")
+    if given.output_space is not None:
+        arguments.append("output_space=output_space")
     if given.space is not None:
         arguments.append("space=space")
     if layout := surrogate.problem.given.arguments.get("layout"):

@@ -99,7 +99,7 @@ class Envelope:
         channel, band = np.unravel_index(beyond.argmax(), beyond.shape)
         places = [self.bands.describe(int(band))]
         if len(space.scale) > 1:
-            places.insert(0, f"in channel {channel}")
+            places.insert(0, f"in {space.channel_label(int(channel))}")
         return ", ".join(filter(None, places))
 
 

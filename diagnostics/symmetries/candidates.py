@@ -214,9 +214,10 @@ class Candidates:
         is_step = self._pairs.output != OUTPUT
         names = {POSITIONAL: "the state" if is_step else "the input", OUTPUT: "the output"}
         array = names.get(channel.array, channel.array)
-        if len(self._pairs.spaces[channel.array].scale) == 1:
+        space = self._pairs.spaces[channel.array]
+        if len(space.scale) == 1:
             return array
-        return f"channel {channel.number} of {array}"
+        return f"{space.channel_label(channel.number)} of {array}"
 
 
 def axis_names(space: Space) -> tuple[str, ...]:

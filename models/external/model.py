@@ -60,6 +60,7 @@ class ExternalModel(Model):
         held = self._inspect(self.wrapper.function)
         function = unwrapped(self.wrapper.function)
         self.is_stabilized = getattr(function, "is_stabilized", False) is True
+        self.is_symmetrized = getattr(function, "is_symmetrized", False) is True
         self.metadata = _metadata_of(self.wrapper, name, held)
         if self._device and self._weights is not None:
             self._move_to(self._device, self._weights.device)

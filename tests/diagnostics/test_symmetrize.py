@@ -178,3 +178,51 @@ def test_a_mirror_reverses_one_channel_of_a_model_that_has_them_last():
     result = symmetrize(model, data=runs_of(waves, first, 3).movedim(-1, 2), channels=2)
     assert result.symmetries == ["a mirror with a change of sign of channel 1"]
     torch.testing.assert_close(result.model(first), waves(first))
+
+
+def test_a_dict_of_fields_is_averaged_and_monitored():
+    def model(state):
+        h, u = waves(torch.stack([state["h"], state["u"]], -1)).unbind(-1)
+        return {"h": h + 0.01 * slope(state["h"]), "u": u}
+
+    runs = runs_of(waves, torch.stack([3 + starts(8), starts(8, seed=2)], -1), 3)
+    data = {"h": runs[..., 0], "u": runs[..., 1]}
+    result = symmetrize(model, data=data)
+    run = ts.monitor(result.model, data=data).run({name: each[0, 0] for name, each in data.items()})
+    assert result.symmetries == ["a mirror with a change of sign of u"]
+    torch.testing.assert_close(run.states, {name: each[0] for name, each in data.items()})
+
+
+def test_a_field_of_velocities_with_its_channels_last_is_mirrored_too():
+    def step(state, wind, bias=0.0):
+        return state - (wind + bias) * slope(state, -2) + 0.02 * state**2
+
+    first, wind = (torch.stack([starts(8, s), starts(8, s + 1)], -1) for s in (0, 2))
+    result = symmetrize(
+        lambda state, wind: step(state, wind, 0.01),
+        data=runs_of(step, first, 3, wind=0.2 * wind),
+        inputs={"wind": 0.2 * wind},
+        layout="sample time x channel",
+        channels_last=True,
+    )
+    torch.testing.assert_close(result.model(first, 0.1 * wind), step(first, 0.1 * wind))
+
+
+@pytest.mark.parametrize("is_map", [False, True])
+def test_following_the_card_lowers_its_number(is_map):
+    def model(u):
+        return burgers(u) + (0.5 if is_map else 0.04) * slope(u)
+
+    given = {"inputs": RUNS[:, 0], "outputs": RUNS[:, 1]} if is_map else {"data": RUNS[:, :4]}
+    card = ts.assess(model, **given, free_steps=None if is_map else 10)
+    line = card.uses["forecast"].next_step
+    assert line.startswith("better = ts.symmetrize(model, ")
+    names = {"ts": ts, "model": model, "runs": RUNS[:, :4], **given}
+    exec(line if is_map else line.replace(")", ", free_steps=10)"), names)
+    assert names["better"].after.scores.anomaly_error < 0.01 * card.scores.anomaly_error
+
+
+def test_the_card_is_silent_about_a_model_that_has_the_symmetries():
+    card = ts.assess(lambda u: burgers(u) + 0.1 * curvature(u), data=RUNS[:, :4], free_steps=10)
+    assert card.uses["forecast"].next_step
+    assert "symmetrize" not in str(card)
