@@ -10,13 +10,14 @@ from ..diagnostics.assessment.assess import check_one_prompt, draws_its_states
 from ..diagnostics.settings import CardSettings
 from ..errors import RequestError
 from ..models import catalog
+from ..models.external.dispatch import dispatch_for, dispatched
 from ..models.loading import model_of
 from ..models.model import Model
 from ..problems.checked import without_none
 from ..problems.definition import CompleteDefinition, Definition
 from ..problems.geometries import about_case
 from ..problems.given import Given
-from ..problems.keywords import CARD_ONLY, ModelLike, ProblemKeywords
+from ..problems.keywords import CARD_ONLY, MODEL_CALLS, ModelLike, ProblemKeywords
 from ..problems.problem import Problem
 from ..problems.references.reference import Reference
 from ..problems.specification import Focus, Specification, check_has_truth
@@ -32,11 +33,13 @@ class Call:
         model: The model as the user gave it, or None for the equation's bundled one.
         given: What the problem is made from. It is that of a `Problem` if one was given.
         others: The keywords that are about the prompt or the result, and not about the problem.
+        model_calls: `model_workers` or `model_executor`, which replace those of a `Problem`.
     """
 
     model: ModelLike | None
     given: Given
     others: dict[str, Any] = field(default_factory=dict)
+    model_calls: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -57,10 +60,11 @@ class Call:
             raise RequestError("the model is given twice: as the first argument, and as `model`")
         model = model if first is None else first
         of_cards = {name: keywords.pop(name) for name in CARD_ONLY & keywords.keys()}
+        calls = {name: keywords.pop(name) for name in MODEL_CALLS & keywords.keys()}
         if isinstance(second, Problem):
             if keywords.keys() & ProblemKeywords.__annotations__.keys():
-                return cls(model, Given(second.given.arguments | keywords), of_cards)
-            return cls(model, second.given, keywords | of_cards)
+                return cls(model, Given(second.given.arguments | keywords), of_cards, calls)
+            return cls(model, second.given, keywords | of_cards, calls)
         if second is not None and not (
             isinstance(second, str) and keywords.setdefault("equation", second) == second
         ):
@@ -73,7 +77,7 @@ class Call:
             keywords["equation"] = model_of(model, keywords.get("device", "auto")).metadata.equation
         if needs_truth:
             check_has_truth(keywords)
-        return cls(model, Given(keywords), of_cards)
+        return cls(model, Given(keywords), of_cards, calls)
 
     def loaded(self, model: ModelLike | None = None) -> Model:
         """This call's model, or another one for the same problem."""
@@ -84,7 +88,9 @@ class Call:
                     "give `model`: without an equation there is no bundled one to audit"
                 )
             model = get_equation(equation).name
-        return model_of(model, self.given.device, self.given.input_names)
+        calls = self.model_calls or self.given.model_calls
+        dispatch = dispatch_for(calls.get("model_workers"), calls.get("model_executor"), "model_")
+        return dispatched(model_of(model, self.given.device, self.given.input_names), dispatch)
 
     def asked(self, model: Model) -> Specification[Definition]:
         """The checked arguments. States go to the equation's grid if the model runs only there."""

@@ -57,7 +57,7 @@ class TrainingProblem:
         self._model, self._on_progress = model, given.pop("on_progress", None)
         call = Call.of(model, problem, given)
         surrogate, _, _ = call.for_a_card(DRAWN_STATES)
-        self._problem, self._others = surrogate.problem, call.others
+        self._problem, self._others = surrogate.problem, call.others | call.model_calls
         self.name, solver = surrogate.model.metadata.name, call.given.solver
         if solver is None or isinstance(solver, Reference):
             self._try(self._problem)

@@ -35,6 +35,7 @@ def assess(
     html: options.Html = None,
     save: options.Save = None,
     workers: options.Workers = None,
+    model_workers: options.ModelWorkers = None,
     fail_over: FailOver = None,
     fail_under: FailUnder = None,
     require: Annotated[
@@ -58,7 +59,11 @@ def assess(
 
     with options.progress("assess") as update:
         card = assessing.assess(
-            fields.pop("model", None), workers=workers, on_progress=update, **fields
+            fields.pop("model", None),
+            workers=workers,
+            model_workers=model_workers,
+            on_progress=update,
+            **fields,
         )
     if save:
         card.save(save)

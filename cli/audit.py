@@ -34,6 +34,7 @@ def audit(
     html: options.Html = None,
     save: options.Save = None,
     workers: options.Workers = None,
+    model_workers: options.ModelWorkers = None,
     fail_over: FailOver = None,
     fail_under: FailUnder = None,
     device: options.Device = None,
@@ -51,7 +52,7 @@ def audit(
 
     from ..api import audits
 
-    report = audits.audit(workers=workers, **fields)
+    report = audits.audit(workers=workers, model_workers=model_workers, **fields)
     if save:
         report.save(save)
     if html:

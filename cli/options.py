@@ -29,7 +29,12 @@ Truth = Annotated[
 Endpoint = Annotated[
     bool | None, typer.Option(help="Whether the file's last point repeats its first.")
 ]
-Workers = Annotated[int | None, typer.Option(min=1, help="Processes for a black box's calls.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Processes for a black-box solver's calls.")
+]
+ModelWorkers = Annotated[
+    int | None, typer.Option(min=1, help="Processes for the calls of a NumPy or ONNX model.")
+]
 Save = Annotated[Path | None, typer.Option(help="Write the result here, as a .tscope file.")]
 Html = Annotated[Path | None, typer.Option(help="Write an offline report here.")]
 Device = Annotated[

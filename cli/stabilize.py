@@ -31,6 +31,7 @@ def stabilize(
             help="Bound the growth of each band of waves; by default only if a filter fails.",
         ),
     ] = None,
+    model_workers: options.ModelWorkers = None,
     device: options.Device = None,
     force: options.Force = False,
     plugin: options.Plugins = None,
@@ -51,7 +52,12 @@ def stabilize(
     context.with_resource(claimed(out_path, force))
     with options.progress("stabilize") as update:
         result = stabilizing.stabilize(
-            plain, ceiling=ceiling, quiet=True, on_progress=update, **fields
+            plain,
+            ceiling=ceiling,
+            quiet=True,
+            model_workers=model_workers,
+            on_progress=update,
+            **fields,
         )
     out.print(repr(result), soft_wrap=True)
     try:

@@ -46,6 +46,7 @@ def study(
     html: options.Html = None,
     save: options.Save = None,
     workers: options.Workers = None,
+    model_workers: options.ModelWorkers = None,
     fail_over: FailOver = None,
     fail_under: FailUnder = None,
     device: options.Device = None,
@@ -67,7 +68,11 @@ def study(
 
     with options.progress(name) as update:
         result = any_study.study(
-            cast(StudyName, name), workers=workers, on_progress=update, **fields
+            cast(StudyName, name),
+            workers=workers,
+            model_workers=model_workers,
+            on_progress=update,
+            **fields,
         )
     if save:
         result.save(save)

@@ -28,7 +28,7 @@ from .geometries import (
     fields_of_meshes,
     has_own_geometries,
 )
-from .keywords import CARD_ONLY
+from .keywords import CARD_ONLY, MODEL_CALLS
 from .references.reference import Reference, UsersTruth
 from .specification import Specification, with_eta_named
 
@@ -42,6 +42,7 @@ class Given:
         arguments: As they were given.
         solver: The user's solver or reference, if there is one.
         card_defaults: The arguments that only a card takes.
+        model_calls: The arguments that say where a model's calls are made.
         fields: The other arguments, with open files in place of their names.
         prepared: The problems that were made from it, and are kept for later models.
     """
@@ -52,6 +53,7 @@ class Given:
         self.arguments = without_none(arguments)
         self.fields = fields = dict(self.arguments)
         self.card_defaults = {name: fields.pop(name) for name in CARD_ONLY & fields.keys()}
+        self.model_calls = {name: fields.pop(name) for name in MODEL_CALLS & fields.keys()}
         self.prepared: list[Any] = []
         # The checked form of each array, which holds its hash.
         self._checked: dict[str, Any] = {}
@@ -132,6 +134,7 @@ class Given:
         other.fields, other.has_own_geometries = arranged(fields), False
         other.arguments = without_none({**self.arguments, **other.fields, "truth": self.solver})
         other.prepared, other._checked, other._meshes = [], {}, None
+        other.model_calls = {}  # the cases share one model, and so its workers
         return other
 
     def some_cases(self, indices: list[int]) -> "Given":

@@ -49,6 +49,9 @@ base_seed: Which random states are drawn. By default it is `seed`.
 device: `auto`, `cpu`, `cuda`, `cuda:1`, `mps` or a `torch.device`.
 workers: How many processes make the calls of a `truth` that takes NumPy arrays.
 executor: In place of `workers`, any `concurrent.futures.Executor` to make those calls on.
+model_workers: How many processes make the calls of a model that takes NumPy arrays, or of an
+    ONNX file. A model in torch or JAX ignores it.
+model_executor: In place of `model_workers`, any `concurrent.futures.Executor` for those calls.
 prompt: For an in-context model, your own demos: `(demo_u, demo_v)`.
 demos: How many pairs the prompt holds. The default is 5.
 contexts: How many prompts to repeat the audit over.

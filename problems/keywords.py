@@ -75,7 +75,7 @@ class ProblemKeywords(TypedDict, total=False):
 
 
 class Keywords(ProblemKeywords, total=False):
-    """Those of a problem, and how a model is prompted and which case is shown."""
+    """Those of a problem, how a model is prompted and called, and which case is shown."""
 
     prompt: tuple[ArrayLike, ArrayLike] | None
     demos: int | None
@@ -90,6 +90,8 @@ class Keywords(ProblemKeywords, total=False):
     noise_on: Literal["source", "solution"] | None
     varied: str | None
     shown: int | None
+    model_workers: int | None
+    model_executor: Executor | None
 
 
 class CardKeywords(Keywords, total=False):
@@ -114,6 +116,8 @@ class TrainingKeywords(CardKeywords, total=False):
 
 
 CARD_ONLY = CardKeywords.__annotations__.keys() - Keywords.__annotations__.keys()
+# These say where a model's calls are made, and change no result.
+MODEL_CALLS = {"model_workers", "model_executor"}
 
 
 def spelled_out(function: F) -> F:

@@ -13,6 +13,7 @@ from ...diagnostics.grades.physics import kept_by
 from ...diagnostics.settings import CardSettings
 from ...diagnostics.work import Progress, Work, between
 from ...errors import RequestError
+from ...models.external.dispatch import dispatched_like
 from ...models.external.model import ExternalModel
 from ...models.external.wrappers import ContextModel, FixedOperator
 from ...models.loading import external_model, model_of
@@ -56,7 +57,8 @@ def stabilize(
     layout = _layout_of(surrogate, wrapper)
 
     def card_of(model: Any) -> Work[Assessment]:
-        on_judged = Surrogate(model_of(model, problem.given.device), judged, surrogate.prompting)
+        loaded = dispatched_like(model_of(model, problem.given.device), surrogate.model)
+        on_judged = Surrogate(loaded, judged, surrogate.prompting)
         with on_judged.running():
             return (yield from assess(on_judged, settings, focus))
 

@@ -8,6 +8,7 @@ from ...diagnostics.settings import CardSettings
 from ...diagnostics.symmetries.sampling import pairs_of
 from ...diagnostics.symmetries.search import find_symmetries
 from ...diagnostics.work import Progress, Work, between
+from ...models.external.dispatch import dispatched_like
 from ...models.external.wrappers import ContextModel
 from ...models.loading import external_model, model_of
 from ...models.model import Model
@@ -41,7 +42,8 @@ def symmetrize(
     pairs = pairs_of(chooser, _PAIRS)
 
     def model_with(average: Average) -> Model:
-        return model_of(averaged(wrapper, average.transforms, pairs), problem.given.device)
+        model = model_of(averaged(wrapper, average.transforms, pairs), problem.given.device)
+        return dispatched_like(model, surrogate.model)
 
     def error_of(average: Average | None) -> float:
         if not problem.is_stepper:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import RequestError
+from ...models.external.dispatch import in_this_process
 from ...problems.making_truth import eta_for
 from ...problems.surrogate import Surrogate
 from ..symmetries.forms import as_the_model_has_it
@@ -53,7 +54,7 @@ def calibrate(
     defaults = {name: pairs.arguments[name][0] for name in _constant(calibration, arguments)}
     arguments = replace(arguments, defaults=defaults)
     record = Record(model.metadata.name, arguments, context, calibration, transforms, fingerprint)
-    return Monitor(record, runner)
+    return Monitor(record, replace(runner, model=in_this_process(model)))
 
 
 def _runs_to_follow(surrogate: Surrogate, steps: int | None) -> tuple[Surrogate, int]:

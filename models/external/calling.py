@@ -77,7 +77,7 @@ class Dispatch(ABC):
         if len({each.ctypes.data for each in arrays}) < len(arrays):
             raise ModelError(
                 "two calls on the executor's threads returned the same array, so one overwrote "
-                "the other; make a new array in each call, or use `workers`"
+                "the other; make a new array in each call, or use `workers` or `model_workers`"
             )
         return outputs
 

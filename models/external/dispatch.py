@@ -15,6 +15,7 @@ from ...errors import RequestError
 from ..model import Model
 from .calling import Arguments, Dispatch, Outcome
 from .model import ExternalModel
+from .on_worker import call_kept, keep
 from .wrappers import Function
 
 AnyModel = TypeVar("AnyModel", bound=Model | None)
@@ -67,54 +68,61 @@ class OnExecutor(Dispatch):
 
 
 class OnWorkers(Dispatch):
-    """Makes the calls in processes that end when they are idle. loky can send them a lambda."""
+    """Makes the calls in processes that end when they are idle. loky can send them a lambda.
+
+    They start at the first call, and each gets the function once.
+    """
 
     def __init__(self, workers: int) -> None:
         self._workers = workers
-        self._start()
+        self._function: Function | None = None
+        self._stop: Callable[[], object] = lambda: None
 
-    def _start(self) -> None:
+    def _restart(self, function: Function) -> None:
         import loky
 
+        self._stop()
         threads = str(max(1, loky.cpu_count() // self._workers))
         limits = {name: os.environ.get(name, threads) for name in _THREAD_LIMITS}
-        pool = loky.ProcessPoolExecutor(self._workers, timeout=_IDLE_SECONDS, env=limits)
-        self._pool = OnExecutor(pool)
+        pool = loky.ProcessPoolExecutor(
+            self._workers, timeout=_IDLE_SECONDS, env=limits, initializer=keep, initargs=(function,)
+        )
+        self._pool, self._function = OnExecutor(pool), function
         self._stop = weakref.finalize(self, pool.shutdown, False)
 
     def outcomes(self, function: Function, calls: Sequence[Arguments]) -> Iterator[Outcome]:
-        """A solver that crashes takes the whole pool along, so the others' calls are made again."""
+        """A call that crashes takes the whole pool along, so the others are made again."""
+        if function is not self._function:
+            self._restart(function)
         lost = set(range(len(calls)))
         try:
-            for index, outcome in self._pool.outcomes(function, calls):
+            for index, outcome in self._pool.outcomes(call_kept, calls):
                 if len(calls) == 1 or not isinstance(outcome, BrokenExecutor):
                     lost.remove(index)
                     if isinstance(outcome, BrokenExecutor):
-                        self._restart()
+                        self._restart(function)
                     yield index, outcome
         except BrokenExecutor:
             if len(calls) == 1:
-                self._restart()
+                self._restart(function)
                 raise
         if lost:
-            self._restart()
+            self._restart(function)
         for index in sorted(lost):
             yield from ((index, each) for _, each in self.outcomes(function, [calls[index]]))
 
-    def _restart(self) -> None:
-        self._stop()
-        self._start()
 
-
-def dispatch_for(workers: object, executor: object) -> Dispatch | None:
+def dispatch_for(workers: object, executor: object, prefix: str = "") -> Dispatch | None:
+    """`prefix` stands before the names of the two keywords in messages."""
     if workers is not None and executor is not None:
-        raise RequestError("give either `workers` or `executor`")
+        raise RequestError(f"give either `{prefix}workers` or `{prefix}executor`")
     if executor is not None:
         if not isinstance(executor, Executor):
             is_dask = hasattr(executor, "get_executor")
             remedy = "; for Dask, give `client.get_executor()`" if is_dask else ""
             raise RequestError(
-                f"executor must be a concurrent.futures.Executor, got {executor!r:.60}{remedy}"
+                f"{prefix}executor must be a concurrent.futures.Executor, got "
+                f"{executor!r:.60}{remedy}"
             )
         return OnExecutor(executor)
     if workers is None:
@@ -123,12 +131,31 @@ def dispatch_for(workers: object, executor: object) -> Dispatch | None:
     if isinstance(workers, numbers.Integral) and not isinstance(workers, bool):
         count = int(workers)
     if not 1 <= count <= MAX_WORKERS:
-        raise RequestError(f"workers must be from 1 to {MAX_WORKERS:,}, got {workers!r:.40}")
+        raise RequestError(
+            f"{prefix}workers must be from 1 to {MAX_WORKERS:,}, got {workers!r:.40}"
+        )
     return OnWorkers(count) if count > 1 else None
 
 
-def dispatched(truth: AnyModel, dispatch: Dispatch | None) -> AnyModel:
-    """A user's solver with its calls spread out. Any other truth makes no such calls."""
-    if dispatch and isinstance(truth, ExternalModel):
-        return truth.with_dispatch(dispatch)
-    return truth
+def dispatched(function: AnyModel, dispatch: Dispatch | None) -> AnyModel:
+    """A user's model or solver with its calls spread out. Our own make no such calls."""
+    if not (dispatch and isinstance(function, ExternalModel)):
+        return function
+    if function.metadata.hidden:
+        raise RequestError(
+            "a model with a hidden state runs in your own process; leave out `model_workers` and "
+            "`model_executor`"
+        )
+    return function.with_dispatch(dispatch)
+
+
+def dispatched_like(model: Model, other: Model) -> Model:
+    """A model whose calls are made where those of another are, as a cured one's should be."""
+    return dispatched(model, other.dispatch if isinstance(other, ExternalModel) else None)
+
+
+def in_this_process(model: Model) -> Model:
+    """For a model that is kept, and may be called after its executor has been shut down."""
+    if isinstance(model, ExternalModel) and model.dispatch:
+        return model.with_dispatch(None)
+    return model

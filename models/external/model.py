@@ -66,8 +66,8 @@ class ExternalModel(Model):
             self._move_to(self._device, self._weights.device)
         self._finder = Finder(self._eval_mode, self._weights, self._device)
 
-    def with_dispatch(self, dispatch: Dispatch) -> Self:
-        """The same function, with its calls made by `dispatch`."""
+    def with_dispatch(self, dispatch: Dispatch | None) -> Self:
+        """The same function, with its calls made by `dispatch`, or with None in this process."""
         other = copy.copy(self)
         other.dispatch = dispatch
         other._finder = Finder(self._eval_mode, self._weights, self._device)

@@ -1,10 +1,13 @@
 """An ONNX graph as a function of NumPy arrays, which onnxruntime computes on the CPU."""
 
+import os
+import sys
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from ...errors import CheckpointError
@@ -28,9 +31,9 @@ class OnnxFunction:
         self._session = _session_for(graph)
         self._has_independent_rows: bool | None = None
 
-    def __reduce__(self) -> tuple[type["OnnxFunction"], tuple[OnnxGraph]]:
-        """A session cannot be copied or pickled, so a copy opens its own."""
-        return OnnxFunction, (self.graph,)
+    def __reduce__(self) -> tuple[Callable[[OnnxGraph], "OnnxFunction"], tuple[OnnxGraph]]:
+        """A session cannot be copied or pickled, so a copy opens one."""
+        return _reopened, (self.graph,)
 
     @property
     def takes_any_batch(self) -> bool:
@@ -84,11 +87,25 @@ class OnnxFunction:
         return self._session.run(None, feed)[0]
 
 
+@lru_cache(maxsize=1)
+def _reopened(graph: OnnxGraph) -> OnnxFunction:
+    """An executor's worker gets the function with every call, and opens it only for the first."""
+    return OnnxFunction(graph)
+
+
+def _threads() -> int:
+    """As many as torch uses. A worker does without torch, and 0 lets onnxruntime choose."""
+    if "torch" in sys.modules:
+        return sys.modules["torch"].get_num_threads()
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) if limit.isdecimal() else 0
+
+
 def _session_for(graph: OnnxGraph) -> "InferenceSession":
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads = _threads()
     options.log_severity_level = _ONLY_FATAL_MESSAGES
     # Otherwise it guesses the format, and might run something else than what was checked.
     options.add_session_config_entry("session.load_model_format", "ONNX")

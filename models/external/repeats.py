@@ -80,10 +80,12 @@ class Repeats:
         twice = self.call.values(np.array([self._state, self._state]), self._held)
         self.error = self._apart(*twice)
         if self.is_random:
+            prefix = "model_" if self.call.role == "model" else ""
             raise ModelError(
                 f"the {self.call.role} is nondeterministic, or keeps state between calls: two "
                 f"equal calls differ by {self.error:.2%}, and no seed reaches a worker; make its "
-                "output depend on its arguments alone, or leave out `workers` and `executor`"
+                f"output depend on its arguments alone, or leave out `{prefix}workers` and "
+                f"`{prefix}executor`"
             )
 
     def _examine(self, *, looks_again: bool = True) -> None:

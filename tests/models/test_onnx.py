@@ -217,3 +217,14 @@ def test_an_imported_file_is_listed_without_torch_and_runs_by_its_name(saved):
     assert ts.audit("mine", truth=decay, states=STATES).scalars()["anomaly_error"] < 1e-6
     with pytest.raises(ts.RequestError, match="already a model named 'mine'"):
         catalog.user_path("mine")
+
+
+def test_workers_give_the_same_audit_of_a_file(saved):
+    fields = {"model": saved(shape=["batch", N]), "truth": np.tanh, "states": STATES[:2]}
+    on_workers = ts.audit(model_workers=2, **fields)
+    assert on_workers.scalars() == pytest.approx(ts.audit(**fields).scalars())
+
+
+def test_a_function_that_is_sent_with_each_call_is_opened_once(saved):
+    sent = pickle.dumps(FixedOperator(saved()).function)
+    assert pickle.loads(sent) is pickle.loads(sent)
