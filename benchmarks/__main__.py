@@ -23,6 +23,7 @@ NAMES = (
     "verdict",
     "surrogate_cures",
     "repairs",
+    "repair_zoo",
     "monitor",
     "symmetrize",
     "gpu",

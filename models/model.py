@@ -27,6 +27,8 @@ class Model(ABC):
     is_stabilized = False
     # The same for `symmetrize`.
     is_symmetrized = False
+    # Whether it is a user's function that holds torch weights, which `repair` can train.
+    has_torch_weights = False
     # For a reference: how many frames follow each of its states.
     stored_frames: int | None = None
 

@@ -12,7 +12,7 @@ from ..grades.physics import Violation
 from ..studies.result import StudyResult
 from ..studies.scores import BAND_STARTS
 from ..wording import percent
-from .calls import call_of, stabilize_line
+from .calls import call_of, damping_line, stabilize_line
 from .jacobian_fault import JacobianFault
 from .measuring import Measurements, RunMeasurements
 from .misfit_gradients import MisfitGradients
@@ -166,6 +166,14 @@ class RunAdviser(Adviser):
             "of the field's variation."
         )
 
+    @property
+    def _damping(self) -> str | None:
+        """The call of `repair` on data alone, if waves grow that the data lacks."""
+        found = self._found
+        if found.saved or not (found.growing and found.growing["is_beyond_data"]):
+            return None
+        return damping_line(found.surrogate) if found.growing["factor"] > 1 else None
+
     def stability(self) -> Advice:
         found = self._found
         if found.free.mean_share() > 0.5:
@@ -174,7 +182,7 @@ class RunAdviser(Adviser):
             return "Its mean drifts away.", _UNROLLED
         slow = "No perturbation grew where that run left the data, so its errors simply add up."
         # `stabilize` leaves a model alone that stays bounded.
-        cure = self._stabilize if self._blew_up_at else self._repair
+        cure = self._stabilize if self._blew_up_at else self._damping or self._repair
         return self._growing_waves() or (slow if found.growing else None), cure
 
     def roughness(self) -> Advice:
@@ -195,7 +203,8 @@ class RunAdviser(Adviser):
             return "The other runs are good.", "Train it on more runs like the worst one."
         crossed = int(np.argmax(errors > min(0.3, 0.99 * errors.max())))
         if crossed >= len(self._rows) or (self._blew_up_at or np.inf) <= 2 * crossed + 10:
-            return self.stability()
+            cause, cure = self.stability()
+            return cause, self._damping or cure
         row: dict[str, Any] = self._rows[crossed]
         jacobian, band = self._jacobian, _BANDS[max(_BANDS, key=lambda name: row[name] or 0)]
         text = f"One step is {percent(errors[0])} off."
@@ -210,7 +219,8 @@ class RunAdviser(Adviser):
             return f"{text} {jacobian}", self._stabilize
         is_fine_scale = band == _BANDS["error_high"] or self._blew_up_at
         if found.growing and found.growing["is_beyond_data"] and is_fine_scale:
-            return " ".join(filter(None, [text, self._growing_waves()])), self._stabilize
+            text = " ".join(filter(None, [text, self._growing_waves()]))
+            return text, self._damping or self._stabilize
         return f"{text} {jacobian or ''}".strip(), self._repair if self._is_rough else _UNROLLED
 
     def statistics(self, worst: str) -> Advice:

@@ -8,6 +8,8 @@ from ..settings import CardSettings
 
 # `stabilize` needs runs of this many steps.
 FEWEST_STEPS = 5
+# `repair` holds runs out, so it needs this many, or one of this many frames to cut up.
+_FEWEST_RUNS, _LONG_RUN = 3, 300
 
 
 def stabilize_line(surrogate: Surrogate, settings: CardSettings) -> str | None:
@@ -27,6 +29,17 @@ def stabilize_line(surrogate: Surrogate, settings: CardSettings) -> str | None:
     return f"safer = {call_of('stabilize', surrogate, 'test_u', further)}"
 
 
+def damping_line(surrogate: Surrogate) -> str | None:
+    """The call of `repair` on data alone. None with a solver, or where it would refuse."""
+    model, given = surrogate.model, surrogate.problem.definition
+    if given.has_solver or not model.has_torch_weights or model.metadata.hidden:
+        return None
+    if given.run_count < _FEWEST_RUNS and given.runs_and_frames[1] < _LONG_RUN:
+        return None
+    further = [f'basis="{given.basis}"'] if given.basis in ("sine", "cosine") else []
+    return f"better = {call_of('repair', surrogate, 'train_u', further)}"
+
+
 def call_of(function: str, surrogate: Surrogate, states: str, further: Sequence[str] = ()) -> str:
     """A call of this cure with the card's own arguments. `states` names the user's array."""
     given, model = surrogate.problem.definition, surrogate.model.metadata
@@ -38,7 +51,7 @@ def call_of(function: str, surrogate: Surrogate, states: str, further: Sequence[
         arguments.append(f'"{given.equation}"')
     if given.truth:
         arguments.append("truth=solver")
-    if given.data is not None and function in ("stabilize", "symmetrize"):
+    if given.data is not None:
         arguments.append("data=runs")
     elif given.horizon:
         arguments.append(f"states={states}")

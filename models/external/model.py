@@ -158,6 +158,7 @@ class ExternalModel(Model):
         refuse_sharded(item for item in held if isinstance(item, nn.Module))
         weights = [t for t in tensors_of(held) if t.is_floating_point() or t.is_complex()]
         # A module on a GPU may also hold a larger table on the CPU, in another precision.
+        self.has_torch_weights = any(isinstance(each, nn.Parameter) for each in weights)
         self._weights = max(weights, key=lambda t: (t.device != CPU, t.numel()), default=None)
         self._eval_mode = EvalMode(function, held)
         return held
