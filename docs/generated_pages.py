@@ -23,10 +23,11 @@ FOLDER = Path(__file__).parent / "reference" / "generated"
 
 # A public name stands under the first topic that lists the start of its module's name.
 TOPICS = {
-    "Judging a model": ("api.assess", "api.audits", "api.studies", "api.problem", "problems"),
-    "Cures": ("cures", "api.repair", "api.stabiliz", "api.tangent", "api.monitor", "api.symm"),
+    "Judging a model": ("api.assess", "api.audit", "api.stud", "api.any_study", "problems.problem"),
+    "Cures": ("cures", "api.repair", "api.stabiliz", "api.tangent", "api.symm"),
+    "Monitoring": ("api.monitor", "diagnostics.monitor"),
     "Training": ("api.callback", "api.training"),
-    "Results": ("api.results", "api.references", "api.explor", "diagnostics"),
+    "Results": ("api.results", "api.reference", "problems.reference", "diagnostics"),
     "Models": ("models",),
     "Files": ("formats",),
     "Spaces and operators": ("core",),
@@ -121,9 +122,14 @@ def menu(pages):
     return "\n".join(["```{toctree}", ":hidden:", "", *(f"generated/{p}" for p in pages), "```"])
 
 
+def cell(text):
+    """An option is set as code, since its two hyphens would otherwise become a dash."""
+    return re.sub(r"(?<= )--[a-z-]+", r"`\g<0>`", text).replace("|", r"\|")
+
+
 def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(" | ".join(["", *(c.replace("|", r"\|") for c in row), ""]) for row in lines)
+    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)
 
 
 def python_section():

@@ -33,9 +33,10 @@ def link_public_names(app, doctree):
 
 
 def escape_notation(app, what, name, documented, options, lines):
-    """In a docstring, (runs, *state) and |k| are no markup."""
+    """In a docstring, (runs, *state) and |k| are no markup, and `.mat` keeps its dot."""
     for index, line in enumerate(lines):
         if not line.lstrip().startswith((">>>", "...")):
+            line = re.sub(r"(?<![`\w])`\.\w+`(?!`)", r"`\g<0>`", line)
             lines[index] = re.sub(r"(?<=, )\*(?=\w+\))|\|(?=k\|)", r"\\\g<0>", line)
 
 
