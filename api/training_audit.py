@@ -28,7 +28,7 @@ _MAX_NAME = 100
 
 @spelled_out
 class TrainingAudit:
-    """Call it after each epoch. It assesses the model, saves the card and returns its numbers.
+    """Assess a model after each epoch of your own loop, save the card and return its numbers.
 
     The set-up is tried when it is made. After that, a failure is only a warning. Training goes on
     exactly as it would without it. In a distributed run only rank 0 does any of this.

@@ -19,14 +19,13 @@ extensions = [
 ]
 
 myst_heading_anchors = 3  # as GitHub makes them
+smartquotes_action = "D"  # only dashes, since curled quotes would spoil JSON
 default_role = "py:obj"  # in a docstring, `assess` links to that function
 
 autosummary_generate = False
 autodoc_member_order = "bysource"
-autodoc_typehints = "description"
-autodoc_typehints_description_target = "documented"
+autodoc_typehints = "none"  # the text says what each takes, where a union would fill six lines
 napoleon_use_ivar = True
-python_use_unqualified_type_names = True
 toc_object_entries_show_parents = "hide"
 
 html_theme = "pydata_sphinx_theme"

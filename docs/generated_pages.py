@@ -202,6 +202,14 @@ def insert_sections(app, page, source):
     source[0] = re.sub(r"<!-- generated: (\w+) -->", lambda m: SECTIONS[m[1]](), source[0])
 
 
+def shorten_signature(app, what, name, documented, options, signature, returns):
+    """Many functions share dozens of keywords, which the list of parameters describes anyway."""
+    if signature and signature.count("=") > 15 and "*, " in signature:
+        return signature.partition("*, ")[0] + "**keywords)", returns
+    return None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", shorten_signature)
     app.connect("builder-inited", write_pages)
     app.connect("source-read", insert_sections)
