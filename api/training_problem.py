@@ -25,6 +25,7 @@ from .references import reference
 _OF_THE_TRUTH = (
     *("states", "inputs", "space", "output_space", "n", "endpoint", "base_seed", "eta", "horizon"),
     *("length", "channels", "basis", "modes", "max_mode", "workers", "executor"),
+    *("layout", "channels_last", "channel_names", "as_dict"),
 )
 _DECLARED = {"n", "length", "horizon", "channels", "history", "predicts"}
 _OF_RUNS = (
@@ -69,7 +70,7 @@ class TrainingProblem:
         self.scores.append("unseen_share")
         if self._problem.has_tangents:
             self.scores.append("tangent_error")
-            if not isinstance(solver, Reference) or solver.body.contents.gradients:
+            if not isinstance(solver, Reference) or solver.contents.gradients:
                 self.scores.append("gradient_error")
 
     def assess(self) -> Assessment:

@@ -36,13 +36,16 @@ class Radius(NamedTuple):
 
 
 class Growth:
-    """Estimates of one tangent's spectral radius, from the cheapest to the most exact."""
+    """Estimates of one tangent's spectral radius, from the cheapest to the most exact.
 
-    def __init__(self, tangent: Tangent, *, dense: bool) -> None:
+    `stored` is what `to_store` gave, for a tangent that cannot be asked again.
+    """
+
+    def __init__(self, tangent: Tangent, *, dense: bool, stored: Array | None = None) -> None:
         self._tangent = tangent
         self._dense = dense
         self._size = tangent.output.size
-        self._stored = None if dense else tangent.stored_radii
+        self._stored = None if dense else stored
 
     def to_store(self, limit: float) -> Array:
         """The first estimate, the one that is checked against `limit`, and the residual."""

@@ -186,11 +186,6 @@ class Tangent(ABC):
         """A tangent with the same leading eigenvalues. A solver may have a cheaper one."""
         return self
 
-    @property
-    def stored_radii(self) -> Array | None:
-        """What `Growth.to_store` gave, for a tangent that cannot be asked again."""
-        return None
-
     @cached_property
     def eigenvalues(self) -> Array:
         return np.linalg.eigvals(self.dense())

@@ -39,10 +39,6 @@ class ScaledTangent(Tangent):
     def has_reverse_mode(self) -> bool:
         return self._dense is not None or self._tangent.has_reverse_mode
 
-    @property
-    def stored_radii(self) -> Array | None:
-        return self._tangent.stored_radii
-
     def matrix(self) -> Matrix:
         before = np.broadcast_to(self._before, self.input_shape).ravel()
         after = np.broadcast_to(self._after, self.output.shape).reshape(-1, 1)

@@ -20,7 +20,8 @@ from ..errors import SavedFileError
 from ..solvers.equation import NUMERICS_VERSION
 
 # Version 2 gives a card its rules, its physics, each run's scores and its fields.
-FORMAT_VERSION = 2
+# Version 3 makes a reference a table of its steps.
+FORMAT_VERSION = 3
 SUFFIX = ".tscope"
 MAX_HEADER_BYTES, MAX_BODY_BYTES = 2**20, 2**29
 _CHUNK_BYTES = 2**20
@@ -82,6 +83,8 @@ def array_bytes(values: np.ndarray) -> bytes:
 
 def array_of(content: bytes) -> np.ndarray:
     values: np.ndarray = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    if values.dtype.kind not in "biufc":
+        raise ValueError("an array holds no numbers")
     return values
 
 
@@ -138,9 +141,11 @@ class SavedFile:
 
     def array(self, name: str) -> np.ndarray:
         with self.checking():
-            if (values := array_of(self.content(name))).dtype.kind not in "biufc":
-                raise ValueError("an array holds no numbers")
-            return values
+            return array_of(self.content(name))
+
+    def array_names(self) -> set[str]:
+        members = self._zip.namelist()
+        return {each.removeprefix("arrays/").removesuffix(".npy") for each in members}
 
     def content(self, name: str) -> bytes:
         with self.checking():

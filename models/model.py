@@ -29,8 +29,6 @@ class Model(ABC):
     is_symmetrized = False
     # Whether it is a user's function that holds torch weights, which `repair` can train.
     has_torch_weights = False
-    # For a reference: how many frames follow each of its states.
-    stored_frames: int | None = None
 
     @abstractmethod
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:

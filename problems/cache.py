@@ -54,9 +54,5 @@ class KeptTangent(Tangent):
     def for_growth(self) -> Tangent:
         return KeptTangent(self._tangent.for_growth, self._cache)
 
-    @property
-    def stored_radii(self) -> Array | None:
-        return self._tangent.stored_radii
-
     def matrix(self) -> Array:
         return self._tangent.dense()

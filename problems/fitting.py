@@ -15,6 +15,8 @@ from ..errors import RequestError
 from ..models.signature import Signature
 from .arranging import arranged_output
 from .cases import Cases
+from .references.reference import Reference
+from .references.table import Place
 from .spaces import Flattened, output_space
 from .truth import RecordedOutputs, Truth, finite
 
@@ -79,6 +81,9 @@ class FittedSpaces:
             return copy.copy(cases.space)
         if isinstance(truth, RecordedOutputs):
             first, form = truth.outputs[0], self.output_form
+        elif isinstance(truth, Reference):
+            first = truth.table.array(truth.table.rows[Place(truth.kept[0], 0)].output)
+            form = self.output_form
         else:
             assert truth.tangents
             one = cases.subset([0])

@@ -29,7 +29,7 @@ from .geometries import (
     has_own_geometries,
 )
 from .keywords import CARD_ONLY, MODEL_CALLS
-from .references.reference import Reference, UsersTruth
+from .references.reference import Reference
 from .specification import Specification, with_eta_named
 
 _READING = ("variable", "layout", "dimensions", "endpoint")
@@ -197,14 +197,16 @@ def _meshes_in(data: Any, outputs: Any) -> Any:
     return read_meshes(Path(data))
 
 
-def _solver_of(truth: Any, workers: Any, executor: Any) -> Model | None:
+def _solver_of(truth: Any, workers: Any, executor: Any) -> Model | Reference | None:
     # These load torch, which the service's API process does without.
     from ..models.external.dispatch import dispatch_for, dispatched
     from ..models.loading import truth_of
 
     dispatch = dispatch_for(workers, executor)
     if isinstance(truth, str | os.PathLike) and str(truth).endswith(SUFFIX):
-        return Reference(SavedFile(Path(truth).expanduser()))
-    if truth is None or isinstance(truth, UsersTruth):
+        from .references.opening import open_reference  # it builds a problem itself
+
+        return open_reference(SavedFile(Path(truth).expanduser()))
+    if truth is None or isinstance(truth, Reference):
         return truth
     return dispatched(truth_of(truth), dispatch)

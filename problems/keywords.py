@@ -17,6 +17,7 @@ from ..formats.state import BaseState
 from ..models.model import Model
 from ..models.prompts import CorruptionKind
 from .keyword_docs import KEYWORD_DOCS
+from .references.reference import Reference
 
 if TYPE_CHECKING:
     import torch
@@ -27,7 +28,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 # A function or module, a `FixedOperator` or `ContextModel`, a model's name, or a model's file.
 ModelLike: TypeAlias = Callable[..., Any] | FilePath | Model
 # A solver of one state, or a reference or its file.
-TruthLike: TypeAlias = Callable[..., Any] | FilePath | Model
+TruthLike: TypeAlias = Callable[..., Any] | FilePath | Model | Reference
 # An array of NumPy, torch or JAX, what `read_states` returns, or the id of a stored array.
 StatesLike: TypeAlias = ArrayLike | BaseState | str
 # An array of shape (runs, frames, *state), what `read_runs` returns, or a file of runs.

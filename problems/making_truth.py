@@ -17,6 +17,18 @@ def truth_of(
     definition: CompleteDefinition, solver: Model | None, device: str, *, keeps: bool
 ) -> Truth | None:
     """A solver if there is one, or else the data. A model's own exponents need neither."""
+    if definition.has_solver:
+        tangents = tangents_of(definition, solver, device)
+        return SolverTruth(tangents, definition.base_seed, keeps_runs=keeps)
+    if definition.data is not None:
+        return RecordedRuns()
+    if definition.outputs is not None:
+        return RecordedOutputs(values_of(definition.outputs))
+    return None
+
+
+def tangents_of(definition: CompleteDefinition, solver: Model | None, device: str) -> TrueTangents:
+    """The user's solver, or else the equation's, which runs on `device`."""
 
     def operator(signature: Signature, eta: Eta | None) -> Operator:
         if solver:
@@ -25,14 +37,7 @@ def truth_of(
         equation = get_equation(definition.equation)
         return EquationOperator(equation, definition.grid, eta, definition.horizon, device)
 
-    if definition.has_solver:
-        tangents = TrueTangents(operator, definition.eta)
-        return SolverTruth(tangents, definition.base_seed, keeps_runs=keeps)
-    if definition.data is not None:
-        return RecordedRuns()
-    if definition.outputs is not None:
-        return RecordedOutputs(values_of(definition.outputs))
-    return None
+    return TrueTangents(operator, definition.eta)
 
 
 def eta_for(function: Model, definition: CompleteDefinition, eta: Eta | None) -> Eta | None:

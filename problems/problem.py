@@ -29,6 +29,7 @@ from .inputs import NamedInputs, numbered
 from .keywords import CardKeywords, spelled_out
 from .making_cases import cases_of, main_space
 from .making_truth import truth_of
+from .references.reference import Reference
 from .specification import check_has_truth
 from .subsets import checked_indices, fields_of_subset
 from .trajectory import Trajectory
@@ -123,7 +124,11 @@ class Problem:
         limits.check_values(definition, space.mask)
         inputs = NamedInputs(definition, declared, space)
         self.cases: Cases = cases_of(definition, self.equation, space, inputs, needs.span)
-        self.truth: Truth | None = truth_of(definition, given.solver, given.device, keeps=keeps)
+        self.truth: Truth | None
+        if isinstance(given.solver, Reference):
+            self.truth = given.solver.for_cases(self.cases, definition.eta)
+        else:
+            self.truth = truth_of(definition, given.solver, given.device, keeps=keeps)
         is_last = bool(definition.form and definition.form.channels_last)
         output_form = definition.output_form or StateForm(channels_last=is_last)
         keeps_points = definition.has_solver and not given.solver
@@ -237,6 +242,14 @@ class Problem:
         other.cases = cases
         return other
 
+    def with_truth(self, truth: Truth) -> Self:
+        """With another truth on the same points, to which the scales are fitted anew."""
+        other = copy.copy(self)
+        other.truth = truth
+        other._fit(replace(self.spaces, truth=truth))
+        other.spaces.unfitted = self.spaces.unfitted
+        return other
+
     def first(self, count: int) -> Self:
         return self.with_cases(self.cases.subset(np.arange(min(count, len(self.cases)))))
 
@@ -261,6 +274,11 @@ class Problem:
         spaces.unfitted = replace(self.spaces.unfitted, domain=other.cases.space, varied=name)
         other._fit(spaces)
         return other
+
+    def views(self, reads: int = 1) -> list[Self]:
+        """One for each argument that can be differentiated, the main one first."""
+        others = [name for name in self.cases.inputs.differentiated if name != self.cases.varied]
+        return [self, *(self.varying(name, reads) for name in others)]
 
     def scoring_every_channel(self) -> Self:
         """For a Jacobian in the user's units, where a constant channel is like any other."""
@@ -318,10 +336,10 @@ class Problem:
         self, indices: Indices | None = None, step: int = 0, eta: Eta | None = None
     ) -> Operator:
         """The solver, with the inputs that these cases have `step` steps after their states."""
-        operator = self._solver_truth.tangents.operator(self.spaces.signature, eta)
+        tangents, signature = self._solver_truth.tangents, self.spaces.signature
         if indices is None:
-            return operator
-        return operator.holding(self.cases.subset(indices).held_at(step))
+            return tangents.operator(signature, eta)
+        return tangents.at(signature, self.cases.subset(indices), step, eta)
 
     def true_tangents(
         self, case: int, state: State, start: int, count: int, eta: Eta | None = None

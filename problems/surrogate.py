@@ -93,8 +93,9 @@ class Surrogate:
     def running(self) -> Iterator[None]:
         """Keep the user's modules in eval mode, and leave them as they were afterwards."""
         with ExitStack() as stack:
-            for function in filter(None, (self.model, self.problem.given.solver)):
-                stack.enter_context(function.running())
+            for function in (self.model, self.problem.given.solver):
+                if isinstance(function, Model):
+                    stack.enter_context(function.running())
             yield
 
     # The same model elsewhere
@@ -132,11 +133,7 @@ class Surrogate:
 
     def views(self) -> list["Surrogate"]:
         """One for each argument that can be differentiated, the main one first."""
-        cases = self.problem.cases
-        return [
-            self.varying(name)
-            for name in dict.fromkeys([cases.varied, *cases.inputs.differentiated])
-        ]
+        return [self.on(view) for view in self.problem.views(self.framing.reads)]
 
     # Calling it
 

@@ -53,19 +53,29 @@ class TrueTangents:
 
     def operator(self, signature: Signature, eta: Eta | None = None) -> Operator:
         """The solver between these spaces, at the problem's η unless another is given."""
-        if eta is not None:
-            return self._standard(signature, eta)
-        # Equal spaces may have other scales. The signature is kept, so that no id is used again.
-        key = id(signature.domain), id(signature.codomain), signature.varied
-        if key not in self._made:
-            self._made[key] = signature, self._standard(signature, self._eta)
-        return self._made[key][1]
-
-    def _standard(self, signature: Signature, eta: Eta | None) -> Operator:
-        operator = self._make(signature, eta)
+        operator = self.in_own_units(signature) if eta is None else self._make(signature, eta)
         if signature.codomain is None:
             return operator
         return StandardOperator(operator, signature.domain, signature.codomain)
+
+    def in_own_units(self, signature: Signature) -> Operator:
+        """The solver at the problem's η, with tangents in the user's units."""
+        # Equal spaces may have other scales. The signature is kept, so that no id is used again.
+        key = id(signature.domain), id(signature.codomain), signature.varied
+        if key not in self._made:
+            self._made[key] = signature, self._make(signature, self._eta)
+        return self._made[key][1]
+
+    def at(
+        self,
+        signature: Signature,
+        cases: Cases,
+        number: int,
+        eta: Eta | None = None,
+        seeds: Array | None = None,
+    ) -> Operator:
+        """Step `number` of these cases, with the inputs that they have there."""
+        return self.operator(signature, eta).holding(replace(cases.held_at(number), seeds=seeds))
 
 
 class SolverTruth(Truth):
@@ -81,10 +91,10 @@ class SolverTruth(Truth):
         self, signature: Signature, cases: Cases, number: int, eta: Eta | None = None
     ) -> Operator:
         """Step `number` of these cases, from any states. A random one draws new noise each step."""
-        held = cases.held_at(number)
+        seeds = None
         if signature.is_step and cases.varied is None:
-            held = replace(held, seeds=noise_seeds(self._seed, 2 * cases.rows + 1, number))
-        return self.tangents.operator(signature, eta).holding(held)
+            seeds = noise_seeds(self._seed, 2 * cases.rows + 1, number)
+        return self.tangents.at(signature, cases, number, eta, seeds)
 
     def step(self, signature: Signature, cases: Cases, number: int) -> Step:
         if number and not self.keeps_runs:

@@ -11,13 +11,12 @@ from ...core.trees import Tree
 from ...errors import ModelError, RequestError, SolverError
 from ...problems.cache import digest_of
 from ...problems.inputs import numbered
-from ...problems.problem import Problem
+from ...problems.references.choices import stored_gradients
 from ...problems.surrogate import Surrogate
 from ..grades.quantities import share_of_right_signs
 from ..studies.gradients import (
-    DISPLACEMENT,
     Start,
-    displaced,
+    first_guess,
     gradients,
     misfit_seed,
     model_start,
@@ -29,8 +28,6 @@ from .true_runs import UNSEEN, TrueRuns
 STEPS = 10
 # A solver with no reverse mode is called twice for each value of a state, at each step.
 _STATES, _COSTLY_STATES, _CHEAP_VALUES = 8, 2, 256
-# An input that is the same in every case moves by this share of its scale.
-_NUDGE = 0.1
 _FAILURES = ModelError, RequestError, SolverError
 
 
@@ -39,23 +36,14 @@ def states_for(size: int, *, has_reverse_mode: bool) -> int:
     return _STATES if has_reverse_mode or size <= _CHEAP_VALUES else _COSTLY_STATES
 
 
-def first_guess(problem: Problem, case: int) -> State:
-    """The state near this case's own at which the gradient is taken."""
-    if problem.is_stepper or not problem.dt:
-        return displaced(problem, case)
-    # A step's input moves towards another case's, and so stays in the range that was learned.
-    cases = problem.cases
-    own, other = cases[case], cases[(case + 1) % len(cases)]
-    if problem.domain.filled(other - own).any():
-        return np.asarray(own + DISPLACEMENT * (other - own))
-    return np.asarray(own + _NUDGE * problem.domain.physical(np.ones(own.shape)))
-
-
 class MisfitGradients:
     """The gradients of ½‖u_s − y‖² at first guesses of a few states, whose true results are y."""
 
     def __init__(self, surrogate: Surrogate, steps: int, runs: TrueRuns | None = None) -> None:
-        self._surrogate, self.problem, self.steps = surrogate, surrogate.problem, steps
+        self._surrogate, self.problem = surrogate, surrogate.problem
+        self._stored = stored_gradients(self.problem)
+        usual = list(range(min(_STATES, len(self.problem.cases))))
+        self._cases, self.steps = self._stored or (usual, steps)
         self._seen = runs.seen_directions() if runs else None
         self._amplitudes = runs.amplitudes if runs else self.problem.spectrum.amplitudes
         # For each state, in standard coordinates. The model's is NaN if its run did not last.
@@ -72,14 +60,15 @@ class MisfitGradients:
 
     def follow(self) -> Iterator[float]:
         """Take the gradients, and yield the share that is done."""
-        problem, case = self.problem, 0
-        count = min(_STATES, len(problem.cases))
-        while case < count:
+        problem, parts = self.problem, 2 * max(_STATES, len(self._cases))
+        for done, case in enumerate(self._cases):
+            if done == _COSTLY_STATES and self._true and self._is_costly():
+                break
             state = first_guess(problem, case)
             lowest, guessed = self._lowest(problem.cases[case]), self._lowest(state)
             self.changes_sign |= bool(((lowest > 0) & (guessed <= 0)).any())
             try:
-                own = yield from as_part(self._model_gradient(case, state), 2 * case, 2 * _STATES)
+                own = yield from as_part(self._model_gradient(case, state), 2 * done, parts)
             except _FAILURES as error:
                 self.obstacle, self._own, self._true = str(error), [], []
                 return
@@ -87,19 +76,16 @@ class MisfitGradients:
             if problem.has_tangents and not self.obstacle:
                 try:
                     true = self._true_gradient(case, state)
-                    self._true.append((yield from as_part(true, 2 * case + 1, 2 * _STATES)))
+                    self._true.append((yield from as_part(true, 2 * done + 1, parts)))
                 except _FAILURES as error:
                     self.obstacle, self._true = str(error), []
-            if case == 0 and self._true and self._is_costly(state):
-                count = min(count, _COSTLY_STATES)
-            case += 1
 
     def _lowest(self, state: State) -> Array:
         domain = self.problem.domain
         return domain.by_channel(domain.filled(state, np.inf)).min(axis=-1)
 
-    def _is_costly(self, state: State) -> bool:
-        if state.size <= _CHEAP_VALUES:
+    def _is_costly(self) -> bool:
+        if self._stored or self.problem.domain.size <= _CHEAP_VALUES:
             return False
         return not self.problem.true_tangents(0, self.problem.cases[0], 0, 1)[0].has_reverse_mode
 

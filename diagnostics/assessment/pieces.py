@@ -8,6 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...problems.predictions import SavedPredictions
 from ...problems.problem import Problem
+from ...problems.references.reference import Reference
 from ...problems.surrogate import Surrogate
 
 _ENOUGH_RUNS, _LEAST_FRAMES, _MOST_STARTS = 16, 100, 4
@@ -27,8 +28,9 @@ class Pieces:
         problem, reads = surrogate.problem, surrogate.framing.reads
         recorded = problem.definition.recorded_steps(reads)
         if recorded is None:
-            stored = problem.given.solver.stored_frames if problem.given.solver else None
-            steps = stored - reads + 1 if stored else forecast_steps
+            steps = forecast_steps
+            if isinstance(problem.truth, Reference):
+                steps = problem.truth.contents.frames - reads + 1
             return cls(surrogate.on(problem.from_the_start()), steps)
         if isinstance(surrogate, SavedPredictions):  # they cannot start again in mid-run
             return cls(surrogate.on(problem.from_the_start()), recorded)

@@ -13,6 +13,7 @@ from ...core.stepping import Frames, History, Pick, chained
 from ...core.tensors import largest, to_device
 from ...core.trees import Tree
 from ...errors import NotHeldError
+from ...problems.references.choices import stored_radii
 from ...problems.surrogate import Surrogate
 from ..grades.motion import LEAST_CASES, anomaly_errors, parts_of
 from ..variation import variation_of
@@ -38,6 +39,8 @@ class TrueCall:
     outputs: States
     steps: list[Tangent]
     dense: bool
+    # A reference's estimates of the spectral radius.
+    radii: Array | None
 
     @classmethod
     def at(cls, surrogate: Surrogate, case: int, dense: bool) -> "TrueCall":
@@ -51,7 +54,8 @@ class TrueCall:
             outputs = problem.true_frames([case], framing.reads, framing.window + 1)[0]
         else:
             outputs = problem.true_output([case])
-        return cls(case, problem.cases[case], history, outputs, steps, dense)
+        radii = stored_radii(problem, case, framing.reads - 1, framing.writes)
+        return cls(case, problem.cases[case], history, outputs, steps, dense, radii)
 
     @property
     def last(self) -> Tangent:
@@ -67,7 +71,9 @@ class TrueCall:
 
     @cached_property
     def growth(self) -> Growth | None:
-        return Growth(chained(*self.steps), dense=self.dense) if self.steps else None
+        if not self.steps:
+            return None
+        return Growth(chained(*self.steps), dense=self.dense, stored=self.radii)
 
 
 class Comparison:

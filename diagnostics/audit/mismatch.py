@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import optimize
@@ -39,7 +40,7 @@ class Mismatch:
     tangent_error: float
 
 
-def find_mismatches(surrogate: Surrogate, state: Array, error: float) -> list[Mismatch]:
+def find_mismatches(surrogate: Surrogate, case: int, error: float) -> list[Mismatch]:
     """The setups that fit, best first. A longer step and a shorter domain may be one thing."""
     problem, model = surrogate.problem, surrogate.model.metadata
     # A checkpoint states its setup, and a model's frames would change with the truth.
@@ -52,7 +53,7 @@ def find_mismatches(surrogate: Surrogate, state: Array, error: float) -> list[Mi
     search = _repeats if problem.definition.truth else _rescalings
     found = []
     with suppress(TangentscopeError):  # the search may lead either one out of its range
-        for time, length, learned, true in search(problem, surrogate.operator, state, allowed):
+        for time, length, learned, true in search(problem, surrogate.operator, case, allowed):
             misfit = _misfit(directions, learned.push(directions), true.push(directions))
             distance = float(np.linalg.norm(misfit))
             if distance < allowed:
@@ -70,24 +71,26 @@ def _misfit(inputs: States, model: States, true: States) -> Array:
     return np.asarray((model - true).ravel() / max(float(scale), 1e-300))
 
 
-def _repeats(problem: Problem, model: Operator, state: Array, allowed: float) -> Candidates:
+def _repeats(problem: Problem, model: Operator, case: int, allowed: float) -> Candidates:
     """The setups of a user's solver, which cannot be rescaled: one takes several of the other."""
-    solver = problem.solver()
-    if count := _steps_to_reach(problem, solver, model, state, allowed):
-        yield count, 1, model.linearize(state), Chain(steps_from(solver, state, count))
-    if count := _steps_to_reach(problem, model, solver, state, allowed):
+    state = problem.cases[case]
+    solver_run = Trajectory(problem.domain, partial(problem.solver, [case]), state[None])
+    if count := _steps_to_reach(solver_run, model, allowed):
+        yield count, 1, model.linearize(state), Chain(problem.true_tangents(case, state, 0, count))
+    model_run, solver = (
+        Trajectory(problem.domain, lambda _: model, state[None]),
+        problem.solver([case]),
+    )
+    if count := _steps_to_reach(model_run, solver, allowed):
         yield 1 / count, 1, Chain(steps_from(model, state, count)), solver.linearize(state)
 
 
-def _steps_to_reach(
-    problem: Problem, repeated: Operator, single: Operator, state: Array, allowed: float
-) -> int | None:
-    """How many steps of `repeated` make one of `single`, if two or more do."""
-    anomalies = problem.domain.anomalies
-    start, target = anomalies(state[None]), anomalies(single(state[None]))
+def _steps_to_reach(run: Trajectory, single: Operator, allowed: float) -> int | None:
+    """How many steps of the run make one of `single`, if two or more do."""
+    anomalies = run.space.anomalies
+    start, target = anomalies(run.states), anomalies(single(run.states))
     before = _misfit(start, start, target)
     distances: list[float] = []
-    run = Trajectory(problem.domain, lambda _: repeated, state[None])
     with suppress(TangentscopeError), np.errstate(all="ignore"):
         for states in run.until(_MAX_REPEATS):
             misfit = _misfit(start, anomalies(states), target)
@@ -102,9 +105,9 @@ def _steps_to_reach(
     return int(np.argmin(distances)) + 1
 
 
-def _rescalings(problem: Problem, model: Operator, state: Array, allowed: float) -> Candidates:
+def _rescalings(problem: Problem, model: Operator, case: int, allowed: float) -> Candidates:
     """The setups of one of our equations, which is solved for other horizons and lengths."""
-    definition, grid = problem.definition, problem.definition.grid
+    definition, grid, state = problem.definition, problem.definition.grid, problem.cases[case]
     drawn = problem.spectrum.draw(Stream.DIRECTIONS.seeded(2), 1)
     inputs = np.array([state, problem.domain.physical(drawn)[0]])
     outputs = model(inputs)

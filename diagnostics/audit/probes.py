@@ -10,6 +10,7 @@ from ...core.arrays import Array, States
 from ...core.tensors import to_device
 from ...models.prompts import Stream
 from ...problems.problem import Problem
+from ...problems.references.choices import stored_probes
 from .spectral import Columns
 
 # Up to this many values in a state, every column is pushed and every eigenvalue computed.
@@ -39,7 +40,8 @@ class Probes:
     """The directions of an audit, for a model that holds `window` frames.
 
     In order, they are columns of the basis, random mixtures that stand for its further columns,
-    what the data holds beyond the basis, and differences between the states.
+    what the data holds beyond the basis, and differences between the states. A reference brings
+    the ones that it was solved for.
     """
 
     def __init__(self, problem: Problem, window: int = 1, *, thorough: bool = False) -> None:
@@ -49,7 +51,7 @@ class Probes:
         self.output_basis = outputs = weighting.output_basis
         self.is_square = weighting.is_square
         largest = spectrum.amplitudes.max()
-        self.weights, self._remainder = spectrum.amplitudes / largest, spectrum.remainder / largest
+        self.weights = spectrum.amplitudes / largest
         top = int(basis.shells.max())  # a pod basis ends at the rank of the states
         radii = weighting.modes, weighting.max_mode, max(weighting.modes, weighting.max_mode)
         self.mapped, self.plotted, self.charted = (Columns(basis, min(r, top)) for r in radii)
@@ -61,22 +63,36 @@ class Probes:
         self.dense = size <= (DENSE_FOR_ONE_LINE if one_line else DENSE)
         # The basis is ordered by |k|, so each set of columns is one stretch of it.
         self.count = int(self.charted.indices[-1]) + 1
-        few = 2 * RANDOM_DIRECTIONS if len(basis) < size else 0
-        if thorough:
-            few = _MORE_COLUMNS
-        if self.dense or len(basis) - self.count <= few:
-            self.count = len(basis)
-        self.random = _MORE_DIRECTIONS if thorough else RANDOM_DIRECTIONS
-        if not self.weights[self.count :].any():
-            self.random = 0
-        has_differences = problem.has_tangents and problem.definition.is_test_set
-        self._differences = weighting.differences if has_differences else self._remainder[:0]
-        ends = np.cumsum([self.count, self.random, len(self._remainder), len(self._differences)])
+        stored = None if thorough else stored_probes(problem)
+        if stored and self.count <= stored.columns <= len(basis):
+            self.dense, self.count, self.random = False, stored.columns, len(stored.mixtures)
+            mixtures, remainder, differences = stored[1:]
+        else:
+            self._choose_counts(size, thorough)
+            remainder = spectrum.remainder / largest
+            has_differences = problem.has_tangents and problem.definition.is_test_set
+            differences = weighting.differences if has_differences else remainder[:0]
+            mixtures = remainder[:0]
+        # Mixtures that are not stored are drawn batch by batch, to save memory.
+        self._drawn = self.random - len(mixtures)
+        self._given = np.concatenate([mixtures, remainder, differences])
+        ends = np.cumsum([self.count, self.random, len(remainder), len(differences)])
         self._random, self._beyond, self.along_data = map(slice, ends[:-1], ends[1:])
         self._batch = max(1, _BATCH_VALUES // (size * window))
         self._values = ends[-1] * size
         self._on_device: list[States] = []
         self._kept = [*self._batches()] if ends[-1] <= self._batch else None
+
+    def _choose_counts(self, size: int, thorough: bool) -> None:
+        """How many columns are pushed, and how many random mixtures stand for the others."""
+        few = 2 * RANDOM_DIRECTIONS if len(self.basis) < size else 0
+        if thorough:
+            few = _MORE_COLUMNS
+        if self.dense or len(self.basis) - self.count <= few:
+            self.count = len(self.basis)
+        self.random = _MORE_DIRECTIONS if thorough else RANDOM_DIRECTIONS
+        if not self.weights[self.count :].any():
+            self.random = 0
 
     @cached_property
     def thorough(self) -> "Probes":
@@ -92,9 +108,17 @@ class Probes:
         self._on_device = self._on_device or [*batches]
         return iter(self._on_device)
 
+    def after_the_columns(self) -> States:
+        """All the directions but the columns of the basis."""
+        firsts = range(0, self.along_data.stop, self._batch)
+        batches = zip(firsts, self.batches(), strict=True)
+        return np.concatenate(
+            [each[max(0, self.count - first) :].copy() for first, each in batches]
+        )
+
     def _batches(self) -> Iterator[States]:
-        rng, total = Stream.DIRECTIONS.seeded(0), self.count + self.random
-        own = np.concatenate([self._remainder, self._differences])
+        rng, total = Stream.DIRECTIONS.seeded(0), self.count + self._drawn
+        own = self._given
         for start in range(0, total + len(own), self._batch):
             stop = start + self._batch
             coefficients = np.zeros((max(0, min(stop, total) - start), len(self.basis)))

@@ -61,7 +61,8 @@ def audit(surrogate: Surrogate, focus: Focus) -> Report:
         )
         first = main.shown.first
         state, error = first.truth.state, main.metrics["tangent_error"]
-        mismatches = find_mismatches(main.surrogate, state, error) if error >= GOOD else []
+        case = first.truth.case
+        mismatches = find_mismatches(main.surrogate, case, error) if error >= GOOD else []
         evidence.conclude(main.surrogate.problem, main.means["causes"], mismatches)
         prompts = [each.prompt for each in prompted]
         parts = _sections(main) | surrogate.model.report_sections(

@@ -9,6 +9,7 @@ import numpy as np
 from ...errors import RequestError
 from ...models.external.dispatch import in_this_process
 from ...problems.making_truth import eta_for
+from ...problems.references.reference import Reference
 from ...problems.surrogate import Surrogate
 from ..symmetries.forms import as_the_model_has_it
 from ..symmetries.pairs import Pairs
@@ -62,8 +63,9 @@ def _runs_to_follow(surrogate: Surrogate, steps: int | None) -> tuple[Surrogate,
     problem, reads = surrogate.problem, surrogate.framing.reads
     recorded = problem.definition.recorded_steps(reads)
     if recorded is None:
-        stored = problem.given.solver and problem.given.solver.stored_frames
-        usual = stored - reads + 1 if stored else _STEPS_OF_A_SOLVER
+        usual = _STEPS_OF_A_SOLVER
+        if isinstance(problem.truth, Reference):
+            usual = problem.truth.contents.frames - reads + 1
         return surrogate.on(problem.from_the_start()), steps or usual
     runs = problem.definition.run_count
     steps = steps or max(recorded // math.ceil(_LEAST_RUNS / runs), 1)

@@ -1,1 +1,1 @@
-"""A solver's stored answers, which stand in for it as the truth."""
+"""Making a reference: what is solved, what that costs, and how it is kept and checked."""

@@ -1,4 +1,4 @@
-"""A reference while it is being made. Each answer is on the disk as soon as it is known."""
+"""A reference while it is being made. Each row is on the disk as soon as it is known."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,17 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
+from ...core.arrays import Array
 from ...core.operator import Held
 from ...errors import RequestError, SavedFileError, StorageError
 from ...formats.tscope import array_bytes, array_of
 from ...models.external.calling import Arguments, Dispatch
-from ...problems.references.answers import Answer, Answers, agree, as_point, name_of
+from ...problems.references.matching import as_point
+from ...problems.references.migration import Answer
+from ...problems.references.table import Row, Table, name_of
+from .rechecking import agree
 
+# `answers` has something only in a journal that was begun before format version 3.
 _TABLES = """
 pragma synchronous = normal; pragma locking_mode = exclusive; pragma journal_mode = wal;
 create table if not exists problem (name text);
 create table if not exists solver (hash text);
+create table if not exists steps (place text primary key, row text);
 create table if not exists answers (answer text);
 create table if not exists arrays (name text primary key, content blob);
 create table if not exists calls (name text primary key, task text, content blob);
@@ -34,7 +41,7 @@ def opened_journal(path: Path | None, problem: str) -> Iterator["Journal"]:
     resuming = ". What is solved is kept: make room, and the same call resumes" if path else ""
     try:
         with closing(sqlite3.connect(path or "")) as database:
-            journal = Journal(database)
+            journal = Journal(database, str(path))
             if not journal.is_for(problem):
                 raise RequestError(
                     f"{path} is an unfinished reference for other states; repeat its call, choose "
@@ -43,7 +50,7 @@ def opened_journal(path: Path | None, problem: str) -> Iterator["Journal"]:
             try:
                 yield journal
             except RequestError:
-                if path and not (journal.all or journal.has_calls):
+                if path and journal.is_empty:
                     database.close()
                     path.unlink()
                 raise
@@ -56,65 +63,72 @@ def opened_journal(path: Path | None, problem: str) -> Iterator["Journal"]:
         raise StorageError(error.place, error.reason + resuming) from None
 
 
-class Journal(Answers):
-    def __init__(self, database: sqlite3.Connection) -> None:
+class Journal(Table):
+    """A table in an SQLite file, with the calls of a black box that have no row yet."""
+
+    def __init__(self, database: sqlite3.Connection, name: str) -> None:
         self._database = database
         database.executescript(_TABLES)
-        self._read_answers()
+        try:
+            super().__init__(name, map(Row.model_validate_json, self._column("row", "steps")))
+            self.old_answers = [*map(Answer.model_validate_json, self._column("answer", "answers"))]
+        except ValidationError:
+            raise sqlite3.DatabaseError("a row cannot be read") from None
         # The work that the solver's calls belong to.
         self.task = ""
 
-    def _read_answers(self) -> None:
-        rows = self._database.execute("select answer from answers").fetchall()
-        super().__init__((Answer.model_validate_json(row[0]) for row in rows), self._array)
+    def _column(self, column: str, table: str) -> list[str]:
+        return [row[0] for row in self._database.execute(f"select {column} from {table}")]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.rows or self.old_answers or self.has_calls)
 
     def is_for(self, problem: str) -> bool:
-        """One that holds nothing yet is for any problem."""
-        if not (self.all or self.has_calls):
+        """An empty one is for any problem."""
+        if self.is_empty:
             with self._database:
                 self._database.execute("delete from problem")
                 self._database.execute("insert into problem values (?)", [problem])
-        return bool(self._database.execute("select name from problem").fetchone() == (problem,))
+        return self._column("name", "problem") == [problem]
 
     @property
     def solver(self) -> str:
-        """The hash of the solver that gave the answers, if that is known."""
-        row = self._database.execute("select hash from solver").fetchone()
-        return str(row[0]) if row else ""
+        """The hash of the solver that gave the rows, or "" if that is not known."""
+        return "".join(self._column("hash", "solver"))
 
-    def hand_to(self, solver: str, answers: Sequence[Answer]) -> None:
-        """Go on with another solver, and with only those answers that hold for it."""
+    def hand_to(self, solver: str, rows: Sequence[Row], keeps_calls: bool) -> None:
+        """Go on with this solver, and with only those rows that hold for it."""
         with self._database:
-            for table in ("solver", "answers", "calls"):
+            for table in ("solver", "steps", "answers"):
                 self._database.execute(f"delete from {table}")
+            if not keeps_calls:
+                self._database.execute("delete from calls")
             self._database.execute("insert into solver values (?)", [solver])
-            self._insert(answers)
-        self._read_answers()
+            self._insert(rows)
+        self.rows, self.old_answers = {row.place: row for row in rows}, []
 
-    def add(self, answer: Answer, **arrays: Any) -> Answer:
-        """With arrays for its fields `values` and `given`."""
-        names = {field: name_of(values) for field, values in arrays.items()}
-        answer = answer.model_copy(update=names)
-        self.take([answer], ((names[field], array_bytes(arrays[field])) for field in arrays))
-        return answer
-
-    def take(self, answers: Sequence[Answer], contents: Iterable[tuple[str, bytes]]) -> None:
+    def put(self, row: Row) -> None:
+        """The arrays that were added for it are written with it, or not at all."""
         with self._database:
-            self._database.executemany("insert or ignore into arrays values (?, ?)", contents)
-            self._insert(answers)
-        for answer in answers:
-            self.note(answer)
+            self._insert([row])
+        super().put(row)
 
-    def _insert(self, answers: Sequence[Answer]) -> None:
-        rows = [(each.model_dump_json(exclude_defaults=True),) for each in answers]
-        self._database.executemany("insert into answers values (?)", rows)
+    def _insert(self, rows: Sequence[Row]) -> None:
+        texts = [(repr(tuple(row.place)), row.model_dump_json()) for row in rows]
+        self._database.executemany("insert or replace into steps values (?, ?)", texts)
+
+    def add(self, values: Array) -> str:
+        name = name_of(values)
+        self.add_contents([(name, array_bytes(values))])
+        return name
+
+    def add_contents(self, contents: Iterable[tuple[str, bytes]]) -> None:
+        self._database.executemany("insert or ignore into arrays values (?, ?)", contents)
 
     def content(self, name: str) -> bytes:
         found = self._database.execute("select content from arrays where name = ?", [name])
         return bytes(found.fetchone()[0])
-
-    def _array(self, name: str) -> np.ndarray:
-        return array_of(self.content(name))
 
     @property
     def has_calls(self) -> bool:
@@ -130,7 +144,7 @@ class Journal(Answers):
             self._database.execute("insert or ignore into calls values (?, ?, ?)", row)
 
     def forget_calls(self) -> None:
-        """Of a task that is finished, whose answers have what is needed of them."""
+        """Of a task that is finished, whose rows have what is needed of them."""
         with self._database:
             self._database.execute("delete from calls where task = ?", [self.task])
 

@@ -20,7 +20,7 @@ from ..work import Work, as_part, reported
 from .gradients import (
     Gradients,
     compared,
-    displaced,
+    first_guess,
     gradients,
     misfit_seed,
     model_start,
@@ -69,7 +69,7 @@ def _measure(surrogate: Surrogate, point: Point) -> Work[Measurement]:
         return Measurement({"step": np.arange(1, done + 1)}, samples, ended=ended, others=others)
 
     for case in range(count):
-        state = displaced(problem, case) if is_misfit else problem.cases[case]
+        state = first_guess(problem, case) if is_misfit else problem.cases[case]
         seed = misfit_seed(surrogate, case, steps) if is_misfit else plain_seed
         starts = model_start(surrogate, case, state), true_start(surrogate, case, state)
         first = starts[1].run.frame[0]

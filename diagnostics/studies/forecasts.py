@@ -10,6 +10,7 @@ from ...core.arrays import Array, States
 from ...core.tensors import beside, stacked
 from ...models.prompts import Stream
 from ...problems.problem import Problem
+from ...problems.references.choices import stored_perturbations
 from ...problems.surrogate import Surrogate
 from ..grades.motion import WINDOW, Motion, MotionSums, anomaly_errors, yardsticks_of
 from .limits import DIRECTIONS
@@ -21,6 +22,14 @@ _BATCH_VALUES, _SCORED_VALUES = 2**17, 2**15
 
 # Scores of the model's frames, from those, the true ones and the first ones.
 FurtherScores = Callable[[Array, Array, States], dict[str, Array]]
+
+
+def perturbations(problem: Problem) -> States:
+    """The few directions that are carried along every run. A reference brings its own."""
+    stored = stored_perturbations(problem)
+    if stored is not None:
+        return stored
+    return problem.spectrum.draw(Stream.DIRECTIONS.seeded(0), DIRECTIONS)
 
 
 @dataclass
@@ -146,7 +155,7 @@ class _Batch:
 
     def _perturb(self, surrogate: Surrogate, members: int) -> None:
         """Give both runs the same few perturbations of their first state to carry along."""
-        directions = surrogate.problem.spectrum.draw(Stream.DIRECTIONS.seeded(0), DIRECTIONS)
+        directions = perturbations(surrogate.problem)
         histories = [surrogate.history(case) for case in self._cases]
         own = [surrogate.framing.first_window(each.to_model).push(directions) for each in histories]
         self.model.directions = np.repeat(own, members, axis=0)

@@ -12,12 +12,15 @@ from ...core.tensors import beside, to_device, to_numpy
 from ...errors import ModelError, RequestError
 from ...models.prompts import Stream
 from ...problems.problem import Problem
+from ...problems.references.choices import stored_guess
 from ...problems.surrogate import Surrogate
 from ...problems.trajectory import Trajectory
 
 # The misfit's gradient is taken at a state plus this share of another one's anomaly.
 DISPLACEMENT = 0.3
 _MAX_JACOBIAN_VALUES = 2**26
+# An input that is the same in every case moves by this share of its scale.
+_NUDGE = 0.1
 
 # The objective's gradient in standard coordinates, from a step's number and its state.
 Seed: TypeAlias = Callable[[int, State], State]
@@ -43,14 +46,22 @@ class Gradients(NamedTuple):
     is_detached: bool = False
 
 
-def displaced(problem: Problem, case: int) -> State:
+def first_guess(problem: Problem, case: int) -> State:
     """A first guess at this case's state, as data assimilation would start from."""
+    if (stored := stored_guess(problem, case)) is not None:
+        return stored
     cases, domain = problem.cases, problem.domain
+    own, following = cases[case], cases[(case + 1) % len(cases)]
+    if problem.dt and not problem.is_stepper:
+        # A step's input moves towards another case's, and so stays in the range that was learned.
+        if domain.filled(following - own).any():
+            return np.asarray(own + DISPLACEMENT * (following - own))
+        return np.asarray(own + _NUDGE * domain.physical(np.ones(own.shape)))
     if len(cases) > 1:
-        other = domain.anomalies(cases[(case + 1) % len(cases)])
+        other = domain.anomalies(following)
     else:
         other = problem.spectrum.draw(Stream.DIRECTIONS.seeded(3), 1)[0]
-    return np.asarray(cases[case] + DISPLACEMENT * domain.physical(other))
+    return np.asarray(own + DISPLACEMENT * domain.physical(other))
 
 
 def misfit_seed(surrogate: Surrogate, case: int, steps: int) -> Seed:

@@ -1,1 +1,1 @@
-"""A solver's stored answers, which stand in for it as the truth."""
+"""References: a solver's stored runs and derivatives, which are the truth in its place."""

@@ -8,17 +8,13 @@ import numpy as np
 import pytest
 import torch
 from linear import zero_mean_states
+from stored_references import step
 
 import tangentscope as ts
 from tangentscope import FixedOperator, NotHeldError
 
 U = zero_mean_states(3, 16, top=4)
 QUIET = {"on_progress": lambda *_: None}
-
-
-def step(u, speed=0.5):
-    library = torch if torch.is_tensor(u) else np
-    return 0.9 * (u + speed * (library.roll(u, 1, -1) - u)) + 0.05 * library.sin(u)
 
 
 def rough(u):
@@ -110,6 +106,59 @@ def test_what_it_does_not_hold_is_refused_by_name(solved, function, fields, caus
         function(**{"model": FixedOperator(rough), "truth": solved[0]} | fields)
 
 
+def test_a_subset_of_a_problem_has_the_solvers_audit_and_the_stored_first_guesses(solved):
+    problem, model = ts.Problem(truth=solved[0], free_steps=3), FixedOperator(rough)
+    card = ts.assess(model, problem.subset([2, 0]))
+    assert_same(card.audit, ts.audit(model, truth=step, states=U[[2, 0]]))
+    errors = [ts.assess(model, problem.subset([case])).scores.gradient_error for case in (2, 0)]
+    assert card.scores.gradient_error == pytest.approx(np.mean(errors))
+
+
+def test_a_model_of_half_the_step_is_found_out():
+    reference = ts.reference(lambda u: step(step(u)), states=U, steps=1, adjoint_steps=0, **QUIET)
+    assert ts.audit(FixedOperator(step), truth=reference).setup_mismatch.time_factor == 0.5
+
+
+def test_a_problem_gives_its_solver_its_states_and_its_steps():
+    problem = ts.Problem(truth=step, states=U, horizon=0.25, steps=3, free_steps=3).subset([1, 2])
+    reference = ts.reference(problem, adjoint_steps=0, **QUIET)
+    assert np.array_equal(reference.states, U[1:])
+    stored = ts.assess(rough, truth=reference, free_steps=3)
+    assert_same(stored, ts.assess(rough, problem))
+    assert stored.audit.request.horizon == 0.25
+    with pytest.raises(ts.RequestError, match="no equation and no data"):
+        ts.reference(ts.Problem("burgers", states=2))
+
+
+def in_a_dict(speed):
+    return lambda fields: {"p": step(fields["p"], speed), "q": fields["q"] - 0.1 * fields["p"]}
+
+
+def to_a_dict(speed):
+    return lambda u: {"lift": (speed * u**2).sum(), "drag": (speed + u).exp().mean()}
+
+
+def with_channels_last(speed):
+    return lambda u: step(u.T, speed).T + 0.1 * u.flip(-1)
+
+
+@pytest.mark.parametrize(
+    ("function", "live"),
+    [
+        (in_a_dict, {"states": {"p": U, "q": U[::-1]}}),
+        (to_a_dict, {"inputs": U}),
+        (with_channels_last, {"states": np.stack([U, 2 * U[::-1]], -1), "channels_last": True}),
+    ],
+)
+def test_it_brings_the_form_of_its_states_and_outputs(function, live, tmp_path):
+    short = {"steps": 1, "adjoint_steps": 0} if "states" in live else {}
+    path, model = tmp_path / "a.tscope", FixedOperator(function(0.3))
+    ts.reference(function(0.5), gradients=False, path=path, **short, **live, **QUIET)
+    expected = ts.audit(model, truth=function(0.5), **live)
+    assert_same(ts.audit(model, truth=path), expected)
+    assert_same(ts.audit(model, truth=path, **live), expected)
+
+
 def test_large_states_in_two_units_are_answered_from_stored_directions():
     zero, unit = (torch.tensor(x, dtype=torch.float64)[:, None] for x in ([0, 300], [1e-6, 2]))
 
@@ -143,8 +192,9 @@ def test_large_states_in_two_units_are_answered_from_stored_directions():
             for own in ({"truth": reference}, {"truth": truth, **live})
         )
         assert stored == pytest.approx(solved)
-    with pytest.raises(NotHeldError, match="response to these perturbations"):
-        ts.audit(model=model, truth=reference, modes=6)
+    for other in ({"modes": 6}, {"states": 1}):
+        with pytest.raises(NotHeldError, match="response to these perturbations"):
+            ts.audit(model=model, truth=reference, **other)
 
     # At a threshold the solver would be asked for more directions.
     def on_the_edge(u):

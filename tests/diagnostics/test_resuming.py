@@ -6,15 +6,18 @@ import resource
 import shutil
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from linear import zero_mean_states
 from saved_runs import SAVED
+from stored_references import FOLDER, step, waves
 
 import tangentscope as ts
 from tangentscope.diagnostics.reference.journal import Journal
+from tangentscope.formats.tscope import SavedFile
 from tangentscope.models.external.solver_hash import solver_hash
 
 U = zero_mean_states(4, 16, top=4)
@@ -86,9 +89,9 @@ def test_a_harmless_edit_keeps_every_answer_and_is_checked_once(
 
     given = SMALL | {"states": U.reshape(2, 2, 16) * [[1e-3], [1]], "inputs": {"speed": [0.1, 0.2]}}
     given |= {"channels": 2, "gradients": True, "path": tmp_path / "a.tscope"}
-    first = ts.reference(solver_with(1), **given).body.answers
-    monkeypatch.delattr(Journal, "add")  # so that nothing can be solved and stored anew
-    assert ts.reference(solver_with(2), **given).body.answers == first
+    first = ts.reference(solver_with(1), **given).table.rows
+    monkeypatch.setattr(Journal, "put", None)  # so that nothing can be solved and stored anew
+    assert ts.reference(solver_with(2), **given).table.rows == first
     assert "may have changed" in capsys.readouterr().err
     ts.reference(solver_with(2), **given)
     assert "may have changed" not in capsys.readouterr().err
@@ -125,7 +128,30 @@ def test_a_reference_of_version_1_is_checked_and_extended(tmp_path):
         ts.reference(torch.sin, **given)
     longer = ts.reference(lambda u: (u + u.roll(1, -1)) / 2, **given)
     assert longer.steps == old.steps + 1
-    assert longer.body.answers[: len(old.body.answers)] == old.body.answers
+    assert SavedFile(Path(path)).header.format == 3
+    assert all(
+        longer.table.rows[place].output == row.output for place, row in old.table.rows.items()
+    )
+    assert old.table.array_names() <= longer.table.array_names()
+
+
+def test_an_unfinished_reference_of_version_1_resumes_at_its_last_call(tmp_path):
+    """It was interrupted after 400 calls, among the gradients of its first state."""
+    shutil.copy(FOLDER / "unfinished-v1.tscope.partial", tmp_path / "a.tscope.partial")
+    calls = []
+
+    def solver(u):
+        calls.append(u)
+        return step(u)
+
+    truth, given = ts.FixedOperator(solver, arrays="numpy"), {"states": waves(2, 8), "steps": 2}
+    whole, all_calls, so_far = ts.reference(truth, **given), len(calls), []
+    given["on_progress"] = lambda *_: so_far.append(len(calls))
+    resumed = ts.reference(truth, path=tmp_path / "a.tscope", **given)
+    # Progress begins after the check that the solver is the same.
+    assert so_far[-1] - so_far[0] <= all_calls - 400 + 40  # a difference's step is chosen again
+    assert resumed.table.rows.keys() == whole.table.rows.keys()
+    assert [*tmp_path.iterdir()] == [tmp_path / "a.tscope"]
 
 
 def hash_of(solver):
@@ -194,7 +220,7 @@ def test_a_full_disk_says_so_and_the_same_call_resumes(tmp_path, size):
     with pytest.raises(ts.StorageError, match="a.tscope.*the same call resumes"), room_for(size):
         ts.reference(Decay(), path=path, **SMALL)
     resumed = ts.reference(rest := Decay(), path=path, **SMALL)
-    assert (resumed.kept, resumed.body.gaps) == (expected.kept, [])
+    assert (resumed.kept, resumed.description.gaps) == (expected.kept, [])
     assert ts.audit(model=ts.FixedOperator(Decay()), truth=resumed).metrics.tangent_error < 1e-6
     assert [*tmp_path.iterdir()] == [path]
     if size > 1_000_000:
