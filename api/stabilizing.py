@@ -51,7 +51,7 @@ def stabilize(
         The wrapped `model`, which is differentiable, and its cards `before` and `after`.
 
     Example:
-        >>> safer = ts.stabilize(net, data=runs, free_steps=100, quiet=True)
+        >>> safer = ts.stabilize(net, data=runs[:4, :8], free_steps=10, quiet=True)
         >>> safer.model(torch.as_tensor(states, dtype=torch.float32)).shape
         torch.Size([8, 32])
     """
@@ -79,7 +79,7 @@ def load_stabilized(model: ModelLike, path: FilePath) -> Any:
         The stabilized model.
 
     Example:
-        >>> safer = ts.stabilize(net, data=runs, free_steps=100, quiet=True)
+        >>> safer = ts.stabilize(net, data=runs[:4, :8], free_steps=10, quiet=True)
         >>> safer.save("safer.safetensors")
         >>> model = ts.load_stabilized(net, "safer.safetensors")
     """

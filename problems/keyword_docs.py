@@ -42,9 +42,10 @@ nu: η of `navier_stokes`.
 z: η of `elliptic`.
 basis: `fourier` (the default), `sine` or `cosine` between walls, or `pod` for the data's
     own. A mesh, a mask and a sphere each have one that suits them.
-modes: The largest wavenumber in the projected map.
-max_mode: The last mode of the gain curves.
-bandwidth: The last mode in random states and demos.
+modes: The largest wavenumber in the projected map. The default is 16, 6 or 3 in one, two or three
+    dimensions.
+max_mode: The last mode of the gain curves. The default is 40 on a line, and otherwise `modes`.
+bandwidth: The last mode in random states and demos. By default it is that of the model's training.
 base_seed: Which random states are drawn. By default it is `seed`.
 device: `auto`, `cpu`, `cuda`, `cuda:1`, `mps` or a `torch.device`.
 workers: How many processes make the calls of a `truth` that takes NumPy arrays.

@@ -32,7 +32,7 @@ class Stabilization(Cure):
     model itself, and `changed` is False. `cards` has the keys `"before"` and `"after"`.
 
     Example:
-        >>> safer = ts.stabilize(net, data=runs, free_steps=100, quiet=True)
+        >>> safer = ts.stabilize(net, data=runs[:4, :8], free_steps=100, quiet=True)
         >>> safer.after.grades["stability"]
         'good'
         >>> safer.save("safer.safetensors")
