@@ -1,6 +1,7 @@
 """What trials showed of how to call a user's function. A model keeps it for all its operators."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from ...core.arrays import State
 from ...core.operator import Held
 from ...core.space import Space
 from ...core.tensors import to_numpy
+from ...errors import ModelError
 from .autodiff import Linearizer, find_linearizer
 from .calling import Call
 from .eval_mode import EvalMode
@@ -82,10 +84,12 @@ class Finder:
         self._weights = weights
         self._device = device
         self._kept: dict[Hashable, Findings] = {}
+        # The call that worked for each shape of the arguments, whatever their units and weights.
+        self.calls: dict[Hashable, Call] = {}
 
     def __getstate__(self) -> dict[str, object]:
         """A copy makes its own trials."""
-        return vars(self) | {"_kept": {}}
+        return vars(self) | {"_kept": {}, "calls": {}}
 
     def findings(self, untried: Call, state: State, held: Held) -> Findings:
         key = _use_of(untried, held)
@@ -93,12 +97,25 @@ class Finder:
             findings = self._kept.pop(key, None)
             if findings is None or not findings.are_current():
                 untried = replace(untried, nnx_parts=self.mode.nnx_parts)
-                call, output = find_call(untried, self._weights, self._device, state, held)
+                call, output = self._first_call(untried, state, held)
                 findings = Findings(call, self.mode, state, held, output)
         self._kept[key] = findings
         if len(self._kept) > _FINDINGS_KEPT:
             del self._kept[next(iter(self._kept))]
         return findings
+
+    def _first_call(self, untried: Call, state: State, held: Held) -> tuple[Call, State]:
+        """A call that works, and its output. It is searched for only if none is known."""
+        weights = self._weights
+        kind = None if weights is None else (weights.dtype, weights.device)
+        key = _shapes_of(untried, held), kind
+        if known := self.calls.get(key):
+            own = ("wrapper", "signature", "demos", "eta", "nnx_parts")
+            call = replace(known, **{name: getattr(untried, name) for name in own})
+            with suppress(ModelError):
+                return call, call.values(state[None], replace(held, seeds=None).rows([0]))[0]
+        self.calls[key], output = find_call(untried, weights, self._device, state, held)
+        return self.calls[key], output
 
 
 def _use_of(call: Call, held: Held) -> Hashable:
@@ -108,12 +125,21 @@ def _use_of(call: Call, held: Held) -> Hashable:
     """
     signature = call.signature
     return (
-        signature,
-        signature.is_step,
+        _shapes_of(call, held),
         _units_of(signature.domain),
         _units_of(signature.codomain),
         _units_of(signature.held_space),
         weights_digest([np.asarray(each) for each in (call.eta, *call.demos) if each is not None]),
+    )
+
+
+def _shapes_of(call: Call, held: Held) -> Hashable:
+    signature = call.signature
+    spaces = signature.domain, signature.codomain, signature.held_space
+    return (
+        signature,
+        signature.is_step,
+        tuple(space and (space.given_shape, space.form) for space in spaces),
         tuple(held.inputs),
         tuple((stack.shape[1:], stack.dtype) for stack in held.stacks),
     )
@@ -123,4 +149,4 @@ def _units_of(space: Space | None) -> Hashable:
     if space is None:
         return None
     numbers = np.concatenate([space.centre, space.scale, space.has_scale])
-    return space.given_shape, space.form, space.is_fitted, numbers.tobytes()
+    return space.is_fitted, numbers.tobytes()

@@ -73,6 +73,12 @@ class ExternalModel(Model):
         other._finder = Finder(self._eval_mode, self._weights, self._device)
         return other
 
+    def with_weights_of(self, wrapper: ContextModel) -> "ExternalModel":
+        """A copy of this function with other weights, which is called in the same way."""
+        other = ExternalModel(wrapper, self.metadata.name, role=self._role)
+        other._finder.calls = self._finder.calls
+        return other
+
     def operator(self, grid: Grid, prompt: Prompt, options: Options, eta: Eta | None) -> Operator:
         signature = Signature(grid, grid, framing=self.metadata.framing)
         return self.mapping(signature, prompt, options, eta)
