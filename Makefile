@@ -31,7 +31,7 @@ quick: .venv/with-test
 # With the released programs, and a file each for the service, the page, repair, DDP and Flax.
 floors: .venv/floors/ready
 	.venv/floors/bin/$(PYTEST) $(QUICK) tests/test_released.py \
-		tests/backend/test_own_setups.py tests/dashboard/test_assess.py tests/models/test_repair.py \
+		tests/backend/test_own_setups.py tests/dashboard/test_assess.py tests/cures/test_repair.py \
 		tests/models/test_two_processes.py tests/models/test_flax.py
 
 # The lowest version of each dependency that pyproject.toml allows, torch among them.

@@ -24,7 +24,7 @@ FOLDER = Path(__file__).parent / "reference" / "generated"
 # A public name stands under the first topic that lists the start of its module's name.
 TOPICS = {
     "Judging a model": ("api.assess", "api.audit", "api.stud", "api.any_study", "problems.problem"),
-    "Cures": ("cures", "api.repair", "api.stabiliz", "api.tangent", "api.symm"),
+    "Cures": ("cures", "api.repair", "api.stabiliz", "api.symm"),
     "Monitoring": ("api.monitor", "diagnostics.monitor"),
     "Training": ("api.callback", "api.training"),
     "Results": ("api.results", "api.reference", "problems.reference", "diagnostics"),

@@ -11,7 +11,6 @@ import torch
 from ...core.device import full_precision
 from ...errors import RequestError
 from ...models.external.model import ExternalModel
-from ...models.external.wrappers import ContextModel
 from ...models.training.loop import Duration, OnProgress
 from ...problems.surrogate import Surrogate
 from .copying import apart_from, trainable_copy
@@ -32,22 +31,24 @@ class ModuleTraining:
         assert isinstance(surrogate.model, ExternalModel)
         surrogate.model.metadata.refuse_hidden("a repair")
         self._surrogate = surrogate
-        self._wrapper = surrogate.model.wrapper
+        self._model = surrogate.model
         self._is_bare = is_bare
-        copied = self._named(trainable_copy(self._wrapper)[0])
+        copied = self._model.with_weights_of(trainable_copy(self._model.wrapper)[0])
         self._parts = parts_of(surrogate, settings.seed)
         self.choosing = self._parts.choosing
         self.reported = self._parts.reported
         # Only a call shows for certain whose weights the copy uses.
         trial = Surrogate(copied, self.choosing, surrogate.prompting)
         step, frames = trial.step([0]), trial.first_frames([0])
-        with apart_from(self._wrapper.function):
+        with apart_from(self._model.wrapper.function):
             step(frames if trial.framing.history else frames[:, 0])
 
     def run(self, settings: RepairSettings, duration: Duration, on_progress: OnProgress) -> Trained:
-        wrapper, modules = trainable_copy(self._wrapper)
+        wrapper, modules = trainable_copy(self._model.wrapper)
         weights = [each for module in modules for each in module.parameters() if each.requires_grad]
-        trained = Surrogate(self._named(wrapper), self._parts.training, self._surrogate.prompting)
+        trained = Surrogate(
+            self._model.with_weights_of(wrapper), self._parts.training, self._surrogate.prompting
+        )
         kind = SolverLoss if self.choosing.has_tangents else DampedLoss
         loss = kind(trained, self.choosing, settings)
         rng = np.random.default_rng(settings.seed)
@@ -70,12 +71,13 @@ class ModuleTraining:
             record |= {"steps_done": shortlist.steps, "truth": self.reported.definition.reference}
             if caveats := loss.caveats() + _untrained_channels(trained):
                 record["caveats"] = caveats
-            return Tuned(copied.function if self._is_bare else copied, self._named(copied), record)
+            return Tuned(
+                copied.function if self._is_bare else copied,
+                self._model.with_weights_of(copied),
+                record,
+            )
 
         return Trained(shortlist, with_weights)
-
-    def _named(self, wrapper: ContextModel) -> ExternalModel:
-        return ExternalModel(wrapper, self._surrogate.model.metadata.name)
 
 
 def _share_of(duration: Duration, share: float, steps_done: int, *, is_last: bool) -> Duration:

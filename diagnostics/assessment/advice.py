@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
+from ...models.architectures import ARCHITECTURES
 from ..audit.responses import GOOD
 from ..grades.forecast import mean_errors
 from ..grades.physics import Violation
@@ -56,6 +57,9 @@ class Adviser:
             return _UNROLLED if self._problem.dt else MORE_TRAINING
         if not self._problem.has_tangents or self._found.surrogate.model.metadata.hidden:
             return "Train it with noise added to its inputs, so that it learns to damp that noise."
+        model = self._found.surrogate.model
+        if not (model.has_torch_weights or model.metadata.architecture in ARCHITECTURES):
+            return "Train it on the solver's responses to small changes of its input, too."
         return f"better = {call_of('repair', self._found.surrogate, 'train_u')}"
 
     @cached_property

@@ -13,6 +13,7 @@ from trainable import QUICK, QUIET, Gain
 
 import tangentscope as ts
 from tangentscope.cures.repair.verdict import verdict_on
+from tangentscope.models.external import findings
 
 N = 16
 WAVES = np.arange(N // 2 + 1)
@@ -143,6 +144,18 @@ def test_harm_that_only_the_reported_states_show_leaves_the_model_unchanged():
     assert result.model.factor.item() == 2
     assert result.rejected.model.factor.item() == pytest.approx(3, abs=0.05)
     assert "went from good" in result.record["rejected"]
+
+
+def test_a_repair_searches_once_for_the_way_to_call_each_function(monkeypatch):
+    roles = []
+
+    def watched(call, *others, find_call=findings.find_call):
+        roles.append(call.role)
+        return find_call(call, *others)
+
+    monkeypatch.setattr(findings, "find_call", watched)
+    ts.repair(Gain(0.9), truth=lambda u: u, states=STATES[:3], steps=12, rate=0.01, **QUICK)
+    assert sorted(roles) == ["model", "truth"]
 
 
 def test_the_cards_share_the_solver_s_runs():

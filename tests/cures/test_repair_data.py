@@ -54,6 +54,16 @@ def test_damping_ends_a_blow_up_that_outputs_alone_do_not():
     assert model.gains[-1] == 1.6
 
 
+def test_the_card_names_repair_only_for_a_model_that_it_can_train():
+    def next_step(model):
+        return ts.assess(model, data=RUNS, free_steps=30).uses["forecast"].next_step
+
+    model = Waves(0.99, 9.0)
+    assert next_step(model) == "better = ts.repair(model, data=runs)"
+    gains = model.gains.detach().numpy()
+    assert "ts.stabilize" in next_step(lambda u: np.fft.irfft(gains * np.fft.rfft(np.roll(u, 1))))
+
+
 def test_an_exact_model_is_left_as_it_is():
     result = ts.repair(Waves(1.0, 1.0), data=RUNS, steps=4, rate=0.01, **QUICK)
     assert result.model.gains[:3].tolist() == pytest.approx([1, 1, 1], abs=1e-5)
@@ -173,11 +183,27 @@ def test_one_long_run_is_cut_into_pieces_with_its_forcing():
     assert better.model.factor.item() == pytest.approx(0.9, abs=0.005)
 
 
+def test_a_model_with_its_channels_last_is_repaired():
+    class PerChannel(Gain):
+        def forward(self, u):
+            return self.factor * u.roll(1, -2)
+
+    data = np.stack([RUNS, 300 + 10 * RUNS[::-1]], axis=-1)[:4]
+    fields = {"layout": "sample time x channel", "channels_last": True, "rate": 1e-4, **QUICK}
+    better = ts.repair(PerChannel([1.0, 1.001]), data=data, steps=24, **fields)
+    assert better.model.factor.tolist() == pytest.approx([1, 1], abs=3e-4)
+
+
 @pytest.mark.parametrize(
     ("model", "fields", "cause"),
     [
         (Gain(1.0), {"inputs": STATES, "outputs": STATES}, "needs a solver as `truth`"),
         (Gain(1.0), {"data": RUNS[:1, :5]}, "needs 3 or more"),
+        (
+            Gain(1.0),
+            {"inputs": [STATES[0], STATES[1, :9]], "outputs": [STATES[0], STATES[1, :9]]},
+            "points",
+        ),
         ("advection", {"data": np.repeat(RUNS, 7, axis=-1)[..., :100]}, "leave truth and data out"),
     ],
 )
