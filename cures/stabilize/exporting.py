@@ -5,7 +5,7 @@ import io
 import logging
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -43,14 +43,27 @@ class Example(NamedTuple):
         """With each tensor changed."""
 
         def changed(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return {name: changed(each) for name, each in value.items()}
             return change(value) if torch.is_tensor(value) else value
 
         keywords = {name: changed(value) for name, value in self.keywords.items()}
         return Example(tuple(map(changed, self.arguments)), keywords, is_batch)
 
-    def output(self, module: nn.Module) -> Tensor:
+    def outputs(self, module: nn.Module) -> list[Tensor]:
         copies = self.mapped(torch.clone, is_batch=self.is_batch)  # it may write into them
-        return module(*copies.arguments, **copies.keywords)
+        return _tensors_in(module(*copies.arguments, **copies.keywords))
+
+
+def _tensors_in(*values: Any) -> list[Tensor]:
+    """Those among the values, and in any that is a dict."""
+    found = []
+    for value in values:
+        if isinstance(value, Mapping):
+            found += _tensors_in(*value.values())
+        elif torch.is_tensor(value):
+            found.append(value)
+    return found
 
 
 def example_of(module: nn.Module, layout: Layout, step: Callable[[], object]) -> Example | None:
@@ -58,18 +71,18 @@ def example_of(module: nn.Module, layout: Layout, step: Callable[[], object]) ->
     calls: list[Example] = []
 
     def record(_: nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        state = layout.state_among(arguments, keywords, argument_names(module))
-        if not torch.is_tensor(state):
+        state = _tensors_in(layout.state_among(arguments, keywords, argument_names(module)))
+        if not state:
             return
-        is_batch = state.numel() > layout.reads * math.prod(layout.shape)
+        is_batch = sum(map(torch.numel, state)) > layout.reads * math.prod(layout.shape)
 
         def like(value: Tensor) -> Tensor:
             return torch.ones((2, *value.shape[1:]) if is_batch else value.shape, dtype=value.dtype)
 
         calls.append(Example(arguments, keywords, is_batch).mapped(like, is_batch=is_batch))
 
-    # TorchScript takes no hooks, and an in-context model's demos would be fixed in the file.
-    if isinstance(module, torch.jit.ScriptModule) or layout.position:
+    # TorchScript takes no hooks, and only the user knows what demos or hidden state a file needs.
+    if isinstance(module, torch.jit.ScriptModule) or layout.position or layout.has_hidden:
         return None
     with module.register_forward_pre_hook(record, with_kwargs=True):
         step()
@@ -94,8 +107,8 @@ def _program(module: nn.Module, example: Example) -> torch.export.ExportedProgra
     if not example.is_batch:
         example = _as_batch(module.model if isinstance(module, Stabilized) else module, example)
     shapes = torch.export.ShapesCollection()
-    for value in (*example.arguments, *example.keywords.values()):
-        if example.is_batch and torch.is_tensor(value):
+    if example.is_batch:
+        for value in _tensors_in(*example.arguments, example.keywords):
             shapes[value] = {0: torch.export.Dim.AUTO}
     return torch.export.export(module, example.arguments, example.keywords, dynamic_shapes=shapes)
 
@@ -112,11 +125,15 @@ def _as_batch(module: nn.Module, single: Example) -> Example:
     rows = (batch.mapped(itemgetter(row), is_batch=False) for row in range(_TRIAL_ROWS))
     # A module of one state may raise anything for a batch.
     with suppress(Exception), torch.no_grad():
-        apart, together = torch.stack([row.output(module) for row in rows]), batch.output(module)
-        tolerance = 1e-3 * (apart - apart.mean(0)).abs().max()
-        if together.shape == apart.shape and (together - apart).abs().max() <= tolerance:
+        apart = map(torch.stack, zip(*(row.outputs(module) for row in rows), strict=True))
+        if all(_agree(*pair) for pair in zip(apart, batch.outputs(module), strict=True)):
             return batch
     return single
+
+
+def _agree(apart: Tensor, together: Tensor) -> bool:
+    tolerance = 1e-3 * (apart - apart.mean(0)).abs().max()
+    return together.shape == apart.shape and bool((together - apart).abs().max() <= tolerance)
 
 
 def _onnx_model(module: nn.Module, example: Example, opset: int) -> "ModelProto":
@@ -194,8 +211,9 @@ class _OnRows(nn.Module):
 
     def forward(self, state: Tensor, output: Tensor) -> Tensor:
         layout = self.correction.layout
-        before = state.reshape(-1, layout.reads, *layout.shape)
-        after = output.reshape(-1, layout.writes, *layout.shape)
+        shape = layout.form.array_shape(layout.shape)
+        before = state.reshape(-1, layout.reads, *shape)
+        after = output.reshape(-1, layout.writes, *shape)
         return self.correction(before, after).reshape(output.shape)
 
 

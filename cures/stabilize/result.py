@@ -93,7 +93,10 @@ class Stabilization(Cure):
 
     def _module_and_example(self) -> tuple[nn.Module, Example]:
         if self._example is None:
-            raise ModelError("torch cannot export a module of this kind; save it as .safetensors")
+            raise ModelError(
+                "a model in TorchScript, or one with a prompt or a hidden state, is not exported "
+                "here; call torch's exporter yourself, or save it as .safetensors"
+            )
         module = self.model.function if isinstance(self.model, ContextModel) else self.model
         return module, self._example
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.arrays import Array, State, States
-from ...core.operator import Held, Operator, Tangent
+from ...core.operator import Held, Hidden, Operator, Tangent
 from ...diagnostics.assessment.calls import FEWEST_STEPS
 from ...diagnostics.grades.summary import Summary, Summing
 from ...errors import RequestError
@@ -77,7 +77,14 @@ class _Corrected(Operator):
         return replace(self, model=self.model.holding(held))
 
     def __call__(self, states: States) -> States:
-        outputs, fields = self.model(states), (len(self.domain.scale), self.domain.points)
+        return self._corrected(states, self.model(states))
+
+    def advance(self, states: States, hidden: Hidden) -> tuple[States, Hidden]:
+        outputs, hidden = self.model.advance(states, hidden)
+        return self._corrected(states, outputs), hidden
+
+    def _corrected(self, states: States, outputs: States) -> States:
+        fields = len(self.domain.scale), self.domain.points
         before, after = (each.reshape(len(states), -1, *fields) for each in (states, outputs))
         return np.reshape(self.correction(before[:, -1:], after), outputs.shape)
 

@@ -47,7 +47,6 @@ def stabilize(
     problem = surrogate.problem
     if not problem.is_stepper:
         raise RequestError("a steady map makes no runs, so it has none to stabilize")
-    surrogate.refuse_other_forms("a stabilized model")
     recorded = problem.definition.recorded_steps(surrogate.framing.reads)
     if recorded is not None:
         check_length(recorded, surrogate.framing.reads)
@@ -119,8 +118,15 @@ def _choose(
 
 def _layout_of(surrogate: Surrogate, wrapper: ContextModel) -> Layout:
     space, framing = surrogate.problem.domain, surrogate.framing
-    position = 0 if isinstance(wrapper, FixedOperator) else 2
-    return Layout(space.given_shape, space.is_complex, framing.reads, framing.writes, position)
+    return Layout(
+        space.given_shape,
+        space.is_complex,
+        framing.reads,
+        framing.writes,
+        position=0 if isinstance(wrapper, FixedOperator) else 2,
+        form=surrogate.form,
+        has_hidden=wrapper.declared.hidden,
+    )
 
 
 def _example(surrogate: Surrogate, layout: Layout, trials: Trials) -> Example | None:

@@ -15,7 +15,7 @@ _FEWEST_RUNS, _LONG_RUN = 3, 300
 def stabilize_line(surrogate: Surrogate, settings: CardSettings) -> str | None:
     """None where `stabilize` was used already, or would refuse these runs."""
     model, given = surrogate.model, surrogate.problem.definition
-    # A prompt and a hidden state are not ours to wrap.
+    # A prompt is not ours to wrap, and no correction reaches what grows in a hidden state.
     if model.is_stabilized or model.metadata.uses_prompt or model.metadata.hidden:
         return None
     recorded = given.recorded_steps(surrogate.framing.reads)
@@ -26,6 +26,8 @@ def stabilize_line(surrogate: Surrogate, settings: CardSettings) -> str | None:
         further.append(f'basis="{given.basis}"')
     if settings.bounds:
         further.append(f"bounds={settings.bounds}")
+    if settings.quantities:
+        further.append("quantities=quantities")
     return f"safer = {call_of('stabilize', surrogate, 'test_u', further)}"
 
 

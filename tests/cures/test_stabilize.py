@@ -239,3 +239,14 @@ def test_true_runs_that_grow_excuse_only_as_much_growth_as_they_show(rate, has_c
     runs = runs_from(lambda u: 1.01 * shift(u), first_states(8), 30)
     result = ts.stabilize(lambda u: rate * shift(u), data=runs, free_steps=200, quiet=True)
     assert ("lets no band" in str(result)) == has_ceiling
+
+
+def test_a_hidden_state_passes_by_the_correction(tmp_path):
+    def counting(u, count):
+        return unstable(np.asarray(u)), np.ones(1) if count is None else count + 1
+
+    model = FixedOperator(counting, hidden=True, arrays="numpy")
+    ts.stabilize(model, data=RUNS, **QUICK).save(path := tmp_path / "correction.safetensors")
+    state, count = ts.load_stabilized(model, path)(RUNS[0, 0] + WAVE, np.ones(1))
+    np.testing.assert_allclose(state, RUNS[0, 1], atol=1e-6)
+    assert count == 2

@@ -171,3 +171,20 @@ def test_a_saved_program_takes_the_named_inputs_too(tmp_path):
 def test_a_function_cannot_be_exported(tmp_path):
     with pytest.raises(RequestError, match=r"can be saved as .safetensors, and not as a.onnx"):
         ts.stabilize(shift, data=RUNS, **QUICK).save(tmp_path / "a.onnx")
+
+
+class OfFields(Unstable):
+    def forward(self, state):
+        velocity = super().forward(state["u"].transpose(-1, -2)).transpose(-1, -2)
+        return {"p": super().forward(state["p"]), "u": velocity}
+
+
+def test_a_module_of_a_dict_with_its_channels_last_is_cured_and_exported(tmp_path):
+    runs = {"p": RUNS, "u": np.stack([2 * RUNS, 5 - RUNS], -1)}
+    layout = "sample time x channel"
+    result = ts.stabilize(OfFields(), data=runs, layout=layout, channels_last=True, **QUICK)
+    result.save(path := tmp_path / "cured.pt2")
+    state = {"p": ROUGH, "u": torch.stack([2 * ROUGH, 5 - ROUGH], -1)}
+    found = torch.export.load(path).module()(state)
+    for name in runs:
+        np.testing.assert_allclose(found[name].detach(), runs[name][:5, 1], atol=5e-3)

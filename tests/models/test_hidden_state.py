@@ -204,8 +204,6 @@ def test_what_would_lose_the_memory_is_refused():
     model, problem = recurrent("torch"), ts.Problem(truth=lambda u: u, states=STATES)
     with pytest.raises(RequestError, match="Lyapunov exponents cannot be had"):
         ts.lyapunov(model, problem)
-    with pytest.raises(RequestError, match="a stabilized model cannot be had"):
-        ts.stabilize(model, problem)
     with pytest.raises(RequestError, match="a repair cannot be had"):
         ts.repair(recurrent("lstm"), problem, steps=1)
     with pytest.raises(RequestError, match="a tangent loss cannot be had"):
