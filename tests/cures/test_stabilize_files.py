@@ -30,7 +30,8 @@ def cured():
 
 
 def test_a_state_dict_brings_its_own_correction_into_another_stabilized_module(cured):
-    other = ts.stabilize(Unstable(), data=RUNS / 100, ceiling=True, **QUICK).model
+    blank = Envelope(ts.Grid(N), "fourier", RUNS / 100).blank
+    other = Stabilized(Unstable(), blank.with_ceiling(), Layout((N,)))
     assert not torch.allclose(other(ROUGH), cured.model(ROUGH))
     other.load_state_dict(cured.model.state_dict())
     torch.testing.assert_close(other(ROUGH), cured.model(ROUGH))
@@ -170,7 +171,7 @@ def test_a_saved_program_takes_the_named_inputs_too(tmp_path):
 
 def test_a_function_cannot_be_exported(tmp_path):
     with pytest.raises(RequestError, match=r"can be saved as .safetensors, and not as a.onnx"):
-        ts.stabilize(shift, data=RUNS, **QUICK).save(tmp_path / "a.onnx")
+        ts.stabilize(shift, data=RUNS, free_steps=5).save(tmp_path / "a.onnx")
 
 
 class OfFields(Unstable):

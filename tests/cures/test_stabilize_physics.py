@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import fft
-from stabilizing import QUICK, RUNS, N, first_states, runs_from, shift, unstable
+from stabilizing import RUNS, N, first_states, runs_from, shift, unstable
 
 import tangentscope as ts
 
@@ -11,7 +11,8 @@ X = np.arange(N) / N
 
 
 def cure(step, runs, **given):
-    return ts.stabilize(ts.FixedOperator(step, arrays="numpy"), data=runs, **QUICK, **given)
+    model = ts.FixedOperator(step, arrays="numpy")
+    return ts.stabilize(model, data=runs, free_steps=30, quiet=True, **given)
 
 
 @pytest.mark.parametrize(("walls", "ceiling"), [(0, None), (300, True)])

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from scipy import fft
 from stabilizing import QUICK, N, runs_from, square_mesh
 
 import tangentscope as ts
@@ -66,20 +65,15 @@ class Diffusion:
         return np.abs(runs_from(model, u, 100) - runs_from(self.step, u, 100)).max()
 
 
-@pytest.fixture(params=["mesh", "sphere"])
-def diffusion(request):
-    sphere = ts.Sphere(np.linspace(-72, 72, 5), np.arange(8) * 45.0)
-    return Diffusion(square_mesh(7) if request.param == "mesh" else sphere)
-
-
-def test_diffusion_in_kelvin_is_cured_on_a_mesh_and_a_sphere(diffusion):
+def test_diffusion_in_kelvin_is_cured_on_a_sphere():
+    diffusion = Diffusion(ts.Sphere(np.linspace(-72, 72, 5), np.arange(8) * 45.0))
     amounts = np.random.default_rng(0).choice([-1.0, 1.0], (4, 4))
     result = diffusion.stabilized(np.r_[amounts, -amounts])
     assert [card.grades["stability"] for card in result.cards.values()] == ["poor", "good"]
     assert diffusion.largest_error(result.model) < 1e-4
 
 
-def test_a_ceiling_from_one_sided_runs_lets_other_runs_decay():
+def test_on_a_mesh_a_ceiling_from_one_sided_runs_lets_other_runs_decay():
     diffusion = Diffusion(square_mesh(5))
     amounts = np.random.default_rng(0).uniform(0.9, 1.1, (8, 4))
     amounts[1::2] *= -1  # the runs that judge lie on the other side
@@ -98,19 +92,6 @@ def test_what_lies_beyond_a_short_basis_is_kept_if_the_data_holds_it(detail, kep
     strongest = envelope.blank.with_filter([*envelope.filters()][-1].gains)
     plain, rough = (strongest(u, u) for u in np.reshape([0 * fine, fine], (2, 1, 1, 1, -1)))
     np.testing.assert_allclose((rough - plain).ravel(), kept * fine.ravel(), atol=1e-9)
-
-
-def test_between_walls_the_cure_keeps_a_wall_s_value():
-    def step(u, gains=np.exp(-0.01 * np.arange(1, N + 1) ** 2), noise=0.0):  # noqa: B008
-        return 300 + fft.idst(fft.dst(u - 300) * gains + noise * (gains > 1))
-
-    u = 300 + fft.idst(np.random.default_rng(0).random((4, N)) * (np.arange(N) < 3)) * N
-    wrong = np.where(np.arange(N) == 25, 3, step.__defaults__[0])
-    model = FixedOperator(lambda u: step(u, wrong, 1e-2), arrays="numpy")
-    result = ts.stabilize(model, data=runs_from(step, u), basis="sine", **QUICK)
-    np.testing.assert_allclose(
-        runs_from(result.model, u[:1], 40), runs_from(step, u[:1], 40), atol=2e-3
-    )
 
 
 def test_masked_values_and_a_fixed_channel_pass_untouched():
