@@ -23,6 +23,7 @@ _NAMES = {
     "api.symmetrizing": "symmetrize",
     "api.training": "train",
     "api.training_audit": "TrainingAudit",
+    "cli.exploring": "PageAddress explore",
     "core.basis": "Basis",
     "core.grid": "Grid Numbers",
     "core.mesh": "Mesh",
@@ -90,6 +91,8 @@ if TYPE_CHECKING:
     from .api.symmetrizing import symmetrize as symmetrize
     from .api.training import train as train
     from .api.training_audit import TrainingAudit as TrainingAudit
+    from .cli.exploring import PageAddress as PageAddress
+    from .cli.exploring import explore as explore
     from .core.basis import Basis as Basis
     from .core.grid import Grid as Grid
     from .core.grid import Numbers as Numbers

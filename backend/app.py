@@ -17,9 +17,10 @@ from ..storage import home, remove_abandoned
 from .broker import Broker
 from .failures import Failure
 from .guards import Guards, error_reply
+from .in_process import InProcess
 from .monitoring import Monitor
 from .records import Records
-from .routes import about, audits, catalog, jobs, results, states
+from .routes import about, audits, catalog, checks, jobs, results, states, uploads
 from .routes.fields import Problem
 from .service import Service
 from .settings import Settings
@@ -34,10 +35,12 @@ def create_app(
     models: Sequence[str] = (),
     plugins: Sequence[str] = (),
     truths: Sequence[str] = (),
+    script: InProcess | None = None,
 ) -> FastAPI:
-    """Without a Redis URL, the store and one worker live inside the app."""
+    """The API. Without a Redis URL, the store and one worker live inside the app."""
     settings = settings or Settings()
     service = Service(Records(Broker(settings), settings), settings)
+    service.script = script.script if script else None
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -49,13 +52,21 @@ def create_app(
                 stack.push_async_callback(asyncio.wait, [task])
                 stack.callback(task.cancel)
             if not settings.redis_url:
-                worker = Worker(service.records, settings, models, plugins, truths)
+                worker = Worker(service.records, settings, models, plugins, truths, script)
                 await stack.enter_async_context(worker.running())
             yield
 
     app = _guarded_app(settings, Shelf(home() / "results"), lifespan)
     app.state.service, app.state.closing = service, service.closing
-    for routes in (audits.router(), jobs.router(), states.routes, catalog.routes, about.routes):
+    of_checks = uploads.routes, checks.routes
+    for routes in (
+        audits.router(),
+        jobs.router(),
+        *of_checks,
+        states.routes,
+        catalog.routes,
+        about.routes,
+    ):
         app.include_router(routes)
     app.add_middleware(_Timing, monitor=service.monitor)
     return app

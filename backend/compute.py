@@ -20,6 +20,7 @@ from ..models import catalog
 from ..models.external.inspection import weights_digest
 from ..models.external.sources import sources_digest
 from ..models.loading import model_of
+from ..models.model import Model
 from ..models.offers import models_from_specs, truths_from_specs
 from ..plugins import import_plugins
 from ..problems.definition import CompleteDefinition
@@ -28,6 +29,7 @@ from ..problems.predictions import SAVED, NoModel
 from ..problems.problem import Problem
 from ..problems.specification import Focus, Specification
 from ..problems.surrogate import Surrogate
+from ..rest.checks import CheckTask
 from ..rest.jobs import Step
 from ..rest.requests import AuditRequest, check_jacobian_size, specification_of
 from ..solvers.registry import equations
@@ -55,6 +57,7 @@ class Computer:
         # A worker takes one study at a time, so one step is all that can be under way.
         self._under_way: tuple[bytes, StepUnderWay] | None = None
         self._threads = threads
+        self._checker: Any = None
 
     def _presence(self, settings: dict[str, Any]) -> Presence:
         """An edit to any of the user's files changes the hash of all that is offered as code."""
@@ -66,7 +69,7 @@ class Computer:
             each.metadata = each.metadata.model_copy(update={"sha256": sha256})
         return Presence(
             device=self.device,
-            cards=[model.metadata for model in self.models.values()],
+            models=[model.metadata for model in self.models.values()],
             truths=[truth.metadata for truth in self.truths.values()],
             equations={each.name: code for each in equations() if each not in _BUILT_IN},
         )
@@ -76,13 +79,25 @@ class Computer:
         used = [each.metadata for each in (surrogate.model, problem.given.solver) if each]
         return Offers([self.presence]).hashes_of(used, problem.definition.equation)
 
+    def _model(self, name: str) -> Model:
+        return self.models.get(name) or model_of(catalog.find(name, self.models), self.device)
+
+    def _check(self, work: Work) -> Message:
+        from .checks.checker import Checker  # the sliders' process never needs it
+
+        start = time.perf_counter()
+        self._checker = self._checker or Checker(self._model, self.device)
+        header, content = self._checker.answer(CheckTask.model_validate_json(work.payload))
+        used = [self._model(work.model).metadata] if work.model else []
+        hashes = Offers([self.presence]).hashes_of(used, None)
+        return header | {"hashes": hashes, "seconds": time.perf_counter() - start}, content
+
     def surrogate(
         self, request: AuditRequest | Record, *, keeps: bool = False
     ) -> tuple[Surrogate, Specification[CompleteDefinition]]:
         """What a request is about. It is checked again, as its checkpoint may be another now."""
         name = request.model or request.equation or ""
-        model = NoModel() if name == SAVED.name else self.models.get(name)
-        model = model or model_of(catalog.find(name, self.models), self.device)
+        model = NoModel() if name == SAVED.name else self._model(name)
         given = Given(
             {"truth": find_truth(request.truth, self.truths), "device": self.device},
             reads_files=False,
@@ -96,6 +111,8 @@ class Computer:
         # Threads that wait for each other crawl when the other lane takes one of their cores.
         torch.set_num_threads(max(1, self._threads // 2) if header["shared"] else self._threads)
         work = Work.model_validate_json(body)
+        if work.kind == "check":
+            return self._check(work)
         if work.kind == "step":
             return self._advance(Step.model_validate_json(work.payload), body)
         surrogate, asked = self.surrogate(Record.model_validate_json(work.payload))

@@ -41,7 +41,7 @@ class Guards:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         connection = HTTPConnection(scope)
-        limit, too_large = _body_limit(own_path(connection))
+        limit, too_large = _body_limit(own_path(connection), self._settings)
         reply = self._foreign(connection) or self._unauthorised(connection)
         declared = connection.headers.get("content-length", "")
         if not reply and declared.isdecimal() and int(declared) > limit:
@@ -110,7 +110,10 @@ def _asks_for_token(connection: HTTPConnection) -> Response:
     return HTMLResponse(content, 401, {"WWW-Authenticate": "Bearer"})
 
 
-def _body_limit(path: str) -> tuple[int, str]:
+def _body_limit(path: str, settings: Settings) -> tuple[int, str]:
+    if path.startswith("/uploads/"):
+        hint = "raise TANGENTSCOPE_DATA_GIB, or give its path to `ts.explore`"
+        return settings.data_bytes, f"a file may have {settings.data_gib:g} GiB; {hint}"
     if path == "/states":
         hint = "`tangentscope audit --base FILE` slices larger HDF5 files"
         return MAX_BYTES + _FORM_OVERHEAD, f"uploads stop at {MAX_BYTES // 2**20} MiB; {hint}"

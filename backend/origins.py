@@ -8,7 +8,17 @@ from starlette.requests import HTTPConnection
 from .settings import Settings
 
 _SETTING = "add the name to TANGENTSCOPE_ALLOWED_HOSTS"
-_WORKING_PATHS = ("/audit", "/jvp", "/jacobians", "/jobs", "/states", "/models", "/results")
+_WORKING_PATHS = (
+    "/audit",
+    "/jvp",
+    "/jacobians",
+    "/jobs",
+    "/states",
+    "/models",
+    "/results",
+    "/uploads",
+    "/checks",
+)
 
 
 def own_path(connection: HTTPConnection) -> str:
@@ -33,7 +43,7 @@ def refusal(connection: HTTPConnection, settings: Settings) -> str | None:
 
 
 def _is_own_page(connection: HTTPConnection, allowed: set[str]) -> bool:
-    """Or no page at all, as with a script or the address bar."""
+    """Whether it comes from our own page, or from none, as with a script or the address bar."""
     headers = connection.headers
     if (origin := headers.get("origin")) is None:
         return headers.get("sec-fetch-site", "none") in ("none", "same-origin")
@@ -48,7 +58,8 @@ def _only_looks(connection: HTTPConnection) -> bool:
         return False
     if own_path(connection) == "/":  # a link opens the page, and a notebook may frame it
         is_near = connection.headers.get("sec-fetch-site") == "same-site"
-        return connection.headers.get("sec-fetch-dest") in ("document", "iframe")[: 1 + is_near]
+        allowed = ("document", "iframe") if is_near else ("document",)
+        return connection.headers.get("sec-fetch-dest") in allowed
     return not own_path(connection).startswith(_WORKING_PATHS)
 
 
@@ -67,7 +78,7 @@ def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 def _is_local(name: str) -> bool:
-    """No other site can have an address for its name."""
+    """Whether this is a name that no other site can have."""
     return name == "localhost" or name.endswith(".localhost") or _address(name) is not None
 
 

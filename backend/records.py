@@ -16,6 +16,7 @@ from ..errors import NotFoundError, RequestError
 from ..models import catalog
 from ..models.metadata import ModelMetadata
 from ..problems.predictions import SAVED
+from ..rest.checks import SCRIPT, CheckTask
 from ..rest.jobs import JobPlan
 from ..rest.requests import StudyRequest, whole_json
 from ..solvers.equation import NUMERICS_VERSION
@@ -34,9 +35,9 @@ _STUDY_SECONDS = 7 * 24 * 3600
 
 
 class Work(BaseModel):
-    """One call of the computing process. `payload` is a resolved request or a study's step."""
+    """One call of the computing process. `payload` is a record, a step or a check's task."""
 
-    kind: Literal["audit", "jacobians", "jvp", "step"]
+    kind: Literal["audit", "jacobians", "jvp", "step", "check"]
     equation: str | None
     model: str
     payload: str
@@ -48,8 +49,14 @@ class Work(BaseModel):
         names = request.model_dump(include={"equation", "model", "truth"})
         return cls(kind=kind, payload=whole_json(payload), direction=direction, **names)
 
+    @classmethod
+    def of_check(cls, task: CheckTask) -> Self:
+        """Its `model` is empty if the model is an uploaded file, whose id is in the payload."""
+        model = task.request.model or ""
+        return cls(kind="check", equation=None, model=model, payload=task.model_dump_json())
+
     def key(self, hashes: Sequence[str]) -> str:
-        """Covers all that the result depends on. `hashes` come from `Offers.hashes`."""
+        """A hash of all that the result depends on. `hashes` come from `Offers.hashes`."""
         kind: type = type(self.equation and get_equation(self.equation))
         code = self.equation and _source_digest(kind)
         parts = [
@@ -86,7 +93,7 @@ def find_truth(name: str | None, offered: Mapping[str, T]) -> T | None:
 class Presence(BaseModel):
     device: str
     host: str = Field(default_factory=socket.gethostname)
-    cards: list[ModelMetadata]
+    models: list[ModelMetadata]
     truths: list[ModelMetadata] = []
     # For each equation of a plugin, the hash of the user's source files.
     equations: dict[str, str] = {}
@@ -96,8 +103,8 @@ class Offers:
     """The models and the solvers that some workers hold as code."""
 
     def __init__(self, workers: Sequence[Presence]) -> None:
-        self.models = {card.name: card for worker in workers for card in worker.cards}
-        self.truths = {card.name: card for worker in workers for card in worker.truths}
+        self.models = {each.name: each for worker in workers for each in worker.models}
+        self.truths = {each.name: each for worker in workers for each in worker.truths}
         self._equations = {k: v for worker in workers for k, v in worker.equations.items()}
 
     def metadata(self, equation: str | None, name: str | None) -> ModelMetadata:
@@ -117,12 +124,14 @@ class Offers:
         return find_truth(name, self.truths)
 
     def hashes(self, work: Work) -> list[str]:
-        cards = self.metadata(work.equation, work.model), self.truth(work.truth)
-        return self.hashes_of([card for card in cards if card], work.equation)
+        if work.kind == "check" and work.model in ("", SCRIPT):
+            return self.hashes_of([], None)
+        models = self.metadata(work.equation, work.model), self.truth(work.truth)
+        return self.hashes_of([each for each in models if each], work.equation)
 
-    def hashes_of(self, cards: Sequence[ModelMetadata], equation: str | None) -> list[str]:
-        """The model's comes first."""
-        return [*(card.sha256 for card in cards), self._equations.get(equation or "", "")]
+    def hashes_of(self, models: Sequence[ModelMetadata], equation: str | None) -> list[str]:
+        """The hashes of these functions and of a plugin's equation, the model's first."""
+        return [*(each.sha256 for each in models), self._equations.get(equation or "", "")]
 
     def plan(self, request: StudyRequest) -> JobPlan:
         return JobPlan(request, partial(self.metadata, request.equation), self.truth)

@@ -13,10 +13,13 @@ from starlette.formparsers import MultiPartParser
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.record import Record
 from ..diagnostics.studies.result import StudyResult
+from ..diagnostics.work import PERCENT
 from ..errors import NotFoundError, RequestError
 from ..models.catalog import MAX_MODEL_BYTES
 from ..problems.file_fields import with_file_fields
+from ..rest.checks import SCRIPT, CheckRequest, CheckTask, Cured, FrameRequest, Script
 from ..rest.requests import AuditRequest, StudyRequest
+from . import uploads
 from .child import Child, ChildDied
 from .failures import Failure
 from .monitoring import Monitor
@@ -37,7 +40,7 @@ class Job(BaseModel):
     steps: int
     request: dict[str, Any] = Field(description="The fields that it was started with")
     detail: str | None = Field(None, description="Why it failed, or why it is not moving")
-    result: StudyResult | Assessment | None = None
+    result: StudyResult | Assessment | Cured | None = None
     partial: StudyResult | None = Field(
         None, description="What a running study has measured so far"
     )
@@ -51,6 +54,7 @@ class Service:
         self.waiting = WaitingRoom(records, settings)
         # Set when the server is told to stop, so that those who wait get an answer.
         self.closing = asyncio.Event()
+        self.script: Script | None = None
 
     async def resolve(
         self, equation: str | None, fields: Mapping[str, Any]
@@ -91,14 +95,40 @@ class Service:
         offers = await self.records.offers()
         request = StudyRequest.of(whole := _completed(None, fields, offers))
         plan = await asyncio.to_thread(offers.plan, request)
+        return await self._queued(fields, plan.units, {"request": whole})
+
+    async def start_check(self, name: str, fields: Mapping[str, Any]) -> Job:
+        """Queue a card or a cure of a user's model on uploaded data."""
+        task = self._task(name, CheckRequest.of(fields))
+        (await self.records.offers()).hashes(Work.of_check(task))  # refuses an unknown model
+        return await self._queued({"study": name, **fields}, PERCENT, {"check": task.model_dump()})
+
+    async def check_at_frame(self, name: str, fields: Mapping[str, Any]) -> bytes:
+        work = Work.of_check(self._task(name, FrameRequest.of(fields)))
+        key = work.key((await self.records.offers()).hashes(work))
+        return await self.records.cache.get(key) or await self.waiting.result(key, work, None)
+
+    def _task(self, name: Any, request: CheckRequest) -> CheckTask:
+        request.check_whole()
+        is_scripts = request.model == SCRIPT
+        if is_scripts and not (self.script and (self.script.data or request.data != SCRIPT)):
+            raise NotFoundError(
+                "this server has no such objects of a script; run `ts.explore` again"
+            )
+        return CheckTask(
+            task=name,
+            request=FrameRequest(**dict(request)),
+            names={each: uploads.describe(each).name for each in request.files},
+            nonce=uuid.uuid4().hex if is_scripts or name == "stabilize" else "",
+        )
+
+    async def _queued(self, fields: Mapping[str, Any], units: int, job: dict[str, Any]) -> Job:
         await self.waiting.admit("studies", self.settings.max_queued_studies)
         study_id = uuid.uuid4().hex
         await self.records.update_study(
-            study_id, status="queued", done=0, total=plan.units, request=json.dumps(fields)
+            study_id, status="queued", done=0, total=units, request=json.dumps(fields)
         )
-        await self.broker.submit(
-            "studies", study_id, json.dumps({"id": study_id, "request": whole})
-        )
+        await self.broker.submit("studies", study_id, json.dumps({"id": study_id} | job))
         return await self.study(study_id)
 
     async def study(self, study_id: str) -> Job:

@@ -18,10 +18,15 @@ class Settings(BaseSettings):
     job_seconds: float = Field(300, gt=0, description="For one audit or one step of a study")
     job_gib: float | None = Field(None, gt=0, description="Memory of a worker's computing process")
     upload_gib: float = Field(2, gt=0, description="Memory of the process that reads uploads")
+    data_gib: float = Field(2, gt=0, description="The size of a file in /uploads")
     lease_seconds: float = Field(10, ge=1, description="Until a dead worker's job is handed on")
     cache_mib: float = Field(256, gt=0, description="Finished studies get a further quarter of it")
     max_queued_audits: int = Field(256, ge=1, description="Beyond these, the reply is 429")
     max_queued_studies: int = Field(16, ge=1, description="Beyond these, the reply is 429")
+
+    @property
+    def data_bytes(self) -> int:
+        return int(self.data_gib * 2**30)
 
     @field_validator("redis_url")
     @classmethod

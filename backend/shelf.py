@@ -35,7 +35,7 @@ class Shelf:
         return b'{"header":%s,"result":%s}' % (to_json(file.header), _checked_body(file))
 
     def add(self, given: str, content: bytes) -> str:
-        """The name that it gets. Another file of the same name stays."""
+        """Store a file, and return the name that it gets. Another of the same name stays."""
         shown = re.split(r"[/\\]", given)[-1][:200] or "the file"
         if len(content) > MAX_DROPPED_BYTES:
             raise Failure(413, f"{shown} is too large: the limit is {MAX_DROPPED_BYTES:,} bytes")
@@ -43,7 +43,8 @@ class Shelf:
         stem = re.sub(r"[^\w ().,=+@-]", "_", shown.removesuffix(SUFFIX))[:50].lstrip(". ")
         with self._naming:
             for number in count(1):
-                name = (stem or "result") + f" ({number})" * (number > 1) + SUFFIX
+                count_in_name = f" ({number})" if number > 1 else ""
+                name = f"{stem or 'result'}{count_in_name}{SUFFIX}"
                 if not (path := self._dropped.path / name).exists():
                     write_atomically(path, content)
                 if path.read_bytes() == content:

@@ -17,7 +17,9 @@ from ..formats.reader import read_state, read_states
 from ..formats.runs import read_runs
 from ..formats.state import MAX_VALUES, BaseState
 from ..problems.field_types import space_to_json
+from ..rest.checks import DataOptions
 from ..storage import scratch_folder, writing
+from . import uploads
 from .child import Answer, Message, answer_calls, limit_memory
 from .failures import Failure
 from .previews import check_grid, preview
@@ -29,7 +31,21 @@ _FLAX = re.compile(rb"([\x81-\x8f]|\xde..)[\xa1-\xbf\xd9]", re.DOTALL)
 
 def _read(header: tuple[str, dict[str, Any]], content: bytes) -> Message:
     kind, fields = header
-    return (_model if kind == "model" else _state)(fields, content), b""
+    readers = {"model": _model, "state": _state, "data": _data, "sample": _sample}
+    return readers[kind](fields, content), b""
+
+
+def _data(fields: dict[str, Any], _: bytes) -> dict[str, Any]:
+    from .checks.data_sets import DataSet
+
+    return DataSet.open(fields["id"], DataOptions(**fields["options"])).summary().to_dict()
+
+
+def _sample(_fields: dict[str, Any], _: bytes) -> list[dict[str, Any]]:
+    from .checks.sample import sample_files
+
+    added = [uploads.add(name, content) for name, content in sample_files().items()]
+    return [upload.model_dump(mode="json") for upload in added]
 
 
 def _model(fields: dict[str, Any], content: bytes) -> str:
@@ -42,7 +58,9 @@ def _model(fields: dict[str, Any], content: bytes) -> str:
     if name in catalog.paths():
         raise Failure(409, f"a model called {name!r} exists; choose another name")
     suffix = given.suffix.lower()
-    if _SAFETENSORS.match(content):
+    if suffix == ".onnx":
+        fields |= {"equation": None, "bandwidth": None}
+    elif _SAFETENSORS.match(content):
         suffix = catalog.SUFFIX
     elif _FLAX.match(content):
         suffix = ".msgpack"
@@ -66,12 +84,13 @@ def name_for(file: Path) -> str:
 
 def _state(fields: dict[str, Any], content: bytes) -> dict[str, Any]:
     name, formula, grid = fields.pop("name"), fields.pop("formula"), fields.pop("grid")
+    step = fields.pop("step")
     stack, runs, keep = fields.pop("stack"), fields.pop("runs"), fields.pop("store")
     details: dict[str, Any] = {}
     if formula is not None:
         state = evaluate_formula(formula, fields["dimensions"] or 1)
     elif runs:
-        state, details = _runs(content, fields)
+        state, details = _runs(content, fields, step)
     else:
         state = (read_states if stack else read_state)(content, **fields)
     details |= _grid_details(state)
@@ -95,9 +114,11 @@ def _grid_details(state: BaseState) -> dict[str, Any]:
     return details
 
 
-def _runs(content: bytes, fields: dict[str, Any]) -> tuple[BaseState, dict[str, Any]]:
+def _runs(
+    content: bytes, fields: dict[str, Any], step: float | None
+) -> tuple[BaseState, dict[str, Any]]:
     options = ("variable", "layout", "dimensions", "channels", "endpoint")
-    runs = read_runs(content, **{name: fields[name] for name in options})
+    runs = read_runs(content, **{name: fields[name] for name in options}).for_a_step_of(step)
     if (size := math.prod(runs.shape)) > MAX_VALUES:
         raise StateTooLargeError(f"the runs hold {size:,} values; the limit is {MAX_VALUES:,}")
     if runs.dtype.kind == "c":

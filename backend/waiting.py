@@ -36,13 +36,15 @@ class WaitingRoom:
         if key in self._jobs:
             self._jobs[key].ended.set()
 
-    async def result(self, key: str, work: Work, request: Record) -> bytes:
-        lane = await lane_of(request, self._records)
+    async def result(self, key: str, work: Work, request: Record | None) -> bytes:
+        """The work's result. Work that has no request to judge its cost by counts as long."""
+        lane = await lane_of(request, self._records) if request else "long"
         if key not in self._jobs:
             # A burst arrives before any of it shows in the queue.
             waiting = sum(each.lane == lane for each in self._jobs.values())
             _check_room(lane, waiting, self._settings.max_queued_audits)
-            job = json.dumps({"key": key, "work": work.model_dump(), "kind": kind_of(request)})
+            kind = kind_of(request) if request else ""
+            job = json.dumps({"key": key, "work": work.model_dump(), "kind": kind})
             task = asyncio.create_task(self._compute(lane, key, job))
             task.add_done_callback(lambda _: task.cancelled() or task.exception())
             self._jobs[key] = _Shared(lane, task)

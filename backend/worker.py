@@ -9,9 +9,12 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
+from ..diagnostics.work import PERCENT
+from ..rest.checks import SCRIPT, CheckTask
 from ..rest.requests import StudyRequest
 from .child import Child, ChildDied
 from .failures import Failure, RedisDown, RedisFull
+from .in_process import InProcess
 from .lanes import SLOW_SECONDS
 from .records import PRESENCE_SECONDS, Offers, Presence, Records, Work
 from .settings import Settings
@@ -35,6 +38,7 @@ class Worker:
         models: Sequence[str] = (),
         plugins: Sequence[str] = (),
         truths: Sequence[str] = (),
+        script: InProcess | None = None,
     ) -> None:
         self._records, self._broker, self._settings = records, records.broker, settings
         self._name = uuid.uuid4().hex
@@ -46,6 +50,7 @@ class Worker:
         self._child = Child(module, setup | code | {"quick": True})
         # For long audits and studies. It starts when the first of them comes.
         self._long_child = Child(module, setup | code | {"quick": False}, polite=True)
+        self._script = script
         self._leave = asyncio.Event()
 
     @property
@@ -93,7 +98,7 @@ class Worker:
                 await asyncio.sleep(10)
 
     async def _run_audit(self, child: Child, payload: str) -> None:
-        """With no outcome left behind, whoever waits submits the job again."""
+        """Compute one job. If it leaves no outcome, whoever waits submits it again."""
         job = json.loads(payload)
         key, work = job["key"], Work(**job["work"])
         try:
@@ -111,11 +116,11 @@ class Worker:
         await self._broker.tell_ended(key)
 
     async def _run_study(self, payload: str) -> None:
-        """Finished steps are in the cache, so a second attempt goes on where the first ended."""
+        """Run a job of many steps. Finished ones are cached, so a second attempt goes on from there."""
         job = json.loads(payload)
         while not self._leave.is_set():
             try:
-                await self._attempt_study(job["id"], job["request"])
+                await self._attempt_study(job["id"], job)
                 return
             except (RedisDown, RedisFull):
                 await asyncio.sleep(0.5)
@@ -123,15 +128,37 @@ class Worker:
                 break
         await self._broker.submit("studies", uuid.uuid4().hex, payload)
 
-    async def _attempt_study(self, study_id: str, fields: dict[str, Any]) -> None:
+    async def _attempt_study(self, study_id: str, job: dict[str, Any]) -> None:
         try:
             async with self._holding(study_id):
-                await self._unless_leaving(self._study(study_id, StudyRequest.of(fields)))
+                if "check" in job:
+                    work = self._check(study_id, CheckTask(**job["check"]))
+                else:
+                    work = self._study(study_id, StudyRequest.of(job["request"]))
+                await self._unless_leaving(work)
         except (RedisDown, RedisFull, _Leaving):
             raise
         except Exception as error:
             detail = Failure.of(error).detail
             await self._records.update_study(study_id, status="failed", detail=detail)
+
+    async def _check(self, study_id: str, task: CheckTask) -> None:
+        work, content = Work.of_check(task), b""
+        units: int | None = 0
+        while units is not None:
+            if not await self._goes_on(study_id, units):
+                return
+            _, content, units = await self._result(self._long_child, work)
+        await self._records.study_results.put(study_id, content)
+        await self._records.update_study(study_id, status="done", done=PERCENT)
+
+    async def _goes_on(self, study_id: str, done: int) -> bool:
+        """Note how far a job is, unless it has been cancelled or forgotten."""
+        record = await self._records.study(study_id)
+        if "total" not in record or "cancelled" in record:
+            return False
+        await self._records.update_study(study_id, status="running", done=done)
+        return True
 
     async def _study(self, study_id: str, request: StudyRequest) -> None:
         records = self._records
@@ -147,10 +174,8 @@ class Worker:
             work = Work.of("step", step.request, step)
             units: int | None = 0
             while units is not None:
-                record = await records.study(study_id)
-                if "total" not in record or "cancelled" in record:
+                if not await self._goes_on(study_id, done + units):
                     return
-                await records.update_study(study_id, status="running", done=done + units)
                 key, content, units = await self._result(self._long_child, work)
                 if key != work.key([planned[work.model], *self._offers.hashes(work)[1:]]):
                     raise Failure(
@@ -175,6 +200,9 @@ class Worker:
         key = work.key(self._offers.hashes(work))
         if (content := await self._records.cache.get(key)) is not None:
             return key, content, None
+        if self._script and work.model == SCRIPT:
+            header, content = await self._script.answer(work)
+            return await self._filed(key, content, header)
         if child is self._long_child:
             await child.start()
             # A factory may give other weights each time, and the announced ones must answer.
@@ -189,6 +217,9 @@ class Worker:
         key = work.key(header["hashes"])
         if kind and ((slow := header["seconds"] > SLOW_SECONDS) or child is self._long_child):
             await self._records.note_pace(kind, slow=slow)
+        return await self._filed(key, content, header)
+
+    async def _filed(self, key: str, content: bytes, header: Any) -> tuple[str, bytes, int | None]:
         if "units" not in header:
             await self._records.cache.put(key, content)
             await self._records.count_computed(1)

@@ -6,7 +6,7 @@ import logging
 import re
 import signal
 import socket
-from contextlib import AsyncExitStack, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,6 +18,7 @@ from ..formats.folder import Folder
 from ..plugins import import_plugins
 from . import options
 from .options import messages
+from .serving import listen, run_app
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -66,11 +67,13 @@ def serve(
         messages.print(
             "With --redis, workers load the models: give each of them --model and --truth."
         )
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         from ..backend.app import create_app
 
         app = create_app(settings, model or [], plugin or [], truth or [])
-        _run_until_signal(_serve(app, settings, listener, host, prefix, dashboard))
+        _run_until_signal(
+            _serve(app, settings, listener, host, root_path=prefix, dashboard=dashboard)
+        )
 
 
 def view(
@@ -81,12 +84,14 @@ def view(
 ) -> None:
     """Show a folder of saved results in the browser. It needs no model and no solver."""
     settings, prefix, results = _settings(), _prefix(root_path), Folder.existing(folder)
-    with _listen(host, port) as listener, TemporaryDirectory() as dropped:
+    with listen(host, port) as listener, TemporaryDirectory() as dropped:
         from ..backend.app import create_viewer
         from ..backend.shelf import Shelf
 
         app = create_viewer(settings, Shelf(Path(dropped), results))
-        _run_until_signal(_serve(app, settings, listener, host, prefix, True, only_results=True))
+        _run_until_signal(
+            _serve(app, settings, listener, host, root_path=prefix, only_results=True)
+        )
 
 
 def worker(
@@ -126,53 +131,18 @@ def worker(
 
 
 async def _serve(
-    app: "FastAPI",
-    settings: "Settings",
-    listener: socket.socket,
-    host: str,
-    root_path: str,
-    dashboard: bool,
-    only_results: bool = False,
+    app: "FastAPI", settings: "Settings", listener: socket.socket, host: str, **options: Any
 ) -> None:
-    import uvicorn
-
     if not (settings.token or listener.getsockname()[0].startswith(("127.", "::1"))):
         messages.print("Anyone who reaches this port can use it; set TANGENTSCOPE_TOKEN.")
-    loop = asyncio.get_running_loop()
 
-    class Server(uvicorn.Server):
-        def handle_exit(self, *_: Any) -> None:
-            """Without uvicorn's raising the signal again, which would read as a crash."""
-            self.force_exit, self.should_exit = self.should_exit, True
-            loop.call_soon_threadsafe(app.state.closing.set)
-
-    def mount_page() -> None:
-        from ..dashboard.mounting import mount
-
-        mount(app, settings.token.get_secret_value() if settings.token else None, only_results)
-
-    # The page's slow imports run beside the start of the computing process. Mounting adds
-    # a lifespan of its own, which ends the sessions of closed tabs.
-    service, app.router.lifespan_context = app.router.lifespan_context, lambda _: nullcontext()
-    mounting = asyncio.create_task(asyncio.to_thread(mount_page if dashboard else lambda: None))
-    # Entered here and not by uvicorn, so that a bad --model is one line and not a traceback.
-    async with service(app), AsyncExitStack() as page:
-        await mounting
-        await page.enter_async_context(app.router.lifespan_context(app))
+    def ready() -> None:
         gc.freeze()
-        config = uvicorn.Config(
-            app,
-            root_path=root_path,
-            lifespan="off",
-            log_level="warning",
-            timeout_graceful_shutdown=3,
-            ws_max_size=2**25,
-        )
-        shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
-            host, f"[{host}]" if ":" in host else host
-        )
+        named = f"[{host}]" if ":" in host else host
+        shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, named)
         print(f"tangentscope is at http://{shown}:{listener.getsockname()[1]}", flush=True)
-        await Server(config).serve([listener])
+
+    await run_app(app, settings, listener, ready, **options)
 
 
 def _run_until_signal(main: Any) -> None:
@@ -208,14 +178,3 @@ def _settings(**given: Any) -> "Settings":
     from ..backend.settings import Settings
 
     return Settings(**{name: value for name, value in given.items() if value is not None})
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        cause = (error.strerror or "").split(" (")[0]
-        raise RequestError(f"cannot listen on {host}:{port}: {cause}; try another --port") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

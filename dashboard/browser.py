@@ -42,11 +42,13 @@ class Form(JSComponent):
     # The number of the browser's last message that has been acted on.
     answered = param.Integer()
     watches_screen = param.Boolean()
+    # Further classes of page.css.
+    look = param.String()
 
     _esm = "export const render = (parts) => renderForm(parts)"
 
-    def __init__(self, *content: Control | Markup, **look: Any) -> None:
-        super().__init__(**{"sizing_mode": "stretch_width", "margin": (4, 0)} | look)  # type: ignore[no-untyped-call]
+    def __init__(self, *content: Control | Markup, **options: Any) -> None:
+        super().__init__(**{"sizing_mode": "stretch_width", "margin": (4, 0)} | options)  # type: ignore[no-untyped-call]
         self._acts: dict[str, Callable[[Any], Any]] = {}
         self.on_screen: Callable[[bool], None] = lambda _: None
         self.write(*content)

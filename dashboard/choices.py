@@ -18,13 +18,14 @@ from ..models.architectures import Options
 from ..models.metadata import ModelMetadata
 from ..problems.defaults import defaults
 from ..problems.modes import MODE_FIELDS, highest_of
+from ..rest.checks import Uploads
 from ..rest.requests import AuditRequest
 from ..solvers.equation import Equation
 from ..solvers.fourier import grid, highest_mode
 from ..solvers.registry import get_equation
 from .client import Fields
-from .labels import LABELS, in_screen_words
-from .selection import Look, Selection
+from .labels import CHECK_LABELS, LABELS, in_screen_words
+from .selection import CHECK, Look, Selection
 
 # Further eigenvectors of a large mesh would take minutes.
 _MOST_EIGENVECTORS = 256
@@ -42,6 +43,7 @@ class Choices:
         self.catalog: dict[str, ModelMetadata] = {}
         self.truths: dict[str, ModelMetadata] = {}
         self.stored: dict[str, StoredState] = {}
+        self.uploads = Uploads(files=[], limit=0)
         self._resolution: tuple[Any, Record | None] = None, None
 
     @property
@@ -195,6 +197,8 @@ class Choices:
 
     @property
     def labels(self) -> dict[str, str]:
+        if self.selection.look.view == "check":
+            return CHECK_LABELS
         name = self.equation.parameter.name if self.equation else None
         label = f"Exact {name}" if name else "Second argument η"
         return LABELS | dict.fromkeys(["eta", name or "eta"], label)
@@ -208,7 +212,7 @@ class Choices:
         def name(found: re.Match[str]) -> str:
             return f"“{self.stored[found[0]].name}”" if found[0] in self.stored else found[0]
 
-        if self.equation:
+        if self.equation and self.selection.look.view != "check":
             text = text.replace("η", self.equation.parameter.name)
         return re.sub(r"\b[0-9a-f]{24}\b", name, text)
 
@@ -244,6 +248,8 @@ class Choices:
 
     def value(self, name: str) -> Any:
         """What a control shows: the choice, or else the default."""
+        if name.startswith(CHECK):
+            return getattr(self.selection.check, name.removeprefix(CHECK))
         fields = self.selection.fields
         if name in Look.model_fields or name in fields:
             return fields[name] if name in fields else getattr(self.selection.look, name)

@@ -35,8 +35,8 @@ class Dropping:
             pn.state.execute(partial(self._send, name, content))
         else:
             session.complain(
-                f"only a {SUFFIX} file can be dropped here; states and checkpoints have their "
-                "buttons in “Your state” and “Your model”"
+                f"only a {SUFFIX} file can be dropped here; drop data and models on their boxes in "
+                "“Check a model”"
             )
 
     async def _send(self, name: str, content: bytes | None) -> None:

@@ -45,7 +45,7 @@ class Exports:
         session, calls, self._offered = self._session, shown.calls if shown else [], shown
         scripts = {
             "curl": snippets.curl(calls, self.origin, guarded=self._guarded),
-            "Python": snippets.python(calls, session.catalog),
+            "Python": (shown and shown.script) or snippets.python(calls, session.catalog),
         }
         # A saved result has no call that repeats it, and so no Jacobians for an NPZ.
         possible = {"npz": bool(calls), "html": bool(shown and document_of(shown))}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .labels import LABELS, as_sentence, as_text
+from .labels import as_sentence, as_text, label_of
 from .selection import Selection
 from .session import Session
 from .widgets import Act, Control, options_with
@@ -61,4 +61,4 @@ def _control(
 
     # `linked` names the part of the address that has this control's value.
     more |= {"linked": None if act else name}
-    return Control(kind, name, label or LABELS[name], value, act or change, look, more)
+    return Control(kind, name, label or label_of(name), value, act or change, look, more)

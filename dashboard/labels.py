@@ -35,6 +35,7 @@ LABELS = {
     "free_steps": "Free steps",
     "runs": "Compare with",
     "frame": "Frame",
+    "at": "Frame",
     "study": "Study",
     "values": "Values to sweep",
     "find": "Find",
@@ -51,6 +52,22 @@ FILE_LABELS = {
     "endpoint": "The last point repeats the first",
     "regrid": "Resample to even points",
     "stack": "Use every sample, as a test set",
+}
+CHECK_LABELS = {
+    "kind": "The file holds",
+    "variable": "Variable",
+    "layout": "Order of the axes",
+    "dimensions": "Axes in space",
+    "every": "Keep one frame in",
+    "cases": "How many to use",
+    "inputs": "Inputs",
+    "outputs": "Outputs",
+    "output_layout": "Axes of the outputs",
+    "prediction_variable": "Variable of the predictions",
+    "prediction_layout": "Axes of the predictions",
+    "history": "Frames it reads",
+    "steps": "Forecast steps",
+    "free_steps": "Free steps",
 }
 # What the API calls a route or a function, and the page has a place for.
 _PLACES = {
@@ -94,6 +111,12 @@ _NAME = re.compile(
 )
 
 
+def label_of(name: str) -> str:
+    """The label of a field of the selection. Those of a check have a prefix."""
+    prefix, _, own = name.rpartition(".")
+    return CHECK_LABELS[own] if prefix else LABELS[name]
+
+
 def fields_named(message: str) -> set[str]:
     return {found[found.lastindex or 0] for found in _NAME.finditer(message)}
 
@@ -135,6 +158,14 @@ def as_cell(column: str, value: Any) -> str:
 def title_of(column: str) -> str:
     """The heading of a column of saved results."""
     return "Saved (UTC)" if column == "saved" else measure_of(column).label
+
+
+def as_size(size: int) -> str:
+    """A number of bytes."""
+    for unit, power in (("GiB", 30), ("MiB", 20)):
+        if size >= 2**power:
+            return f"{size / 2**power:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{max(round(size / 2**10), 1)} KiB"
 
 
 def counted(count: int, noun: str) -> str:

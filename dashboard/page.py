@@ -20,6 +20,7 @@ from .exports import Exports
 from .selection import Selection
 from .session import Session
 from .views.assess import Assess
+from .views.check.view import Check
 from .views.compare import Compare
 from .views.explore import Explore
 from .views.own_model import OwnModel
@@ -42,9 +43,10 @@ VIEWS: dict[str, type[View]] = {
     "tour": Tour,
     "state": OwnState,
     "model": OwnModel,
+    "check": Check,
     "results": Results,
 }
-PLACES = {"explore": "Explore", "results": "Results"}
+PLACES = {"explore": "Explore", "check": "Check a model", "results": "Results"}
 # These have a link in the sidebar, and a tab only while they are open.
 _SIDE_VIEWS = ("state", "model")
 _PATIENCE_SECONDS = 0.4

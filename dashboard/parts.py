@@ -54,6 +54,10 @@ def problem(text: str) -> Markup:
     return box("error", as_sentence(text), "problem", "alert")
 
 
+def step(number: int, title: str) -> Markup:
+    return Markup('<h2 class="step"><span>{}</span>{}</h2>').format(number, title)
+
+
 def group_title(text: str) -> Markup:
     return Markup('<h2 class="group">{}</h2>').format(text)
 

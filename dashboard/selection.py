@@ -1,7 +1,7 @@
 """All that a view depends on, and its form in the URL."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlencode
 
@@ -12,6 +12,7 @@ from ..diagnostics.studies.diversity import SLIGHT_NOISE
 from ..errors import RequestError
 from ..formats.store import is_id
 from ..problems.definition import MAX_CONTEXTS
+from ..rest.checks import CheckRequest
 from ..rest.requests import AuditRequest, JobName
 from .client import Fields
 
@@ -19,6 +20,8 @@ FIRST_EQUATION = "burgers"
 MAX_STEPS = 2000
 # In the URL and among the controls, each named input has a field of its own, as in `inputs.a`.
 INPUT = "inputs."
+# So has each field of a check, as in `check.data`.
+CHECK = "check."
 _NUMBER = r"-?\d{1,3}(\.\d{1,6})?"
 
 
@@ -66,6 +69,7 @@ class Look(BaseModel):
         "tour",
         "state",
         "model",
+        "check",
         "results",
     ] = "explore"
     theme: Literal["default", "dark"] = "default"
@@ -91,6 +95,10 @@ class Look(BaseModel):
     prompts: int = Field(5, ge=1, le=MAX_CONTEXTS)
     job: str | None = Field(None, pattern=r"^[0-9a-f]{32}$")
     lesson: str | None = None
+    # In a check: the run and the frame in the player, and the run and frame that are audited.
+    run: int | None = Field(None, ge=0)
+    at: int | None = Field(None, ge=0)
+    audited: str | None = Field(None, pattern=r"^\d{1,9},\d{1,9}$")
     # The files of the saved results that are open, and which rows and columns their table has.
     result: str | None = None
     beside: str | None = None
@@ -107,9 +115,12 @@ class Selection:
 
     fields: Fields
     look: Look
+    check: CheckRequest = field(default_factory=CheckRequest)
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
+        of_check = {k.removeprefix(CHECK): v for k, v in values.items() if k.startswith(CHECK)}
+        values = {k: v for k, v in values.items() if not k.startswith(CHECK)}
         fields = _with_inputs({k: v for k, v in values.items() if k not in Look.model_fields})
         usual = None if fields.get("truth") else FIRST_EQUATION
         request = AuditRequest.parse(fields.get("equation") or usual, fields)
@@ -121,7 +132,18 @@ class Selection:
         fields = request.model_dump(exclude_defaults=True)
         if look.study == "diversity":  # it has other defaults, so here an audit's are a choice
             fields |= request.model_dump(include=request.model_fields_set & SLIGHT_NOISE.keys())
-        return cls(fields, look)
+        return cls(
+            fields, look, CheckRequest.of({k: v for k, v in of_check.items() if v is not None})
+        )
+
+    @property
+    def check_fields(self) -> Fields:
+        return self.check.model_dump(exclude_none=True)
+
+    def lasting(self) -> dict[str, Any]:
+        """The values that stay when a lesson or a study sets all the others."""
+        of_check = {CHECK + name: value for name, value in self.check_fields.items()}
+        return of_check | {"theme": self.look.theme}
 
     @property
     def problem(self) -> tuple[str | None, str | None]:
@@ -130,10 +152,14 @@ class Selection:
     def values(self) -> dict[str, Any]:
         fields = dict(self.fields)
         fields |= {INPUT + name: value for name, value in fields.pop("inputs", {}).items()}
-        return fields | self.look.model_dump(exclude_defaults=True)
+        of_check = {CHECK + name: value for name, value in self.check_fields.items()}
+        return fields | self.look.model_dump(exclude_defaults=True) | of_check
 
     def query(self) -> str:
         def text(value: Any) -> str:
             return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
-        return "?" + urlencode({k: text(v) for k, v in self.values().items()}, safe=",")
+        values = self.values()
+        if self.look.view == "check" and self.fields == {"equation": FIRST_EQUATION}:
+            del values["equation"]
+        return "?" + urlencode({k: text(v) for k, v in values.items()}, safe=",()")

@@ -12,12 +12,13 @@ from ..errors import RequestError
 from ..formats.store import StoredState
 from ..models.metadata import ModelMetadata
 from ..problems.modes import MODE_FIELDS
+from ..rest.checks import SCRIPT, Uploads
 from ..rest.requests import AuditRequest
 from ..solvers.registry import get_equation
 from .choices import Choices
 from .client import Api, Fields
 from .connection import Connection
-from .selection import INPUT, Selection
+from .selection import CHECK, INPUT, Selection
 
 _OF_THE_EQUATION = ("model", "eta", "other", "bandwidth", "n", "horizon", "length")
 _OF_A_RESULT = ("shown_demos", "values")
@@ -61,7 +62,7 @@ class Session(Choices):
         self.connection = Connection()
 
     async def read_catalog(self) -> bool:
-        """Whether the models, the users' solvers or the stored states have changed."""
+        """Whether the models, the solvers, the stored states or the uploads have changed."""
         models, truths = [
             {
                 metadata["name"]: ModelMetadata(**metadata)
@@ -72,10 +73,12 @@ class Session(Choices):
         stored = {
             state["id"]: StoredState(**state) for state in await self.api.call("GET", "/states")
         }
+        uploads = Uploads(**await self.api.call("GET", "/uploads"))
         changed = (models, truths, stored) != (self.catalog, self.truths, self.stored)
+        has_new_files, self.uploads = uploads != self.uploads, uploads
         self.catalog, self.truths, self.stored = models, truths, stored
         self._reports = [] if changed else self._reports
-        return changed
+        return changed or has_new_files
 
     async def audit(self, fields: Fields) -> Report:
         """The report for these fields. The last two are kept, for a change of look or view."""
@@ -113,7 +116,7 @@ class Session(Choices):
         is_single = {"horizon": True, "eta": not is_vector, "length": self.grid.dimensions == 1}
         if is_single.get(name) and _DECIMAL_COMMA.fullmatch(text):
             return text.replace(",", ".")
-        if name != "find" and re.search(r"\d,0\d", text):
+        if name != "find" and not name.startswith(CHECK) and re.search(r"\d,0\d", text):
             raise RequestError("write decimals with a point, as in 0.02; a comma parts two numbers")
         return text
 
@@ -130,12 +133,14 @@ class Session(Choices):
             values |= dict.fromkeys(("base", "states", "shown"))
         if "equation" in changes:
             values.pop("lesson", None)
+        if any(name.startswith(CHECK) for name in changes):
+            values |= dict.fromkeys(("run", "at", "audited"))
         if "study" in changes:
             values.pop("values", None)
         self.selection = Selection.of(values | changes)
         if changes.keys() & {"equation", "model", "horizon"}:
             self._fit_to_model()
-        if changes.keys() & {"view", *_DECIDING}:
+        if changes.keys() & {"view", CHECK + "data", *_DECIDING}:
             self.refusals.clear()
         for name in changes:
             self.refusals.pop(name, None)
@@ -149,7 +154,12 @@ class Session(Choices):
         self.announce()
 
     def open_link(self, query: str) -> None:
-        self.go_to(dict(parse_qsl(query.removeprefix("?"))))
+        """Go where an address leads. With `ts.explore`, a bare one leads to the script's model."""
+        values: dict[str, Any] = dict(parse_qsl(query.removeprefix("?")))
+        if not values and (script := self.uploads.script):
+            values = {"view": "check", CHECK + "model": SCRIPT}
+            values[CHECK + "data"] = SCRIPT if script.data else None
+        self.go_to(values)
 
     def go_to(self, values: dict[str, Any]) -> None:
         """Start anew from these values. One that cannot be used is named, and the rest are kept."""

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from ..models.metadata import ModelMetadata
+from ..rest.checks import SCRIPT, CheckRequest, Uploads
 from .client import path_of
 from .views.view import Call
 
@@ -26,11 +27,42 @@ def curl(calls: Sequence[Call], origin: str, *, guarded: bool) -> str:
             shlex.quote(json.dumps(fields)),
         )
         post = f"{url}{token} -H 'Content-Type: application/json' -d"
-        if call.route == "jobs":
-            lines = [*(lines or [_STUDY.format(post=post, jobs=url, token=token)]), f"study {body}"]
+        if call.route in ("jobs", "checks"):
+            start = _STUDY.format(post=post, jobs=shlex.quote(f"{origin}/jobs"), token=token)
+            lines = [*(lines or [start]), f"study {body}"]
         else:
             lines.append(f"curl {post} {body}")
     return "\n".join(lines)
+
+
+def python_of_a_check(check: CheckRequest, uploads: Uploads) -> str:
+    """The same card from the user's own copies of the files."""
+
+    def file(upload_id: str | None) -> str:
+        upload = uploads.get(upload_id)
+        return repr(upload.name if upload else "FILE")
+
+    def keywords(*names: str) -> list[str]:
+        return [f"{name}={value!r}" for name in names if (value := getattr(check, name))]
+
+    model = file(check.onnx) if check.onnx else "model"
+    if check.history:
+        model = f"ts.FixedOperator({model}, history={check.history})"
+    if check.predictions:
+        model = f"predictions={file(check.predictions)}"
+    lines = ["import tangentscope as ts"]
+    if check.data == SCRIPT:
+        truth = ["problem"]
+    elif check.kind == "pairs":
+        lines.append(f"# inputs and outputs are the arrays in {file(check.data)}, cases first")
+        truth = ["inputs=inputs", "outputs=outputs"]
+    else:
+        reading = ", ".join([file(check.data), *keywords("variable", "layout", "dimensions")])
+        thinning = f".every({check.every})" if check.every else ""
+        lines.append(f"data = ts.read_runs({reading}){thinning}")
+        truth = ["data=data", *([f"states={check.cases}"] if check.cases else [])]
+    arguments = ", ".join([model, *truth, *keywords("steps", "free_steps")])
+    return "\n".join([*lines, f"print(ts.assess({arguments}))"])
 
 
 def python(calls: Sequence[Call], models: dict[str, ModelMetadata]) -> str:

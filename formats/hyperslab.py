@@ -59,6 +59,13 @@ class Hyperslab:
             for at in self.taken[axis]
         ]
 
+    @property
+    def layout(self) -> str:
+        """What each axis of the array holds, as in `sample time x`."""
+        words = dict(zip(self.axes.space, "xyz", strict=False))
+        named = {self.axes.frame: "time", self.axes.channel: "channel", **words}
+        return " ".join(named.get(axis, "sample") for axis in range(len(self.state.shape)))
+
     def values(self, sample: int | None, frames: slice) -> np.ndarray:
         """The values of one sample or of all, with the axes (sample, frame, channel, *space)."""
         axes = self.axes

@@ -99,6 +99,9 @@ class Runs:
         time_step: From one frame to the next, if the file gives evenly spaced times.
         channels: The length of the axis of channels, or None if there is no such axis.
         channel_names: The name of each field.
+        axis_names: The file's names for the axes in space.
+        layout: How the stored axes were understood, in the words that `read_runs` takes.
+        file_name: The name of the file or the folder.
         mask: True where a point counts, or None if all do. It may differ by channel.
         parameters: The numbers that the file keeps for each run, by name.
         space: The `Grid`, `Sphere` or `Mesh` of the states, with the channels and the mask.
@@ -112,8 +115,8 @@ class Runs:
         (10, 32)
     """
 
-    def __init__(self, sources: list[Any], options: Options, space: Space | None) -> None:
-        self._arguments = sources, options, space
+    def __init__(self, sources: list[Any], options: Options, space: Space | None, every: int = 1) -> None:
+        self._arguments = sources, options, space, every
         # A forked process, such as a DataLoader's, must not share a file's position.
         self._open = lru_cache(_OPEN_FILES)(lambda file, _process: Fields(sources[file], options))
         first = self._file(0)
@@ -129,7 +132,13 @@ class Runs:
                 files.append(Record(file.samples, numbers, frames, _times(file, first)))
                 parameters.append(_parameters(file))
         notes = first.notes
-        self._records = records = unbroken(files, notes)
+        records = unbroken(files, notes)
+        if every > 1:
+            if every >= len(records[0]):
+                raise StateError(f"every must be under {len(records[0]):,}, the frames of a run")
+            records = [record.part(0, len(record), every) for record in records]
+            notes.append(f"Kept one frame in {every}.")
+        self._records = records
         if len(records[0]) < 2:
             raise StateError(
                 "runs need two frames or more, and these have one. Name the axis of time with "
@@ -153,6 +162,9 @@ class Runs:
         self.mask = self.space.mask
         self.channels = first.channels
         self.channel_names = first.names
+        self.axis_names = tuple(axis.name for axis in first.slabs[0].space)
+        self.layout = first.slabs[0].layout
+        self.file_name = _name_of(sources)
         self.length = state.length
         self.has_walls = state.has_walls
         self.has_known_axes = state.has_known_axes
@@ -162,6 +174,18 @@ class Runs:
         self.notes = state.notes
         if self.shape[:2] != (first.samples, first.frames):
             self.notes += (f"That makes {counted(len(self), 'run')} of {self.shape[1]:,} frames.",)
+
+    def every(self, stride: int) -> "Runs":
+        """The same runs with only the frames 0, `stride`, 2 `stride` and so on."""
+        if stride < 1:
+            raise StateError(f"a stride is 1 or more, got {stride}")
+        sources, options, space, own = self._arguments
+        return Runs(sources, options, space, own * stride)
+
+    def for_a_step_of(self, step: float | None) -> "Runs":
+        """With frames that are `step` apart, if skipping some gives that. Otherwise unchanged."""
+        stride = stride_for(step, self.time_step)
+        return self.every(stride) if stride and 1 < stride < self.shape[1] else self
 
     def _file(self, number: int) -> Fields:
         return self._open(int(number), os.getpid())
@@ -209,6 +233,21 @@ class Runs:
 
     def __repr__(self) -> str:
         return f"<{counted(len(self), 'run')} of {self.shape[1]:,} frames on {self.space!r}>"
+
+
+def stride_for(step: float | None, time_step: float | None) -> int | None:
+    """How many frames make one step, if that is a whole number."""
+    if not (step and time_step):
+        return None
+    stride = round(step / time_step)
+    return stride if math.isclose(stride * time_step, step, rel_tol=1e-3) else None
+
+
+def _name_of(sources: list[Any]) -> str:
+    """The name of the file, or of the folder of several. Bytes have none."""
+    if isinstance(sources[0], bytes):
+        return ""
+    return str(sources[0].name if len(sources) == 1 else sources[0].parent.name)
 
 
 def _on(given: Space | None, own: Space) -> Space:

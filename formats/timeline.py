@@ -24,9 +24,10 @@ class Record:
     def __len__(self) -> int:
         return len(self.frames)
 
-    def part(self, start: int, stop: int) -> "Record":
-        times = None if self.times is None else self.times[start:stop]
-        return Record(self.samples, self.files[start:stop], self.frames[start:stop], times)
+    def part(self, start: int, stop: int, stride: int = 1) -> "Record":
+        kept = slice(start, stop, stride)
+        times = None if self.times is None else self.times[kept]
+        return Record(self.samples, self.files[kept], self.frames[kept], times)
 
 
 def unbroken(files: list[Record], notes: list[str]) -> list[Record]:

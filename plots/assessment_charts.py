@@ -22,7 +22,7 @@ from .charts import (
     in_rows,
     numbers,
 )
-from .field_charts import both
+from .field_charts import both, with_axis_names
 
 _MOST_INPUTS = 6
 # An exact run would otherwise fall off the logarithmic axis.
@@ -56,10 +56,11 @@ def curves_of(card: Assessment, log_gains: bool = False) -> dict[str, list[Curve
 
 def fields_of(card: Assessment) -> dict[str, list[Chart]]:
     """The model's fields beside the true ones, for the uses that have any."""
-    return {
+    fields = {
         "forecast": _worst_run(card) or _both(card.worst_output, "worst output"),
         "statistics": _both(card.time_means, "time mean"),
     }
+    return {use: with_axis_names(charts, card.axis_names) for use, charts in fields.items()}
 
 
 def _worst_run(card: Assessment) -> list[Chart]:

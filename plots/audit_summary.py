@@ -23,6 +23,8 @@ _MEANINGS = {
     "trusted_modes": "The response is reliable up to this wave",
     "excess_growth": "Growth of a change, beyond the truth's",
 }
+# A spectral radius over this is more than rounding.
+_GROWS = 1.005
 # A test set is only as good as its worst state in these.
 _OF_THE_WORST = ("trusted_modes", "excess_growth")
 # The findings measure these for changes like the data, which gives other numbers.
@@ -42,6 +44,8 @@ class Figure:
 def verdict_sentence(report: Report) -> str:
     """The verdict in a few words. The first finding has its details."""
     verdict = report.findings[0]
+    if verdict.code == "no_solver" and (report.stability.spectral_radius.model or 0) > _GROWS:
+        return "The model amplifies some perturbation at every step."
     if verdict.code in ("operator_differs", "operator_wrong") and report.request.corruption:
         return "With this corrupted prompt, the model misses the true operator."
     if verdict.code == "operator_matches" and verdict.severity == "error":
@@ -66,6 +70,21 @@ def main_metrics(report: Report) -> list[str]:
 
 def main_figures(report: Report) -> list[Figure]:
     return [_figure(report, name) for name in main_metrics(report)]
+
+
+def frame_figures(report: Report) -> list[Figure]:
+    """The main figures, and what the Jacobian says by itself if there is no true one."""
+    figures = main_figures(report)
+    if report.request.has_solver:
+        return figures
+    radius, gains = report.stability.spectral_radius.model, report.stability.singular_values.model
+    if report.request.horizon and radius is not None:
+        meaning = "Over 1, some perturbation grows at every step"
+        figures.append(Figure("Spectral radius", f"{radius:.4g}", meaning))
+    if gains and gains[0] is not None:
+        meaning = "The most that one call amplifies any perturbation"
+        figures.append(Figure("Largest gain", f"{gains[0]:.4g}", meaning))
+    return figures
 
 
 def _figure(report: Report, name: str) -> Figure:

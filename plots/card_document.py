@@ -48,7 +48,10 @@ def card_fragment(
 
 
 def _facts(card: Assessment, data: str, made: datetime | None) -> dict[str, str]:
-    facts = {"Model": ", ".join(card.models), "Data": ". ".join(filter(None, [data, card.read]))}
+    facts = {
+        "Model": ", ".join(card.models),
+        "Data": ". ".join(filter(None, [data or card.data_file, card.read])),
+    }
     when = (made or datetime.now(UTC)).astimezone(UTC).strftime("%Y-%m-%d, %H:%M UTC")
     facts["Tested" if made else "Written"] = when
     return {label: text for label, text in facts.items() if text}

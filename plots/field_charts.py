@@ -1,6 +1,7 @@
 """Fields in their own space: curves on a line, bars for a few numbers, and otherwise pictures."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .charts import (
     TRUE,
     Chart,
     Curves,
+    Heatmap,
     Series,
     bars,
     defined,
@@ -150,3 +152,18 @@ def response(
         Series("model", report.x, model, MODEL, "dashed"),
     ]
     return [Curves(title, "x", "change of u", defined(series), caption)]
+
+
+def with_axis_names(charts: Sequence[Chart], names: Sequence[str]) -> list[Chart]:
+    """The charts with a file's own names for the axes that they call x and y."""
+    own = dict(zip("xy", names, strict=False))
+    return [
+        replace(
+            chart,
+            x_label=own.get(chart.x_label, chart.x_label),
+            y_label=own.get(chart.y_label, chart.y_label),
+        )
+        if not isinstance(chart, Heatmap) and chart.x_label in own
+        else chart
+        for chart in charts
+    ]

@@ -12,7 +12,7 @@ from ..core.grid import Grid
 from ..errors import RequestError
 from ..formats import store
 from ..formats.periodic import is_regular, on_periodic_grid
-from ..formats.runs import Runs
+from ..formats.runs import Runs, stride_for
 from ..formats.state import BaseState
 from ..models.metadata import ModelMetadata
 from .axes import ArrangedRuns
@@ -96,9 +96,11 @@ def _of_runs(facts: Mapping[str, Any], model: ModelMetadata | None) -> dict[str,
     if not (model and model.horizon):
         known["horizon"] = step
     elif step and not math.isclose(step, model.horizon, rel_tol=1e-3):
+        stride = stride_for(model.horizon, step)
+        remedy = f"keep one frame in {stride}: `read_runs(file).every({stride})`"
         raise RequestError(
             f"a step of this model is {model.horizon:g} long, and the frames of the data are "
-            f"{step:g} apart; give the frames that match, as in `runs[:, ::2]`"
+            f"{step:g} apart; {remedy if stride else 'give the frames that match'}"
         )
     parameters = facts["parameters"]
     asked = [name for name in (model.arguments[1:] if model else ()) if name in parameters]

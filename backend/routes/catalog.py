@@ -16,15 +16,19 @@ class ModelInfo(ModelMetadata):
     option_fields: dict[str, Any]
 
     @classmethod
-    def of(cls, card: ModelMetadata) -> "ModelInfo":
-        return cls(**dict(card), option_fields=card.options.model_json_schema()["properties"])
+    def of(cls, metadata: ModelMetadata) -> "ModelInfo":
+        return cls(
+            **dict(metadata), option_fields=metadata.options.model_json_schema()["properties"]
+        )
 
 
 @routes.get("")
 async def list_models(service: TheService) -> list[ModelInfo]:
     """Bundled models, the user's checkpoints, and those that workers hold as code."""
-    cards = {card.name: card for card in catalog.cards()} | (await service.records.offers()).models
-    return [*map(ModelInfo.of, cards.values())]
+    models = {metadata.name: metadata for metadata in catalog.cards()} | (
+        await service.records.offers()
+    ).models
+    return [*map(ModelInfo.of, models.values())]
 
 
 @routes.get("/ignored")
@@ -36,7 +40,7 @@ def list_ignored_files() -> dict[str, str]:
 @routes.post("", status_code=201)
 async def upload_model(
     service: TheService,
-    file: Annotated[UploadFile, File(description="Our safetensors, or the paper's Flax msgpack")],
+    file: Annotated[UploadFile, File(description="ONNX, our safetensors, or the paper's Flax")],
     name: Annotated[str | None, Form(description="The file's name by default")] = None,
     equation: Annotated[str | None, Form(description="A Flax file does not name it")] = None,
     flax_equation: Annotated[

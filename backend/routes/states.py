@@ -11,7 +11,17 @@ from ..previews import StatePreview, preview
 from .fields import TheService, each_once
 
 _FIELDS = ("file", "formula", "name", "variable", "sample", "frame", "endpoint")
-_LAYOUT_FIELDS = ("stack", "runs", "layout", "dimensions", "channels", "regrid", "store", "grid")
+_LAYOUT_FIELDS = (
+    "stack",
+    "runs",
+    "layout",
+    "dimensions",
+    "channels",
+    "regrid",
+    "store",
+    "grid",
+    "step",
+)
 _GRID = "For the preview: the points that the audit will work on, such as 32,32, or `own`"
 
 routes = APIRouter(prefix="/states", tags=["Base states"])
@@ -41,6 +51,10 @@ async def upload_state(
     ] = None,
     regrid: Annotated[bool | None, Form(description="Move the values to an even grid")] = None,
     keep: Annotated[bool, Form(alias="store", description="False only previews it")] = True,
+    step: Annotated[
+        float | None,
+        Form(gt=0, description="Of runs: skip frames, so that they are this far apart"),
+    ] = None,
     grid: Annotated[str | None, Form(description=_GRID)] = None,
 ) -> StatePreview:
     """Read and store a state. For an ambiguous file, the 422 lists `choices` for an `option`."""
@@ -69,7 +83,7 @@ async def upload_state(
         raise RequestError(f"{', '.join(options)} apply to a file, not to a formula")
     label = name or formula or _part_of(file and file.filename or "upload", options)
     options |= {"name": label, "formula": formula, "dimensions": dimensions, "store": keep}
-    options["grid"] = grid
+    options |= {"grid": grid, "step": step}
     content = await file.read() if file else b""
     return StatePreview(**await service.read_upload("state", options, content))
 

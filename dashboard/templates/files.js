@@ -24,7 +24,50 @@ async function sendFile(file, limit, send, goesOn = () => true) {
   }
 }
 
+// The boxes of a check, each of which may want a file that is dropped beside it.
+const dropzones = new Set();
+const matches = (pattern, file) => Boolean(pattern) && new RegExp(pattern, "i").test(file.name);
+
 Object.assign(MAKERS, {
+  // It streams a file straight to /uploads, and sends its id. A new file ends the upload before it.
+  dropzone(send) {
+    let current, request;
+    const [line, showProgress] = progressLine(), title = make("b"), about = make("span", {className: "hint"});
+    const input = make("input", {type: "file", onchange: () => {
+      if (input.files.length) take(input.files[0]);
+      input.value = "";  // so that the same file can be chosen again
+    }});
+    const area = make("label", {}, input, title, about), element = make("div", {}, area, line);
+    input.ondragenter = () => area.classList.add("over");
+    input.ondragleave = input.ondrop = () => area.classList.remove("over");
+
+    function take(file) {
+      request?.abort();
+      const end = (outcome) => { showProgress(null); send({name: file.name, ...outcome}); };
+      if (matches(current.skips, file)) return end({skipped: true});
+      if (file.size > current.limit) {
+        return end({error: `a file may have ${+(current.limit / 2 ** 30).toPrecision(3)} GiB here`});
+      }
+      const own = (request = Object.assign(new XMLHttpRequest(), {responseType: "json"}));
+      own.upload.onprogress = ({loaded}) => showProgress(file, loaded);
+      own.onload = () => end(own.status === 201 ? {id: own.response.id}
+        : {error: own.response?.detail ?? `the server or a proxy answered ${own.status} ${own.statusText}`});
+      own.onerror = () => end({error: "the connection broke, or it is a folder"});
+      own.open("PUT", `uploads/${encodeURIComponent(file.name)}`);
+      own.send(file);
+      showProgress(file, 0);
+    }
+
+    dropzones.add({take, wants: (file) => element.offsetWidth && matches(current.wants, file)});
+    return [element, (item) => {
+      current = item;
+      input.ariaLabel = item.label;
+      area.classList.toggle("chosen", Boolean(item.chosen));
+      write(title, item.chosen || "Drop a file here, or choose one");
+      write(about, item.chosen ? "Drop or choose another" : item.about);
+    }];
+  },
+
   // Unless it takes several files, a new choice ends the upload of the one before.
   file(send) {
     let current, latest, sending = Promise.resolve();
@@ -59,7 +102,11 @@ Object.assign(MAKERS, {
     addEventListener("drop", (event) => {
       if (!isOurs(event)) return;
       event.preventDefault();
-      for (const file of event.dataTransfer.files) sending = sending.then(() => sendFile(file, limit, send));
+      for (const file of event.dataTransfer.files) {
+        const zone = !/\.tscope$/i.test(file.name) && [...dropzones].find((each) => each.wants(file));
+        if (zone) zone.take(file);
+        else sending = sending.then(() => sendFile(file, limit, send));
+      }
     });
     return [make("span", {hidden: true}), (item) => (limit = item.limit)];
   },

@@ -30,17 +30,22 @@ class CardPanel:
         self, session: Session, charts_of: Callable[[Assessment], Any] = explaining
     ) -> None:
         self._session, self._charts_of = session, charts_of
+        self._drawn: tuple[Shown, str | None] | None = None
         self.top, self._notes = Form(), Form()
         self._plots = Group("What lies behind each grade?", stretch=True)
         self.bottom = parts.column(self._plots.layout, self._notes)
 
     def clear(self) -> None:
+        self._drawn = None
         self.top.write()
         self._plots.show([])
         self._notes.write()
 
     def show(self, shown: Shown) -> None:
         session, card = self._session, shown.reply
+        if self._drawn and self._drawn[0] is shown and self._drawn[1] == session.selection.look.use:
+            return
+        self._drawn = shown, session.selection.look.use
         about = parts.hint(f"{shown.sheet.title}. {card.read}")
         self.top.write(
             html(about, "grow"),

@@ -40,6 +40,8 @@ class Draft:
     asked: dict[str, list[str]] = field(default_factory=dict)
     # The grids that an audit would put one state and a test set on. They change only the notes.
     grids: dict[str, str] = field(default_factory=dict)
+    # The time of one step of the model, to which runs are thinned.
+    step: float | None = None
     typed_name: str = ""
     preview: dict[str, Any] | None = None
     problem: str = ""
@@ -49,7 +51,8 @@ class Draft:
     @property
     def form(self) -> dict[str, str]:
         grid = self.grids.get("stack" if "stack" in self.options else "state", "")
-        return self.implied | self.fixed | self.options | ({"grid": grid} if grid else {})
+        form = self.implied | self.fixed | self.options | ({"grid": grid} if grid else {})
+        return form | ({"step": str(self.step)} if self.step and "runs" in form else {})
 
     @property
     def is_read(self) -> bool:

@@ -51,9 +51,12 @@ class Jobs:
     `wanted` gives the requests that the tab's present settings call for.
     """
 
-    def __init__(self, session: Session, view: str, wanted: Callable[[], list[Fields]]) -> None:
+    def __init__(
+        self, session: Session, view: str, wanted: Callable[[], list[Fields]], route: str = "/jobs"
+    ) -> None:
+        self._route = route
         self._session, self._view, self._wanted = session, view, wanted
-        self._requests: list[Fields] = []
+        self.requests: list[Fields] = []
         self.all: list[Job] = []
 
     @property
@@ -80,16 +83,19 @@ class Jobs:
     async def start(self) -> None:
         """Start the wanted jobs, unless they are the ones that it has."""
         requests = self._wanted()
-        if requests != self._requests:
-            self._requests = []  # the old jobs stop, even if the new ones are refused
+        if requests != self.requests:
+            self.requests = []  # the old jobs stop, even if the new ones are refused
             await self._stop()
-            jobs = [await self._session.api.call("POST", "/jobs", json=each) for each in requests]
-            self._requests = requests
+            self.all = []
+            jobs = [
+                await self._session.api.call("POST", self._route, json=each) for each in requests
+            ]
+            self.requests = requests
             self.all = [job | {"asked": datetime.now(UTC)} for job in jobs]
             pn.state.execute(self._follow)
 
     def _run_again(self, _: Any) -> None:
-        self._requests = []
+        self.requests = []
         self._session.announce()
 
     async def _stop(self, _: Any = None) -> None:
@@ -103,8 +109,8 @@ class Jobs:
             if jobs is not self.all:
                 return
             is_seen = session.selection.look.view == self._view
-            if session.closed or (not is_seen and self._wanted() != self._requests):
-                self._requests = []
+            if session.closed or (not is_seen and self._wanted() != self.requests):
+                self.requests = []
                 await self._stop()
                 return
             for job in going:

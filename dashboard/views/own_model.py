@@ -20,7 +20,8 @@ from .view import ALL_BUT_THE_SETUP, View
 _FORMATS = (
     "A safetensors checkpoint from `tangentscope train` or `repair`, or one of the paper's Flax "
     f"files, of up to {MAX_MODEL_BYTES // 2**20} MiB. A Flax file is taken to be for the equation "
-    "in the sidebar. Code is never uploaded: offer it with `tangentscope serve --model`."
+    "in the sidebar. An ONNX file is audited against the sidebar's equation. To judge a model by "
+    "your own data, go to “Check a model”."
 )
 
 
@@ -53,7 +54,9 @@ class OwnModel(View):
     def _row(self, metadata: ModelMetadata) -> list[Control]:
         name = metadata.name
         return [
-            html(parts.paragraph(f"{name}, a model of {metadata.equation}"), "grow"),
+            html(
+                parts.paragraph(f"{name}, a model of {metadata.equation or 'any equation'}"), "grow"
+            ),
             button(
                 "Audit",
                 lambda _: self._audit(metadata),
@@ -65,7 +68,7 @@ class OwnModel(View):
         ]
 
     def _audit(self, metadata: ModelMetadata) -> None:
-        is_other = metadata.equation != self.session.value("equation")
+        is_other = metadata.equation not in (None, self.session.value("equation"))
         equation = {"equation": metadata.equation} if is_other else {}
         self.session.change(model=metadata.name, view="explore", **equation)
 
@@ -90,6 +93,10 @@ class OwnModel(View):
         self.show_controls()
 
     def _uploaded(self, name: str, content: bytes | None) -> None:
+        if name.lower().endswith((".pt", ".pth", ".ckpt")):
+            advice = "drop it on the box “Model” in “Check a model” for the lines that convert it"
+            self.session.complain(f"{name} is a torch file, which needs your code; {advice}")
+            return
         if content is None:
             self.session.complain(f"{name} is too large; use `tangentscope models import`")
             return

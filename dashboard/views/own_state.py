@@ -65,6 +65,7 @@ class OwnState(View):
         session, draft = self.session, self._draft
         if draft:
             draft.follow(self._implied_options(draft))
+            draft.step = session.metadata.horizon if session.metadata else None
             draft.grids = {kind: self._grid_for(kind) for kind in ("state", "stack")}
         self._sources.write(
             parts.heading("Upload, type or draw a state"),

@@ -154,7 +154,9 @@ class Studies(View):
         fields, look = dict(job["request"]), self.session.selection.look
         model, other = fields.pop("models", None) or (fields.get("model"), None)
         fields |= {"prompts": fields.pop("contexts", None), "model": model, "other": other}
-        self.session.go_to(fields | {"view": look.view, "theme": look.theme, "job": job["id"]})
+        self.session.go_to(
+            fields | {"view": look.view, "job": job["id"]} | self.session.selection.lasting()
+        )
 
     async def _cancel(self, job: Job, _: Any) -> None:
         await cancel(self.session.api, job)

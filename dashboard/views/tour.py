@@ -100,7 +100,7 @@ def lesson_note(session: Session) -> list[Control]:
 
 
 def _open(session: Session, name: str, _: Any) -> None:
-    session.go_to(LESSONS[name].fields | {"lesson": name, "theme": session.selection.look.theme})
+    session.go_to(LESSONS[name].fields | {"lesson": name} | session.selection.lasting())
 
 
 class Tour(View):

@@ -22,7 +22,7 @@ ALL_BUT_THE_SETUP = (
 
 @dataclass(frozen=True)
 class Call:
-    """A request to the API; `route` is audit, jvp or jobs."""
+    """A request to the API; `route` is audit, jvp, jobs or checks."""
 
     route: str
     fields: Fields
@@ -38,6 +38,8 @@ class Shown:
     # For a card's HTML: the name of the data's file, and when the card was made.
     data_name: str = ""
     made: datetime | None = None
+    # The Python that repeats it, where `calls` do not say that.
+    script: str = ""
 
 
 class View:

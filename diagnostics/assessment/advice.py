@@ -87,7 +87,7 @@ class Adviser:
         cause, next_step = self._forecast()
         if "setup_mismatch" in self._findings or self._blows_up_in_the_forecast:
             return cause, next_step
-        if not (gain := SymmetryGain.of(self._found)):
+        if self._corruption or not (gain := SymmetryGain.of(self._found)):
             return cause, next_step
         if gain.is_large or next_step not in (self._stabilize, self._repair):
             next_step = f"better = {call_of('symmetrize', self._found.surrogate, 'test_u')}"
@@ -96,7 +96,14 @@ class Adviser:
     def _forecast(self) -> Advice:
         if "setup_mismatch" in self._findings:
             return self._findings["setup_mismatch"], None
+        if level := self._corruption:
+            return f"Its prompt was corrupted, at the level {level:g}.", "Give it a clean prompt."
         return self._jacobian, MORE_TRAINING
+
+    @property
+    def _corruption(self) -> float:
+        surrogate = self._found.surrogate
+        return surrogate.prompting.corruption if surrogate.model.metadata.uses_prompt else 0
 
     def physics(self, worst: Violation) -> Advice:
         return None, KEEPING[worst.law]
@@ -201,7 +208,7 @@ class RunAdviser(Adviser):
 
     def _forecast(self) -> Advice:
         found, errors = self._found, mean_errors(self._found.forecasts.worst_errors)
-        if "setup_mismatch" in self._findings:
+        if "setup_mismatch" in self._findings or self._corruption:
             return super()._forecast()
         if errors.max() < GOOD:
             return "The other runs are good.", "Train it on more runs like the worst one."

@@ -1,11 +1,15 @@
 """The result of an assessment."""
 
+import os
 import textwrap
+from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, computed_field
 
 from ...errors import RequestError
+from ...storage import write_atomically
 from ..drawn import Drawn
 from ..grades.scale import Grade
 from ..report import Report
@@ -170,6 +174,8 @@ class Assessment(Drawn):
 
     title: str
     read: str = Field("", description="How the data was read: runs, frames, channels and grid")
+    data_file: str = Field("", description="The name of the data's file, if it came from one")
+    axis_names: list[str] = Field([], description="That file's names for the axes in space")
     rules: int = Field(1, description="The version of the rules that gave the grades")
     uses: dict[str, Use] = Field(description="The grade of each use, with its sentences")
     trust: list[str] = Field([], description="The worst run, and where the failures lie")
@@ -246,6 +252,20 @@ class Assessment(Drawn):
         older = {"rules": "older"} if self.has_older_rules else {}
         return Table.of([self.grades | dict(self.scores) | older]).to_csv()
 
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The card as one HTML page that needs no network. With a path, it is also written there.
+
+        Example:
+            >>> page = ts.assess(net, data=runs, free_steps=10).to_html("card.html")
+        """
+        page: str = _document().card_page(self)
+        if path is not None:
+            write_atomically(Path(path).expanduser(), page.encode())
+        return page
+
+    def _repr_html_(self) -> str:
+        return str(_document().card_fragment(self))
+
     def __repr__(self) -> str:
         lines = [self.title, *textwrap.wrap(self.opening, _WIDTH)]
         # The first use that has each cause.
@@ -274,3 +294,8 @@ def _wrapped(text: str, label: str = "") -> list[str]:
     return textwrap.wrap(
         text, _WIDTH, initial_indent=label.ljust(_INDENT), subsequent_indent=" " * _INDENT
     )
+
+
+def _document() -> Any:
+    """The card's HTML, which is imported only when needed because it is built on the card."""
+    return import_module("...plots.card_document", __package__)

@@ -6,6 +6,7 @@ from ...core.arrays import Array, State
 from ...core.trees import Tree
 from ...problems.predictions import SavedPredictions
 from ...problems.specification import Specification
+from ...formats.runs import Runs
 from ..grades.scale import FAIR
 from ..record import Record
 from ..sections import plain
@@ -56,10 +57,13 @@ def card_of(found: Measurements) -> Assessment:
     if audit:
         scores |= audit.metrics.model_dump(include={"compounded_error", "tangent_error"})
     parts["derivatives"] = {k: v for each in found.gradients for k, v in each.derivatives().items()}
+    data = problem.given.fields.get("data")
     noun = "run" if problem.is_stepper else "case"
     return Assessment(
         title=title_of(found.surrogate, len(problem.from_the_start().cases)),
         read=how_it_was_read(found),
+        data_file=data.file_name if isinstance(data, Runs) else "",
+        axis_names=[*data.axis_names] if isinstance(data, Runs) else [],
         rules=RULES,
         uses={name: each.use() for name, each in graded.items()},
         trust=where_to_trust(parts["runs"], parts["inputs"], noun),

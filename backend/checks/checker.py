@@ -1,0 +1,157 @@
+"""The tasks of a check: a card, a cure, one run to play, and an audit at one of its frames."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from ...api.calls import Call
+from ...api.stabilizing import stabilize
+from ...diagnostics.assessment.assess import DRAWN_STATES, assess, completed
+from ...diagnostics.assessment.card import Assessment
+from ...diagnostics.settings import CardSettings
+from ...diagnostics.work import PERCENT, Progress, Work
+from ...errors import RequestError, TangentscopeError
+from ...models.external.model import ExternalModel
+from ...models.external.onnx_function import OnnxFunction
+from ...models.external.wrappers import FixedOperator
+from ...models.model import Model
+from ...models.onnx_graph import read_onnx
+from ...problems.problem import Problem
+from ...problems.surrogate import Surrogate
+from ...rest.checks import SCRIPT, CheckRequest, CheckTask, Cured, export_lines
+from .. import uploads
+from ..child import Message
+from .data_sets import DataSet
+from .frames import audit_at, played
+
+# A card works this long at a time, and then lets other work in and shows how far it is.
+_SLICE_SECONDS = 0.4
+
+
+@dataclass(frozen=True)
+class ScriptObjects:
+    """The arguments of `ts.explore`. Without a truth among them, the page asks for data."""
+
+    model: Any
+    problem: Problem | str | None = None
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Checker:
+    """Answers the tasks of checks. It keeps the last one's model and problem for the next task."""
+
+    def __init__(
+        self,
+        served: Callable[[str], Model],
+        device: str = "auto",
+        script: ScriptObjects | None = None,
+    ) -> None:
+        self._served, self._device, self._script = served, device, script
+        self._prepared: tuple[Any, Surrogate, CardSettings] | None = None
+        self._under_way: tuple[CheckTask, Surrogate, Work[Any]] | None = None
+
+    def answer(self, task: CheckTask) -> Message:
+        """The task's result as JSON. `units` in the header says that it is unfinished."""
+        request = task.request
+        if task.task in ("assess", "stabilize"):
+            return self._advance(task)
+        surrogate, settings = self._prepare(task)
+        with surrogate.running(), np.errstate(all="ignore"):
+            if task.task == "run":
+                result: Any = played(surrogate, request.run, request.frame, settings.steps)
+            else:
+                result = audit_at(surrogate, request.run, request.frame)
+        return {}, result.model_dump_json().encode()
+
+    def _advance(self, task: CheckTask) -> Message:
+        under_way, self._under_way = self._under_way, None
+        if not under_way or under_way[0] != task:
+            if task.request.model == SCRIPT:  # the script may have changed its arrays
+                self._prepared = None
+            surrogate, settings = self._prepare(task)
+            is_a_card = task.task == "assess"
+            work = assess(surrogate, settings) if is_a_card else self._stabilizing(task)
+            under_way = task, surrogate, work
+        _, surrogate, work = under_way
+        deadline = time.monotonic() + _SLICE_SECONDS
+        with surrogate.running(), np.errstate(all="ignore"):
+            try:
+                progress = next(work)
+                while time.monotonic() < deadline:
+                    progress = next(work)
+            except StopIteration as end:
+                return {}, _named(end.value, task).model_dump_json().encode()
+        self._under_way = under_way
+        return {"units": progress.units(PERCENT)}, b""
+
+    def _stabilizing(self, task: CheckTask) -> Work[Any]:
+        if task.request.predictions:
+            raise RequestError("stabilize must call the model, so predictions are not enough")
+        model, problem, keywords = self._arguments(task)
+        yield Progress(0.0)
+        function = model.wrapper if isinstance(model, ExternalModel) else model
+        cure = stabilize(function, problem, quiet=True, **keywords)
+        notes, file = [*cure.notes], None
+        if cure.changed:
+            try:
+                file = uploads.add(f"{next(iter(cure.before.models))}-stable.onnx", cure.to_onnx())
+            except TangentscopeError as error:
+                notes.append(f"There is no ONNX file of it: {error}.")
+        before, after = (_named(card, task) for card in (cure.before, cure.after))
+        return Cured(before=before, after=after, changed=cure.changed, notes=notes, file=file)
+
+    def _prepare(self, task: CheckTask) -> tuple[Surrogate, CardSettings]:
+        identity = task.request.model_dump(include={*CheckRequest.model_fields}), task.names
+        if not self._prepared or self._prepared[0] != identity:
+            self._prepared = None  # its memory is needed for the next
+            model, problem, keywords = self._arguments(task)
+            call = Call.of(None, problem, {**keywords, "model": model})
+            surrogate, settings, _ = call.for_a_card(DRAWN_STATES)
+            settings = completed(settings, surrogate.problem.definition, surrogate.model.metadata)
+            self._prepared = identity, surrogate, settings
+        return self._prepared[1:]
+
+    def _arguments(self, task: CheckTask) -> tuple[Any, Problem | str | None, dict[str, Any]]:
+        """The model, the problem and the keywords, as they would be given to `ts.assess`."""
+        request, script = task.request, self._script
+        lengths = request.model_dump(include={"steps", "free_steps"}, exclude_none=True)
+        if script and request.data == SCRIPT:
+            return script.model, script.problem, {**script.keywords, **lengths}
+        data = DataSet.open(str(request.data), request.data_options)
+        if request.predictions:
+            reading = request.prediction_variable, request.prediction_layout
+            predictions = data.predictions(request.predictions, *reading)
+            return None, None, data.arguments() | lengths | {"predictions": predictions}
+        model = self._model(task)
+        declared = getattr(model, "metadata", None) or getattr(model, "declared", None)
+        keywords = data.arguments(getattr(declared, "horizon", None)) | lengths
+        if script and request.model == SCRIPT:
+            return model, None, keywords | {"device": script.keywords.get("device")}
+        return model, None, keywords | {"device": self._device}
+
+    def _model(self, task: CheckTask) -> Any:
+        request = task.request
+        if not request.onnx:
+            if self._script and request.model == SCRIPT:
+                return self._script.model
+            return self._served(str(request.model))
+        name = task.names[request.onnx]
+        if not name.lower().endswith(".onnx"):
+            raise RequestError(
+                f"{name} is not an ONNX file, and no other kind is run, since it could hold code. "
+                f"For a torch file, run:\n\n{export_lines(name)}"
+            )
+        graph = read_onnx(uploads.path_of(request.onnx), name, external_data=False)
+        return FixedOperator(OnnxFunction(graph), name=PurePath(name).stem, history=request.history)
+
+
+def _named(result: Any, task: CheckTask) -> Any:
+    """A card with the name that its data was uploaded under."""
+    name = task.names.get(str(task.request.data))
+    if name and isinstance(result, Assessment):
+        return result.model_copy(update={"data_file": name})
+    return result

@@ -1,0 +1,70 @@
+"""One run of a check: its frames for the player, and the audit at one of them."""
+
+import numpy as np
+
+from ...diagnostics.audit.run import audit
+from ...diagnostics.report import Report
+from ...diagnostics.sections import plain
+from ...diagnostics.studies.snapshots import Snapshots
+from ...errors import RequestError
+from ...problems.cases import Cases, RunCases
+from ...problems.specification import Focus
+from ...problems.surrogate import Surrogate
+from ...rest.checks import PlayedRun
+from .data_sets import snapshot_of
+
+
+def played(surrogate: Surrogate, run: int, start: int, steps: int | None) -> PlayedRun:
+    """The model's forecast of a run from the frame `start`, beside the truth."""
+    surrogate = _on_one_run(surrogate, run)
+    problem = surrogate.problem
+    kept = Snapshots(problem.codomain, problem.weighting.output_basis_name)
+    if not problem.is_stepper:
+        given = problem.cases.stack()
+        kept.add(0, surrogate.step([0])(given)[0], problem.true_output([0])[0])
+        shown = snapshot_of("Input", problem.domain, given[0])
+        frames = plain(kept.frames())
+        return PlayedRun(run=run, first_frame=0, frames=frames, ended=None, input=shown)
+    reads, steps = surrogate.framing.reads, steps or 1
+    if (recorded := problem.definition.recorded_steps(reads)) is not None:
+        if start >= recorded:
+            raise RequestError(
+                f"a forecast of these runs can start at the frames 0 to {recorded - 1}"
+            )
+        steps = min(steps, recorded - start)
+    model, true = surrogate.trajectory([0], start), surrogate.true_trajectory([0], start)
+    kept.add(0, model.frame[0], true.frame[0])
+    for frame in true.until(steps):
+        is_alive = not model.ended and model.advance()
+        kept.add(true.steps, model.frame[0] if is_alive else np.nan * frame[0], frame[0])
+    ended = model.ended and f"The model {model.ended}."
+    return PlayedRun(
+        run=run, first_frame=start + reads - 1, frames=plain(kept.frames()), ended=ended
+    )
+
+
+def audit_at(surrogate: Surrogate, run: int, frame: int) -> Report:
+    """The audit of the step from this true frame, or from the last one that the data follows up."""
+    surrogate = _on_one_run(surrogate, run)
+    problem, cases = surrogate.problem, surrogate.problem.cases
+    # A model with a history begins to read some frames earlier.
+    first = max(frame - surrogate.framing.reads + 1, 0)
+    if isinstance(cases, RunCases):
+        first = min(first, cases.frame_count - surrogate.framing.window - 1)
+        cases = cases.starts(cases.run_count, [first]).subset([run])
+    elif problem.is_stepper and first:
+        state = cases.space.as_given(problem.true_frames([0], first, first + 1)[0, 0])
+        rows = cases.rows
+        cases = Cases({rows[0]: state}, cases.space, cases.inputs)
+        cases.rows, cases.frames = rows, np.array([first])
+    return audit(surrogate.on(problem.with_cases(cases)), Focus())
+
+
+def _on_one_run(surrogate: Surrogate, run: int) -> Surrogate:
+    """With that run as its only case, in the scales of the whole test set."""
+    problem, cases = surrogate.problem, surrogate.problem.cases
+    if isinstance(cases, RunCases):
+        cases = cases.starts(cases.run_count, [0])
+    if run >= len(cases):
+        raise RequestError(f"run must be from 0 to {len(cases) - 1}, got {run}")
+    return surrogate.on(problem.with_cases(cases.subset([run])))
