@@ -1,4 +1,4 @@
-"""The objects that `ts.explore` was given. They cannot leave their process, so a thread calls them."""
+"""The objects that `ts.explore` was given. They stay in their process, in a thread."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +10,7 @@ from .records import Work
 
 
 class InProcess:
-    """It stands in for a `Child`, and has no limits of time or memory: the code is the user's own."""
+    """In place of a `Child`. It has no limits of time or memory, since the code is the user's."""
 
     def __init__(self, script: Script, checker: Any) -> None:
         self.script, self._checker = script, checker

@@ -116,7 +116,7 @@ class Worker:
         await self._broker.tell_ended(key)
 
     async def _run_study(self, payload: str) -> None:
-        """Run a job of many steps. Finished ones are cached, so a second attempt goes on from there."""
+        """Run a job of many steps. A second attempt finds the finished ones in the cache."""
         job = json.loads(payload)
         while not self._leave.is_set():
             try:

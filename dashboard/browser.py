@@ -42,8 +42,6 @@ class Form(JSComponent):
     # The number of the browser's last message that has been acted on.
     answered = param.Integer()
     watches_screen = param.Boolean()
-    # Further classes of page.css.
-    look = param.String()
 
     _esm = "export const render = (parts) => renderForm(parts)"
 
@@ -57,6 +55,8 @@ class Form(JSComponent):
         controls = [html(each) if isinstance(each, str) else each for each in content if each]
         self._acts = {each.name: each.act for each in controls if each.act}
         self.items = [each.described(place) for place, each in enumerate(controls)]
+        # An empty form would still take up its margins.
+        self.visible = bool(controls) or self.watches_screen
 
     def download(self, name: str, content: bytes) -> None:
         self._send_msg({"name": name, "data": base64.b64encode(content).decode()})

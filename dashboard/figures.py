@@ -123,7 +123,7 @@ def _add_image(plot: Any, chart: Heatmap | Picture) -> None:
     plot.add_layout(bar, "right")
     plot.add_tools(hover := hover_tool(chart))
     hover.renderers = plot.renderers[:1]
-    plot.min_border_right = 58
+    plot.min_border_right = 62
     plot.js_on_change("inner_width", models.CustomJS(code=_SQUARE))
     if isinstance(chart, Heatmap):
         plot.axis.ticker = chart.ticks

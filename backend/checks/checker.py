@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...api.calls import Call
-from ...api.stabilizing import stabilize
+from ...cures.stabilize.work import stabilize
 from ...diagnostics.assessment.assess import DRAWN_STATES, assess, completed
 from ...diagnostics.assessment.card import Assessment
 from ...diagnostics.settings import CardSettings
-from ...diagnostics.work import PERCENT, Progress, Work
+from ...diagnostics.work import PERCENT, Work
 from ...errors import RequestError, TangentscopeError
 from ...models.external.model import ExternalModel
 from ...models.external.onnx_function import OnnxFunction
@@ -74,7 +74,11 @@ class Checker:
                 self._prepared = None
             surrogate, settings = self._prepare(task)
             is_a_card = task.task == "assess"
-            work = assess(surrogate, settings) if is_a_card else self._stabilizing(task)
+            work = (
+                assess(surrogate, settings)
+                if is_a_card
+                else self._stabilizing(task, surrogate, settings)
+            )
             under_way = task, surrogate, work
         _, surrogate, work = under_way
         deadline = time.monotonic() + _SLICE_SECONDS
@@ -88,13 +92,14 @@ class Checker:
         self._under_way = under_way
         return {"units": progress.units(PERCENT)}, b""
 
-    def _stabilizing(self, task: CheckTask) -> Work[Any]:
+    def _stabilizing(
+        self, task: CheckTask, surrogate: Surrogate, settings: CardSettings
+    ) -> Work[Any]:
         if task.request.predictions:
             raise RequestError("stabilize must call the model, so predictions are not enough")
-        model, problem, keywords = self._arguments(task)
-        yield Progress(0.0)
-        function = model.wrapper if isinstance(model, ExternalModel) else model
-        cure = stabilize(function, problem, quiet=True, **keywords)
+        if not isinstance(model := surrogate.model, ExternalModel):
+            raise RequestError("here only an ONNX file, a module or a function can be stabilized")
+        cure = yield from stabilize(surrogate, model.wrapper, settings)
         notes, file = [*cure.notes], None
         if cure.changed:
             try:

@@ -96,7 +96,8 @@ class DataSet:
         text = f"{counted(count, 'run')} of {frames:,} frames"
         if runs.time_step:
             text += f", {runs.time_step:.4g} apart"
-        text += f", with {counted(runs.channels or 1, 'field')} on {as_product(runs.space.shape)} points."
+        fields = counted(runs.channels or 1, "field")
+        text += f", with {fields} on {as_product(runs.space.shape)} points."
         notes = [*runs.notes]
         if (used := min(self.options.cases or DEFAULT_RUNS, count)) < count:
             notes.append(f"A check uses {used:,} of the runs, evenly spread over the file.")

@@ -10,10 +10,10 @@ import numpy as np
 
 from ...core.arrays import Array
 
-_POINTS, _RUNS, _FRAMES = 32, 8, 31
-_LARGEST_WAVENUMBER = 4
-_REACH = 3
-_RIDGE = 1e-4
+_POINTS, _RUNS, _FRAMES = 24, 8, 31
+_LARGEST_WAVENUMBER = 3
+_REACH = 2
+_RIDGE = 1e-5
 
 
 def sample_files() -> dict[str, bytes]:

@@ -61,7 +61,7 @@ def download_file(upload_id: str) -> FileResponse:
 async def read_as_data(
     upload_id: str, options: Annotated[DataOptions, Query()], service: TheService
 ) -> DataSummary:
-    """How the file is read as a data set. If it is ambiguous, the 422 has `option` and `choices`."""
+    """How the file is read as data. If that is ambiguous, the 422 has `option` and `choices`."""
     fields = {"id": upload_id, "options": options.model_dump()}
     return DataSummary(**await service.read_upload("data", fields, b""))
 

@@ -18,7 +18,7 @@ async function pump() {
 function renderForm({model, el, view}) {
   if (!sheet) (sheet = new CSSStyleSheet()).replaceSync(document.getElementById("look").textContent);
   view.shadow_el.adoptedStyleSheets = [sheet];
-  el.className = `form ${model.look}`;
+  el.className = "form";
   const controls = new Map(), keyOf = (name) => `${view.model.id} ${name}`;
   const isIdle = (name) => underWay?.key !== keyOf(name) && !outbox.has(keyOf(name));
 

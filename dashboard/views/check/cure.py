@@ -1,5 +1,6 @@
 """One click for `stabilize`: the cards before and after, and the cured file."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -66,7 +67,7 @@ class Cure:
         if not self._parsed or self._parsed[0] is not job:
             self._parsed = job, Cured(**job["result"])
         cured = self._parsed[1]
-        details = " ".join(cured.notes)
+        details = _as_prose(cured.notes)
         if not cured.changed:
             return [parts.verdict("info", "The model was left as it is.", details)]
         grades = cured.before.grades["stability"], cured.after.grades["stability"]
@@ -84,3 +85,11 @@ class Cure:
     async def _check_file(self, upload_id: str, _: Any) -> None:
         await self._session.read_catalog()
         choose(self._session, onnx=upload_id, model=None)
+
+
+def _as_prose(notes: list[str]) -> str:
+    """The printed notes without their table, which the cards below show in full."""
+    actions = [line.removeprefix("  - ") for line in notes if line.startswith("  - ")]
+    first, *others = [line for line in notes if not re.match(r"  |.*\S {3,}\S", line)]
+    opening = f"{first} {'; it '.join(actions)}." if actions else first
+    return " ".join([opening, *others])

@@ -22,6 +22,13 @@ _MODEL_FILE = rf"\.onnx$|{_TORCH}"
 _DATA_FORMATS = "HDF5, NetCDF, NumPy, MATLAB, zipped zarr or a table"
 _OF_THE_MODEL = ("onnx", "predictions", "model", "prediction_variable", "prediction_layout")
 _SERVED = "model:"
+_PANEL = {
+    "align-self": "stretch",
+    "padding": "12px 14px",
+    "border": "1px solid var(--line)",
+    "border-radius": "10px",
+    "background": "var(--side)",
+}
 
 
 def choose(session: Session, **fields: Any) -> None:
@@ -32,7 +39,7 @@ def choose(session: Session, **fields: Any) -> None:
 class Sources:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._data, self._model = Form(look="panel"), Form(look="panel")
+        self._data, self._model = Form(styles=_PANEL), Form(styles=_PANEL)
         self.advice, self.files = Form(), Form()
         self.layout = parts.grid(self._data, self._model, columns=2, narrowest=340)
         self._deleting = Deleting(session.announce)
@@ -129,7 +136,8 @@ class Sources:
             name = f"{check.model}, served"
         about = "An ONNX file, or the model's predictions in the same form as the data"
         chosen = _SERVED + check.model if check.model else check.onnx or check.predictions
-        label = "Or a served model, or an earlier file"
+        label = "Or a served or earlier one"
+        from_python = "From Python, `ts.explore(model, data=runs)` opens this page with no files."
         return [
             parts.step(2, "Model"),
             self.dropzone(
@@ -143,6 +151,7 @@ class Sources:
             ),
             self._menu("earlier model", label, offered, chosen, self._use_model),
             *self._settings(check, summary),
+            None if name else parts.hint(from_python),
         ]
 
     def _settings(self, check: CheckRequest, summary: DataSummary | None) -> list[Control]:
@@ -202,7 +211,7 @@ class Sources:
             return None
         pairs = [["none", ""], *map(list, options.items())]
         shown = value if value in options.values() else ""
-        return Control("select", name, label, shown, act, "half", {"options": pairs})
+        return Control("select", name, label, shown, act, "fill", {"options": pairs})
 
     # The files on the server
 
