@@ -20,6 +20,10 @@ class InProcess:
         task = CheckTask.model_validate_json(work.payload)
         return await asyncio.wrap_future(self._thread.submit(self._checker.answer, task))
 
+    def abandon(self) -> None:
+        self._thread.submit(self._checker.abandon)
+
     def stop(self) -> None:
         """Wait for the call in hand, so that the model is the user's alone afterwards."""
-        self._thread.shutdown(cancel_futures=True)
+        self.abandon()
+        self._thread.shutdown()

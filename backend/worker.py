@@ -145,10 +145,14 @@ class Worker:
     async def _check(self, study_id: str, task: CheckTask) -> None:
         work, content = Work.of_check(task), b""
         units: int | None = 0
-        while units is not None:
-            if not await self._goes_on(study_id, units):
-                return
-            _, content, units = await self._result(self._long_child, work)
+        try:
+            while units is not None:
+                if not await self._goes_on(study_id, units):
+                    return
+                _, content, units = await self._result(self._long_child, work)
+        finally:
+            if self._script:
+                self._script.abandon()
         await self._records.study_results.put(study_id, content)
         await self._records.update_study(study_id, status="done", done=PERCENT)
 

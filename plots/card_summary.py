@@ -8,6 +8,7 @@ import numpy as np
 from ..diagnostics.assessment.card import USES, Assessment, Use
 from ..diagnostics.grades.scale import FAIR, GOOD
 from ..diagnostics.titles import unusual_settings
+from ..formats.resampling import WARNING
 from ..solvers.registry import find_equation
 from .measures import measure_of, plain_number, written
 
@@ -135,7 +136,8 @@ def caveats(card: Assessment) -> list[str]:
             f"The prompt was corrupted ({card.fixed.get('corruption_kind')}, level {level:g}). "
             "A poor grade may be the fault of the prompt, and not of the model."
         )
-    return found
+    # Such a card is about other data than the user gave.
+    return found + [note.removeprefix(WARNING) for note in card.notes if "Resampled" in note]
 
 
 def settings_of(card: Assessment) -> dict[str, str]:

@@ -31,7 +31,7 @@ class PlayedFrames:
             return both(space, model, true, "output")
         canvas = canvas_of(space)
         return [
-            canvas.picture("Truth", true, self._limits, "The data, or the solver's run."),
+            canvas.picture("Truth", true, self._limits, "What should come out."),
             canvas.picture("Model", model, self._limits, "In the truth's colours."),
             canvas.picture(
                 "Difference", model - true, (-self._gap, self._gap), "Model minus truth."

@@ -162,6 +162,7 @@ class PlayedRun(Section):
     run: int
     first_frame: int = Field(description="The frame of the true run at step 0")
     frames: Frames
+    last_audited: int = Field(0, description="The last frame that has a true one after it")
     ended: str | None = Field(description="Why the model's run is shorter than the true one")
     input: Snapshot | None = None
 
@@ -181,7 +182,7 @@ class Cured(Section):
         return str(Table.of(rows).to_csv())
 
 
-def export_lines(file: str, shape: list[int] | None = None, data: str | None = None) -> str:
+def export_lines(file: str, shape: list[int] | None = None, data: str = "data=runs") -> str:
     """The Python that turns a torch file into one that can be uploaded. `shape` is a state's."""
     example = ", ".join(map(str, [2, *shape])) if shape else "2, 1, 64, 64"
     onnx_file = f"{file.rpartition('.')[0] or file}.onnx"
@@ -197,4 +198,4 @@ torch.onnx.export(model.eval(), (example,), {onnx_file!r},
                   dynamic_shapes=({{0: "batch"}},), external_data=False)
 
 # Or open this page on the model itself, which also serves one that ONNX cannot hold:
-ts.explore(model, data={data or "test.h5"!r}).wait()"""
+ts.explore(model, {data}).wait()"""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...api.calls import Call
+from ...cures.stabilize.result import Stabilization
 from ...cures.stabilize.work import stabilize
 from ...diagnostics.assessment.assess import DRAWN_STATES, assess, completed
 from ...diagnostics.assessment.card import Assessment
@@ -26,7 +27,7 @@ from ...rest.checks import SCRIPT, CheckRequest, CheckTask, Cured, export_lines
 from .. import uploads
 from ..child import Message
 from .data_sets import DataSet
-from .frames import audit_at, played
+from .frames import audit_at, modes_to_audit, played
 
 # A card works this long at a time, and then lets other work in and shows how far it is.
 _SLICE_SECONDS = 0.4
@@ -56,10 +57,12 @@ class Checker:
 
     def answer(self, task: CheckTask) -> Message:
         """The task's result as JSON. `units` in the header says that it is unfinished."""
-        request = task.request
         if task.task in ("assess", "stabilize"):
             return self._advance(task)
+        request = task.request
         surrogate, settings = self._prepare(task)
+        if task.task == "audit" and (modes := modes_to_audit(surrogate.problem)):
+            surrogate, _ = self._surrogate(task, modes=modes)
         with surrogate.running(), np.errstate(all="ignore"):
             if task.task == "run":
                 result: Any = played(surrogate, request.run, request.frame, settings.steps)
@@ -67,19 +70,17 @@ class Checker:
                 result = audit_at(surrogate, request.run, request.frame)
         return {}, result.model_dump_json().encode()
 
+    def abandon(self) -> None:
+        """Drop the unfinished task, which may be holding the model in eval mode."""
+        if self._under_way:
+            self._under_way[2].close()
+        self._under_way = None
+
     def _advance(self, task: CheckTask) -> Message:
+        if not self._under_way or self._under_way[0] != task:
+            self.abandon()
+            self._under_way = self._started(task)
         under_way, self._under_way = self._under_way, None
-        if not under_way or under_way[0] != task:
-            if task.request.model == SCRIPT:  # the script may have changed its arrays
-                self._prepared = None
-            surrogate, settings = self._prepare(task)
-            is_a_card = task.task == "assess"
-            work = (
-                assess(surrogate, settings)
-                if is_a_card
-                else self._stabilizing(task, surrogate, settings)
-            )
-            under_way = task, surrogate, work
         _, surrogate, work = under_way
         deadline = time.monotonic() + _SLICE_SECONDS
         with surrogate.running(), np.errstate(all="ignore"):
@@ -88,37 +89,40 @@ class Checker:
                 while time.monotonic() < deadline:
                     progress = next(work)
             except StopIteration as end:
-                return {}, _named(end.value, task).model_dump_json().encode()
-        self._under_way = under_way
-        return {"units": progress.units(PERCENT)}, b""
+                result = end.value
+            else:
+                self._under_way = under_way
+                return {"units": progress.units(PERCENT)}, b""
+        # An export must not see the hooks that `running` puts on torch's modules.
+        reply = _named(result, task) if task.task == "assess" else _cured(result, task)
+        return {}, reply.model_dump_json().encode()
 
-    def _stabilizing(
-        self, task: CheckTask, surrogate: Surrogate, settings: CardSettings
-    ) -> Work[Any]:
-        if task.request.predictions:
+    def _started(self, task: CheckTask) -> tuple[CheckTask, Surrogate, Work[Any]]:
+        if task.request.model == SCRIPT:  # the script may have changed its arrays
+            self._prepared = None
+        if task.task == "stabilize" and task.request.predictions:
             raise RequestError("stabilize must call the model, so predictions are not enough")
-        if not isinstance(model := surrogate.model, ExternalModel):
+        surrogate, settings = self._prepare(task)
+        if task.task == "assess":
+            return task, surrogate, assess(surrogate, settings)
+        if not isinstance(surrogate.model, ExternalModel):
             raise RequestError("here only an ONNX file, a module or a function can be stabilized")
-        cure = yield from stabilize(surrogate, model.wrapper, settings)
-        notes, file = [*cure.notes], None
-        if cure.changed:
-            try:
-                file = uploads.add(f"{next(iter(cure.before.models))}-stable.onnx", cure.to_onnx())
-            except TangentscopeError as error:
-                notes.append(f"There is no ONNX file of it: {error}.")
-        before, after = (_named(card, task) for card in (cure.before, cure.after))
-        return Cured(before=before, after=after, changed=cure.changed, notes=notes, file=file)
+        return task, surrogate, stabilize(surrogate, surrogate.model.wrapper, settings)
 
     def _prepare(self, task: CheckTask) -> tuple[Surrogate, CardSettings]:
         identity = task.request.model_dump(include={*CheckRequest.model_fields}), task.names
         if not self._prepared or self._prepared[0] != identity:
             self._prepared = None  # its memory is needed for the next
-            model, problem, keywords = self._arguments(task)
-            call = Call.of(None, problem, {**keywords, "model": model})
-            surrogate, settings, _ = call.for_a_card(DRAWN_STATES)
-            settings = completed(settings, surrogate.problem.definition, surrogate.model.metadata)
-            self._prepared = identity, surrogate, settings
+            self._prepared = identity, *self._surrogate(task)
         return self._prepared[1:]
+
+    def _surrogate(self, task: CheckTask, **more: Any) -> tuple[Surrogate, CardSettings]:
+        model, problem, keywords = self._arguments(task)
+        call = Call.of(None, problem, {**keywords, **more, "model": model})
+        surrogate, settings, _ = call.for_a_card(DRAWN_STATES)
+        return surrogate, completed(
+            settings, surrogate.problem.definition, surrogate.model.metadata
+        )
 
     def _arguments(self, task: CheckTask) -> tuple[Any, Problem | str | None, dict[str, Any]]:
         """The model, the problem and the keywords, as they would be given to `ts.assess`."""
@@ -133,6 +137,7 @@ class Checker:
             return None, None, data.arguments() | lengths | {"predictions": predictions}
         model = self._model(task)
         declared = getattr(model, "metadata", None) or getattr(model, "declared", None)
+        data.check_fits(getattr(declared, "n", None))
         keywords = data.arguments(getattr(declared, "horizon", None)) | lengths
         if script and request.model == SCRIPT:
             return model, None, keywords | {"device": script.keywords.get("device")}
@@ -154,9 +159,19 @@ class Checker:
         return FixedOperator(OnnxFunction(graph), name=PurePath(name).stem, history=request.history)
 
 
-def _named(result: Any, task: CheckTask) -> Any:
-    """A card with the name that its data was uploaded under."""
+def _named(card: Assessment, task: CheckTask) -> Assessment:
+    """The card with the name that its data was uploaded under."""
     name = task.names.get(str(task.request.data))
-    if name and isinstance(result, Assessment):
-        return result.model_copy(update={"data_file": name})
-    return result
+    return card.model_copy(update={"data_file": name}) if name else card
+
+
+def _cured(cure: Stabilization, task: CheckTask) -> Cured:
+    """The cure's cards, with its model stored as an ONNX file if it can be one."""
+    notes, file = [*cure.notes], None
+    if cure.changed:
+        try:
+            file = uploads.add(f"{next(iter(cure.before.models))}-stable.onnx", cure.to_onnx())
+        except TangentscopeError as error:
+            notes.append(f"There is no ONNX file of it: {error}.")
+    before, after = _named(cure.before, task), _named(cure.after, task)
+    return Cured(before=before, after=after, changed=cure.changed, notes=notes, file=file)

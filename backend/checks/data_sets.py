@@ -13,7 +13,7 @@ from ...core.grid import Grid, Numbers, as_product
 from ...core.space import Space
 from ...diagnostics.sections import plain
 from ...diagnostics.studies.snapshots import Snapshots
-from ...errors import AmbiguousStateError, StateError
+from ...errors import AmbiguousStateError, RequestError, StateError
 from ...formats.files.opening import DataFile
 from ...formats.runs import Runs, read_runs
 from ...formats.state import MIN_POINTS
@@ -67,6 +67,19 @@ class DataSet:
         runs = pairs.for_a_step_of(model_step)
         most = self.options.cases or DEFAULT_RUNS
         return {"data": runs, "states": most if most < len(runs) else None}
+
+    def check_fits(self, points: int | tuple[int, ...] | None) -> None:
+        """Refuse a model that declares other points. Resampling would judge it on other data."""
+        if isinstance(self.content, Pairs):
+            main = max(self.content.inputs, key=lambda each: each.values.ndim)
+            own = main.values.shape[2:] if main.channels else main.values.shape[1:]
+        else:
+            own = self.content.space.shape
+        if points is not None and tuple(np.ravel(points)) != tuple(own):
+            raise RequestError(
+                f"the model takes {as_product(points)} points, and the data was read as "
+                f"{as_product(own)}; choose other data, or correct how it was read"
+            )
 
     def predictions(self, upload_id: str, variable: str | None, layout: str | None) -> Runs | Array:
         """A file of predictions. If it does not say how it is laid out, it is read as the data."""

@@ -8,10 +8,16 @@ from ...diagnostics.sections import plain
 from ...diagnostics.studies.snapshots import Snapshots
 from ...errors import RequestError
 from ...problems.cases import Cases, RunCases
+from ...problems.problem import Problem
 from ...problems.specification import Focus
 from ...problems.surrogate import Surrogate
 from ...rest.checks import PlayedRun
+from ...solvers.fourier import highest_mode
 from .data_sets import snapshot_of
+
+# A solver is stepped to the audited frame in one call.
+_LAST_SOLVED_FRAME = 2100
+_MODES_ON_A_PLANE = 12
 
 
 def played(surrogate: Surrogate, run: int, start: int, steps: int | None) -> PlayedRun:
@@ -38,19 +44,40 @@ def played(surrogate: Surrogate, run: int, start: int, steps: int | None) -> Pla
         is_alive = not model.ended and model.advance()
         kept.add(true.steps, model.frame[0] if is_alive else np.nan * frame[0], frame[0])
     ended = model.ended and f"The model {model.ended}."
+    last = start + reads - 1 + true.steps
+    if recorded is not None:
+        last = min(last, reads - 1 + recorded - surrogate.framing.writes)
     return PlayedRun(
-        run=run, first_frame=start + reads - 1, frames=plain(kept.frames()), ended=ended
+        run=run,
+        first_frame=start + reads - 1,
+        frames=plain(kept.frames()),
+        last_audited=last,
+        ended=ended,
     )
 
 
+def modes_to_audit(problem: Problem) -> int | None:
+    """More modes than a plane's usual few, since what a model lets grow is mostly short waves."""
+    definition, space = problem.definition, problem.cases.space
+    if definition.basis != "fourier" or space.dimensions != 2 or (space.channels or 1) > 2:
+        return None
+    modes = min(highest_mode(min(space.shape)), _MODES_ON_A_PLANE)
+    return modes if modes > definition.modes and not problem.has_tangents else None
+
+
 def audit_at(surrogate: Surrogate, run: int, frame: int) -> Report:
-    """The audit of the step from this true frame, or from the last one that the data follows up."""
+    """The audit of the step from this true frame."""
     surrogate = _on_one_run(surrogate, run)
     problem, cases = surrogate.problem, surrogate.problem.cases
     # A model with a history begins to read some frames earlier.
-    first = max(frame - surrogate.framing.reads + 1, 0)
+    framing = surrogate.framing
+    first = frame - framing.reads + 1
+    last = _LAST_SOLVED_FRAME if problem.is_stepper else 0
     if isinstance(cases, RunCases):
-        first = min(first, cases.frame_count - surrogate.framing.window - 1)
+        last = cases.frame_count - framing.writes - 1
+    if first < 0 or frame > last:
+        raise RequestError(f"frame must be from {framing.reads - 1} to {last}, got {frame}")
+    if isinstance(cases, RunCases):
         cases = cases.starts(cases.run_count, [first]).subset([run])
     elif problem.is_stepper and first:
         state = cases.space.as_given(problem.true_frames([0], first, first + 1)[0, 0])

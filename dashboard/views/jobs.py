@@ -113,7 +113,6 @@ class Jobs:
                 self.requests = []
                 await self._stop()
                 return
-            for job in going:
-                await refresh(session.api, job)
-            if session.selection.look.view == self._view:
+            changes = [await refresh(session.api, job) for job in going]
+            if any(changes) and session.selection.look.view == self._view:
                 session.announce()

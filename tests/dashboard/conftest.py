@@ -111,6 +111,13 @@ class Tab:
             self.page.locator("input[type=file]").filter(visible=True).click()
         chooser.value.set_files(file)
 
+    def drop(self, *paths):
+        """As the desktop does it, through the browser's own handling of a drag."""
+        devtools = self.page.context.new_cdp_session(self.page)
+        data = {"items": [], "files": [*map(str, paths)], "dragOperationsMask": 1}
+        for kind in ("dragEnter", "dragOver", "drop"):
+            devtools.send("Input.dispatchDragEvent", {"type": kind, "x": 9, "y": 700, "data": data})
+
     def type(self, label, text):
         self.page.get_by_role("textbox", name=label).first.click()
         self.page.keyboard.press("ControlOrMeta+a")
@@ -126,11 +133,11 @@ class Tab:
         source = f"view.model.data_renderers[{layer}].data_source"
         return np.array(self.figure(title, f"Array.from({source}.data.{column})"), dtype=float)
 
-    def shows(self, title, expected, **where):
+    def shows(self, title, expected, tolerance=1e-9, **where):
         for _ in range(300):
             shown = self.data(title, **where)
             if shown.size == np.size(expected) and np.allclose(
-                shown, np.ravel(expected), atol=1e-9
+                shown, np.ravel(expected), atol=tolerance
             ):
                 return
             self.page.wait_for_timeout(200)

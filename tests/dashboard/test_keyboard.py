@@ -103,6 +103,9 @@ def test_a_walk_over_every_tab_with_the_keyboard_alone(new_tab, audit, no_stored
     tab.sees("base “run.npz, frame 5”")
     visited.add("Audit")
 
+    leave_for("Check a model")
+    tab.sees("Drop a file here")
+
     leave_for("Results")
     tab.tab_to("button", "Add saved results")
     with tab.page.expect_file_chooser() as chooser:

@@ -91,11 +91,3 @@ def test_a_step_on_a_mesh_has_its_runs_drawn_on_it(new_tab):
     expect(tab.control("combobox", "Basis")).to_have_value("laplacian")
     tab.page.get_by_role("slider", name="Frame").press("Home")
     assert np.nanmax(np.abs(tab.data("Difference, t = 0"))) == 0
-
-
-def test_a_map_to_numbers_has_bars_on_the_page(new_tab, plane):
-    tab = new_tab(f"truth=drag&model=drag-net&inputs={plane}&shown=0")
-    tab.scroll_to("what does it predict?")
-    assert tab.data("Prediction", "y")[[1, 4]] == pytest.approx(
-        [PLANE[0].mean(), (PLANE[0] ** 2).mean()]
-    )

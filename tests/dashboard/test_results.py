@@ -19,14 +19,6 @@ http {{ access_log off; server {{ listen 127.0.0.1:{port}; location /a/b/ {{
 """
 
 
-def drop(tab, *paths):
-    """As the desktop does it, through the browser's own handling of a drag."""
-    devtools = tab.page.context.new_cdp_session(tab.page)
-    data = {"items": [], "files": [*map(str, paths)], "dragOperationsMask": 1}
-    for kind in ("dragEnter", "dragOver", "drop"):
-        devtools.send("Input.dispatchDragEvent", {"type": kind, "x": 700, "y": 700, "data": data})
-
-
 def test_a_folder_is_watched_sorted_compared_and_exported(new_tab, lab, tmp_path):
     require("nginx")
     runs, port, title = tmp_path / "runs", free_port(), "Gradient error over epochs"
@@ -79,7 +71,7 @@ def test_a_folder_is_watched_sorted_compared_and_exported(new_tab, lab, tmp_path
 
     ragged, short = tmp_path / "ragged.tscope", (b'"k": [1, 2, 3', b'"k": [3')
     rewritten(SAVED / "report.tscope", ragged, "body.json", lambda text: text.replace(*short))
-    drop(tab, SAVED / "reference-large.tscope", ragged)
+    tab.drop(SAVED / "reference-large.tscope", ragged)
     tab.sees("reference-large.tscope holds a reference")
     tab.sees("ragged.tscope is damaged")
     tab.press("Remove (dropped)/ragged.tscope")

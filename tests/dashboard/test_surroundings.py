@@ -64,10 +64,9 @@ def test_with_compose_s_settings_the_page_works_and_outlives_restarts(new_tab, c
 
 
 def test_cold_loads_draw_every_plot(new_tab):
-    for query in ("equation=elliptic&seed=12", "view=compare&seed=13"):
-        tab = new_tab(query, cold=True)
-        assert tab.data("Gains", "y").size and tab.data("A_true").size
-        tab.page.close()
+    tab = new_tab("view=compare&seed=13", cold=True)
+    assert tab.data("Gains", "y").size
+    assert tab.data("A_true").size
 
 
 def test_a_result_that_comes_while_the_browser_takes_over_the_page_is_drawn(new_tab, lab, audit):

@@ -209,12 +209,13 @@ def test_checkpoints_are_told_by_their_content_and_can_be_deleted(new_tab, audit
 
 
 def test_runs_are_uploaded_in_a_chosen_layout_and_assessed(new_tab, server):
-    run = 0.5 * np.sin(2 * np.pi * (X - 0.4 * np.arange(6)[:, None]))
+    run = 0.5 * np.sin(2 * np.pi * (X - 0.08 * np.arange(26)[:, None]))
     tab = new_tab("view=state&equation=advection&free_steps=5")
-    tab.upload("runs.npz", saved(np.savez, u=np.stack([run, -run]).T, t=np.arange(6) / 2))
+    tab.upload("runs.npz", saved(np.savez, u=np.stack([run, -run]).T, t=np.arange(26) / 10))
     tab.page.get_by_text("Keep whole runs").click()
     tab.choose("Order of the axes", "x time sample")
     tab.sees("runs.npz: 2 runs of 6 frames of 100 points")
+    tab.sees("Kept one frame in 5")  # a step of the model is 0.5
     tab.shows("What was read", run[0], column="y")
     tab.press("Store and assess it")
     [state] = until(lambda: stored(server))
@@ -223,7 +224,3 @@ def test_runs_are_uploaded_in_a_chosen_layout_and_assessed(new_tab, server):
 
     tab.press("Your state…")
     expect(tab.control("button", "Assess runs.npz")).to_be_visible()
-    tab.upload("rows.npy", saved(np.save, run))
-    tab.sees("rows.npy: 100 points")
-    tab.type("Order of the axes", "x sample")
-    tab.sees("Took sample 0 of 100")

@@ -55,6 +55,7 @@ class FrameAudit:
         report = self._answer.value
         if report:
             verdict, *others = session.findings(report)
+            others = [each for each in others if each.code != "state_resampled"]
             found = [
                 parts.verdict(verdict.severity, verdict_sentence(report), verdict.text),
                 parts.main_figures(frame_figures(report)),

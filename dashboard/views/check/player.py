@@ -39,7 +39,7 @@ class Player:
         self._drawn: tuple[PlayedRun, int, PlayedFrames] | None = None
         self._controls, self._plots, self.table = Form(), PlotGrid(4, stretch=True), Form()
         self.top = parts.column(self._controls, self._plots.layout)
-        # The run and the true frame that are on show.
+        # The run and the frame that are on show. The data's last frame has no step to audit.
         self.place: tuple[int, int] | None = None
 
     def clear(self) -> None:
@@ -92,7 +92,7 @@ class Player:
         # The end of a forecast is where it differs most from the truth.
         wanted = frames[-1] if look.at is None else look.at
         frame = min(frames, key=lambda each: abs(each - wanted))
-        self.place = played.run, frame
+        self.place = played.run, min(frame, played.last_audited)
         controls: list[Control] = []
         if len(frames) > 1:
             position = slider(session, "at", frames, value=frame, look="grow")
@@ -106,7 +106,10 @@ class Player:
             options = {title: str(index) for index, title in enumerate(titles)}
             controls.append(select(session, "channel", options, value=channel, look="field"))
         self._controls.write(
-            heading, *controls, *more, parts.hint(played.ended) if played.ended else None
+            heading if controls else html(heading, "grow"),
+            *controls,
+            *more,
+            parts.hint(played.ended) if played.ended else None,
         )
         charts: list[Chart] = self._drawn[2].charts(frames.index(frame))
         if given := played.input:

@@ -60,7 +60,9 @@ class Reading:
         self._top.write(
             parts.heading("How the data was read"),
             *(questions(session, error) if error else ()),
-            select(session, CHECK + "kind", _KINDS, look="field", act=self._set_kind),
+            select(
+                session, CHECK + "kind", _KINDS, value=read.kind, look="field", act=self._set_kind
+            ),
             *(self._of_pairs(read) if is_pairs else self._of_runs(read)),
             html(parts.hint(f"{_arrays(summary)}{_WORDS}"), name="arrays"),
         )

@@ -24,6 +24,7 @@ _OF_THE_MODEL = ("onnx", "predictions", "model", "prediction_variable", "predict
 _SERVED = "model:"
 _PANEL = {
     "align-self": "stretch",
+    "height": "auto",
     "padding": "12px 14px",
     "border": "1px solid var(--line)",
     "border-radius": "10px",
@@ -80,7 +81,9 @@ class Sources:
         if check.data == SCRIPT:
             name = "From your script"
         about = f"Runs in time or steady pairs: {_DATA_FORMATS}, up to {as_size(uploads.limit)}"
-        earlier = {each.name: each.id for each in uploads.files if not each.is_onnx}
+        earlier = {
+            each.name: each.id for each in uploads.files if not (each.is_onnx or each.holds_weights)
+        }
         if uploads.script and uploads.script.data:
             earlier = {"the script's": SCRIPT} | earlier
         label = "Hide how it was read" if self.shows_reading else "See or correct how it was read"
@@ -126,7 +129,11 @@ class Sources:
         }
         if uploads.script:
             offered = {f"the script's: {uploads.script.model}": _SERVED + SCRIPT} | offered
-        offered |= {each.name: each.id for each in uploads.files if each.id != check.data}
+        offered |= {
+            each.name: each.id
+            for each in uploads.files
+            if each.id != check.data and not each.holds_weights
+        }
         name = self.name_of(check.onnx or check.predictions)
         if check.predictions:
             name += ", as predictions"
@@ -136,7 +143,7 @@ class Sources:
             name = f"{check.model}, served"
         about = "An ONNX file, or the model's predictions in the same form as the data"
         chosen = _SERVED + check.model if check.model else check.onnx or check.predictions
-        label = "Or a served or earlier one"
+        label = "Or choose from the server"
         from_python = "From Python, `ts.explore(model, data=runs)` opens this page with no files."
         return [
             parts.step(2, "Model"),
@@ -192,7 +199,7 @@ class Sources:
         if not self._torch_file:
             return []
         shape = summary and [*([] if summary.has_channels else [1]), *summary.shape]
-        lines = export_lines(self._torch_file, shape, self.name_of(check.data))
+        lines = export_lines(self._torch_file, shape, self._data_keywords(check, summary))
         text = (
             f"{self._torch_file} needs your network's code, and no code is run here. These lines "
             "bring the model to this page:"
@@ -202,6 +209,16 @@ class Sources:
             button("Copy these lines", None, copies=lines),
             button("Dismiss", lambda _: self._advise_on(""), name="dismiss advice"),
         ]
+
+    def _data_keywords(self, check: CheckRequest, summary: DataSummary | None) -> str:
+        """The data on show, as `ts.explore` takes it."""
+        if not summary:
+            return "data=runs"
+        if summary.options.kind == "pairs":
+            return "inputs=inputs, outputs=outputs"
+        given = {"data": self.name_of(check.data)}
+        given |= check.model_dump(include={"variable", "layout", "dimensions"}, exclude_none=True)
+        return ", ".join(f"{name}={value!r}" for name, value in given.items())
 
     def _menu(
         self, name: str, label: str, options: dict[str, str], value: str | None, act: Act
