@@ -81,6 +81,10 @@ def _tile(card: Assessment, name: str) -> Tile:
             number, unit = f"{card.scores.bounded_steps:,}", "steps with no blow-up"
     else:
         score, good, fair = _SCALES[name]
+        # A map's forecast is no better than the worst of the user's quantities.
+        if name == "forecast" and is_steady(card):
+            of_quantities, of_fields = card.scores.quantity_error, card.scores.anomaly_error
+            score = "quantity_error" if (of_quantities or 0) > (of_fields or 0) else score
         if (error := getattr(card.scores, score)) is not None:
             number = written(score, error) if error >= 1e-5 else "< 0.001%"
             unit = measure_of(score).label.lower()
@@ -88,7 +92,7 @@ def _tile(card: Assessment, name: str) -> Tile:
         elif grade:
             unit = "a run blew up" if card.scores.blew_up_at else "see below"
         elif name == "gradients" and not card.fixed.get("truth"):
-            unit = "needs a solver"
+            unit = "needs a solver" if card.audit else "needs a model and a solver"
     return Tile(name, QUESTIONS[name], grade, number, unit, zones, place)
 
 

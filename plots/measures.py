@@ -71,6 +71,9 @@ MEASURES = {
     "physics_error": Measure(
         "Physics error", "The largest violation of a mean, sign or bound that the data keeps."
     ),
+    "quantity_error": Measure(
+        "Quantity error", "Of the worst of your quantities, over its spread between the cases."
+    ),
     "gradient_error": Measure(
         "Gradient error", "How far a gradient through the model is from the solver's."
     ),

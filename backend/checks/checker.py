@@ -11,7 +11,7 @@ import numpy as np
 from ...api.calls import Call
 from ...cures.stabilize.result import Stabilization
 from ...cures.stabilize.work import stabilize
-from ...diagnostics.assessment.assess import DRAWN_STATES, assess, completed
+from ...diagnostics.assessment.assess import DRAWN_STATES, assess
 from ...diagnostics.assessment.card import Assessment
 from ...diagnostics.settings import CardSettings
 from ...diagnostics.work import PERCENT, Work
@@ -21,6 +21,7 @@ from ...models.external.onnx_function import OnnxFunction
 from ...models.external.wrappers import FixedOperator
 from ...models.model import Model
 from ...models.onnx_graph import read_onnx
+from ...problems.predictions import NoModel, SavedPredictions
 from ...problems.problem import Problem
 from ...problems.surrogate import Surrogate
 from ...rest.checks import SCRIPT, CheckRequest, CheckTask, Cured, export_lines
@@ -57,9 +58,11 @@ class Checker:
 
     def answer(self, task: CheckTask) -> Message:
         """The task's result as JSON. `units` in the header says that it is unfinished."""
+        request = task.request
+        if request.predictions and task.task in ("stabilize", "audit"):
+            raise RequestError(f"{task.task} must call the model, so predictions are not enough")
         if task.task in ("assess", "stabilize"):
             return self._advance(task)
-        request = task.request
         surrogate, settings = self._prepare(task)
         if task.task == "audit" and (modes := modes_to_audit(surrogate.problem)):
             surrogate, _ = self._surrogate(task, modes=modes)
@@ -100,8 +103,6 @@ class Checker:
     def _started(self, task: CheckTask) -> tuple[CheckTask, Surrogate, Work[Any]]:
         if task.request.model == SCRIPT:  # the script may have changed its arrays
             self._prepared = None
-        if task.task == "stabilize" and task.request.predictions:
-            raise RequestError("stabilize must call the model, so predictions are not enough")
         surrogate, settings = self._prepare(task)
         if task.task == "assess":
             return task, surrogate, assess(surrogate, settings)
@@ -118,11 +119,12 @@ class Checker:
 
     def _surrogate(self, task: CheckTask, **more: Any) -> tuple[Surrogate, CardSettings]:
         model, problem, keywords = self._arguments(task)
+        predictions = keywords.pop("predictions", None)
         call = Call.of(None, problem, {**keywords, **more, "model": model})
         surrogate, settings, _ = call.for_a_card(DRAWN_STATES)
-        return surrogate, completed(
-            settings, surrogate.problem.definition, surrogate.model.metadata
-        )
+        if predictions is not None:
+            surrogate = SavedPredictions.of(predictions, surrogate)
+        return surrogate, settings
 
     def _arguments(self, task: CheckTask) -> tuple[Any, Problem | str | None, dict[str, Any]]:
         """The model, the problem and the keywords, as they would be given to `ts.assess`."""
@@ -134,11 +136,13 @@ class Checker:
         if request.predictions:
             reading = request.prediction_variable, request.prediction_layout
             predictions = data.predictions(request.predictions, *reading)
-            return None, None, data.arguments() | lengths | {"predictions": predictions}
+            every_run = data.arguments() | {"states": None}
+            return NoModel(), None, every_run | lengths | {"predictions": predictions}
         model = self._model(task)
         declared = getattr(model, "metadata", None) or getattr(model, "declared", None)
         data.check_fits(getattr(declared, "n", None))
         keywords = data.arguments(getattr(declared, "horizon", None)) | lengths
+        keywords["channels_last"] = _takes_channels_last(model, data.channels) or None
         if script and request.model == SCRIPT:
             return model, None, keywords | {"device": script.keywords.get("device")}
         return model, None, keywords | {"device": self._device}
@@ -157,6 +161,15 @@ class Checker:
             )
         graph = read_onnx(uploads.path_of(request.onnx), name, external_data=False)
         return FixedOperator(OnnxFunction(graph), name=PurePath(name).stem, history=request.history)
+
+
+def _takes_channels_last(model: Any, channels: int | None) -> bool:
+    """Whether the model is an ONNX graph that has the data's channels on its last axis alone."""
+    function = getattr(getattr(model, "wrapper", model), "function", None)
+    if not (channels and isinstance(function, OnnxFunction)):
+        return False
+    shape = function.graph.inputs[0].shape or ()
+    return shape[-1:] == (channels,) and channels not in shape[1:-1]
 
 
 def _named(card: Assessment, task: CheckTask) -> Assessment:

@@ -20,7 +20,7 @@ from ...formats.state import MIN_POINTS
 from ...formats.variables import counted
 from ...rest.checks import DEFAULT_RUNS, DataOptions, DataSummary, Snapshot
 from .. import uploads
-from .pairs import Pairs, Stack, read_pairs, read_stack
+from .pairs import Pairs, Stack, read_pairs, read_predicted
 
 _LISTED_ARRAYS = 100
 # What the reader says of a file that has no axis of time.
@@ -56,22 +56,27 @@ class DataSet:
                 ) from None
         return cls(path, options, read_pairs(path, output_path, options))
 
+    @property
+    def channels(self) -> int | None:
+        content = self.content
+        return content.main.channels if isinstance(content, Pairs) else content.channels
+
     def arguments(self, model_step: float | None = None) -> dict[str, Any]:
         """Those of `Problem`. Frames are skipped to suit a model that declares a longer step."""
-        if isinstance(pairs := self.content, Pairs):
-            inputs: Any = {each.name.rpartition("/")[2]: each.values for each in pairs.inputs}
+        content = self.content
+        if isinstance(content, Pairs):
+            inputs: Any = {each.name.rpartition("/")[2]: each.values for each in content.inputs}
             if len(inputs) == 1:
-                [inputs] = inputs.values()
-            main = max(pairs.inputs, key=lambda each: each.values.ndim)
-            return {"inputs": inputs, "outputs": pairs.outputs.values, "channels": main.channels}
-        runs = pairs.for_a_step_of(model_step)
+                inputs = content.main.values
+            return {"inputs": inputs, "outputs": content.outputs.values, "channels": self.channels}
+        runs = content.for_a_step_of(model_step)
         most = self.options.cases or DEFAULT_RUNS
         return {"data": runs, "states": most if most < len(runs) else None}
 
     def check_fits(self, points: int | tuple[int, ...] | None) -> None:
         """Refuse a model that declares other points. Resampling would judge it on other data."""
         if isinstance(self.content, Pairs):
-            main = max(self.content.inputs, key=lambda each: each.values.ndim)
+            main = self.content.main
             own = main.values.shape[2:] if main.channels else main.values.shape[1:]
         else:
             own = self.content.space.shape
@@ -85,7 +90,7 @@ class DataSet:
         """A file of predictions. If it does not say how it is laid out, it is read as the data."""
         path = uploads.path_of(upload_id)
         if isinstance(self.content, Pairs):
-            return read_stack(path, variable, layout, len(self.content.outputs.values)).values
+            return read_predicted(path, variable, layout, self.content).values
         try:
             dimensions = None if layout else self.content.space.dimensions
             return read_runs(path, variable=variable, layout=layout, dimensions=dimensions)
@@ -113,7 +118,7 @@ class DataSet:
         text += f", with {fields} on {as_product(runs.space.shape)} points."
         notes = [*runs.notes]
         if (used := min(self.options.cases or DEFAULT_RUNS, count)) < count:
-            notes.append(f"A check uses {used:,} of the runs, evenly spread over the file.")
+            notes.append(f"A model is run on {used:,} of the runs, evenly spread over the file.")
         if runs.parameters:
             notes.append(f"Each run has a value of {', '.join(runs.parameters)}.")
         space = runs.space.with_channels(runs.channels, is_complex=runs.dtype.kind == "c")
@@ -145,7 +150,7 @@ def _of_pairs(pairs: Pairs) -> dict[str, Any]:
     def described(stack: Stack) -> str:
         return f"{stack.name} ({as_product(stack.values.shape[1:] or (1,))})"
 
-    main, outputs = max(pairs.inputs, key=lambda each: each.values.ndim), pairs.outputs
+    main, outputs = pairs.main, pairs.outputs
     used, sources = len(outputs.values), " and ".join(map(described, pairs.inputs))
     shown = {f"Input {each.name}": each for each in pairs.inputs if each.values.ndim > 1}
     shown[f"Output {outputs.name}"] = outputs

@@ -3,11 +3,13 @@
 import numpy as np
 
 from ...diagnostics.audit.run import audit
+from ...diagnostics.grades.motion import WINDOW
 from ...diagnostics.report import Report
 from ...diagnostics.sections import plain
 from ...diagnostics.studies.snapshots import Snapshots
 from ...errors import RequestError
 from ...problems.cases import Cases, RunCases
+from ...problems.predictions import SavedPredictions
 from ...problems.problem import Problem
 from ...problems.specification import Focus
 from ...problems.surrogate import Surrogate
@@ -31,7 +33,11 @@ def played(surrogate: Surrogate, run: int, start: int, steps: int | None) -> Pla
         shown = snapshot_of("Input", problem.domain, given[0])
         frames = plain(kept.frames())
         return PlayedRun(run=run, first_frame=0, frames=frames, ended=None, input=shown)
-    reads, steps = surrogate.framing.reads, steps or 1
+    reads, steps = surrogate.framing.reads, steps or WINDOW
+    if isinstance(surrogate, SavedPredictions):
+        if start:
+            raise RequestError("saved predictions begin at the frame 0")
+        steps = min(steps, surrogate.saved.steps)
     if (recorded := problem.definition.recorded_steps(reads)) is not None:
         if start >= recorded:
             raise RequestError(

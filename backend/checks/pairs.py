@@ -42,6 +42,11 @@ class Pairs:
     # How many the file has, of which the stacks may hold only the first.
     count: int
 
+    @property
+    def main(self) -> Stack:
+        """The first of the inputs with the most axes."""
+        return max(self.inputs, key=lambda each: each.values.ndim)
+
 
 def read_pairs(path: Path, output_path: Path | None, options: DataOptions) -> Pairs:
     """Read as many pairs as `options` asks for, and no more of the files."""
@@ -78,12 +83,15 @@ def read_pairs(path: Path, output_path: Path | None, options: DataOptions) -> Pa
         return Pairs(inputs, _stack(target, layouts[-1], taken), counts[0])
 
 
-def read_stack(path: Path, variable: str | None, layout: str | None, count: int) -> Stack:
-    """The first cases of a file of predicted outputs."""
+def read_predicted(path: Path, variable: str | None, layout: str | None, pairs: Pairs) -> Stack:
+    """A file's predicted outputs for these pairs."""
     file = DataFile(path)
     [array, *_] = _chosen(_candidates(file), variable, _OUTPUT_NAME, "prediction_variable")
+    words = _words(array, layout)
+    if (count := array.shape[words.index("sample")]) != pairs.count:
+        raise StateError(f"the predictions have {count:,} cases, and the data has {pairs.count:,}")
     with file.reading():
-        return _stack(array, _words(array, layout), count)
+        return _stack(array, words, len(pairs.outputs.values))
 
 
 def _candidates(file: DataFile) -> list[Variable]:

@@ -90,6 +90,26 @@ def test_steady_pairs_may_come_in_two_files(http):
     assert played["frames"]["model"][0] == pytest.approx(0.95 * RUNS[3, 1], abs=1e-6)
 
 
+def test_predictions_alone_are_graded_and_played(http, check):
+    predicted = RUNS[:, :9] * 0.98 ** np.arange(9)[:, None]
+    fields = {"data": check["data"], "predictions": upload(http, "saved.npz", npz(u=predicted))}
+    own = ts.assess(predictions=predicted, data=RUNS)
+    card = ts.Assessment(**job_of(http, fields)["result"])
+    assert card.scalars() == pytest.approx(own.scalars())
+    played = http.post("/checks/run", json=fields | {"run": 5}).json()
+    assert np.array(played["frames"]["model"]) == pytest.approx(predicted[5])
+    assert "predictions are not enough" in http.post("/checks/audit", json=fields).text
+
+
+def test_a_graph_with_its_channels_last_is_recognised(http):
+    fields = np.stack([RUNS[:, 0], 3 * RUNS[:, 4]], axis=-1)
+    swap = np.array([[0.0, 1], [1, 0]])
+    model = onnx_of(swap, shape=["batch", POINTS, 2])
+    data = upload(http, "last.npz", npz(x=fields, y=fields @ swap))
+    request = {"data": data, "kind": "pairs", "onnx": upload(http, "last.onnx", model)}
+    assert job_of(http, request)["result"]["scores"]["anomaly_error"] < 1e-6
+
+
 def test_a_served_model_on_a_plane_needs_no_equation(http):
     frames = [torch.randn(4, 2, 8, 12, generator=torch.Generator().manual_seed(0))]
     frames += [0.9 * frames[0], 0.8 * frames[0]]

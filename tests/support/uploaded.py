@@ -20,9 +20,9 @@ def npz(**arrays):
     return file.getvalue()
 
 
-def onnx_of(matrix, square=0.0):
-    """The model u ↦ matrix u + square u²."""
-    shape = ["batch", len(matrix)]
+def onnx_of(matrix, square=0.0, shape=None):
+    """The model u ↦ matrix u + square u², along the last axis."""
+    shape = shape or ["batch", len(matrix)]
     graph = helper.make_graph(
         [
             helper.make_node("MatMul", ["u", "matrix"], ["linear"]),
