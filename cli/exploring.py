@@ -16,13 +16,13 @@ from ..backend.checks.checker import Checker, ScriptObjects
 from ..backend.in_process import InProcess
 from ..backend.settings import Settings
 from ..diagnostics.assessment.assess import DRAWN_STATES, completed
-from ..diagnostics.assessment.heading import title_of
 from ..errors import RequestError
 from ..models.loading import model_of
 from ..problems.keywords import CardKeywords, ModelLike, spelled_out
 from ..problems.problem import Problem
 from ..progress import messages
 from ..rest.checks import Script
+from ..wording import plural
 from .serving import listen, run_app
 
 
@@ -137,7 +137,15 @@ def _described(objects: ScriptObjects) -> Script:
         metadata = model_of(objects.model, keywords.get("device") or "auto").metadata
         if not metadata.equation:
             return Script(model=metadata.name, data=None)
-    surrogate, settings, _ = Call.of(None, objects.problem, keywords).for_a_card(DRAWN_STATES)
-    completed(settings, surrogate.problem.definition, surrogate.model.metadata)
-    truth = title_of(surrogate).partition(" against ")[2]
-    return Script(model=surrogate.model.metadata.name, data=truth[:1].upper() + truth[1:])
+    call = Call.of(None, objects.problem, keywords)
+    if call.given.has_own_geometries:
+        raise RequestError(
+            "the page cannot show cases that each have their own points; use `assess`, and its "
+            "card's `to_html`"
+        )
+    surrogate, settings, _ = call.for_a_card(DRAWN_STATES)
+    definition, metadata = surrogate.problem.definition, surrogate.model.metadata
+    completed(settings, definition, metadata)
+    cases = plural(definition.run_count, "run" if definition.horizon else "case")
+    truth = f"the solver {definition.reference}" if definition.has_solver else "the data"
+    return Script(model=metadata.name, data=f"{cases}, with {truth} as the truth")

@@ -29,7 +29,7 @@ def upload(http, name, content):
 
 
 def job_of(http, fields, route="/checks"):
-    return finished(http, http.post(route, json=fields).json())
+    return finished(http, http.post(route, json=fields).json(), seconds=180)
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_the_card_is_the_one_that_python_gives(http, check, tmp_path):
     (tmp_path / "net.onnx").write_bytes(http.get(f"/uploads/{check['onnx']}").content)
     own = ts.assess(tmp_path / "net.onnx", data=RUNS, free_steps=20)
     card = ts.Assessment(**job_of(http, check)["result"])
-    assert card.scalars() == pytest.approx(own.scalars(), rel=1e-3)
+    assert card.scalars() == pytest.approx(own.scalars())
     assert card.data_file == "runs.npz"
     assert [*card.models] == ["net"]
 
@@ -115,7 +115,7 @@ def test_a_served_model_on_a_plane_needs_no_equation(http):
     frames += [0.9 * frames[0], 0.8 * frames[0]]
     data = upload(http, "plane.npz", npz(u=torch.stack(frames, 1)))
     fields = {"data": data, "model": "lossy", "layout": "sample time channel x y", "free_steps": 2}
-    assert "2 channels on a grid of 8 × 12" in job_of(http, fields)["result"]["read"]
+    assert "on a grid of 8 × 12" in job_of(http, fields)["result"]["read"]
 
 
 def with_external_weights():

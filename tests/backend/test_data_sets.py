@@ -60,7 +60,8 @@ def test_frames_are_skipped_to_suit_the_model_s_step():
 
 
 def test_the_layout_that_is_shown_reads_the_file_alike_when_it_is_given():
-    content = npz(u=RUNS.transpose(2, 1, 0), t=0.1 * np.arange(13), x=np.arange(16) / 16)
+    stored = xarray.Dataset({"u": (("x", "time", "run"), RUNS.T)})
+    content = bytes(stored.to_netcdf(engine="scipy"))
     assert opened(content).summary().options.layout == "x time sample"
     assert np.array_equal(opened(content, layout="x time sample").arguments()["data"][:], RUNS)
 

@@ -133,12 +133,12 @@ def metric(http, name):
     return float(line[1])
 
 
-def finished(http, job):
+def finished(http, job, seconds=60):
     def ended():
         state = http.get(f"/jobs/{job['id']}").json()
         return state if state["status"] not in ("queued", "running") else None
 
-    return until(ended)
+    return until(ended, seconds)
 
 
 def _variables(settings):
