@@ -3,6 +3,8 @@
 import asyncio
 import atexit
 import html
+import os
+import sys
 import threading
 import webbrowser
 from collections.abc import Callable
@@ -69,7 +71,7 @@ def explore(
     problem: Problem | str | None = None,
     *,
     port: int = 0,
-    browser: bool = False,
+    browser: bool | None = None,
     quiet: bool = False,
     **keywords: Unpack[CardKeywords],
 ) -> PageAddress:
@@ -82,7 +84,8 @@ def explore(
         model: Anything that `assess` takes.
         problem: A `Problem`, or an equation's name. With no truth at all, the page asks for data.
         port: The port to listen on. The default is a free one.
-        browser: Also open the address in the default browser.
+        browser: Whether to open the address in a browser. By default a script on a desktop does,
+            and a notebook shows a link.
         quiet: Do not print the address.
         **keywords: Those of `assess`, such as `data`, or `truth` and `states`.
 
@@ -125,9 +128,16 @@ def explore(
     atexit.register(address.stop)
     if not quiet:
         messages.print(f"tangentscope is at {address}")
-    if browser:
+    if browser or (browser is None and not quiet and _is_on_a_desktop()):
         webbrowser.open(address)
     return address
+
+
+def _is_on_a_desktop() -> bool:
+    """Whether a browser would open in a window. Over SSH, one might take over the terminal."""
+    if "ipykernel" in sys.modules or "SSH_CONNECTION" in os.environ:
+        return False
+    return sys.platform != "linux" or bool(os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"})
 
 
 def _described(objects: ScriptObjects) -> Script:

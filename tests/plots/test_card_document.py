@@ -51,6 +51,7 @@ def test_a_corrupted_prompt_is_named():
     card = ts.assess("advection", c=0.7, corruption=0.5, states=2, steps=2, free_steps=2)
     assert full_title(card).endswith("c = 0.7, corruption 0.5 (mismatch)")
     assert "The prompt was corrupted" in caveats(card)[0]
+    assert card.uses["forecast"].next_step == "Give it a clean prompt."
 
 
 def test_the_figures_of_a_test_set_show_its_worst_state():
