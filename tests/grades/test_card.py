@@ -92,7 +92,7 @@ def test_bounds_hold_for_their_own_channel():
     assert ts.assess(model, **given).grades["physics"] == "good"
     card = ts.assess(model, bounds={1: (-1, 1)}, **given)
     assert card.grades["physics"] != "good"
-    assert "of channel 1 passes a bound" in card.uses["physics"].text
+    assert "of cloud passes a bound" in card.uses["physics"].text
 
 
 def test_a_file_s_channels_go_by_their_names(tmp_path):
@@ -101,7 +101,7 @@ def test_a_file_s_channels_go_by_their_names(tmp_path):
     fields.to_netcdf(path := tmp_path / "runs.nc")
     given = {"data": path, "variable": "wind,cloud", **SHORT}
     card = ts.assess(lambda u: 1.01 * moved(u), bounds={"cloud": (-1, 1)}, **given)
-    assert "of channel 1 passes a bound" in card.uses["physics"].text
+    assert "of cloud passes a bound" in card.uses["physics"].text
     with pytest.raises(ts.RequestError, match="choose from 0, 1, wind, cloud"):
         ts.assess(moved, noise={"rain": 0.1}, **given)
 
