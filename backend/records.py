@@ -118,7 +118,7 @@ class Offers:
             raise RequestError(
                 "give `model`, a name from /models: there is no equation to choose it"
             )
-        return self.models.get(name) or catalog.card_of_file(catalog.find(name, self.models))
+        return self.models.get(name) or catalog.metadata_of_file(catalog.find(name, self.models))
 
     def truth(self, name: str | None) -> ModelMetadata | None:
         return find_truth(name, self.truths)

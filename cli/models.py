@@ -24,7 +24,7 @@ def list_models() -> None:
     """The bundled models and your own checkpoints."""
     table = Table("Name", "Equation", "Architecture", "Trained range", "Modes", "From", box=None)
     table.columns[0].no_wrap = True
-    for model in catalog.cards():
+    for model in catalog.all_metadata():
         trained = " to ".join(f"{end:g}" for end in model.trained_range or ())
         modes = str(model.bandwidth or "")
         table.add_row(model.name, model.equation, model.architecture, trained, modes, model.source)

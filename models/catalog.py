@@ -57,12 +57,12 @@ def paths() -> dict[str, Path]:
     return found
 
 
-def cards() -> list[ModelMetadata]:
+def all_metadata() -> list[ModelMetadata]:
     """The metadata of each model. A broken file is left out, and `ignored` says why."""
     found = []
     for path in paths().values():
         with suppress(CheckpointError):
-            found.append(card_of_file(path))
+            found.append(metadata_of_file(path))
     return found
 
 
@@ -76,7 +76,7 @@ def ignored() -> dict[str, str]:
             if path.suffix == ".msgpack":
                 raise RequestError("a Flax file must be uploaded, or imported with `models import`")
             if path in known or path.suffix in FOREIGN:
-                card_of_file(path)
+                metadata_of_file(path)
             elif path.suffix != ".html":  # a repair's report
                 check_name(path.stem)
                 if path.suffix in _SUFFIXES:
@@ -98,7 +98,7 @@ def find(name: str, also: Iterable[str] = ()) -> Path:
     return known[name]
 
 
-def card_of_file(path: Path) -> ModelMetadata:
+def metadata_of_file(path: Path) -> ModelMetadata:
     try:
         status = path.stat()
     except OSError as error:

@@ -75,9 +75,9 @@ def load_model(source: str | os.PathLike[str]) -> Network:
         metadata = ModelMetadata.of_checkpoint(path.stem, _file_digest(path), "user", header)
         metadata = metadata.model_copy(update=_NOT_IN_FLAX)
     else:
-        metadata = catalog.card_of_file(path)
+        metadata = catalog.metadata_of_file(path)
         _, network = load_checkpoint(path)
-        if catalog.card_of_file(path) != metadata:  # replaced between the two reads
+        if catalog.metadata_of_file(path) != metadata:  # replaced between the two reads
             return load_model(path)
     network.origin = (metadata, weights_digest([network]))
     return network
@@ -131,7 +131,7 @@ def model_of(model: Any, device: str = "auto", inputs: Collection[str] = ()) -> 
         path = _path_of(model)
         if is_onnx_path(path):
             return _onnx_model(path)
-        identity = _file_digest(path) if _is_flax(path) else catalog.card_of_file(path).sha256
+        identity = _file_digest(path) if _is_flax(path) else catalog.metadata_of_file(path).sha256
         return _loaded(path, identity, device)
     if isinstance(model, Network) and model.origin:
         refuse_sharded(model.modules())
@@ -231,7 +231,7 @@ def _loaded(path: Path, identity: str, device: str) -> Model:
 
 def _onnx_model(path: Path) -> Model:
     if path in catalog.paths().values():
-        return _stored_onnx_model(path, catalog.card_of_file(path).sha256)
+        return _stored_onnx_model(path, catalog.metadata_of_file(path).sha256)
     return ExternalModel(FixedOperator(path))
 
 

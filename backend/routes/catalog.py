@@ -25,7 +25,7 @@ class ModelInfo(ModelMetadata):
 @routes.get("")
 async def list_models(service: TheService) -> list[ModelInfo]:
     """Bundled models, the user's checkpoints, and those that workers hold as code."""
-    models = {metadata.name: metadata for metadata in catalog.cards()} | (
+    models = {metadata.name: metadata for metadata in catalog.all_metadata()} | (
         await service.records.offers()
     ).models
     return [*map(ModelInfo.of, models.values())]
@@ -54,7 +54,7 @@ async def upload_model(
         equation = equation or flax_equation
     fields = {"file": file.filename or "", "name": name, "equation": equation}
     name = await service.read_upload("model", fields | {"bandwidth": bandwidth}, content)
-    return ModelInfo.of(catalog.card_of_file(catalog.find(str(name))))
+    return ModelInfo.of(catalog.metadata_of_file(catalog.find(str(name))))
 
 
 @routes.delete("/{name}", status_code=204)

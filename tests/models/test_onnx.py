@@ -209,7 +209,7 @@ def test_an_imported_file_is_listed_without_torch_and_runs_by_its_name(saved):
     import_checkpoint(saved(shape=["batch", 1, N]), "mine", None, None, force=False)
     program = (
         "import sys; from tangentscope.models import catalog; "
-        "found = catalog.card_of_file(catalog.find('mine')); "
+        "found = catalog.metadata_of_file(catalog.find('mine')); "
         "print(found.n, found.sha256, 'torch' in sys.modules)"
     )
     listed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
