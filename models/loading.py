@@ -171,8 +171,6 @@ def external_model(
 def truth_of(solver: Any, name: str | None = None) -> ExternalModel:
     if isinstance(solver, ExternalModel):
         return solver
-    if isinstance(solver, Model):
-        raise RequestError("this needs the solver itself, which a reference does not hold")
     if not callable(solver) or type(solver) is ContextModel:
         raise RequestError(
             f"truth must be a callable of one state, or a FixedOperator; got {solver!r:.60}"

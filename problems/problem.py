@@ -75,6 +75,7 @@ class Problem:
         'good'
     """
 
+    dt: float | None
     # The model whose declarations completed the definition.
     _model = _ANY_MODEL
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Array
-from ...errors import RequestError
+from ...errors import NotHeldError, RequestError
 from ...problems.cases import RunCases
 from ...problems.problem import Problem
+from ...problems.references.reference import Reference
 from ...problems.surrogate import Surrogate
 
 # Each held-out part has at most this many states or runs, which is the size of a repair's cards.
@@ -34,6 +35,8 @@ class Parts:
 
 def parts_of(surrogate: Surrogate, seed: int) -> Parts:
     problem, record = surrogate.problem, dict[str, object]()
+    if isinstance(problem.truth, Reference):
+        raise NotHeldError("repair draws new directions, so give the solver and not its reference")
     if not (problem.has_tangents or problem.dt):
         raise RequestError(
             "repair needs a solver as `truth` for a steady map: outputs show nothing of its "

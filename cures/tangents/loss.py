@@ -20,6 +20,7 @@ from ...models.loading import truth_of
 from ...models.prompts import as_eta
 from ...problems.keywords import StatesLike
 from ...problems.problem import Problem
+from ...problems.references.reference import Reference
 from ...solvers.registry import get_equation
 from .batches import Batch
 from .targets import TargetCache
@@ -87,6 +88,10 @@ class TangentLoss:
             raise RequestError(
                 "TangentLoss takes batches with their channels first; wrap a model or a solver "
                 "that wants them last as `FixedOperator(f, channels_last=True)`"
+            )
+        if isinstance(truth, Reference):
+            raise RequestError(
+                "TangentLoss needs the solver itself, which a reference does not hold"
             )
         if parameter:
             raise RequestError(f"TangentLoss has no argument {min(parameter)!r}")

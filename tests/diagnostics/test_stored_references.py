@@ -14,6 +14,7 @@ from tangentscope.diagnostics.assessment import misfit_gradients
 from tangentscope.diagnostics.audit import probes
 from tangentscope.diagnostics.studies import forecasts, gradients
 from tangentscope.models.prompts import Stream
+from tangentscope.problems.references import migration
 
 # What the release of version 1 gave, with the files that it had made.
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -112,4 +113,16 @@ def test_a_damaged_file_is_refused_with_the_cause(cause, tmp_path):
 def test_a_damaged_file_of_version_1_is_refused_when_it_is_opened(damage, cause, tmp_path):
     path = damaged(FOLDER / "map-v1.tscope", tmp_path / "a.tscope", damage)
     with pytest.raises(ts.SavedFileError, match=f"a.tscope is damaged.*{cause}"):
+        ts.load(path)
+
+
+def test_a_small_old_file_cannot_stand_for_endless_runs(tmp_path, monkeypatch):
+    def at_rest(body, _):
+        first = next(answer for answer in body["answers"] if answer["kind"] == "output")
+        first["values"] = body["states"]
+        body["contents"]["steps"] = 100_000
+
+    monkeypatch.setattr(migration, "_MOST_REPEATED_ROWS", 100)
+    path = damaged(FOLDER / "large-v1.tscope", tmp_path / "a.tscope", at_rest)
+    with pytest.raises(ts.SavedFileError, match="go round in circles"):
         ts.load(path)
