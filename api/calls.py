@@ -18,7 +18,7 @@ from ..problems.definition import CompleteDefinition, Definition
 from ..problems.geometries import about_case
 from ..problems.given import Given
 from ..problems.keywords import CARD_ONLY, MODEL_CALLS, ModelLike, ProblemKeywords
-from ..problems.problem import Problem
+from ..problems.problem import Problem, with_open_reference
 from ..problems.references.reference import Reference
 from ..problems.specification import Focus, Specification, check_has_truth
 from ..problems.surrogate import Surrogate
@@ -51,7 +51,7 @@ class Call:
         needs_truth: bool = True,
     ) -> "Call":
         """From a model and then a problem or an equation's name. Either may be left out."""
-        keywords = without_none(keywords)
+        keywords = with_open_reference(without_none(keywords))
         model: Any = keywords.pop("model", None)
         is_second_open = second is None and "equation" not in keywords
         if is_second_open and (isinstance(first, Problem) or _names_an_equation(first)):

@@ -27,10 +27,9 @@ from ..models.external.solver_hash import solver_hash
 from ..models.signature import Signature
 from ..problems.field_types import space_to_json
 from ..problems.making_truth import tangents_of
-from ..problems.problem import Problem
+from ..problems.old_references import migrate
+from ..problems.problem import Problem, open_reference
 from ..problems.references.matching import arguments_of, as_point
-from ..problems.references.migration import migrate
-from ..problems.references.opening import open_reference
 from ..problems.references.reference import (
     STORED_FIELDS,
     STORED_SPACES,

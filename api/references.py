@@ -19,8 +19,7 @@ from ..models.external.dispatch import dispatch_for, dispatched
 from ..models.loading import truth_of
 from ..problems.checked import without_none
 from ..problems.keywords import FilePath, ModelLike, OnProgress, StatesLike, spelled_out
-from ..problems.problem import Problem
-from ..problems.references.opening import open_reference
+from ..problems.problem import Problem, open_reference
 from ..problems.references.reference import Contents, Reference
 from ..progress import messages, progress
 from ..storage import claimed

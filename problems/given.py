@@ -12,7 +12,6 @@ from ..formats import store
 from ..formats.reader import read_states
 from ..formats.runs import Runs, read_runs
 from ..formats.state import BaseState
-from ..formats.tscope import SUFFIX, SavedFile
 from ..models.metadata import ModelMetadata
 from ..models.model import Model
 from .arranging import arranged
@@ -203,10 +202,6 @@ def _solver_of(truth: Any, workers: Any, executor: Any) -> Model | Reference | N
     from ..models.loading import truth_of
 
     dispatch = dispatch_for(workers, executor)
-    if isinstance(truth, str | os.PathLike) and str(truth).endswith(SUFFIX):
-        from .references.opening import open_reference  # it builds a problem itself
-
-        return open_reference(SavedFile(Path(truth).expanduser()))
     if truth is None or isinstance(truth, Reference):
         return truth
     return dispatched(truth_of(truth), dispatch)

@@ -1,9 +1,11 @@
 """A problem: the cases that models are tested on, their spaces, and the truth."""
 
 import copy
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
@@ -15,6 +17,7 @@ from ..core.space import Space
 from ..core.spectrum import DataSpectrum
 from ..core.state_form import StateForm
 from ..errors import RequestError
+from ..formats.tscope import SUFFIX, SavedFile
 from ..models.metadata import ModelMetadata
 from ..models.model import Model
 from ..solvers.registry import get_equation
@@ -29,6 +32,7 @@ from .inputs import NamedInputs, numbered
 from .keywords import CardKeywords, spelled_out
 from .making_cases import cases_of, main_space
 from .making_truth import truth_of
+from .reference_files import read_reference
 from .references.reference import Reference
 from .specification import check_has_truth
 from .subsets import checked_indices, fields_of_subset
@@ -82,7 +86,7 @@ class Problem:
     def __init__(self, name: str | None = None, /, **keywords: Unpack[CardKeywords]) -> None:
         arguments: dict[str, Any] = {"equation": name, **keywords}
         check_has_truth(arguments)
-        self._start(Given(arguments))
+        self._start(Given(with_open_reference(arguments)))
 
     def _start(self, given: Given) -> None:
         if not given.has_own_geometries:
@@ -370,6 +374,18 @@ class Problem:
         if not isinstance(self.truth, SolverTruth):
             raise RequestError("data gives no true Jacobian; give a solver as `truth`")
         return self.truth
+
+
+def open_reference(file: SavedFile) -> Reference:
+    return read_reference(file, lambda reference: Problem(truth=reference))
+
+
+def with_open_reference(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A problem's arguments, with the reference itself in place of its path."""
+    truth = arguments.get("truth")
+    if isinstance(truth, str | os.PathLike) and str(truth).endswith(SUFFIX):
+        return {**arguments, "truth": open_reference(SavedFile(Path(truth).expanduser()))}
+    return dict(arguments)
 
 
 def _assumed(name: str, value: Any) -> str:

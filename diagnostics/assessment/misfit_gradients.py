@@ -11,9 +11,9 @@ from ...core.trees import Tree
 from ...errors import ModelError, RequestError, SolverError
 from ...problems.cache import digest_of
 from ...problems.inputs import numbered
-from ...problems.references.choices import stored_gradients
 from ...problems.surrogate import Surrogate
 from ..grades.quantities import share_of_right_signs
+from ..stored_choices import stored_gradients
 from ..studies.gradients import (
     Start,
     first_guess,

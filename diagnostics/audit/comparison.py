@@ -13,9 +13,9 @@ from ...core.stepping import Frames, History, Pick, chained
 from ...core.tensors import largest, to_device
 from ...core.trees import Tree
 from ...errors import NotHeldError
-from ...problems.references.choices import stored_radii
 from ...problems.surrogate import Surrogate
 from ..grades.motion import LEAST_CASES, anomaly_errors, parts_of
+from ..stored_choices import stored_radii
 from ..variation import variation_of
 from . import spectral
 from .probes import DENSE_FOR_ONE_LINE, Probes

@@ -10,7 +10,7 @@ from ...core.arrays import Array, States
 from ...core.tensors import to_device
 from ...models.prompts import Stream
 from ...problems.problem import Problem
-from ...problems.references.choices import stored_probes
+from ..stored_choices import stored_probes
 from .spectral import Columns
 
 # Up to this many values in a state, every column is pushed and every eigenvalue computed.

@@ -10,9 +10,9 @@ from ...core.arrays import Array, States
 from ...core.tensors import beside, stacked
 from ...models.prompts import Stream
 from ...problems.problem import Problem
-from ...problems.references.choices import stored_perturbations
 from ...problems.surrogate import Surrogate
 from ..grades.motion import WINDOW, Motion, MotionSums, anomaly_errors, yardsticks_of
+from ..stored_choices import stored_perturbations
 from .limits import DIRECTIONS
 from .scores import DECAYED, ensemble_scores, scores
 from .snapshots import Snapshots

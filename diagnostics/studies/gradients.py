@@ -12,9 +12,9 @@ from ...core.tensors import beside, to_device, to_numpy
 from ...errors import ModelError, RequestError
 from ...models.prompts import Stream
 from ...problems.problem import Problem
-from ...problems.references.choices import stored_guess
 from ...problems.surrogate import Surrogate
 from ...problems.trajectory import Trajectory
+from ..stored_choices import stored_guess
 
 # The misfit's gradient is taken at a state plus this share of another one's anomaly.
 DISPLACEMENT = 0.3

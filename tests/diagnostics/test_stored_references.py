@@ -14,7 +14,7 @@ from tangentscope.diagnostics.assessment import misfit_gradients
 from tangentscope.diagnostics.audit import probes
 from tangentscope.diagnostics.studies import forecasts, gradients
 from tangentscope.models.prompts import Stream
-from tangentscope.problems.references import migration
+from tangentscope.problems import old_references
 
 # What the release of version 1 gave, with the files that it had made.
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -122,7 +122,7 @@ def test_a_small_old_file_cannot_stand_for_endless_runs(tmp_path, monkeypatch):
         first["values"] = body["states"]
         body["contents"]["steps"] = 100_000
 
-    monkeypatch.setattr(migration, "_MOST_REPEATED_ROWS", 100)
+    monkeypatch.setattr(old_references, "_MOST_REPEATED_ROWS", 100)
     path = damaged(FOLDER / "large-v1.tscope", tmp_path / "a.tscope", at_rest)
     with pytest.raises(ts.SavedFileError, match="go round in circles"):
         ts.load(path)

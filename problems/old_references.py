@@ -8,23 +8,38 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, Protocol, Self
 
 import numpy as np
 from pydantic import BaseModel
 
-from ...core.arrays import State
-from ...core.operator import Derivation, Held
-from ...core.spectrum import Sketch
-from ..problem import Problem
-from ..truth import SolverTruth
-from .matching import Points, arguments_of, as_point
-from .reference import Contents
-from .steps import StoredTangents
-from .table import AuditDirections, Derivative, Pair, Place, Row, Table, name_of
+from ..core.arrays import State
+from ..core.operator import Derivation, Held
+from ..core.spectrum import Sketch
+from .cases import Cases, Indices
+from .fitting import FittedSpaces
+from .references.matching import Points, arguments_of, as_point
+from .references.reference import Contents
+from .references.steps import StoredTangents
+from .references.table import AuditDirections, Derivative, Pair, Place, Row, Table, name_of
+from .truth import SolverTruth, Truth
+from .weighting import Weighting
 
 # A run at rest had one answer for all its steps, so a small file can stand for many rows.
 _MOST_REPEATED_ROWS = 2**17
+
+
+class ProblemLike(Protocol):
+    """What is needed of a `Problem`, which cannot be imported since it opens references itself."""
+
+    cases: Cases
+    dt: float | None
+    spaces: FittedSpaces
+    weighting: Weighting
+
+    def subset(self, indices: Indices) -> "ProblemLike": ...
+    def with_truth(self, truth: Truth) -> Self: ...
+    def views(self, reads: int) -> Sequence[Self]: ...
 
 
 class Answer(BaseModel):
@@ -43,7 +58,7 @@ class Answer(BaseModel):
 def migrate(
     answers: list[Answer],
     table: Table,
-    problem: Problem,
+    problem: ProblemLike,
     numbers: Sequence[int],
     contents: Contents,
 ) -> None:
@@ -54,7 +69,7 @@ def migrate(
     )
     runs = _Runs(answers, table, longest)
     for index, case in enumerate(numbers):
-        runs.follow(Place(case, 0), arguments_of(problem.cases, [index]), problem.is_stepper)
+        runs.follow(Place(case, 0), arguments_of(problem.cases, [index]), problem.spaces.is_stepper)
     # An unfinished reference may have states that it has not come to, or has left out.
     indices = [index for index, case in enumerate(numbers) if _is_probed(table, case)]
     if not indices:
@@ -62,21 +77,20 @@ def migrate(
     kept = [numbers[index] for index in indices]
     problem = problem.subset(indices) if len(kept) < len(numbers) else problem
     problem = problem.with_truth(SolverTruth(StoredTangents(table, kept), 0, keeps_runs=False))
-    for name in dict.fromkeys([problem.cases.varied, *problem.cases.inputs.differentiated]):
-        view = problem.varying(name, reads) if name else problem
-        choices = table.choices_for(name)
-        if max(view.domain.size, view.codomain.size) > 512:
+    for view in problem.views(reads):
+        choices = table.choices_for(view.cases.varied)
+        if max(view.spaces.domain.size, view.spaces.codomain.size) > 512:
             choices.audit = _audit_directions(view, table, kept)
         for index, case in enumerate(kept):
             if guess := runs.follow_guess(view, index, case):
                 choices.guesses[case] = guess
         first = table.rows[Place(kept[0], 0)].derivatives[problem.cases.varied or ""]
         if contents.gradients:
-            count = 8 if first.has_reverse_mode or view.domain.size <= 256 else 2
+            count = 8 if first.has_reverse_mode or view.spaces.domain.size <= 256 else 2
             choices.gradient_cases = [case for case in kept[:count] if case in choices.guesses]
-            choices.gradient_steps = 10 if view.is_stepper else 1
+            choices.gradient_steps = 10 if view.spaces.is_stepper else 1
     if contents.tangents:
-        carried = problem.domain.physical(problem.spectrum.draw(_generator(0), 4))
+        carried = problem.spaces.domain.physical(problem.weighting.spectrum.draw(_generator(0), 4))
         table.choices_for(None).carried = table.add(carried)
 
 
@@ -128,7 +142,7 @@ class _Runs:
             place = place._replace(frame=place.frame + 1)
             at = name_of(as_point(replace(arguments, state=self._table.array(row.output))))
 
-    def follow_guess(self, view: Problem, index: int, case: int) -> str | None:
+    def follow_guess(self, view: ProblemLike, index: int, case: int) -> str | None:
         """Follow the run from this case's first guess, if it has one, and return its array."""
         cases, guess = view.cases.subset([index]), _first_guess(view, index)
         held, given = cases.held_at(), cases.space.as_given(guess)
@@ -140,7 +154,7 @@ class _Runs:
             return None
         name = self._table.add(guess)
         place = Place(case, int(cases.frames[0]), name, cases.varied or "")
-        self.follow(place, arguments, view.is_stepper)
+        self.follow(place, arguments, view.spaces.is_stepper)
         return name
 
 
@@ -153,22 +167,26 @@ def _generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(4,)))
 
 
-def _first_guess(view: Problem, index: int) -> State:
-    cases, domain = view.cases, view.domain
+def _first_guess(view: ProblemLike, index: int) -> State:
+    cases, domain = view.cases, view.spaces.domain
     own, other = cases[index], cases[(index + 1) % len(cases)]
-    if view.dt and not view.is_stepper:
+    if view.dt and not view.spaces.is_stepper:
         if domain.filled(other - own).any():
             return np.asarray(own + 0.3 * (other - own))
         return np.asarray(own + 0.1 * domain.physical(np.ones(own.shape)))
-    anomaly = domain.anomalies(other) if len(cases) > 1 else view.spectrum.draw(_generator(3), 1)[0]
+    anomaly = (
+        domain.anomalies(other)
+        if len(cases) > 1
+        else view.weighting.spectrum.draw(_generator(3), 1)[0]
+    )
     return np.asarray(own + 0.3 * domain.physical(anomaly))
 
 
-def _audit_directions(view: Problem, table: Table, kept: list[int]) -> AuditDirections:
-    weighting, spectrum, domain = view.weighting, view.spectrum, view.domain
+def _audit_directions(view: ProblemLike, table: Table, kept: list[int]) -> AuditDirections:
+    weighting, spectrum, domain = view.weighting, view.weighting.spectrum, view.spaces.domain
     basis, largest = weighting.basis, spectrum.amplitudes.max()
     columns = int(basis.up_to(max(weighting.modes, weighting.max_mode))[-1]) + 1
-    if len(basis) < max(domain.size, view.codomain.size) and len(basis) - columns <= 32:
+    if len(basis) < max(domain.size, view.spaces.codomain.size) and len(basis) - columns <= 32:
         columns = len(basis)
     beyond, rng = spectrum.amplitudes[columns:] / largest, _generator(0)
     coefficients = np.zeros((16 if beyond.any() else 0, len(basis)))

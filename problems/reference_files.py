@@ -1,18 +1,20 @@
 """Opening a reference's file, of any format version."""
 
+from collections.abc import Callable
+
 from pydantic import TypeAdapter
 
-from ...errors import SavedFileError
-from ...formats.tscope import SavedFile
-from ..problem import Problem
-from .migration import Answer, migrate
-from .reference import STORED_FIELDS, STORED_SPACES, Description, Reference
-from .table import Choices, Place, Row, Table
+from ..errors import SavedFileError
+from ..formats.tscope import SavedFile
+from .old_references import Answer, ProblemLike, migrate
+from .references.reference import STORED_FIELDS, STORED_SPACES, Description, Reference
+from .references.table import Choices, Place, Row, Table
 
 _FIRST_TABLE_VERSION = 3
 
 
-def open_reference(file: SavedFile) -> Reference:
+def read_reference(file: SavedFile, problem_of: Callable[[Reference], ProblemLike]) -> Reference:
+    """An old file is migrated, with the help of the problem that it brings."""
     if file.header.kind != "reference":
         raise SavedFileError(f"{file.name} holds a saved {file.header.kind}, not a reference")
     with file.checking():
@@ -27,7 +29,7 @@ def open_reference(file: SavedFile) -> Reference:
             table.choices = TypeAdapter(dict[str, Choices]).validate_python(body["choices"])
         else:
             answers = TypeAdapter(list[Answer]).validate_python(body["answers"])
-            migrate(answers, table, Problem(truth=reference), reference.kept, reference.contents)
+            migrate(answers, table, problem_of(reference), reference.kept, reference.contents)
         for case in reference.kept:
             if Place(case, 0) not in table.rows:
                 raise ValueError(f"it lacks the run of case {case}")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array, State, States
-from ..problem import Problem
-from .steps import StoredTangents
-from .table import Place
+from ..core.arrays import Array, State, States
+from ..problems.problem import Problem
+from ..problems.references.steps import StoredTangents
+from ..problems.references.table import Place
 
 
 class StoredProbes(NamedTuple):
