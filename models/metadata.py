@@ -41,8 +41,8 @@ class ModelMetadata(Task):
         if self.hidden:
             raise RequestError(
                 f"{what} cannot be had for a model with a hidden state; `assess`, `audit`, "
-                "`rollout` and `adjoint` take it. If its memory is its last few frames, declare "
-                "those as `history`"
+                "`rollout`, `adjoint`, `monitor` and `stabilize` take it. If its memory is its "
+                "last few frames, declare those as `history`"
             )
 
     def receives_eta(self, inputs: Collection[str], *, has_state: bool = True) -> bool:

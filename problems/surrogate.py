@@ -12,7 +12,6 @@ from ..core.operator import Held, Operator, Tangent
 from ..core.scaling import StandardOperator
 from ..core.state_form import StateForm
 from ..core.stepping import Framing, History, Identity
-from ..errors import RequestError
 from ..models.architectures import Options
 from ..models.model import Model
 from ..models.prompts import Prompt
@@ -78,16 +77,6 @@ class Surrogate:
         space, declared = self.problem.cases.space, self.model.channels_last
         is_last = space.form.channels_last if declared is None else declared
         return replace(space.form, channels_last=is_last and space.has_channel_axis)
-
-    def refuse_other_forms(self, what: str) -> None:
-        """For work that handles the model's own arrays, and needs the channels first."""
-        self.model.metadata.refuse_hidden(what)
-        if self.form != StateForm():
-            taken = "a dict of fields" if self.form.fields else "its channels last"
-            raise RequestError(
-                f"{what} cannot be had for a model that takes {taken}; wrap it in a function or a "
-                "module that takes and returns one array with the channels first"
-            )
 
     @contextmanager
     def running(self) -> Iterator[None]:
