@@ -122,7 +122,7 @@ def _without_a_single_channel(model: ModelLike, keywords: Mapping[str, Any]) -> 
     """A training set for an FNO has an axis for its one channel, which a solver is not given."""
     name = "inputs" if keywords.get("states") is None else "states"
     shape = getattr(keywords.get(name), "shape", ())
-    is_declared = keywords.get("space") or keywords.get("channels") or getattr(model, "space", None)
-    if is_declared or len(shape) < 3 or shape[1] != 1:
+    declared = [keywords.get(each) for each in ("space", "channels", "layout", "channels_last")]
+    if any(declared) or getattr(model, "space", None) or len(shape) < 3 or shape[1] != 1:
         return dict(keywords)
     return {**keywords, name: np.squeeze(keywords[name], 1)}

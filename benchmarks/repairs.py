@@ -57,7 +57,9 @@ def against_controls(names):
         for seed in SEEDS:
             result, seconds = repaired(name, seed)
             print(result, file=sys.stderr, flush=True)
-            before, own, control = (card.scores for card in result.cards.values())
+            before, own, control = (
+                result.cards[key].scores for key in ("before", "repaired", "control")
+            )
             text = "gradient error {:.1%}, {:.1%}, {:.1%}".format(
                 *(each.gradient_error for each in (before, own, control))
             )

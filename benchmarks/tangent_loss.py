@@ -23,7 +23,7 @@ def run():
     def with_tangents():
         (model(u).square().mean() + loss(model, u)).backward()
 
-    for _ in range(3):
+    for _ in range(16):  # until each state has its whole Jacobian
         with_tangents()
     ratio = median_seconds(with_tangents, 40) / median_seconds(plain, 40)
     yield "An FNO's step with `TangentLoss`, against a plain one", f"{ratio:.1f}×", "3×", ratio <= 3

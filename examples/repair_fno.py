@@ -64,7 +64,7 @@ if __name__ == "__main__":
         fno = train(train_u, options.steps, seed)
         rows["plain", seed] = scores(fno, test_u, options.run)
         fields = {"states": train_u, "minutes": 2 * options.minutes, "seed": seed}
-        better = ts.repair(fno, "burgers", control=True, **fields, **SETUP)
+        better = ts.repair(fno, "burgers", control=True, free_steps=100, **fields, **SETUP)
         print(better, file=sys.stderr)
         for name, tuned in {"control": better.control, "repaired": better}.items():
             rows[name, seed] = scores(tuned.model, test_u, options.run)

@@ -54,7 +54,8 @@ class Loss(ABC):
         """The loss on the choosing part, for the same batch at every call."""
 
     def caveats(self) -> list[str]:
-        if not self._prompts and not (self._surrogate.model.metadata.takes_eta and self._eta):
+        gets_eta = self._surrogate.model.metadata.takes_eta and self._eta is not None
+        if not (self._prompts or gets_eta):
             return []
         return ["It was trained at this one η; for a range, use `TangentLoss` in your loop."]
 

@@ -55,8 +55,7 @@ def on_the_choice(record: Record) -> list[str]:
     """Why the weights are not those with the lowest loss, if they are not."""
     if "rejected" in record:
         return [
-            f"The model is unchanged, since the trained weights did harm: {record['rejected']}. "
-            "They are kept as `rejected`."
+            f"The model is unchanged, since the trained weights did harm: {record['rejected']}."
         ]
     if not record["kept_step"]:
         return [f"The model got no better, so its weights are unchanged. {_advice(record)}"]

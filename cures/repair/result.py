@@ -83,6 +83,8 @@ class Repair(Cure):
         if self.changed:
             notes += on_the_audits(self.before, self.after, self.record)
         notes += on_the_choice(self.record)
+        if self.rejected:
+            notes.append("Those weights are kept as `rejected`.")
         notes += on_the_cards(self.cards["before"], self.cards["repaired"])
         return notes + list(self.record.get("caveats", ()))
 
