@@ -80,7 +80,7 @@ async def _keep_home_tidy() -> None:
 
 
 def create_viewer(settings: Settings, shelf: Shelf) -> FastAPI:
-    """Saved results alone: it has no queue and no worker, and computes nothing."""
+    """An app for saved results alone. It has no queue and no worker."""
     app = _guarded_app(settings, shelf)
     app.state.closing = asyncio.Event()
     app.get("/healthz", tags=["Service"])(about.alive)

@@ -65,7 +65,7 @@ class Broker:
 
     @asynccontextmanager
     async def redis(self) -> AsyncIterator[Any]:
-        """Whatever goes wrong with Redis inside this block is a 503."""
+        """A client. Whatever goes wrong with Redis inside this block is a 503."""
         try:
             async with (
                 self._turns,
@@ -84,12 +84,12 @@ class Broker:
             raise (RedisFull if "maxmemory" in str(error) else RedisDown) from error
 
     async def submit(self, lane: Lane, key: str, job: str) -> Execution:
-        """A key that is queued or running is not queued again."""
+        """Queue a job, unless one with this key is queued or running."""
         async with self.redis():
             return await self._dockets[lane].add("job", key=key)(job)
 
     async def has_ended(self, execution: Execution) -> bool:
-        """A job that Redis has forgotten counts as ended."""
+        """Whether a job has ended. One that Redis has forgotten has."""
         async with self.redis() as redis:
             state = await redis.hget(execution.docket.runs_key(execution.key), "state")
         return state is None or ExecutionState(state.decode()) in _ENDED
@@ -99,7 +99,7 @@ class Broker:
             await redis.publish(redis_key("ended"), key)
 
     async def listen(self, on_ended: Callable[[str], None]) -> None:
-        """One subscription serves every waiting request of a process, however many there are."""
+        """Pass on the key of each job that ends, by one subscription for the whole process."""
         while True:
             with suppress(RedisError, OSError):
                 async with (
@@ -138,7 +138,7 @@ class Broker:
             await worker.run_forever()
 
     def _register(self, lane: Lane) -> None:
-        """A process that only submits jobs must know the task too."""
+        """Name the lane's task, which a process that only submits jobs must know too."""
 
         async def job(payload: str) -> None:
             await self._handlers[lane](payload)

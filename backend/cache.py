@@ -32,7 +32,7 @@ redis.call('ZADD', ages, ARGV[4], key)
 
 
 class Cache:
-    """The entry used longest ago goes first; the newest always stays."""
+    """A cache from which the entry used longest ago goes first. The newest always stays."""
 
     def __init__(self, broker: Broker, name: str, mebibytes: float) -> None:
         self._broker, self._limit = broker, int(mebibytes * 2**20)

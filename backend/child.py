@@ -67,7 +67,7 @@ class Child:
 
     @property
     def is_working(self) -> bool:
-        """Also between two calls that follow each other closely."""
+        """Whether it is in a call, or between two that follow each other closely."""
         return time.monotonic() < self._working_until
 
     async def start(self) -> None:
@@ -145,7 +145,7 @@ class Child:
 
 
 def answer_calls(set_up: Callable[[Any], tuple[Any, Answer]]) -> None:
-    """The child's side. `set_up` returns the greeting and what answers every later call."""
+    """The child's loop. `set_up` returns the greeting and what answers every later call."""
     # What a user's model prints or reads must stay out of the messages.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -178,7 +178,7 @@ def answer_calls(set_up: Callable[[Any], tuple[Any, Answer]]) -> None:
 
 
 def _is_fatal(error: Exception) -> bool:
-    """After an error in a kernel, every later CUDA call of the process fails too."""
+    """Whether a kernel has failed, after which every CUDA call of the process fails too."""
     return any(re.search(r"CUDA error|CU(BLAS|DNN)_STATUS", str(cause)) for cause in causes(error))
 
 

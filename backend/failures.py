@@ -13,7 +13,7 @@ from ..errors import (
 
 
 class Failure(TangentscopeError):
-    """`extra` joins `detail` in the reply."""
+    """An error with its HTTP status. `extra` joins `detail` in the reply."""
 
     def __init__(self, status: int, detail: str, **extra: Any) -> None:
         super().__init__(detail)

@@ -103,7 +103,7 @@ class Guards:
 
 
 def _asks_for_token(connection: HTTPConnection) -> Response:
-    """The form keeps the settings of the link that was opened."""
+    """A form for the token, which keeps the settings of the link that was opened."""
     kept = [pair for pair in connection.query_params.multi_items() if pair[0] != "token"]
     page = _TEMPLATES.get_template("token.html")
     content = page.render(kept=kept, wrong="token" in connection.query_params)

@@ -24,7 +24,7 @@ async def lane_of(request: Record, records: Records) -> Lane:
 
 
 def kind_of(request: Record) -> str:
-    """A solver can be stiff at one end of η's range alone, so each octave is a kind."""
+    """A hash of what sets an audit's cost. Stiffness depends on η, so its octave counts."""
     octave = math.frexp(request.eta)[1] if isinstance(request.eta, float) else None
     described = request.model_dump_json(include=_COSTLY), request.source, octave
     return hashlib.sha256(str(described).encode()).hexdigest()

@@ -22,7 +22,7 @@ class Monitor:
             self.lookups.labels(result)
 
     async def exposition(self, records: Records) -> bytes:
-        """While Redis is down its figures are left out, and `redis_up` is 0."""
+        """The text for Prometheus. While Redis is down its figures are left out."""
         shared = CollectorRegistry()
 
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:

@@ -22,7 +22,7 @@ _WORKING_PATHS = (
 
 
 def own_path(connection: HTTPConnection) -> str:
-    """Without the prefix under which a proxy serves us."""
+    """The request's path, without the prefix under which a proxy serves us."""
     return str(connection.scope["path"]).removeprefix(connection.scope.get("root_path", ""))
 
 

@@ -108,7 +108,7 @@ class Offers:
         self._equations = {k: v for worker in workers for k, v in worker.equations.items()}
 
     def metadata(self, equation: str | None, name: str | None) -> ModelMetadata:
-        """Only names are looked up, never paths."""
+        """A model's metadata. Only names are looked up, never paths."""
         default = equation and get_equation(equation).name
         if name == SAVED.name:
             return SAVED
@@ -145,7 +145,7 @@ class Records:
         self.study_results = Cache(broker, "study-results", settings.cache_mib / 4)
 
     async def announce(self, worker: str, presence: Presence | None) -> None:
-        """A worker counts as alive for a few seconds; None withdraws it."""
+        """Mark a worker as alive for a few seconds, or with None withdraw it."""
         key = redis_key("worker", worker)
         async with self.broker.redis() as redis:
             if presence:
@@ -179,7 +179,7 @@ class Records:
             return json.loads(await redis.get(redis_key("outcome", key)) or "null")
 
     async def want(self, key: str, waiter: str, *, still: bool = True) -> None:
-        """The mark lapses unless it is renewed, in case the waiting process dies."""
+        """Mark a job as awaited. The mark lapses, in case the waiting process dies."""
         async with self.broker.redis() as redis:
             await (redis.sadd if still else redis.srem)(redis_key("wanted", key), waiter)
             await redis.expire(redis_key("wanted", key), _WANTED_SECONDS)

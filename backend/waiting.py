@@ -89,7 +89,7 @@ class WaitingRoom:
     async def _submit_and_wait(
         self, lane: Lane, key: str, job: str, waiter: str, ended: asyncio.Event
     ) -> None:
-        """It also looks once a second, since a notice can be lost."""
+        """Wait for the job's end. It also looks once a second, since a notice can be lost."""
         ended.clear()
         await self._records.want(key, waiter)
         execution = await self._broker.submit(lane, key, job)

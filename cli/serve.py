@@ -161,7 +161,7 @@ def _run_until_signal(main: Any) -> None:
 
 
 def _one_line_for_the_queue(record: logging.LogRecord) -> bool:
-    """While Redis is down, the queue library logs a traceback every second."""
+    """Shorten the traceback that the queue library logs every second while Redis is down."""
     if record.name.startswith("docket") and record.exc_info:
         record.msg, record.args = f"{record.getMessage()} ({record.exc_info[1]!r})", ()
         record.exc_info = None

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.grid import Grid
+from ..core.grid import Grid, as_product
 from ..diagnostics.record import Record
 from ..diagnostics.report import Report
 from ..diagnostics.sections import Finding
@@ -145,6 +145,12 @@ class Choices:
                 "time. Choose the map's solver as the “Equation”, or give its true outputs in "
                 "“Check a model”"
             )
+        if equation and metadata and metadata.n and not suits(metadata, equation):
+            raise RequestError(
+                f"{metadata.name} takes {as_product(metadata.n)} points, which is no state of "
+                f"{equation.title or equation.name}. Choose another “Equation”, or give the "
+                "model's own data in “Check a model”"
+            )
         if missing := self.missing_inputs:
             raise RequestError(
                 f"choose a stored stack or type numbers for {' and '.join(missing)} in the "
@@ -258,6 +264,11 @@ class Choices:
         if resolved := self.resolved:
             usual = {field: getattr(resolved, field) for field in usual}
         return (values | usual | self.implied)[name]
+
+
+def suits(model: ModelMetadata, equation: Equation[Any]) -> bool:
+    """Whether the model declares a grid with as many axes as the equation has."""
+    return model.n is not None and np.size(model.n) == equation.default_grid.dimensions
 
 
 @cache

@@ -50,7 +50,7 @@ def mount(app: Any, token: str | None, only_results: bool = False) -> None:
 
 
 def _as_if_at_the_root(page_app: ASGIApp) -> ASGIApp:
-    """There Panel's links are relative, and so right under any prefix. It miscounts deeper ones."""
+    """Hide any prefix from Panel, whose links are right only as relative ones from the root."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         await page_app({**scope, "path": "/", "root_path": ""}, receive, send)
@@ -59,7 +59,7 @@ def _as_if_at_the_root(page_app: ASGIApp) -> ASGIApp:
 
 
 def _never_cached(page_app: ASGIApp) -> ASGIApp:
-    """A page that the browser kept would ask for a session that has ended."""
+    """Forbid caching: a page that the browser kept would ask for a session that has ended."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         async def marked(message: Message) -> None:
@@ -73,7 +73,7 @@ def _never_cached(page_app: ASGIApp) -> ASGIApp:
 
 
 def _releasing_sessions(websocket_app: ASGIApp, pages: Any) -> ASGIApp:
-    """bokeh-fastapi 0.1.8 misses the close of a websocket, and would keep its session for ever."""
+    """End a session when its websocket closes, which bokeh-fastapi 0.1.8 fails to notice."""
     on_close: ContextVar[ExitStack] = ContextVar("on_close")
     new_connection = pages.new_connection
 

@@ -21,7 +21,7 @@ class _ResultsSession(Session):
         super().go_to(own | {"view": "results"})
 
     def complain(self, notice: str) -> None:
-        """Every change ends here. Nothing is audited, so the address names no equation."""
+        """End a change. Nothing is audited here, so the address names no equation."""
         self.selection = Selection({}, self.selection.look)
         super().complain(notice)
 

@@ -15,7 +15,7 @@ from ..problems.modes import MODE_FIELDS
 from ..rest.checks import SCRIPT, Uploads
 from ..rest.requests import AuditRequest
 from ..solvers.registry import get_equation
-from .choices import Choices
+from .choices import Choices, suits
 from .client import Api, Fields
 from .connection import Connection
 from .selection import CHECK, INPUT, Selection
@@ -183,8 +183,9 @@ class Session(Choices):
         same_axes = self.equation and axes == len(self.grid.state_shape)
         dropped = ("truth", *_OF_THE_EQUATION, *_OF_A_RESULT, *(() if same_axes else _OF_THE_GRID))
         values = {field: value for field, value in values.items() if field not in dropped}
-        if name is None and self.metadata and self.metadata.equation is None:
-            values["model"] = self.metadata.name
+        own = self.metadata if self.metadata and self.metadata.equation is None else None
+        if own and (name is None or suits(own, get_equation(name))):
+            values["model"] = own.name
         for field in ("base", "states"):
             source = values.get(field)
             if not (

@@ -62,8 +62,8 @@ class Hyperslab:
     @property
     def layout(self) -> str:
         """What each axis of the array holds, as in `sample time x`."""
-        words = dict(zip(self.axes.space, "xyz", strict=False))
-        named = {self.axes.frame: "time", self.axes.channel: "channel", **words}
+        named: dict[int | None, str] = {self.axes.frame: "time", self.axes.channel: "channel"}
+        named.update(zip(self.axes.space, "xyz", strict=False))
         return " ".join(named.get(axis, "sample") for axis in range(len(self.state.shape)))
 
     def values(self, sample: int | None, frames: slice) -> np.ndarray:

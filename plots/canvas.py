@@ -26,7 +26,7 @@ _recent_meshes: deque[tuple[Any, "Canvas"]] = deque(maxlen=2)
 
 @dataclass(frozen=True)
 class Canvas:
-    """`paint` gives a field's pixels. `points` gives its own values, where those are not pixels."""
+    """Where fields are drawn. `paint` gives their pixels, and `points` any values off those."""
 
     extent: tuple[float, ...]
     paint: Callable[[Array], Matrix]
@@ -62,7 +62,7 @@ def edges(positions: Sequence[Any]) -> tuple[float, float]:
 
 
 def canvas_of(space: Geometry, axes: Sequence[Any] | None = None) -> Canvas:
-    """`axes` are those of a field that was thinned."""
+    """The canvas of a space. `axes` are those of a field that was thinned."""
     if space.kind == "sphere":
         return on_a_sphere(axes or space.axes or [], lon_first=space.lon_first)
     if space.kind != "mesh":
@@ -76,7 +76,7 @@ def canvas_of(space: Geometry, axes: Sequence[Any] | None = None) -> Canvas:
 
 
 def on_a_grid(axes: Sequence[Any]) -> Canvas:
-    """A volume is cut in the middle."""
+    """The canvas of a plane, or of a cut through the middle of a volume."""
     extent = (*edges(axes[0]), *edges(axes[1]))
     if len(axes) == 2:
         return Canvas(extent, np.transpose)
@@ -85,7 +85,7 @@ def on_a_grid(axes: Sequence[Any]) -> Canvas:
 
 
 def on_a_sphere(axes: Sequence[Any], *, lon_first: bool = False) -> Canvas:
-    """North is up, and each pixel has the value of the cell that it lies in."""
+    """A map with north up, on which each pixel has the value of the cell that it lies in."""
     lat, lon = map(numbers, axes[::-1] if lon_first else axes)
     (south, north), (west, east) = np.clip(sorted(edges([*lat])), -90, 90), edges([*lon])
 
@@ -105,7 +105,7 @@ def on_a_sphere(axes: Sequence[Any], *, lon_first: bool = False) -> Canvas:
 
 
 def _on_a_mesh(space: Geometry) -> Canvas:
-    """The field is linear within each cell, as in the elements that weigh it."""
+    """A canvas on which a field is linear within each cell, as in the elements that weigh it."""
     nodes, labels, note = numbers(space.points), ("x", "y"), ""
     cells = np.array(space.cut.tetrahedra if space.cut else space.triangles)
     is_plane = nodes.shape[1] == 2

@@ -150,7 +150,7 @@ def settings_of(card: Assessment) -> dict[str, str]:
     labels = dict(_SETTINGS)
     for name in ("horizon", "length"):
         # Without an equation, 1 is what stands for a step or a length that nobody gave.
-        if not card.fixed.get("equation") and np.all(np.equal(values.get(name), 1)):
+        if not card.fixed.get("equation") and np.all(np.equal(values.get(name) or 1, 1)):
             del labels[name]
     if is_steady(card):
         labels.pop("horizon", None)

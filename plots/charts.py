@@ -293,7 +293,7 @@ def log_ticks(low: float, high: float) -> dict[float, str]:
 
 
 def defined(series: Iterable[Series]) -> list[Series]:
-    """Without those that could not be measured, which would leave a bare entry in the legend."""
+    """The series that were measured. Any other would leave a bare entry in the legend."""
     return [each for each in series if np.isfinite(numbers(each.y)).any()]
 
 
@@ -304,7 +304,7 @@ def drawable(charts: Iterable[Chart]) -> list[Chart]:
 def bars(
     title: str, x_label: str, y_label: str, names: list[str], sides: list[Series], caption: str
 ) -> Curves:
-    """For each name, a bar of each series. Their `x` is set here."""
+    """A chart with a bar of each series for each name. Their `x` is set here."""
     count, places = max(len(sides), 1), np.arange(len(names))
     thickness = min(1, 3 / ((len(names) + 0.2) * count))
     series = [

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def panels_of(result: Result, *, log_gains: bool = False) -> dict[str, Chart]:
-    """A card also has those of its audit and of its rollout."""
+    """A result's charts by name. A card also has those of its audit and of its rollout."""
     panels: dict[str, Chart] = {}
     for row in sheet_of(result, log_gains=log_gains).charts:
         for chart in drawable(row):
@@ -50,7 +50,7 @@ def figure_of(result: Result, panel: Any, ax: Any, *, log_gains: bool = False) -
 
 
 def on_one_scale(first: Chart, second: Chart) -> tuple[Chart, Chart]:
-    """Side by side, an equal height or an equal colour must mean an equal value."""
+    """Both charts, such that an equal height or an equal colour means an equal value."""
     if isinstance(first, Curves) and isinstance(second, Curves) and first.log_y == second.log_y:
         both = replace(
             first,

@@ -67,7 +67,7 @@ def draw(sheet: Sheet) -> Figure:
 
 
 def draw_into(axes: Axes, chart: Chart, sizes: Sizes | None = None) -> None:
-    """Without `sizes`, the fonts, the lines and the frame are as the user's rcParams have them."""
+    """Draw one chart. Without `sizes`, its fonts and lines follow the user's rcParams."""
     sizes = sizes or Sizes(bar=_BAR_POINTS * axes.bbox.width / axes.figure.dpi / _PANEL_INCHES[1])
     if isinstance(chart, Curves):
         _curves(axes, chart, sizes)
@@ -115,7 +115,7 @@ def _colour_bar(axes: Axes, image: Any, ticks: dict[float, str]) -> Axes:
 
 
 def _digits(image: Any) -> str:
-    """Enough to tell the ticks apart on a field far from zero."""
+    """A format with enough digits to tell the ticks apart on a field far from zero."""
     low, high = image.get_clim()
     return f"%.{3 + int(np.log10(max(1, max(-low, high) / ((high - low) or 1))))}g"
 
@@ -159,7 +159,7 @@ def _curves(axes: Axes, chart: Curves, sizes: Sizes) -> None:
 def _with_others(
     limits: tuple[float, float], axes: Axes, along: str, logarithmic: bool
 ) -> tuple[float, float]:
-    """What is already drawn here, or in axes that share this scale, stays in view."""
+    """Limits that keep in view what is drawn already, here or in axes that share this scale."""
     shared = axes.get_shared_x_axes() if along == "x" else axes.get_shared_y_axes()
     if not any(each.has_data() for each in shared.get_siblings(axes)):
         return limits
@@ -174,7 +174,7 @@ def _set_ticks(axis: Axis, ticks: dict[float, str]) -> None:
 
 
 def _literal(text: str) -> str:
-    """Matplotlib would read a name between two dollar signs as mathematics."""
+    """Escaped text. Matplotlib would read what is between two dollar signs as mathematics."""
     if rcParams["text.usetex"]:
         return "\n".join(map(latex_text, text.splitlines()))
     return text.replace("$", r"\$")

@@ -94,7 +94,7 @@ def sweep(table: Table, x: str, y: str, x_label: str, by: str = "", **look: Any)
 
 
 def gain_rows(result: StudyResult, *, log: bool = False) -> list[list[Chart]]:
-    """For each base: gains for cos and for sin inputs, then their accumulated errors."""
+    """A row for each base: the gains for cos and for sin, then their accumulated errors."""
     rows, basis = [], result.fixed.get("basis")
     for base in result.distinct("base"):
         etas = {

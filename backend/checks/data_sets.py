@@ -62,7 +62,7 @@ class DataSet:
         return content.main.channels if isinstance(content, Pairs) else content.channels
 
     def arguments(self, model_step: float | None = None) -> dict[str, Any]:
-        """Those of `Problem`. Frames are skipped to suit a model that declares a longer step."""
+        """The arguments of `Problem`. Frames are skipped for a model with a longer step."""
         content = self.content
         if isinstance(content, Pairs):
             inputs: Any = {each.name.rpartition("/")[2]: each.values for each in content.inputs}

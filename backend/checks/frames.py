@@ -94,7 +94,7 @@ def audit_at(surrogate: Surrogate, run: int, frame: int) -> Report:
 
 
 def _on_one_run(surrogate: Surrogate, run: int) -> Surrogate:
-    """With that run as its only case, in the scales of the whole test set."""
+    """The surrogate with that run as its only case, in the scales of the whole test set."""
     problem, cases = surrogate.problem, surrogate.problem.cases
     if isinstance(cases, RunCases):
         cases = cases.starts(cases.run_count, [0])

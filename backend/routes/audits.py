@@ -34,7 +34,7 @@ _VALUES_IN_A_PIECE = 2**14
 
 
 def router() -> APIRouter:
-    """Built on demand, so that the docs list equations from plugins too."""
+    """The routes. They are built on demand, so that the docs list equations from plugins too."""
     routes = APIRouter(tags=["Audits"])
     examples = {
         "A steep Burgers state": {"c": 0.02, "base": "steep"},

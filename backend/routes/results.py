@@ -51,13 +51,13 @@ def list_results(listing: TheListing) -> Listing:
 
 @routes.get("/csv", response_class=Response)
 def results_as_csv(listing: TheListing, columns: Columns = "") -> Response:
-    """Every column, unless some are chosen."""
+    """The table as CSV, with every column unless some are chosen."""
     return Response(listing.exported("csv", _parted(columns)), media_type="text/csv")
 
 
 @routes.get("/latex", response_class=Response)
 def results_as_latex(listing: TheListing, columns: Columns = "") -> Response:
-    """The main columns, unless others are chosen."""
+    """The table as LaTeX, with the main columns unless others are chosen."""
     return Response(listing.exported("latex", _parted(columns)), media_type="text/x-tex")
 
 
@@ -73,7 +73,7 @@ def add_result(shelf: TheShelf, file: UploadFile) -> Added:
 
 @routes.delete("", status_code=204)
 def remove_result(shelf: TheShelf, file: FileName) -> None:
-    """Only one that was added here."""
+    """Remove a result that was added here."""
     shelf.remove(file)
 
 

@@ -57,7 +57,7 @@ class Assess(View):
             k: v for k, v in selection.fields.items() if k not in _NEVER_USED
         }
         if look.runs and self._steps_in_time:
-            is_own = metadata is not None and metadata.source == "code"
+            is_own = metadata and (metadata.source == "code" or not metadata.equation)
             dropped = self.unused() | ({"equation"} if is_own else set())
             fields = {k: v for k, v in fields.items() if k not in dropped} | {"data": look.runs}
             fields |= {"model": metadata.name} if metadata else {}

@@ -96,7 +96,7 @@ class Draft:
         return await api.call("POST", "/states", data=form, files=files)
 
     def controls(self, changed: Callable[[], None]) -> Iterator[Control]:
-        """Every option that is set, or that the reader's notes or its complaint speak of."""
+        """A control for every option that is set, or that the reader has mentioned."""
 
         def choose(option: str, value: Any) -> None:
             self.choose(option, value)

@@ -41,7 +41,7 @@ def response_sentences(report: Report, response: Response, name: str) -> str:
 
 
 async def outside_the_maps(api: Api, report: Report, response: Response, fields: Fields) -> str:
-    """On a line: what the mean and the modes beyond the maps have to do with the error."""
+    """Sentences on what the mean and the modes beyond the maps add to the error on a line."""
     values, modes = numbers(response.direction), report.request.modes
     coefficients = np.fft.rfft(values)
     k, least = np.arange(len(coefficients)), _NOTABLE * _size(report, values)

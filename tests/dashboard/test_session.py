@@ -63,6 +63,17 @@ def test_a_solver_gets_a_model_that_is_called_like_it_and_a_positive_input(sessi
     assert np.min(session.first_input["base"]) > 0
 
 
+def test_a_served_model_on_a_plane_keeps_its_states_and_is_never_swapped(session):
+    plane = ts.FixedOperator(own_maps.cooling, n=(16, 16))
+    session.catalog["plane"] = external_model(plane, "plane").metadata
+    session.change(model="plane")
+    assert session.fits((16, 16))
+    with pytest.raises(RequestError, match="Check a model"):
+        session.check_inputs()
+    session.change(equation="navier_stokes")
+    assert session.value("model") == "plane"
+
+
 def test_what_was_deleted_and_comes_back_is_not_armed():
     deleting = Deleting(lambda: None)
 

@@ -7,7 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from ....diagnostics.assessment.card import Assessment
-from ....diagnostics.table import Row
+from ....diagnostics.table import Cell, Row
 from ....plots.charts import Chart
 from ....plots.field_charts import channel_names, with_axis_names
 from ....plots.measures import measure_of, plain_number, written
@@ -118,7 +118,7 @@ class Player:
             )
         self._plots.show(with_axis_names(charts, card.axis_names))
 
-    def _write_table(self, card: Assessment, rows: list[Row], run: int, noun: str) -> None:
+    def _write_table(self, card: Assessment, rows: list[Row], run: Cell, noun: str) -> None:
         measured = [name for name in _MEASURED if name in rows[0]]
         cells = [
             [

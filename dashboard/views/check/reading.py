@@ -78,11 +78,11 @@ class Reading:
         self._notes.write(*(parts.hint(in_screen_words(note, CHECK_LABELS)) for note in notes))
 
     def _set_kind(self, kind: str) -> None:
-        """The options of the other kind would mean something else."""
+        """Choose runs or pairs, and drop the options of the other kind."""
         choose(self._session, **dict.fromkeys(DataOptions.model_fields) | {"kind": kind or None})
 
     def _box(self, read: DataOptions, name: str, usual: str = "work it out") -> Control:
-        """While it is empty, a box shows what was taken from the file."""
+        """An option's box, which while it is empty shows what was taken from the file."""
         return typed(self._session, CHECK + name, str(getattr(read, name) or usual), look="field")
 
     def _of_runs(self, read: DataOptions) -> list[Control]:

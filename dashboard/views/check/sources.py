@@ -198,7 +198,9 @@ class Sources:
     def _torch_advice(self, check: CheckRequest, summary: DataSummary | None) -> list[Any]:
         if not self._torch_file:
             return []
-        shape = summary and [*([] if summary.has_channels else [1]), *summary.shape]
+        shape = None
+        if summary:  # most networks take an axis of channels, even for one field
+            shape = summary.shape if summary.has_channels else [1, *summary.shape]
         lines = export_lines(self._torch_file, shape, self._data_keywords(check, summary))
         text = (
             f"{self._torch_file} needs your network's code, and no code is run here. These lines "

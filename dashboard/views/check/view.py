@@ -6,7 +6,7 @@ from typing import Any
 
 from ....diagnostics.assessment.card import Assessment
 from ....plots.assessment_charts import assessment_sheet, explaining
-from ....rest.checks import SCRIPT, CheckRequest, DataSummary
+from ....rest.checks import SCRIPT, CheckRequest, DataSummary, Uploads
 from ... import parts, snippets
 from ...browser import Form
 from ...client import ApiError, Fields
@@ -34,6 +34,8 @@ class Check(View):
         self._summary = Answer(session, DataSummary.model_validate)
         self._jobs = Jobs(session, "check", self._wanted, "/checks")
         self._drawn_job: Job | None = None
+        # The files that there were when the data was last found missing.
+        self._was_lost: Uploads | None = None
         self._sources = sources = Sources(session)
         self._reading, self._panel = Reading(session, sources), CardPanel(session, _without_the_run)
         self._player, self._audit, self._cure = Player(session), FrameAudit(session), Cure(session)
@@ -77,6 +79,10 @@ class Check(View):
     async def fetch(self, selection: Selection) -> Callable[[], None]:
         check = selection.check
         if check.data and check.data != SCRIPT:
+            error = self._summary.error
+            if error and error.status == 404 and self._was_lost != self.session.uploads:
+                self._was_lost = self.session.uploads  # the file may be back
+                self._summary.forget()
             options = check.data_options.model_dump(exclude_none=True)
             self._summary.ask("GET", f"/uploads/{check.data}/data", params=options)
         else:
