@@ -1,13 +1,18 @@
 """Progress on standard error, for the command line and for long Python calls."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from .wording import plural
 
 # Markup is off because users' names and paths are printed.
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+# In seconds: when a bar appears, and how long work must be to be announced.
+BAR_AFTER, ANNOUNCED_FROM = 2.0, 60.0
 
 
 @contextmanager
@@ -37,3 +42,39 @@ def progress(
                 messages.print(f"{label} {done}/{total} {note}".rstrip())
 
         yield update
+
+
+@contextmanager
+def progress_if_long(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Nothing for short work. Longer work gets a bar, and a line if it will take over a minute."""
+    columns = TextColumn(label, markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    bar = Progress(*columns, console=messages, transient=True, redirect_stdout=False)
+    task = bar.add_task(label, total=1)
+    # The time and the share at the start of each stretch of a few seconds.
+    marks: list[tuple[float, float]] = []
+    is_announced, shown = False, ExitStack()
+
+    def update(done: int, total: int) -> None:
+        nonlocal is_announced
+        now, share = time.monotonic(), done / total
+        bar.update(task, completed=share)
+        if marks and not (now - marks[-1][0] >= BAR_AFTER and marks[-1][1] < share < 1):
+            return
+        marks.append((now, share))
+        # The first stretch says little: in it the data is read, and a model may be compiled.
+        if len(marks) > 2 and not is_announced:
+            then, before = marks[-2]
+            left = (now - then) * (1 - share) / (share - before)
+            if is_announced := left > ANNOUNCED_FROM:
+                messages.print(f"{label} will take about {_duration(left)} more.")
+        if len(marks) == 2 and (messages.is_terminal or messages.is_jupyter):
+            shown.enter_context(bar)
+
+    with shown:
+        yield update
+
+
+def _duration(seconds: float) -> str:
+    if seconds > 2 * 3600:
+        return plural(round(seconds / 3600), "hour")
+    return plural(round(seconds / 60), "minute")

@@ -1,19 +1,23 @@
 """What a model is good for."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..diagnostics.assessment import assess as assessment
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.assessment.geometries import assess_each
-from ..diagnostics.work import finished
+from ..diagnostics.assessment.grading import card_of
+from ..diagnostics.work import reported
 from ..errors import RequestError
 from ..problems.keywords import CardKeywords, DataLike, ModelLike, OnProgress, spelled_out
 from ..problems.predictions import NoModel, SavedPredictions, saved_for_each
 from ..problems.problem import Problem
+from ..progress import messages
 from .calls import Call
+from .watching import watched
 
 
 @spelled_out
@@ -22,6 +26,7 @@ def assess(
     problem: Problem | str | None = None,
     *,
     predictions: DataLike | Mapping[str, ArrayLike] | None = None,
+    uses: Collection[str] | None = None,
     on_progress: OnProgress | None = None,
     **keywords: Unpack[CardKeywords],
 ) -> Assessment:
@@ -36,12 +41,15 @@ def assess(
         predictions: In place of a model, its saved runs or outputs: an array in the shape of the
             data, or a file. Each run begins with the frames that the model was given, and may last
             longer than the data. An ensemble has its members on a second axis.
-        on_progress: Called with the work done and the work in all.
+        uses: The uses to grade, such as `["forecast", "physics"]`; all by default. The free run
+            is made only for `stability` and `statistics`.
+        on_progress: Called with the work done and the work in all, in place of the progress bar.
         **keywords: A registered equation's parameter, under its own name.
 
     Returns:
         A card with `grades`, `scalars()`, `advice`, `per_run`, `audit`, `rollout` and `figure()`.
-        Printing it gives each grade with its number, its cause and the next step.
+        Printing it gives each grade with its number, its cause and the next step. Ctrl-C
+        returns the card so far, with `partial` set, once the forecast has been measured.
 
     Example:
         >>> ts.assess(solver, data=runs, free_steps=100).grades["forecast"]
@@ -58,8 +66,16 @@ def assess(
         surrogates, settings = call.for_each_geometry()
         if predictions is not None:
             surrogates = saved_for_each(predictions, surrogates)
-        return finished(assess_each(surrogates, settings), surrogates[0], on_progress)
+        return watched("assess", assess_each(surrogates, settings, uses), surrogates[0], on_progress)
     surrogate, settings, focus = call.for_a_card(assessment.DRAWN_STATES)
     if predictions is not None:
         surrogate = SavedPredictions.of(predictions, surrogate)
-    return finished(assessment.assess(surrogate, settings, focus), surrogate, on_progress)
+    found = assessment.measurements(surrogate, settings, focus, uses)
+    try:
+        watched("assess", reported(found.take()), surrogate, on_progress)
+    except KeyboardInterrupt:
+        if "forecast" in found.unfinished:
+            raise
+        messages.print("Stopped. The card holds what was measured so far.")
+    with surrogate.running(), np.errstate(all="ignore"):
+        return card_of(found)

@@ -4,11 +4,12 @@ from typing import Unpack
 
 from ..diagnostics.monitoring.making import calibrate
 from ..diagnostics.monitoring.monitor import Monitor
-from ..diagnostics.work import finished, reported
+from ..diagnostics.work import reported
 from ..errors import RequestError
 from ..problems.keywords import CARD_ONLY, Keywords, ModelLike, OnProgress, spelled_out
 from ..problems.problem import Problem
 from .calls import Call
+from .watching import watched
 
 _DRAWN_STATES = 16
 
@@ -56,4 +57,4 @@ def monitor(
     if steps and not surrogate.problem.is_stepper:
         raise RequestError("a steady map makes no runs, so it takes no steps")
     work = calibrate(surrogate, settings.steps, symmetries=symmetries)
-    return finished(reported(work), surrogate, on_progress)
+    return watched("monitor", reported(work), surrogate, on_progress)

@@ -1,6 +1,7 @@
 """A study in this process: each point of its plan in turn."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -16,6 +17,7 @@ from ..models.loading import named_apart, objective_of
 from ..problems.keywords import ModelLike, OnProgress
 from ..problems.problem import Problem
 from ..problems.references.reference import Reference
+from ..progress import progress_if_long
 from .calls import Call
 
 
@@ -56,17 +58,17 @@ def run_study(
 
     measurements, done = [], 0
     total = sum(map(plan.study.units, plan.points))
-    for point in plan.points:
-        surrogate = call.surrogate(models[point.model.name], point.asked)
-        if objective is not None:
-            gradient = objective_of(objective, surrogate.problem.cases.space)
-            point = replace(point, objective_gradient=gradient)
-        units = plan.study.units(point)
-        report = partial(_report, on_progress, done, total) if on_progress else None
-        measurements.append(
-            finished(measure(plan.name, surrogate, point), surrogate, report, units)
-        )
-        done += units
+    with nullcontext(on_progress) if on_progress else progress_if_long(name) as update:
+        for point in plan.points:
+            surrogate = call.surrogate(models[point.model.name], point.asked)
+            if objective is not None:
+                gradient = objective_of(objective, surrogate.problem.cases.space)
+                point = replace(point, objective_gradient=gradient)
+            units, report = plan.study.units(point), partial(_report, update, done, total)
+            measurements.append(
+                finished(measure(plan.name, surrogate, point), surrogate, report, units)
+            )
+            done += units
     return plan.result(measurements)
 
 

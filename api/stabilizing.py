@@ -6,7 +6,6 @@ from typing import Any, Unpack
 
 from ..cures.stabilize import work
 from ..cures.stabilize.result import Stabilization, with_saved_correction
-from ..diagnostics.work import finished
 from ..errors import RequestError
 from ..models.external.model import ExternalModel
 from ..models.loading import load_model, model_of
@@ -14,6 +13,7 @@ from ..problems.keywords import CardKeywords, FilePath, ModelLike, OnProgress, s
 from ..problems.problem import Problem
 from ..progress import messages
 from .calls import Call
+from .watching import watched
 
 # Half of them choose, and half of them judge.
 _DRAWN_STATES = 16
@@ -61,7 +61,7 @@ def stabilize(
     call = Call.of(None, problem, {**keywords, "model": given})
     surrogate, settings, focus = call.for_a_card(_DRAWN_STATES)
     stabilizing = work.stabilize(surrogate, given, settings, focus, ceiling=ceiling)
-    result = finished(stabilizing, surrogate, on_progress)
+    result = watched("stabilize", stabilizing, surrogate, on_progress)
     if not quiet:
         messages.print(str(result))
     return result

@@ -4,12 +4,12 @@ from typing import Unpack
 
 from ..cures.symmetrize import work
 from ..cures.symmetrize.result import Symmetrization
-from ..diagnostics.work import finished
 from ..errors import RequestError
 from ..problems.keywords import CardKeywords, ModelLike, OnProgress, spelled_out
 from ..problems.problem import Problem
 from ..progress import messages
 from .calls import Call
+from .watching import watched
 from .stabilizing import as_callable
 
 _DRAWN_STATES = 16
@@ -56,7 +56,7 @@ def symmetrize(
     given = as_callable(model)
     call = Call.of(None, problem, {**keywords, "model": given})
     surrogate, settings, _ = call.for_a_card(_DRAWN_STATES)
-    result = finished(
+    result = watched("symmetrize",
         work.symmetrize(surrogate, given, settings, max_calls), surrogate, on_progress
     )
     if not quiet:

@@ -16,6 +16,9 @@ from .gates import GATE_FAILED, FailOver, FailUnder, Gate, enforce, gates
 from .options import messages, out
 from .setups import arguments_of
 
+# What a shell reports for Ctrl-C.
+_INTERRUPTED = 130
+
 
 def assess(
     context: typer.Context,
@@ -30,6 +33,9 @@ def assess(
     quantity: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=MODULE:FUNCTION", help="A number of each state to judge it by."),
+    ] = None,
+    uses: Annotated[
+        str | None, typer.Option(help="The uses to grade, as in forecast,physics; all by default.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole card.")] = False,
     html: options.Html = None,
@@ -57,14 +63,8 @@ def assess(
 
     from ..api import assessing
 
-    with options.progress("assess") as update:
-        card = assessing.assess(
-            fields.pop("model", None),
-            workers=workers,
-            model_workers=model_workers,
-            on_progress=update,
-            **fields,
-        )
+    fields |= {"workers": workers, "model_workers": model_workers}
+    card = assessing.assess(uses=uses.split(",") if uses else None, **fields)
     if save:
         card.save(save)
     if html:
@@ -75,6 +75,10 @@ def assess(
         print(card.model_dump_json())
     else:
         out.print(repr(card), soft_wrap=True)
+    if card.partial:
+        if limits or required:
+            messages.print("Gate failed: the card is partial.")
+        raise typer.Exit(GATE_FAILED if limits or required else _INTERRUPTED)
     missed = False
     for use, least in required.items():
         grade = card.grades[use]

@@ -12,7 +12,9 @@ from .basis import Basis, BasisName, FourierBasis, MatrixBasis, WallBasis
 from .laplacian import Edges
 from .space import Space
 
-MAX_CHANNELS = 64
+MAX_CHANNELS = 1024
+# Also the longest axis that is taken for channels or numbers when nothing says what it holds.
+MAX_NUMBERS = 64
 
 
 class Grid(Space):
@@ -100,8 +102,8 @@ class Numbers(Space):
     def __init__(self, shape: int | tuple[int, ...] = ()) -> None:
         self._given_shape = tuple(np.ravel(shape).astype(int).tolist())
         count = math.prod(self._given_shape)
-        if not 1 <= count <= MAX_CHANNELS:
-            raise RequestError(f"Numbers holds 1 to {MAX_CHANNELS} numbers, got {count:,}")
+        if not 1 <= count <= MAX_NUMBERS:
+            raise RequestError(f"Numbers holds 1 to {MAX_NUMBERS} numbers, got {count:,}")
         super().__init__((1,), count if count > 1 else None, None)
 
     def geometry(self) -> dict[str, Any]:

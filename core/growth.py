@@ -11,13 +11,24 @@ from .arrays import Array
 from .operator import Tangent
 from .tensors import beside, library_of, to_device, to_numpy
 
-_KRYLOV = 80
+# A Krylov space has this many vectors, or fewer where they would hold too many values.
+_KRYLOV, _LEAST_KRYLOV, _KRYLOV_VALUES = 80, 20, 2**25
 _RESTARTS = 3
 _TOLERANCE = 1e-3
 # A radius under this decides nothing, so it is found only as exactly as one of this size.
 _HARMLESS = 0.5
 # Where the estimates decide nothing, every eigenvalue is computed for up to this many values.
 DENSE_AS_A_LAST_RESORT = 1024
+
+
+def most_pushes(size: int) -> int:
+    """The most directions that the first estimate pushes, for states of this size."""
+    return _RESTARTS * _krylov_vectors(size)
+
+
+def _krylov_vectors(size: int) -> int:
+    # In tens, since convergence is tested at every tenth.
+    return int(np.clip(_KRYLOV_VALUES // size // 10 * 10, _LEAST_KRYLOV, _KRYLOV))
 
 
 class Radius(NamedTuple):
@@ -41,7 +52,10 @@ class Growth:
     `stored` is what `to_store` gave, for a tangent that cannot be asked again.
     """
 
-    def __init__(self, tangent: Tangent, *, dense: bool, stored: Array | None = None) -> None:
+    def __init__(
+        self, tangent: Tangent, *, dense: bool, stored: Array | None = None, last_resort: bool = True
+    ) -> None:
+        self._last_resort = last_resort
         self._tangent = tangent
         self._dense = dense
         self._size = tangent.output.size
@@ -146,7 +160,7 @@ class Growth:
 
     def _by_all_eigenvalues(self, _: Radius) -> Radius | None:
         tangent = self._tangent
-        if not (self._dense or self._size <= DENSE_AS_A_LAST_RESORT):
+        if not (self._dense or (self._last_resort and self._size <= DENSE_AS_A_LAST_RESORT)):
             return None
         if not (noise := tangent.derivation.uncertainty):
             return Radius.exact(tangent.largest_eigenvalue)
@@ -176,11 +190,11 @@ def _arnoldi(apply: Callable[[Array], Array], start: Array) -> _Ritz:
 
     ARPACK would give nothing on a shift, whose eigenvalues all have one size.
     """
-    library = library_of(start)
-    vectors = library.empty((_KRYLOV + 1, len(start)), dtype=start.dtype, device=start.device)
-    hessenberg = np.zeros((_KRYLOV + 1, _KRYLOV))
+    library, most = library_of(start), _krylov_vectors(len(start))
+    vectors = library.empty((most + 1, len(start)), dtype=start.dtype, device=start.device)
+    hessenberg = np.zeros((most + 1, most))
     vectors[0] = start / library.linalg.norm(start)
-    for count in range(1, _KRYLOV + 1):
+    for count in range(1, most + 1):
         known = vectors[:count]
         column = hessenberg[:, count - 1]
         new = apply(known[-1])

@@ -176,7 +176,7 @@ def _check_modes(definition: CompleteDefinition, space: Space, count: int) -> No
         if basis == "sine" and modes**2 < space.dimensions:
             raise RequestError(f"{name} must be 2 or more: no product of sines has |k| = 1")
         columns = columns_up_to(space, basis, modes)
-        if name != "bandwidth" and columns > MAX_COLUMNS:
+        if name != "bandwidth" and modes > 1 and columns > MAX_COLUMNS:
             raise RequestError(
                 f"{name} = {modes} means about {columns:,} columns; the limit is {MAX_COLUMNS:,}"
             )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.grid import MAX_CHANNELS
+from ..core.grid import MAX_NUMBERS
 from ..errors import RequestError
 from .arrays import UserArray, UserRuns, as_floats
 
@@ -23,7 +23,7 @@ def check_is_one_field(given: UserArray, name: str) -> None:
         return
     for axis, count in enumerate(shape):
         slices = np.moveaxis(states, axis + 1, 0).reshape(count, -1)
-        if count <= MAX_CHANNELS and (what := _gross_difference(slices)):
+        if count <= MAX_NUMBERS and (what := _gross_difference(slices)):
             move = "move it to the front and " if axis else ""
             raise RequestError(
                 f"each state of `{name}` has the shape {shape}, and the {count} slices of its "

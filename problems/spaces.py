@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.grid import MAX_CHANNELS, Grid, Numbers
+from ..core.grid import MAX_CHANNELS, MAX_NUMBERS, Grid, Numbers
 from ..core.space import Space
 from ..errors import RequestError
 from ..models.task import MIN_POINTS
@@ -66,7 +66,7 @@ def plain_space(
     if 1 <= len(points) <= 3 and min(points) >= MIN_POINTS and (fields or 1) <= MAX_CHANNELS:
         grid = Grid(points, length if np.size(length) in (1, len(points)) else 1.0)
         return grid.with_channels(fields, is_complex=is_complex)
-    if size <= MAX_CHANNELS and not is_complex:
+    if size <= MAX_NUMBERS and not is_complex:
         return Numbers(shape)
     return Flattened(shape).with_channels(None, is_complex=is_complex)
 

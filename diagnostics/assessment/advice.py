@@ -187,7 +187,7 @@ class RunAdviser(Adviser):
 
     def stability(self) -> Advice:
         found = self._found
-        if found.free.mean_share() > 0.5:
+        if found.free and found.free.mean_share() > 0.5:
             if found.kept.means.any():
                 return "Its mean drifts away, and the true runs keep theirs.", self._stabilize
             return "Its mean drifts away.", _UNROLLED

@@ -1,5 +1,7 @@
 """A card: what one model is good for on one problem."""
 
+from collections.abc import Collection
+
 from ...errors import RequestError
 from ...models.metadata import ModelMetadata
 from ...problems.definition import CompleteDefinition, Definition
@@ -11,13 +13,14 @@ from ..grades.motion import WINDOW
 from ..settings import MAX_TIME_STEPS, CardSettings
 from ..studies.limits import forecast_steps
 from ..work import Work, finished, reported
-from .card import Assessment
+from .card import USES, Assessment
 from .grading import card_of
-from .measuring import MapMeasurements, RunMeasurements
+from .measuring import MapMeasurements, Measurements, RunMeasurements
 
 FREE_STEPS = 1000
 # One named state says little about a model, so an equation draws this many.
 DRAWN_STATES = 8
+_LONG_USES = ("stability", "statistics")
 _OF_RUNS = ("steps", "free_steps", "threshold", "members", "stationary", "noise")
 
 
@@ -29,13 +32,39 @@ def assess(
     explains: bool = True,
 ) -> Work[Assessment]:
     """Measure and grade each use. Without `explains` there is no audit, and so no causes."""
-    if isinstance(surrogate, SavedPredictions) and surrogate.problem.dt:
-        settings = _within(settings, surrogate)
-    settings = completed(settings, surrogate.problem.definition, surrogate.model.metadata)
-    kind = RunMeasurements if surrogate.problem.is_stepper else MapMeasurements
-    found = kind(surrogate, settings, focus or Focus(), explains)
+    found = measurements(surrogate, settings, focus, explains=explains)
     yield from reported(found.take())
     return card_of(found)
+
+
+def measurements(
+    surrogate: Surrogate,
+    settings: CardSettings,
+    focus: Focus | None = None,
+    uses: Collection[str] | None = None,
+    *,
+    explains: bool = True,
+) -> Measurements:
+    """The measurements that these uses need, which are still to be taken."""
+    problem = surrogate.problem
+    if isinstance(surrogate, SavedPredictions) and problem.dt:
+        settings = _within(settings, surrogate)
+    settings = completed(settings, problem.definition, surrogate.model.metadata)
+    kind = RunMeasurements if problem.is_stepper else MapMeasurements
+    chosen = chosen_uses(uses, is_stepper=problem.is_stepper)
+    return kind(surrogate, settings, focus or Focus(), chosen, explains)
+
+
+def chosen_uses(uses: Collection[str] | None, *, is_stepper: bool) -> list[str]:
+    """The uses that were asked for, in the card's order. By default they are all."""
+    known = [use for use in USES if is_stepper or use not in _LONG_USES]
+    if uses is None:
+        return known
+    asked = [uses] if isinstance(uses, str) else uses
+    if not (isinstance(asked, Collection) and asked and all(use in known for use in asked)):
+        of = "" if is_stepper else " for a steady map"
+        raise RequestError(f"uses{of} must be some of {', '.join(known)}; got {uses!r:.80}")
+    return [use for use in known if use in asked]
 
 
 def card_for(surrogate: Surrogate, settings: CardSettings, *, explains: bool = True) -> Assessment:

@@ -28,6 +28,7 @@ OLDER_RULES = (
     "This card was graded by older rules, so its numbers and grades cannot be compared with "
     "today's. Assess the model again."
 )
+PARTIAL = "This card is partial: the work was stopped before everything was measured."
 
 
 class Use(Section):
@@ -177,6 +178,7 @@ class Assessment(Drawn):
     data_file: str = Field("", description="The name of the data's file, if it came from one")
     axis_names: list[str] = Field([], description="That file's names for the axes in space")
     rules: int = Field(1, description="The version of the rules that gave the grades")
+    partial: bool = Field(False, description="Whether Ctrl-C stopped the work before its end")
     uses: dict[str, Use] = Field(description="The grade of each use, with its sentences")
     trust: list[str] = Field([], description="The worst run, and where the failures lie")
     scores: Scores = Field(description="The numbers of `scalars()`")
@@ -215,10 +217,14 @@ class Assessment(Drawn):
     @property
     def opening(self) -> str:
         """What a reader must know before the grades."""
-        return OLDER_RULES if self.has_older_rules else self.read
+        if self.has_older_rules:
+            return OLDER_RULES
+        return f"{PARTIAL} {self.read}" if self.partial else self.read
 
     def marked(self, name: str) -> str:
-        """A name for this card among others, which says so if its rules are older."""
+        """A name for this card among others, which says if it is partial or by older rules."""
+        if self.partial:
+            return f"{name} (partial)"
         return f"{name} (older rules)" if self.has_older_rules else name
 
     @computed_field  # type: ignore[prop-decorator]
@@ -249,8 +255,9 @@ class Assessment(Drawn):
 
     def to_csv(self) -> str:
         """One row, of the grades and the numbers."""
-        older = {"rules": "older"} if self.has_older_rules else {}
-        return Table.of([self.grades | dict(self.scores) | older]).to_csv()
+        marks = {"rules": "older"} if self.has_older_rules else {}
+        marks |= {"card": "partial"} if self.partial else {}
+        return Table.of([self.grades | dict(self.scores) | marks]).to_csv()
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """The card as one HTML page that needs no network. With a path, it is also written there.

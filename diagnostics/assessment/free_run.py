@@ -8,12 +8,15 @@ from ...core.arrays import Array, State
 from ...core.tensors import beside, to_numpy
 from ...core.trees import Tree
 from ...errors import ModelError, RequestError
+from ...problems.predictions import SavedPredictions
+from ...problems.surrogate import Surrogate
 from ..grades.stability import BLOWN_UP, ROUGHER, Range, extent_of, is_still_growing
+from .cycles import CycleFinder
 from .pieces import Pieces
 from .true_runs import TrueRuns
 from .windows import Watch
 
-_FREE_RUNS, _WORST, _MOST_RUNS = 16, 4, 32
+FREE_RUNS, _WORST, _MOST_RUNS = 16, 4, 32
 # A run is still like the data within this many half widths of the middle of its range.
 _SANE = 1.5
 _KEPT_POINTS = 250
@@ -31,8 +34,15 @@ def cases_to_run(errors: Array, sizes: Array, inputs: Iterable[Array]) -> Array:
     ]
     chosen = [*dict.fromkeys([*ranked[:_WORST], *extremes])][:_MOST_RUNS]
     rest = ranked[~np.isin(ranked, chosen)]
-    count = int(np.clip(_FREE_RUNS - len(chosen), 0, len(rest)))
+    count = int(np.clip(FREE_RUNS - len(chosen), 0, len(rest)))
     return np.sort([*chosen, *rest[np.linspace(0, len(rest) - 1, count).astype(int)]])
+
+
+def _can_repeat(surrogate: Surrogate) -> bool:
+    """Whether a step depends on nothing but the state."""
+    if isinstance(surrogate, SavedPredictions) or surrogate.model.metadata.hidden:
+        return False
+    return not (surrogate.problem.cases.inputs.change_in_time or surrogate.operator.is_random)
 
 
 class FreeRuns:
@@ -44,6 +54,7 @@ class FreeRuns:
         self.steps = int(self._ends.max())
         self.runs = pieces.surrogate.trajectory(cases)
         self.runs.on_device = self.runs.outlives = True
+        self._cycles = CycleFinder(self.runs) if _can_repeat(pieces.surrogate) else None
         space, extent = self._problem.domain, true.summary.extent
         self._range, self._longer = Range.of(space, extent), None
         if is_still_growing(space, extent, self.steps):
@@ -78,6 +89,8 @@ class FreeRuns:
             # A run that has ended goes back to a state that the model can take.
             if len(ended := np.flatnonzero((self.blew_up_at > 0) | (step >= self._ends))):
                 runs.states[ended] = self._sane[ended]
+            if self._cycles:
+                self._cycles.look()
             yield step / self.steps
 
     def _judge(self, step: int, is_going: Array) -> bool:
@@ -121,6 +134,11 @@ class FreeRuns:
         except RequestError:
             return False
         return truth.steps >= step and self._range.width.max() < _OVERFLOWING
+
+    @property
+    def bounded_steps(self) -> int:
+        """The steps that were taken and judged before any blow-up."""
+        return len(self._reaches)
 
     def first_blow_up(self) -> tuple[int, int, State, State] | None:
         """The first blow-up: its case, its last sane step, its window there and at the end."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from ..studies.snapshots import Snapshots
 from ..wording import percent
 from ..work import Work, reported
 from .advice import KEEPING, MORE_TRAINING
-from .assess import completed
+from .assess import chosen_uses, completed
 from .by_channel import bounds_of
 from .card import RULES, Assessment
 from .heading import title_of
@@ -42,18 +42,18 @@ _SHARED = ("equation", "truth", "eta", "model", "seed")
 _IN_SPACE = "each case's variation in space, since the cases have no points in common"
 
 
-def assess_each(surrogates: Sequence[Surrogate], settings: CardSettings) -> Work[Assessment]:
+def assess_each(surrogates: Sequence[Surrogate], settings: CardSettings, uses: Collection[str] | None = None) -> Work[Assessment]:
     """Measure and grade one model on problems of one case each."""
     first = surrogates[0]
     settings = completed(settings, first.problem.definition, first.model.metadata)
-    found = _Measurements(surrogates, settings)
+    found = _Measurements(surrogates, settings, chosen_uses(uses, is_stepper=False))
     yield from reported(found.take())
     return _card_of(found)
 
 
 class _Measurements:
-    def __init__(self, surrogates: Sequence[Surrogate], settings: CardSettings) -> None:
-        self.surrogates, self.settings = surrogates, settings
+    def __init__(self, surrogates: Sequence[Surrogate], settings: CardSettings, uses: list[str]) -> None:
+        self.surrogates, self.settings, self.uses = surrogates, settings, uses
         self.quantities = Quantities(settings.quantities)
         self.scores: list[CaseScores] = []
         self.vrmse: list[float] = []
@@ -65,7 +65,8 @@ class _Measurements:
 
     def take(self) -> Generator[float, None, None]:
         count = len(self.surrogates)
-        differentiated = np.linspace(0, count - 1, min(count, DIFFERENTIATED_CASES)).astype(int)
+        most = DIFFERENTIATED_CASES if "gradients" in self.uses else 0
+        differentiated = np.linspace(0, count - 1, min(count, most)).astype(int)
         for index, surrogate in enumerate(self.surrogates):
             with about_case(index):
                 self._score(surrogate)
@@ -81,7 +82,8 @@ class _Measurements:
     @property
     def has_gradients(self) -> bool:
         first = self.surrogates[0]
-        return first.problem.has_tangents and not isinstance(first, SavedPredictions)
+        can = first.problem.has_tangents and not isinstance(first, SavedPredictions)
+        return can and "gradients" in self.uses
 
     def _score(self, surrogate: Surrogate) -> None:
         problem, space = surrogate.problem, _points_of(surrogate)
@@ -184,6 +186,7 @@ def _card_of(found: _Measurements) -> Assessment:
         "gradients": _graded_gradients(found),
     }
     graded = limited_by(found.quantities, graded, is_map=True)
+    graded = {name: graded[name] for name in found.uses}
     worst_errors = np.fmax.reduce(errors, axis=-1)
     sizes = [each.problem.cases.space.points for each in surrogates]
     rows = [

@@ -41,6 +41,7 @@ _CHANGES_SIGN = (
     "Gradients are taken at displaced states, and there a positive field turned negative. If it "
     "must stay positive, as a permeability must, give its logarithm in its place."
 )
+_NOT_REACHED = Graded(None, "The work was stopped before this was measured.")
 
 
 def card_of(found: Measurements) -> Assessment:
@@ -52,6 +53,7 @@ def card_of(found: Measurements) -> Assessment:
         assert isinstance(found, MapMeasurements)
         graded, parts = _of_a_map(found)
     graded = limited_by(found.quantities, graded, is_map=not problem.dt)
+    graded = {name: graded.get(name, _NOT_REACHED) for name in found.uses}
     parts["quantities"] = sections_of(found.quantities)
     scores = {name: value for each in graded.values() for name, value in each.scores.items()}
     if audit:
@@ -65,6 +67,7 @@ def card_of(found: Measurements) -> Assessment:
         data_file=data.file_name if isinstance(data, Runs) else "",
         axis_names=[*data.axis_names] if isinstance(data, Runs) else [],
         rules=RULES,
+        partial=bool(found.unfinished),
         uses={name: each.use() for name, each in graded.items()},
         trust=where_to_trust(parts["runs"], parts["inputs"], noun),
         notes=_notes(found),
@@ -81,8 +84,7 @@ def _of_a_map(found: MapMeasurements) -> tuple[dict[str, Graded], Tree]:
     graded = {
         "forecast": outputs(found, adviser),
         "physics": physics(found, adviser),
-        "gradients": gradients(found, adviser),
-    }
+    } | _gradients(found, adviser)
     assert found.outputs.worst
     runs, inputs = runs_of_a_map(found)
     return graded, {
@@ -94,16 +96,15 @@ def _of_a_map(found: MapMeasurements) -> tuple[dict[str, Graded], Tree]:
 
 
 def _of_a_stepper(found: RunMeasurements, record: Record) -> tuple[dict[str, Graded], Tree]:
-    space, forecasts, long_runs = found.problem.domain, found.forecasts, LongRuns(found)
+    space, forecasts = found.problem.domain, found.forecasts
+    long_runs = LongRuns(found, found.free) if found.free else None
     table = _rollout_of(found, record)
-    adviser = RunAdviser(found, table, long_runs.spectra)
-    graded = {
-        "forecast": forecast(found, adviser),
-        "stability": long_runs.stability(adviser),
-        "statistics": long_runs.statistics(adviser),
-        "physics": physics(found, adviser),
-        "gradients": gradients(found, adviser),
-    }
+    adviser = RunAdviser(found, table, long_runs.spectra if long_runs else None)
+    graded = {"forecast": forecast(found, adviser), "physics": physics(found, adviser)}
+    graded |= _gradients(found, adviser)
+    if long_runs:
+        graded["stability"] = long_runs.stability(adviser)
+        graded["statistics"] = long_runs.statistics(adviser)
     runs, inputs = runs_of_a_stepper(found)
     shown = forecasts.worst_errors[:, [found.shown]]
     parts: Tree = {
@@ -117,18 +118,24 @@ def _of_a_stepper(found: RunMeasurements, record: Record) -> tuple[dict[str, Gra
             "channel": np.flatnonzero(space.scored)[np.nan_to_num(shown).max(axis=(0, 1)).argmax()],
         },
         "persistence": forecasts.persistence,
-        "free_run": found.free.curves(),
+        "free_run": found.free.curves() if found.free else None,
         "means": {"conserved": space.of_scored(found.kept.means), "drift": adviser.drifts},
         "growing": found.growing,
         "gradient": found.gradients[0].spectrum() if found.gradients else None,
     }
-    if long_runs.spectra:
+    if long_runs and long_runs.spectra:
         own, true = long_runs.spectra
         energy = {"model": own / (true.sum() or 1), "true": true / (true.sum() or 1)}
         parts["spectrum"] = {"k": np.arange(len(true)), "energy": energy}
-    if long_runs.mean_maps:
+    if long_runs and long_runs.mean_maps:
         parts["time_means"] = _fields(found, *long_runs.mean_maps, long_runs.mean_errors)
     return graded, parts
+
+
+def _gradients(found: Measurements, adviser: Adviser) -> dict[str, Graded]:
+    if "gradients" not in found.uses or "gradients" in found.unfinished:
+        return {}
+    return {"gradients": gradients(found, adviser)}
 
 
 def _telling_step(errors: Array) -> int:

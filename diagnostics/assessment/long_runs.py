@@ -10,6 +10,7 @@ from ..grades.scale import grade_of
 from ..grades.statistics import Statistics, Window
 from ..wording import percent
 from .advice import RunAdviser
+from .free_run import FreeRuns
 from .measuring import RunMeasurements
 from .uses import Graded
 
@@ -24,10 +25,10 @@ _STATISTICS = {
 
 
 class LongRuns:
-    def __init__(self, found: RunMeasurements) -> None:
-        self._found, windows = found, found.windows
+    def __init__(self, found: RunMeasurements, free: FreeRuns) -> None:
+        self._found, self._free, windows = found, free, found.windows
         space, own, true = found.problem.domain, windows.watch.window(), windows.true
-        ends = found.free.blew_up_at[: windows.runs]
+        ends = free.blew_up_at[: windows.runs]
         self._is_cut_short = bool(((ends > 0) & (ends <= windows.watch.end)).any())
         # The model's window, the true one, and the true statistics.
         self._compared: tuple[Window, Window, Statistics] | None = None
@@ -43,7 +44,7 @@ class LongRuns:
                 self.spectra = model, exact
 
     def stability(self, adviser: RunAdviser) -> Graded:
-        found, free = self._found, self._found.free
+        found, free = self._found, self._free
         if found.blew_up_at.any():
             step, which = self._first(found.blew_up_at)
             text = f"Running alone, it blows up at step {step:,}{which}."
@@ -57,6 +58,8 @@ class LongRuns:
             return Graded(None, text)
         if free.refusal:
             return Graded(None, f"The run ended at step {free.runs.steps + 1:,}: {free.refusal}.")
+        if "free runs" in found.unfinished:
+            return Graded(None, f"It stayed bounded for {plural(free.bounded_steps)} so far.")
         scores = {"blew_up_at": None, "bounded_steps": free.steps}
         starts = plural(len(free.cases), "state")
         text = f"Running alone from {starts}, it stays bounded for {plural(free.steps)}"
@@ -72,6 +75,8 @@ class LongRuns:
             return Graded("fair", text, scores, adviser.stability)
         if free.steps < stability.LEAST_STEPS:
             return Graded(None, f"{text} A grade takes {stability.LEAST_STEPS} steps.", scores)
+        if "audit" in found.unfinished:
+            return Graded(None, f"{text} Slow growth was not yet looked for.", scores)
         return Graded("good", text, scores)
 
     def _first(self, steps: Array) -> tuple[int, str]:

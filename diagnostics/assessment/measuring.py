@@ -1,15 +1,16 @@
 """Everything that an assessment measures, in order."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.trees import Tree
-from ...errors import ModelError, NotFiniteError, SolverError
+from ...errors import ModelError, NotFiniteError, NotHeldError, SolverError
 from ...problems.predictions import SavedPredictions
 from ...problems.problem import Problem
 from ...problems.specification import Focus
@@ -20,9 +21,10 @@ from ..grades.physics import Kept, Violation, kept_by, violations
 from ..grades.stability import BLOWN_UP, ROUGHER, Range
 from ..report import Report
 from ..settings import CardSettings
+from .allowance import Allowance
 from .by_channel import bounds_of, noise_of
 from .forecasting import CardForecasts
-from .free_run import FreeRuns, cases_to_run
+from .free_run import FREE_RUNS, FreeRuns, cases_to_run
 from .growing import growing
 from .map_outputs import MapOutputs
 from .misfit_gradients import STEPS, MisfitGradients
@@ -31,10 +33,20 @@ from .quantities import Quantities
 from .true_runs import TrueRuns
 from .windows import Windows
 
-# The Jacobian only explains the grades, so a few states are enough for it.
-_AUDITED_STATES = 16
+# About how long the audit takes beside the runs, and the gradients too.
+_EXPLAINING = 0.3
+_TOO_LARGE = (
+    "There is no audit to explain the grades: on states of this size it would cost far more than "
+    "the runs. `ts.audit` makes one."
+)
 
-Stage = tuple[float, Callable[[], Iterator[float]]]
+
+class Stage(NamedTuple):
+    """A part of the work, with about how many states it gives to the model or to the solver."""
+
+    name: str
+    calls: float
+    take: Callable[[], Iterator[float]]
 
 
 @dataclass
@@ -44,12 +56,16 @@ class Measurements:
     surrogate: Surrogate
     settings: CardSettings
     focus: Focus
+    # The uses to grade.
+    uses: Collection[str]
     # Without the audit there are no causes, and no false growth.
     explains: bool = True
     audit: Report | None = None
     # Of the state or a map's main input first, and then of the other inputs.
     gradients: list[MisfitGradients] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # The names of the stages that are still to do. A card can be made once "forecast" is done.
+    unfinished: set[str] = field(default_factory=lambda: {"forecast"})
     kept: Kept = field(init=False)
 
     @property
@@ -66,12 +82,24 @@ class Measurements:
         self.bounds = bounds_of(self.problem, self.settings.bounds)
         self.quantities = Quantities(self.settings.quantities)
         stages = self._stages()
-        done, total = 0.0, sum(share for share, _ in stages)
-        for share, stage in stages:
-            yield from ((done + share * part) / total for part in stage())
-            done += share
+        run_calls = sum(stage.calls for stage in stages)
+        self._allowance = Allowance(self.surrogate, round(run_calls))
+        if self.explains and not self.saved:
+            stages.append(Stage("audit", _EXPLAINING * run_calls, self._audit))
+        if "gradients" in self.uses:
+            stages.append(Stage("gradients", _EXPLAINING * run_calls, self._gradients))
+        self.unfinished = {stage.name for stage in stages}
+        done, total = 0.0, sum(stage.calls for stage in stages)
+        for stage in stages:
+            yield from ((done + stage.calls * part) / total for part in stage.take())
+            done += stage.calls
+            self.unfinished.remove(stage.name)
 
     def _stages(self) -> list[Stage]:
+        """The stages before the audit and the gradients."""
+        raise NotImplementedError
+
+    def _gradients(self) -> Iterator[float]:
         raise NotImplementedError
 
     def violations(self) -> list[Violation]:
@@ -81,18 +109,20 @@ class Measurements:
         return bool(self.audit and any(each.code == code for each in self.audit.findings))
 
     def _audit(self) -> Iterator[float]:
-        if not self.explains or self.saved:
-            return
         yield 0.0
-        few = self.problem.first(max(_AUDITED_STATES, (self.focus.shown or 0) + 1))
+        states, most_columns = self._allowance.for_the_audit()
+        if not states:
+            self.notes.append(_TOO_LARGE)
+            return
+        few = self.problem.first(max(states, (self.focus.shown or 0) + 1))
         try:
-            self.audit = audit(self.surrogate.on(few), self.focus)
-        except ModelError as error:
+            self.audit = audit(self.surrogate.on(few), self.focus, most_columns)
+        except (ModelError, NotHeldError) as error:
             self.notes.append(f"There is no audit to explain the grades: {error}.")
 
     def _follow(self, gradients: list[MisfitGradients]) -> Iterator[float]:
         for index, found in enumerate(gradients):
-            yield from ((index + part) / len(gradients) for part in found.follow())
+            yield from ((index + part) / len(gradients) for part in found.follow(self._allowance))
             self.gradients.append(found)
 
 
@@ -100,12 +130,7 @@ class MapMeasurements(Measurements):
     """The measurements of a steady map."""
 
     def _stages(self) -> list[Stage]:
-        return [
-            (0.1, self._outputs),
-            (0.45, self._audit),
-            (0.4, self._gradients),
-            (0.05, self._derivatives),
-        ]
+        return [Stage("forecast", len(self.problem.cases), self._outputs)]
 
     def _outputs(self) -> Iterator[float]:
         self.outputs = MapOutputs(self.surrogate, self.bounds)
@@ -114,10 +139,8 @@ class MapMeasurements(Measurements):
 
     def _gradients(self) -> Iterator[float]:
         views = [] if self.saved else self.surrogate.views()
-        return self._follow([MisfitGradients(view, 1) for view in views])
-
-    def _derivatives(self) -> Iterator[float]:
-        yield from self.quantities.differentiate(self.surrogate)
+        yield from self._follow([MisfitGradients(view, 1) for view in views])
+        yield from (1.0 for _ in self.quantities.differentiate(self.surrogate))
         if self.quantities.obstacle:
             self.notes.append(f"The quantities have no derivatives: {self.quantities.obstacle}.")
 
@@ -129,20 +152,23 @@ class RunMeasurements(Measurements):
     """The measurements of a step in time."""
 
     growing: Tree | None = None
-    is_explained_by_noise = False
+    free: FreeRuns | None = None
+    _is_within_noise = False
 
     def _stages(self) -> list[Stage]:
-        return [
-            (0.1, self._true_runs),
-            (0.1, self._forecasts),
-            (0.02, self._snapshots),
-            (0.02, self._quantities),
-            (0.03, self._true_window),
-            (0.25, self._free_runs),
-            (0.2, self._audit),
-            (0.05, self._second_opinions),
-            (0.25, self._gradients),
+        runs = len(self.problem.from_the_start().cases)
+        forecasts, free_runs = runs * self.steps, min(runs, FREE_RUNS)
+        stages = [
+            Stage("true runs", forecasts, self._true_runs),
+            Stage("errors", forecasts, self._forecasts),
+            Stage("snapshots", self.steps, self._snapshots),
+            Stage("quantities", forecasts if self.settings.quantities else 0, self._quantities),
+            Stage("forecast", self.steps, self._second_opinions),
         ]
+        if "stability" in self.uses or "statistics" in self.uses:
+            stages.append(Stage("true window", 0.1 * forecasts, self._true_window))
+            stages.append(Stage("free runs", free_runs * self.free_steps, self._free_runs))
+        return stages
 
     @property
     def steps(self) -> int:
@@ -206,14 +232,15 @@ class RunMeasurements(Measurements):
         cases = cases_to_run(np.nan_to_num(self.piece_errors), sizes, inputs)
         if self.saved:
             cases = np.union1d(cases, np.array([*self.saved.suspects], dtype=int))
-        self.free = FreeRuns(pieces, self.true, cases, self.free_steps)
-        shortest = int(min(self.free.steps, pieces.forced_steps[cases].min()))
+        shortest = int(min(self.free_steps, pieces.forced_steps[cases].min()))
         self.windows = Windows(
             pieces.surrogate, cases, self.true.steps, shortest, self.settings.stationary
         )
-        return self.windows.follow_the_truth()
+        yield from self.windows.follow_the_truth()
+        self.free = FreeRuns(pieces, self.true, cases, self.free_steps)
 
     def _free_runs(self) -> Iterator[float]:
+        assert self.free
         yield from self.free.follow([self.windows.watch])
         blow_up = self.free.first_blow_up()
         # What grows in a model with a memory is not in the Jacobian of one step.
@@ -241,11 +268,16 @@ class RunMeasurements(Measurements):
         has_members = is_bounded and forecasts.worst.members > 1
         if self.surrogate.operator.is_random and (is_doubted or has_members):
             yield from forecasts.calibrate(self.true.summary.mean_map)
+        if is_doubted and not self.forecast_faults[1].any():
+            self._is_within_noise = forecasts.is_explained_by(self.noise)
+
+    @property
+    def is_explained_by_noise(self) -> bool:
+        """An unstable model amplifies noise too, which does not excuse it."""
         is_unstable = (
             self.blew_up_at.any() or self.rough_at.any() or self.has_finding("false_growth")
         )
-        if is_doubted and not is_unstable:
-            self.is_explained_by_noise = forecasts.is_explained_by(self.noise)
+        return self._is_within_noise and not is_unstable
 
     def _gradients(self) -> Iterator[float]:
         if self.saved:
@@ -269,13 +301,15 @@ class RunMeasurements(Measurements):
     @cached_property
     def blew_up_at(self) -> Array:
         """For each piece, in a forecast or in its free run; 0 if it was not seen to."""
-        return self._earlier(self.forecast_faults[0], self.free.blew_up_at)
+        return self._earlier(self.forecast_faults[0], self.free.blew_up_at if self.free else None)
 
     @cached_property
     def rough_at(self) -> Array:
-        return self._earlier(self.forecast_faults[1], self.free.rough_at)
+        return self._earlier(self.forecast_faults[1], self.free.rough_at if self.free else None)
 
-    def _earlier(self, of_each_piece: Array, of_free_runs: Array) -> Array:
+    def _earlier(self, of_each_piece: Array, of_free_runs: Array | None) -> Array:
+        if not self.free:
+            return of_each_piece
         steps = np.array([of_each_piece, 0 * of_each_piece])
         steps[1, self.free.cases] = of_free_runs
         return np.where(steps.all(axis=0), steps.min(axis=0), steps.max(axis=0))

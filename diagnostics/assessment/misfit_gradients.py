@@ -23,10 +23,11 @@ from ..studies.gradients import (
     true_start,
 )
 from ..work import as_part
+from .allowance import Allowance
 from .true_runs import UNSEEN, TrueRuns
 
 STEPS = 10
-# A solver with no reverse mode is called twice for each value of a state, at each step.
+# A function with no reverse mode is called twice for each value of a state, at each step.
 _STATES, _COSTLY_STATES, _CHEAP_VALUES = 8, 2, 256
 _FAILURES = ModelError, RequestError, SolverError
 
@@ -57,11 +58,19 @@ class MisfitGradients:
         self.changes_sign = False
         # Whether autograd missed a part of what passes through a hidden state.
         self.is_detached = False
+        # Whether it would get no grade, and cost too many calls for that.
+        self.is_left_out = False
 
-    def follow(self) -> Iterator[float]:
+    def follow(self, allowance: Allowance) -> Iterator[float]:
         """Take the gradients, and yield the share that is done."""
-        problem, parts = self.problem, 2 * max(_STATES, len(self._cases))
-        for done, case in enumerate(self._cases):
+        problem, cases = self.problem, self._cases
+        if allowance.is_black_box:
+            cases = cases[: states_for(problem.domain.size, has_reverse_mode=False)]
+        if allowance.is_black_box and not problem.has_tangents:
+            cases = cases[: allowance.for_gradients(self._surrogate, self.steps)]
+            self.is_left_out = not cases
+        parts = 2 * len(cases)
+        for done, case in enumerate(cases):
             if done == _COSTLY_STATES and self._true and self._is_costly():
                 break
             state = first_guess(problem, case)

@@ -30,7 +30,7 @@ def runs_of_a_stepper(found: RunMeasurements) -> tuple[Table, list[str]]:
                 "one_step_error": curves[0][:, own].max(),
                 "valid_steps": valid[:, own].min(),
                 "blew_up_at": min(ends[ends > 0], default=None),
-                "ran_alone": int(np.isin(own, found.free.cases).any()),
+                "ran_alone": int(np.isin(own, found.free.cases if found.free else []).any()),
             }
         )
     return with_inputs(rows, {k: v[firsts] for k, v in pieces.problem.scalar_inputs().items()})

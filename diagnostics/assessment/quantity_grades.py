@@ -51,10 +51,10 @@ def limited_by(
         return graded
     if not is_map:
         return graded | {"physics": _physics(quantities, graded["physics"])}
-    return graded | {
-        "forecast": _forecast(quantities, graded["forecast"]),
-        "gradients": _gradients(quantities, graded["gradients"]),
-    }
+    limited = {"forecast": _forecast(quantities, graded["forecast"])}
+    if "gradients" in graded:
+        limited["gradients"] = _gradients(quantities, graded["gradients"])
+    return graded | limited
 
 
 def _forecast(quantities: Quantities, graded: Graded) -> Graded:

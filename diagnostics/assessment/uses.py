@@ -181,6 +181,12 @@ def _violation_text(worst: Violation, space: Space) -> str:
 def gradients(found: Measurements, adviser: Adviser) -> Graded:
     if not found.gradients:
         return Graded(None, "Saved predictions have none. It takes the model itself, and a solver.")
+    if found.gradients[0].is_left_out:
+        return Graded(
+            None,
+            "It takes a solver as `truth`. The model has no autodiff, so its own gradient, which "
+            "would cost two calls for each value of a state, was not taken.",
+        )
     worst, has_solver = adviser.worst_gradient, found.problem.has_tangents
     error, what = worst.error, _gradient_name(worst)
     scores = {"gradient_error": error, "unseen_share": found.gradients[0].unseen_share}

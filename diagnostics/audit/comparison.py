@@ -99,7 +99,7 @@ class Comparison:
         idle = history.to_truth if self.problem.is_stepper else None
         derivations = self.step.derivation, truth.steps[0].derivation if true else Derivation()
         self.responses = Responses(probes, model, true, idle, derivations)
-        if self.responses.is_near_a_threshold:
+        if not probes.is_sparing and self.responses.is_near_a_threshold:
             with suppress(NotHeldError):  # a reference leaves the estimate with its uncertainty
                 self.responses = Responses(probes.thorough, model, true, idle, derivations)
         # Only now, since a network gives its output with its Jacobian at no further cost.
@@ -120,9 +120,8 @@ class Comparison:
     @cached_property
     def _growth(self) -> Growth:
         fed_back = chained(*self._cycle)
-        return Growth(
-            fed_back, dense=self.probes.dense and fed_back.output.size <= DENSE_FOR_ONE_LINE
-        )
+        dense = self.probes.dense and fed_back.output.size <= DENSE_FOR_ONE_LINE
+        return Growth(fed_back, dense=dense, last_resort=not self.probes.is_sparing)
 
     @cached_property
     def radii(self) -> tuple[Radius, Radius]:

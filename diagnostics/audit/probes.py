@@ -41,11 +41,20 @@ class Probes:
 
     In order, they are columns of the basis, random mixtures that stand for its further columns,
     what the data holds beyond the basis, and differences between the states. A reference brings
-    the ones that it was solved for.
+    the ones that it was solved for. With `most_columns`, the map ends at the last whole shell
+    within them, and no estimate is refined.
     """
 
-    def __init__(self, problem: Problem, window: int = 1, *, thorough: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        window: int = 1,
+        *,
+        thorough: bool = False,
+        most_columns: int | None = None,
+    ) -> None:
         self.problem, self._window = problem, window
+        self.is_sparing = most_columns is not None
         weighting, spectrum = problem.weighting, problem.spectrum
         self.basis = basis = weighting.basis
         self.output_basis = outputs = weighting.output_basis
@@ -53,6 +62,8 @@ class Probes:
         largest = spectrum.amplitudes.max()
         self.weights = spectrum.amplitudes / largest
         top = int(basis.shells.max())  # a pod basis ends at the rank of the states
+        if most_columns is not None and most_columns < len(basis):
+            top = max(1, int(basis.shells[most_columns]) - 1)
         radii = weighting.modes, weighting.max_mode, max(weighting.modes, weighting.max_mode)
         self.mapped, self.plotted, self.charted = (Columns(basis, min(r, top)) for r in radii)
         self.output_mapped = self.mapped
@@ -79,7 +90,8 @@ class Probes:
         ends = np.cumsum([self.count, self.random, len(remainder), len(differences)])
         self._random, self._beyond, self.along_data = map(slice, ends[:-1], ends[1:])
         self._batch = max(1, _BATCH_VALUES // (size * window))
-        self._values = ends[-1] * size
+        self.total = int(ends[-1])
+        self._values = self.total * size
         self._on_device: list[States] = []
         self._kept = [*self._batches()] if ends[-1] <= self._batch else None
 

@@ -35,8 +35,11 @@ _OF_THE_TRUE_JACOBIAN = (
 )
 
 
-def audit(surrogate: Surrogate, focus: Focus) -> Report:
-    """Compare the model's tangent with the true one, at every case and under every prompt."""
+def audit(surrogate: Surrogate, focus: Focus, most_columns: int | None = None) -> Report:
+    """Compare the model's tangent with the true one, at every case and under every prompt.
+
+    `most_columns` makes it sparing, as `Probes` describes.
+    """
     metadata = surrogate.model.metadata
     if metadata.hidden:  # only at the start of a run is an empty memory the right one
         starts = surrogate.problem.from_the_start().first(len(surrogate.problem.cases))
@@ -54,7 +57,7 @@ def audit(surrogate: Surrogate, focus: Focus) -> Report:
         if problem.has_tangents:
             names += problem.cases.inputs.differentiated
         passes = {
-            name: _Pass(prompted, name, focus.shown, evidence) for name in dict.fromkeys(names)
+            name: _Pass(prompted, name, focus.shown, evidence, most_columns) for name in dict.fromkeys(names)
         }
         main = passes.get(focus.varied) or max(
             passes.values(), key=lambda each: np.nan_to_num(each.metrics["tangent_error"], nan=-1)
@@ -108,13 +111,13 @@ class _Pass:
     """The whole test set, with the argument `varied` varying."""
 
     def __init__(
-        self, prompted: list[Surrogate], varied: str | None, chosen: int | None, evidence: Evidence
+        self, prompted: list[Surrogate], varied: str | None, chosen: int | None, evidence: Evidence, most_columns: int | None
     ) -> None:
         self.surrogate, self.evidence = prompted[0].varying(varied), evidence
         self.overall = Moments()
         self.per_state: list[Tree] = []
         has_tangents, shown = self.surrogate.problem.has_tangents, None
-        for one in self._audit_states(prompted):
+        for one in self._audit_states(prompted, most_columns):
             self.per_state.append(_metrics(one.results.mean, has_tangents))
             is_worse = chosen is None and shown and one.badness > shown.badness
             if shown is None or one.first.truth.case == chosen or is_worse:
@@ -126,9 +129,9 @@ class _Pass:
         growths = [row["excess_growth"] for row in self.per_state]
         self.metrics["excess_growth"] = worst_of(np.array(growths))
 
-    def _audit_states(self, prompted: list[Surrogate]) -> Iterator[_StateAudit]:
+    def _audit_states(self, prompted: list[Surrogate], most_columns: int | None) -> Iterator[_StateAudit]:
         problem = self.surrogate.problem
-        probes = Probes(problem, self.surrogate.framing.window)
+        probes = Probes(problem, self.surrogate.framing.window, most_columns=most_columns)
         others: Iterable[Surrogate] = (each.with_problem(problem) for each in prompted[1:])
         # A test set reuses each encoded prompt, and a single state lets go of it at once.
         if len(problem.cases) > 1:

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -61,3 +62,28 @@ def test_bounds_noise_and_stationary_are_options(run):
     assert "your bounds" in card["uses"]["physics"]["text"]
     code, _, err = run(f"{OWN} --bounds 5")
     assert (code, "None for an open end" in " ".join(err.split())) == (2, True)
+
+
+def interrupted():
+    calls = itertools.count()
+
+    def model(u):
+        if next(calls) == 300:
+            raise KeyboardInterrupt
+        return own_code.solver(u)
+
+    return model
+
+
+@pytest.mark.parametrize(("gate", "expected"), [("", 130), ("--require forecast=good", 1)])
+def test_ctrl_c_saves_a_partial_card_that_passes_no_gate(run, gate, expected):
+    model = f"--model {__name__}:interrupted --data runs.npy"
+    code, out, err = run(f"assess {model} --save card.tscope --json {gate}")
+    assert "Stopped." in err
+    assert (code, json.loads(out)["partial"]) == (expected, True)
+    assert tangentscope.load("card.tscope").grades["forecast"] == "good"
+
+
+def test_uses_are_chosen_with_commas(run):
+    code, out, _ = run(f"{OWN} --uses forecast,physics --json")
+    assert (code, list(json.loads(out)["uses"])) == (0, ["forecast", "physics"])

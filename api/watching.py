@@ -1,0 +1,20 @@
+"""Long work in a Python call, with a progress bar and a warning of how long it will take."""
+
+from typing import TypeVar
+
+from ..diagnostics.work import Work, finished
+from ..problems.keywords import OnProgress
+from ..problems.surrogate import Surrogate
+from ..progress import progress_if_long
+
+T = TypeVar("T")
+# Fine enough to tell within seconds that some work will take hours.
+_UNITS = 10**6
+
+
+def watched(label: str, work: Work[T], surrogate: Surrogate, on_progress: OnProgress | None) -> T:
+    """Do the work to its end. Its progress goes to `on_progress`, or else to standard error."""
+    if on_progress:
+        return finished(work, surrogate, on_progress)
+    with progress_if_long(label) as update:
+        return finished(work, surrogate, update, _UNITS)
