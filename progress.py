@@ -5,7 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeRemainingColumn,
+)
 
 from .wording import plural
 
@@ -47,7 +54,12 @@ def progress(
 @contextmanager
 def progress_if_long(label: str) -> Iterator[Callable[[int, int], None]]:
     """Nothing for short work. Longer work gets a bar, and a line if it will take over a minute."""
-    columns = TextColumn(label, markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    columns = (
+        TextColumn(label, markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
     bar = Progress(*columns, console=messages, transient=True, redirect_stdout=False)
     task = bar.add_task(label, total=1)
     # The time and the share at the start of each stretch of a few seconds.

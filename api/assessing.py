@@ -66,7 +66,9 @@ def assess(
         surrogates, settings = call.for_each_geometry()
         if predictions is not None:
             surrogates = saved_for_each(predictions, surrogates)
-        return watched("assess", assess_each(surrogates, settings, uses), surrogates[0], on_progress)
+        return watched(
+            "assess", assess_each(surrogates, settings, uses), surrogates[0], on_progress
+        )
     surrogate, settings, focus = call.for_a_card(assessment.DRAWN_STATES)
     if predictions is not None:
         surrogate = SavedPredictions.of(predictions, surrogate)

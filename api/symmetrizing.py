@@ -9,8 +9,8 @@ from ..problems.keywords import CardKeywords, ModelLike, OnProgress, spelled_out
 from ..problems.problem import Problem
 from ..progress import messages
 from .calls import Call
-from .watching import watched
 from .stabilizing import as_callable
+from .watching import watched
 
 _DRAWN_STATES = 16
 
@@ -56,8 +56,8 @@ def symmetrize(
     given = as_callable(model)
     call = Call.of(None, problem, {**keywords, "model": given})
     surrogate, settings, _ = call.for_a_card(_DRAWN_STATES)
-    result = watched("symmetrize",
-        work.symmetrize(surrogate, given, settings, max_calls), surrogate, on_progress
+    result = watched(
+        "symmetrize", work.symmetrize(surrogate, given, settings, max_calls), surrogate, on_progress
     )
     if not quiet:
         messages.print(str(result))

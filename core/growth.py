@@ -53,7 +53,12 @@ class Growth:
     """
 
     def __init__(
-        self, tangent: Tangent, *, dense: bool, stored: Array | None = None, last_resort: bool = True
+        self,
+        tangent: Tangent,
+        *,
+        dense: bool,
+        stored: Array | None = None,
+        last_resort: bool = True,
     ) -> None:
         self._last_resort = last_resort
         self._tangent = tangent

@@ -55,8 +55,7 @@ def result_of(kind: str, body: Any) -> Result:
 def summary_of(result: Result) -> dict[str, Any]:
     """The result's row in a table."""
     if isinstance(result, Assessment):
-        older = {"rules": "older"} if result.has_older_rules else {}
-        return {**older, **result.grades, **result.scalars()}
+        return {**result.marks, **result.grades, **result.scalars()}
     if isinstance(result, Report):
         return {**result.scalars(), "verdict": result.findings[0].code}
     return result.summary

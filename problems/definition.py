@@ -205,7 +205,6 @@ class CompleteDefinition(Definition):
     bandwidth: int
     modes: int
     max_mode: int
-    n: Points | None
     length: Lengths
     horizon: float
 

@@ -221,6 +221,12 @@ class Assessment(Drawn):
             return OLDER_RULES
         return f"{PARTIAL} {self.read}" if self.partial else self.read
 
+    @property
+    def marks(self) -> dict[str, str]:
+        """The columns that set this card apart from complete ones of today, in a table."""
+        older = {"rules": "older"} if self.has_older_rules else {}
+        return older | ({"card": "partial"} if self.partial else {})
+
     def marked(self, name: str) -> str:
         """A name for this card among others, which says if it is partial or by older rules."""
         if self.partial:
@@ -255,9 +261,7 @@ class Assessment(Drawn):
 
     def to_csv(self) -> str:
         """One row, of the grades and the numbers."""
-        marks = {"rules": "older"} if self.has_older_rules else {}
-        marks |= {"card": "partial"} if self.partial else {}
-        return Table.of([self.grades | dict(self.scores) | marks]).to_csv()
+        return Table.of([self.grades | dict(self.scores) | self.marks]).to_csv()
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """The card as one HTML page that needs no network. With a path, it is also written there.

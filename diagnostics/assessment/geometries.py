@@ -42,7 +42,9 @@ _SHARED = ("equation", "truth", "eta", "model", "seed")
 _IN_SPACE = "each case's variation in space, since the cases have no points in common"
 
 
-def assess_each(surrogates: Sequence[Surrogate], settings: CardSettings, uses: Collection[str] | None = None) -> Work[Assessment]:
+def assess_each(
+    surrogates: Sequence[Surrogate], settings: CardSettings, uses: Collection[str] | None = None
+) -> Work[Assessment]:
     """Measure and grade one model on problems of one case each."""
     first = surrogates[0]
     settings = completed(settings, first.problem.definition, first.model.metadata)
@@ -52,7 +54,9 @@ def assess_each(surrogates: Sequence[Surrogate], settings: CardSettings, uses: C
 
 
 class _Measurements:
-    def __init__(self, surrogates: Sequence[Surrogate], settings: CardSettings, uses: list[str]) -> None:
+    def __init__(
+        self, surrogates: Sequence[Surrogate], settings: CardSettings, uses: list[str]
+    ) -> None:
         self.surrogates, self.settings, self.uses = surrogates, settings, uses
         self.quantities = Quantities(settings.quantities)
         self.scores: list[CaseScores] = []

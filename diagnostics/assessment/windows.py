@@ -32,22 +32,22 @@ class Watch:
         count = min(steps, int(np.clip(_HELD_VALUES // (self.runs * space.size), *_FRAMES)))
         # Drawn at random, since an even stride could keep time with a cycle.
         self._steps = {*(start + 1 + np.random.default_rng(0).choice(steps, count, replace=False))}
-        self._frames: list[States] = []
+        self._frames = np.empty((self.runs, count, *space.state_shape))
         self._changes: list[Array] = []
 
     def add(self, step: int, before: States, states: States) -> None:
         if step in self._steps:
             states = states[: self.runs]
-            self._frames.append(np.array(to_numpy(states)))
+            self._frames[:, len(self._changes)] = to_numpy(states)
             self._changes.append(
                 sizes_of(self._space, states - beside(before[: self.runs], states))
             )
 
     def window(self) -> Window | None:
         """The kept frames, or None if the runs ended too soon."""
-        if not self._frames or len(self._frames) < len(self._steps):
+        if not self._changes or len(self._changes) < len(self._steps):
             return None
-        return Window(np.stack(self._frames, axis=1), np.stack(self._changes, axis=1))
+        return Window(self._frames, np.stack(self._changes, axis=1))
 
 
 class Windows:

@@ -57,7 +57,8 @@ def audit(surrogate: Surrogate, focus: Focus, most_columns: int | None = None) -
         if problem.has_tangents:
             names += problem.cases.inputs.differentiated
         passes = {
-            name: _Pass(prompted, name, focus.shown, evidence, most_columns) for name in dict.fromkeys(names)
+            name: _Pass(prompted, name, focus.shown, evidence, most_columns)
+            for name in dict.fromkeys(names)
         }
         main = passes.get(focus.varied) or max(
             passes.values(), key=lambda each: np.nan_to_num(each.metrics["tangent_error"], nan=-1)
@@ -111,7 +112,12 @@ class _Pass:
     """The whole test set, with the argument `varied` varying."""
 
     def __init__(
-        self, prompted: list[Surrogate], varied: str | None, chosen: int | None, evidence: Evidence, most_columns: int | None
+        self,
+        prompted: list[Surrogate],
+        varied: str | None,
+        chosen: int | None,
+        evidence: Evidence,
+        most_columns: int | None,
     ) -> None:
         self.surrogate, self.evidence = prompted[0].varying(varied), evidence
         self.overall = Moments()
@@ -129,7 +135,9 @@ class _Pass:
         growths = [row["excess_growth"] for row in self.per_state]
         self.metrics["excess_growth"] = worst_of(np.array(growths))
 
-    def _audit_states(self, prompted: list[Surrogate], most_columns: int | None) -> Iterator[_StateAudit]:
+    def _audit_states(
+        self, prompted: list[Surrogate], most_columns: int | None
+    ) -> Iterator[_StateAudit]:
         problem = self.surrogate.problem
         probes = Probes(problem, self.surrogate.framing.window, most_columns=most_columns)
         others: Iterable[Surrogate] = (each.with_problem(problem) for each in prompted[1:])

@@ -17,6 +17,7 @@ from .scale import FAIR, GOOD
 LEAST_RUNS, LEAST_STEPS = 4, 10
 _LEVELS = np.linspace(0.01, 0.99, 99)
 _SAMPLED_POINTS, _RESAMPLINGS = 1024, 400
+_VALUES_AT_ONCE = 2**22
 # The halves of settled runs differ by at most this many margins.
 _MARGINS = 1.5
 
@@ -92,15 +93,18 @@ def statistics_of(space: Space, basis: Basis, window: Window) -> Statistics:
 
 
 def _of_one_run(space: Space, basis: Basis, frames: Array) -> tuple[Array, ...]:
-    mean = frames.mean(axis=0)
-    scored = space.scored
-    anomalies = space.standard(frames - mean) / space.typical_norm
-    size = np.sqrt((space.by_channel(anomalies) ** 2).mean(axis=0))
+    mean, scored, points = frames.mean(axis=0), space.scored, _points_by_weight(space)[None]
+    squares, power, values = 0.0, 0.0, []
+    for some in np.array_split(frames, min(len(frames), 1 + frames.size // _VALUES_AT_ONCE)):
+        anomalies = space.standard(some - mean) / space.typical_norm
+        squares += (space.by_channel(anomalies) ** 2).sum(axis=0)
+        power += (basis.coefficients(anomalies) ** 2).sum(axis=0)
+        values.append(np.take_along_axis(space.by_channel(some - mean), points, -1))
+    size = np.sqrt(np.asarray(squares) / len(frames))
     spectrum = np.zeros((len(scored), basis.shells.max() + 2))
-    np.add.at(spectrum, (basis.channel, basis.shells), (basis.coefficients(anomalies) ** 2).mean(0))
+    np.add.at(spectrum, (basis.channel, basis.shells), power / len(frames))
     spectrum[:, -1] = np.maximum((size**2).sum(axis=1) - spectrum.sum(axis=1), 0)
-    values = np.take_along_axis(space.by_channel(frames - mean), _points_by_weight(space)[None], -1)
-    quantiles = np.quantile(values, _LEVELS, axis=(0, 2)).T / space.scale[:, None]
+    quantiles = np.quantile(np.concatenate(values), _LEVELS, axis=(0, 2)).T / space.scale[:, None]
     level = space.by_channel(space.anomalies(mean)) / space.typical_norm
     return level[scored], size[scored], spectrum[scored], quantiles[scored] / np.sqrt(len(_LEVELS))
 

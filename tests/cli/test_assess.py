@@ -72,7 +72,7 @@ def interrupted():
             raise KeyboardInterrupt
         return own_code.solver(u)
 
-    return model
+    return tangentscope.FixedOperator(model, n=(8, 12), channels=2)
 
 
 @pytest.mark.parametrize(("gate", "expected"), [("", 130), ("--require forecast=good", 1)])
