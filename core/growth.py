@@ -111,8 +111,7 @@ class Growth:
 
     def _pull(self, vector: Array) -> Array:
         tangent = self._tangent.for_growth
-        pulled = tangent.pull(to_numpy(vector).reshape(1, *tangent.output.shape))
-        return beside(pulled.ravel(), vector)
+        return tangent.pull(vector.reshape(1, *tangent.output.shape)).ravel()
 
     def _restarted(self, apply: Callable[[Array], Array], start: Array) -> "_Ritz":
         for _ in range(_RESTARTS):

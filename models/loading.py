@@ -196,11 +196,15 @@ def objective_of(objective: object, space: Space) -> Callable[[State], State]:
     return function.gradient(space)
 
 
-def quantity_of(function: Callable[..., Any], name: str) -> tuple[Model, Callable[[str], bool]]:
+def quantity_of(
+    function: Callable[..., Any], name: str, near: torch.device | None = None
+) -> tuple[Model, Callable[[str], bool]]:
     """A user's function of a state, and whether it asks for the input with a given name."""
     asked = {each for each, _ in arguments_of(function, keywords=True)[1:]}
     takes_all = takes_any_keyword(function)
-    model = ExternalModel(FixedOperator(function, takes_eta=False), role=f"quantity {name}")
+    model = ExternalModel(
+        FixedOperator(function, takes_eta=False), role=f"quantity {name}", near=near
+    )
     return model, lambda input_name: takes_all or input_name in asked
 
 

@@ -2,11 +2,13 @@
 
 import copy
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array, State, States
 from ..core.operator import Held, Hidden, Operator, Tangent
+from ..core.tensors import library_of, to_device
 from .cases import Cases
 from .problem import Problem
 
@@ -46,7 +48,7 @@ class WarmUp:
         hidden = None
         for number in range(first, self._start):
             held = Held(cases.inputs_at(number), seeds=seeds_at(number)[rows])
-            _, hidden = model.holding(held).advance(true.frame, hidden)
+            _, hidden = model.holding(held).advance(to_device(true.frame, model.device), hidden)
             true.advance()
         return hidden
 
@@ -60,6 +62,10 @@ class StepInGroups(Operator):
         self._held = held
         self._groups = groups
 
+    @property
+    def device(self) -> Any:
+        return self._model.device
+
     def __call__(self, states: States) -> States:
         return self._model.holding(self._held)(states)
 
@@ -67,7 +73,7 @@ class StepInGroups(Operator):
         return self._model.holding(self._held).linearize(state)
 
     def advance(self, states: States, hidden: Hidden) -> tuple[States, Hidden]:
-        outputs, after = np.empty_like(states), []
+        outputs, after = library_of(states).empty_like(states), []
         for rows, before in zip(self._groups, hidden, strict=True):
             outputs[rows], own = self._model.holding(self._held.rows(rows)).advance(
                 states[rows], before

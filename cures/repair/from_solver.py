@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ...core.arrays import Array, State, States, rms
 from ...core.operator import Inputs
+from ...core.tensors import to_numpy
 from ...errors import ModelError, TangentscopeError
 from ...problems.cases import Cases
 from ...problems.problem import Problem
@@ -179,10 +180,11 @@ class ReachedStates:
         operator = self._surrogate.operator_with(self._surrogate.prompt, problem.definition.eta)
         with self._surrogate.running(), np.errstate(all="ignore"), suppress(ModelError):
             runs = self._surrogate.with_operator(operator).trajectory(starts)
+            runs.on_device = True
             for states in runs.until(steps):
                 if runs.steps in kept:
                     is_sane &= space.norms(space.anomalies(states)) < largest
-                    self.frames += zip(starts[is_sane], states[is_sane], strict=True)
+                    self.frames += zip(starts[is_sane], to_numpy(states)[is_sane], strict=True)
                 if not is_sane.any():
                     break
         del self.frames[: -max(_FRAMES, _KEPT_VALUES // space.size)]

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array, State, States
 from ...core.operator import Held, Hidden, Operator, Tangent
+from ...core.tensors import to_device
 from ...diagnostics.assessment.calls import FEWEST_STEPS
 from ...diagnostics.grades.summary import Summary, Summing
 from ...errors import RequestError
@@ -45,8 +48,12 @@ def trials_of(surrogate: Surrogate, cases: Array, steps: int, free_steps: int) -
     def run(correction: Correction | None) -> Iterator[States]:
         model = surrogate
         if correction:
-            model = surrogate.with_operator(_Corrected(surrogate.operator, correction))
-        return model.trajectory(cases, frames=first).until(max(steps, free_steps))
+            device = surrogate.operator.device
+            correction = correction.converted(partial(to_device, device=device))
+            model = surrogate.with_operator(_Corrected(surrogate.operator, correction, device))
+        own = model.trajectory(cases, frames=first)
+        own.on_device = True
+        return own.until(max(steps, free_steps))
 
     return Trials(space, runs, run, free_steps)
 
@@ -69,9 +76,15 @@ class _Corrected(Operator):
 
     model: Operator
     correction: Correction
+    # Where the correction's arrays are, or None for NumPy.
+    corrected_on: Any
 
     def __post_init__(self) -> None:
         super().__init__(self.model.domain)
+
+    @property
+    def device(self) -> Any:
+        return self.corrected_on
 
     def holding(self, held: Held) -> Operator:
         return replace(self, model=self.model.holding(held))
@@ -86,7 +99,7 @@ class _Corrected(Operator):
     def _corrected(self, states: States, outputs: States) -> States:
         fields = len(self.domain.scale), self.domain.points
         before, after = (each.reshape(len(states), -1, *fields) for each in (states, outputs))
-        return np.reshape(self.correction(before[:, -1:], after), outputs.shape)
+        return self.correction(before[:, -1:], after).reshape(outputs.shape)
 
     def linearize(self, state: State) -> Tangent:
         raise NotImplementedError

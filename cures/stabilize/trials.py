@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array, States
 from ...core.space import Space
+from ...core.tensors import beside, is_tensor
 from ...diagnostics.grades.motion import anomaly_errors, parts_of, sizes_of, yardsticks_of
 from ...diagnostics.grades.noise import rounding_of, white_floor
 from ...diagnostics.grades.physics import Kept, Violation, held_errors, violations
@@ -33,6 +34,7 @@ class Trials:
             raise RequestError("the true runs stay at rest, so they show nothing to stabilize by")
         self._yardsticks = yardsticks_of(space, self.summary.motion)
         self._scored_steps = min(runs.shape[1] - 1, _SCORED_STEPS)
+        self._sent: Array | None = None
 
     def errors(self, correction: Correction | None, give_up_at: float = np.inf) -> Array:
         """At each step, the mean over the runs of the worst channel's error, capped at 1.
@@ -41,12 +43,20 @@ class Trials:
         """
         errors = np.ones(self._scored_steps)
         for index, states in enumerate(islice(self._run(correction), len(errors))):
-            apart = parts_of(self.space, states - self.runs[:, index + 1])
+            apart = parts_of(self.space, states - self._true(index + 1, states))
             of_runs = np.fmax.reduce(anomaly_errors(apart, self._yardsticks), axis=1)
             errors[index] = of_runs.clip(max=1).mean()
             if errors[: index + 1].sum() > give_up_at * len(errors):
                 break
         return errors
+
+    def _true(self, step: int, states: States) -> States:
+        """The true frames beside the model's. They are sent to a device once, for all trials."""
+        if not is_tensor(states):
+            return self.runs[:, step]
+        if self._sent is None:
+            self._sent = beside(self.runs[:, : self._scored_steps + 1], states)
+        return self._sent[:, step]
 
     def error_of_the_truth(self) -> float:
         """The error that the data's noise, in the start and in each frame, gives an exact model."""
@@ -62,10 +72,10 @@ class Trials:
         """How far the plain model breaks each law, as the physics grade measures it."""
         space, extents, held, mean = self.space, [], [], []
         for index, states in enumerate(islice(self._run(None), self._scored_steps)):
-            errors = states - self.runs[:, index + 1]
+            errors = states - self._true(index + 1, states)
             extents.append(extent_of(space, states))
             held.append(held_errors(space, kept, errors))
-            mean.append(parts_of(space, states - self.runs[:, 0])[..., 1])
+            mean.append(parts_of(space, states - self._true(0, states))[..., 1])
         if not extents:
             return []
         extent, whole = Extent(*np.stack(extents, axis=1)), self._yardsticks[..., 1]

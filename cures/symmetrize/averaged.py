@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ...core.space import Space
 from ...core.state_form import StateForm
+from ...core.tensors import to_device
 from ...diagnostics.symmetries.pairs import POSITIONAL, Pairs
 from ...diagnostics.symmetries.transforms import Action, Transform
 from ...models.external.calling import Native
@@ -169,9 +170,25 @@ class SymmetrizedFunction:
     ) -> None:
         self.model, self.averaging, self.actions = model, averaging, actions
         self.__name__ = f"{getattr(model, '__name__', 'model').strip('<>')}_symmetrized"
+        self._sent: dict[torch.device, list[Action]] = {}
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Native:
-        return self.averaging(self.model, self.actions, arguments, keywords)
+        tensor = next(filter(torch.is_tensor, (*arguments, *keywords.values())), None)
+        actions = self.actions
+        if tensor is not None and tensor.device.type != "cpu":
+            actions = self._actions_on(tensor.device)
+        return self.averaging(self.model, actions, arguments, keywords)
+
+    def _actions_on(self, device: torch.device) -> list[Action]:
+        if device not in self._sent:
+            # Autograd would refuse a tensor that was first made in inference mode.
+            with torch.inference_mode(False):
+                send = partial(to_device, device=device)
+                self._sent[device] = [each.converted(send) for each in self.actions]
+        return self._sent[device]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_sent": {}}
 
     @property
     def __signature__(self) -> inspect.Signature | None:

@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from ...core.arrays import Array, States
+from ...core.tensors import beside
 from ...problems.predictions import SavedPredictions
 from ...problems.surrogate import Surrogate
 from ..grades import ensemble
@@ -111,6 +112,7 @@ class CardForecasts:
         worst = self.worst
         model = self._surrogate.trajectory([run], worst.start, members=worst.members)
         true = self._surrogate.true_trajectory([run], worst.start)
+        model.on_device = true.on_device = True
         worst.snapshots.add(0, model.frame[0], true.frame[0])
         for exact, own in zip(true.until(worst.length), model.until(worst.length), strict=False):
             worst.snapshots.add(model.steps, own[0], exact[0])
@@ -172,10 +174,11 @@ class CardForecasts:
 
         def noisy(states: Array) -> Array:
             white = rng.standard_normal(states.shape)
-            return np.asarray(states + white * space.per_channel(space.of_scored(noise)))
+            return states + beside(white * space.per_channel(space.of_scored(noise)), states)
 
         plain = few.trajectory(cases, start)
         twin = few.trajectory(cases, start, frames=noisy(few.first_frames(cases, start)))
+        plain.on_device = twin.on_device = True
         parts: list[Array] = []
         while len(parts) < self.worst.length:
             if not (plain.advance() and twin.advance()):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...core.arrays import Array, State, States, rms
 from ...core.grid import Numbers
 from ...core.operator import Held, Operator
 from ...core.space import Space
+from ...core.tensors import is_tensor, to_device, to_numpy
 from ...errors import ModelError, RequestError, SolverError
 from ...models.architectures import Options
 from ...models.prompts import NO_PROMPT
@@ -35,12 +37,25 @@ class Quantity:
 
         self.name = name
         self._model, self._asked = quantity_of(function, name)
+        self._near = partial(quantity_of, function, name)
+        self._of_runs: Operator | None = None
 
     def operator(self, space: Space, inputs: Mapping[str, Array]) -> Operator:
         return self._mapping(Signature(space, Numbers())).with_inputs(self._own(inputs))
 
     def __call__(self, space: Space, states: States, inputs: Mapping[str, Array]) -> Array:
+        if is_tensor(states):
+            return self._of_tensors(space, states, inputs)
         return np.asarray(self.operator(space, inputs)(states)[:, 0])
+
+    def _of_tensors(self, space: Space, states: States, inputs: Mapping[str, Array]) -> Array:
+        """A run's frames stay on their device, if the function can take them there."""
+        if self._of_runs is None:
+            model, _ = self._near(states.device)
+            self._of_runs = model.mapping(Signature(space, Numbers()), NO_PROMPT, Options(), None)
+        operator = self._of_runs.with_inputs(self._own(inputs))
+        states = to_device(states, operator.device) if operator.device else to_numpy(states)
+        return to_numpy(operator(states))[:, 0]
 
     def direct_derivative(self, space: Space, output: State, case: Cases) -> Array | float:
         """Its derivative in the input that `case` varies, with the output held fixed."""
@@ -103,7 +118,8 @@ class Quantities:
         for indices in problem.cases.batches() if self.values else ():
             cases, earlier = problem.cases.subset(indices), surrogate.framing.reads - 1
             model, true = surrogate.trajectory(indices), surrogate.true_trajectory(indices)
-            model.outlives, first = True, true.frame
+            model.on_device = model.outlives = True
+            first = true.frame
             # For each quantity, with the shape (frames, model and truth, runs).
             found: list[list[Array]] = [[] for _ in self.values]
             while True:

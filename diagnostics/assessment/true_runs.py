@@ -5,6 +5,7 @@ from collections.abc import Generator
 import numpy as np
 
 from ...core.arrays import Array, States
+from ...core.tensors import to_numpy
 from ..grades.noise import rounding_of, white_floor
 from ..grades.summary import Summing
 from .pieces import Pieces
@@ -35,15 +36,18 @@ class TrueRuns:
         last_frames: list[States] = []
         for index, cases in enumerate(batches):
             runs = problem.true_trajectory(cases, self._first_frame)
-            summing.begin(runs.states)
+            runs.on_device = True
+            frame = to_numpy(runs.states)
+            summing.begin(frame)
             while True:
-                self._add_directions(runs.states)
+                self._add_directions(frame)
                 if index == 0:
-                    some = runs.states[: max(1, _NOISE_VALUES // space.size)]
+                    some = frame[: max(1, _NOISE_VALUES // space.size)]
                     last_frames = [*last_frames[1 - _NOISE_FRAMES :], some]
                 if runs.steps == self.steps or not runs.advance():
                     break
-                summing.add(runs.states)
+                frame = to_numpy(runs.states)
+                summing.add(frame)
                 yield (index + runs.steps / self.steps) / len(batches)
             self.steps = runs.steps
         self.summary, sample = summing.summary(), np.stack(last_frames, axis=1)

@@ -76,6 +76,7 @@ class Windows:
         watch = Watch(space, self.runs, self._recorded - steps if self.is_settled else 0, steps)
         cases, self.runs = self._cases[: watch.runs], watch.runs
         runs = self._surrogate.true_trajectory(cases)
+        runs.on_device = True
         before = runs.frame
         for frame in runs.until(watch.end):
             watch.add(runs.steps, before, frame)

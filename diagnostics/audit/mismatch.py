@@ -13,6 +13,7 @@ from ...core.grid import Grid
 from ...core.operator import Operator, Tangent
 from ...core.scaling import StandardOperator
 from ...core.stepping import Chain, steps_from
+from ...core.tensors import to_numpy
 from ...errors import TangentscopeError
 from ...models.prompts import Stream
 from ...problems.equation_operator import solver_of
@@ -74,11 +75,13 @@ def _misfit(inputs: States, model: States, true: States) -> Array:
 def _repeats(problem: Problem, model: Operator, case: int, allowed: float) -> Candidates:
     """The setups of a user's solver, which cannot be rescaled: one takes several of the other."""
     state = problem.cases[case]
-    solver_run = Trajectory(problem.domain, partial(problem.solver, [case]), state[None])
+    solver_run = Trajectory(
+        problem.domain, partial(problem.solver, [case]), state[None], on_device=True
+    )
     if count := _steps_to_reach(solver_run, model, allowed):
         yield count, 1, model.linearize(state), Chain(problem.true_tangents(case, state, 0, count))
     model_run, solver = (
-        Trajectory(problem.domain, lambda _: model, state[None]),
+        Trajectory(problem.domain, lambda _: model, state[None], on_device=True),
         problem.solver([case]),
     )
     if count := _steps_to_reach(model_run, solver, allowed):
@@ -93,7 +96,7 @@ def _steps_to_reach(run: Trajectory, single: Operator, allowed: float) -> int | 
     distances: list[float] = []
     with suppress(TangentscopeError), np.errstate(all="ignore"):
         for states in run.until(_MAX_REPEATS):
-            misfit = _misfit(start, anomalies(states), target)
+            misfit = _misfit(start, anomalies(to_numpy(states)), target)
             distances.append(float(np.linalg.norm(misfit)))
             # A run that has all but stopped cannot reach the target in the steps that are left.
             reach = 2 * np.linalg.norm(misfit - before) * (_MAX_REPEATS - run.steps)

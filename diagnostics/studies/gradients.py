@@ -95,9 +95,10 @@ def gradients(
     One sweep backwards serves every step: each adds its own gradient to those being pulled.
     """
     run = start.run
+    run.on_device = True
     windows = [run.states[0]]
     for _ in run.until(steps):
-        windows.append(run.states[0])
+        windows.append(to_numpy(run.states[0]))
         yield run.steps / (2 * steps)
     states = np.array([run.present(window) for window in windows[1:]])
     if not (run.steps if every_step else run.steps == steps):

@@ -5,7 +5,7 @@ import numpy as np
 from ...core.arrays import Array, States
 from ...core.basis import Basis
 from ...core.space import Space
-from ...core.tensors import to_numpy
+from ...core.tensors import beside, is_tensor
 from ..grades.forecast import vrmse
 from ..grades.motion import parts_of, sizes_of
 
@@ -66,13 +66,14 @@ def _correlations(space: Space, own: Array, exact: Array, mean_maps: States) -> 
 
 def ensemble_scores(space: Space, members: Array, true: Array) -> dict[str, Array]:
     """The scores of an ensemble, (steps, runs, members, *state). Only `crps` needs no yardstick."""
-    members, true = to_numpy(members), to_numpy(true)
     count, errors = members.shape[2], space.filled(members - true[:, :, None])
     mean = errors.mean(axis=2)
     variance = (parts_of(space, errors - mean[:, :, None]) ** 2).sum(axis=2) / (count - 1)
     # The fair CRPS, E|X − y| − E|X − X′| / 2, with the pairs summed through the sorted members.
     ranks = (2 * np.arange(count) - count + 1) / (count * (count - 1))
-    crps = np.abs(errors).mean(axis=2) - np.tensordot(np.sort(errors, axis=2), ranks, (2, 0))
+    ranks = beside(ranks.reshape(count, *[1] * len(space.state_shape)), errors)
+    in_order = errors.sort(2).values if is_tensor(errors) else np.sort(errors, axis=2)
+    crps = abs(errors).mean(axis=2) - (ranks * in_order).sum(axis=2)
     return {
         "spread": np.sqrt(variance),
         "error_of_mean": parts_of(space, mean),

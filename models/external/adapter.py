@@ -13,7 +13,7 @@ from ...core.device import values_in_a_pass
 from ...core.differences import Differences
 from ...core.memory import in_batches_that_fit
 from ...core.operator import Derivation, Held, Tangent
-from ...core.tensors import is_tensor, largest, library_of
+from ...core.tensors import is_tensor, largest, library_of, to_numpy
 from ...errors import ModelError, NotFiniteError
 from .autodiff import Linearizer, TorchLinearizer
 from .batch_push import BatchPush
@@ -79,7 +79,7 @@ class Adapter:
     def call(self, state: State, held: Held, *, batched: bool = False) -> Call:
         """The way to call the function. Any trials that it takes are made at this state."""
         if self._call is None:
-            self._findings = self._finder.findings(self._untried, state, held)
+            self._findings = self._finder.findings(self._untried, to_numpy(state), held)
             self._call = self._findings.call
         if batched and not (self._tried_batches or self.is_random):
             self._call = self.findings.batched_call(state, held)

@@ -114,6 +114,8 @@ class Call:
     # The shape of each field of its first output, if that was a dict.
     returned_fields: dict[str, Shape] = field(default_factory=dict)
     nnx_parts: Sequence[Any] = ()
+    # The masks that are on the function's device already.
+    sent_masks: Mapping[Space, Native] = field(default_factory=dict)
 
     @property
     def is_dispatched(self) -> bool:
@@ -144,6 +146,17 @@ class Call:
         if self.arrays == "jax":
             return self.library.asarray(values, None if values.dtype.kind in "biu" else dtype)
         return values.astype(dtype)[()]
+
+    def with_constants_sent(self) -> "Call":
+        """With its masks and demos on the device, so that no call has to send them again."""
+        if self.arrays != "torch" or self.device == CPU:
+            return self
+        spaces = self.signature.domain, self.signature.output_space
+        masks = {space: self.native(space.mask) for space in spaces if space.mask is not None}
+        return replace(self, sent_masks=masks, demos=[*map(self.native, self.demos)])
+
+    def mask_of(self, space: Space) -> Native:
+        return self.sent_masks[space] if space in self.sent_masks else self.native(space.mask)
 
     def native_held(self, held: Held, row: int | None = 0, count: int = 0) -> NativeHeld:
         """One row of each held argument, or with `row` None a stack of `count` rows."""
@@ -242,11 +255,11 @@ class Call:
 
     def guarded(self, query: Native) -> Native:
         """The query with no derivative through its masked values, which may be NaN."""
-        mask = self.signature.domain.mask
-        if mask is None or self.arrays == "numpy":
+        domain = self.signature.domain
+        if domain.mask is None or self.arrays == "numpy":
             return query
         stop = torch.detach if self.arrays == "torch" else sys.modules["jax"].lax.stop_gradient
-        return self.library.where(self.native(mask), query, stop(query))
+        return self.library.where(self.mask_of(domain), query, stop(query))
 
     def tidied(self, output: Native, leading: Shape) -> Native:
         """An output in the codomain's shape, in the function's own kind of array."""
@@ -261,7 +274,7 @@ class Call:
             output = output[:, 0] if leading else output[0]
         if codomain.mask is None:
             return output
-        return library.where(self.native(codomain.mask), output, 0)
+        return library.where(self.mask_of(codomain), output, 0)
 
     @contextmanager
     def seeded(self, seed: int = 0) -> Iterator[None]:

@@ -38,7 +38,7 @@ class Findings:
         mode.check_trial()
         self._mode = mode
         self.repeats = Repeats(call, mode, state, held, output)
-        self.call = self.repeats.call
+        self.call = self.repeats.call.with_constants_sent()
         # Compiling would freeze whatever it draws.
         if self.call.arrays == "jax" and not (self.call.generators or self.repeats.is_random):
             self.call = compiled(self.call, state, held)

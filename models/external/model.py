@@ -15,6 +15,7 @@ from ...core.device import choose_device, is_on
 from ...core.grid import Grid, Numbers
 from ...core.operator import Operator
 from ...core.space import Space
+from ...core.tensors import to_device
 from ...errors import ModelError, RequestError
 from ...solvers.equation import Equation
 from ...solvers.registry import get_equation
@@ -38,7 +39,8 @@ from .wrappers import ContextModel, FixedOperator, Function
 class ExternalModel(Model):
     """A user's callable, with all that was declared of it and all that trials have shown.
 
-    `role` is what messages call it: the model, the truth or the objective.
+    `role` is what messages call it: the model, the truth or the objective. A function with no
+    weights of its own is first tried on the device `near`.
     """
 
     dispatch: Dispatch | None = None
@@ -50,6 +52,7 @@ class ExternalModel(Model):
         *,
         role: str = "model",
         device: str = "auto",
+        near: torch.device | None = None,
     ) -> None:
         self.wrapper = model if isinstance(model, ContextModel) else ContextModel(model)
         self.space = self.wrapper.space
@@ -64,7 +67,10 @@ class ExternalModel(Model):
         self.metadata = _metadata_of(self.wrapper, name, held)
         if self._device and self._weights is not None:
             self._move_to(self._device, self._weights.device)
-        self._finder = Finder(self._eval_mode, self._weights, self._device)
+        likely = self._weights
+        if likely is None and near is not None:
+            likely = to_device(np.empty(0), near)
+        self._finder = Finder(self._eval_mode, likely, self._device)
 
     def with_dispatch(self, dispatch: Dispatch | None) -> Self:
         """The same function, with its calls made by `dispatch`, or with None in this process."""

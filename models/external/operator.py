@@ -69,8 +69,8 @@ class RecurrentOperator(ExternalOperator):
         return self.adapter.is_random or self._of_runs.is_random
 
     @property
-    def device(self) -> None:
-        return None
+    def device(self) -> torch.device | None:
+        return self._of_runs.device
 
     def holding(self, held: Held) -> "RecurrentOperator":
         return RecurrentOperator(self.adapter, self._of_runs, held)

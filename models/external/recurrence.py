@@ -13,12 +13,11 @@ from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-import numpy as np
 import torch
 
 from ...core.arrays import States
 from ...core.operator import Held, Hidden
-from ...core.tensors import beside
+from ...core.tensors import beside, is_tensor, stacked
 from ...errors import ModelError
 from .calling import Call, Index, Native, NativeHeld, kind_of
 from .outputs import as_values
@@ -64,15 +63,15 @@ class RecurrentCall(Call):
             if self.batching != "loop" and len(states) > 1:
                 rows = self.native_held(held, None, len(states))
                 outputs, hidden = self._batch_step(self.native(states), rows, hidden)
-                return beside(as_values(outputs), states), self._own_copy(hidden)
+                return _like(outputs, states), self._own_copy(hidden)
             outputs, after = [], []
             for row, state in enumerate(states):
                 with self.seeded(held.seed(row)):
                     own = None if hidden is None else hidden[row]
                     output, own = self._step(self.native(state), self.native_held(held, row), own)
-                outputs.append(as_values(output))
+                outputs.append(_like(output, states))
                 after.append(self._own_copy(own))
-        return beside(np.array(outputs), states), after
+        return stacked(outputs), after
 
     def _own_copy(self, hidden: Hidden) -> Hidden:
         """The model may write its next hidden state, for another run, into the same arrays."""
@@ -93,7 +92,7 @@ class RecurrentCall(Call):
             frames.append(outputs)
             outputs = self._as_input(outputs)
             if domain.mask is not None:  # a run keeps its masked values as they came
-                outputs = library.where(self.native(domain.mask), outputs, states)
+                outputs = library.where(self.mask_of(domain), outputs, states)
             states = outputs
         return library.stack(frames, axis)
 
@@ -144,3 +143,8 @@ class RecurrentCall(Call):
                 f"state, and it returned {type(returned).__name__}"
             )
         return returned[0], returned[1]
+
+
+def _like(outputs: Native, states: States) -> States:
+    """A function's outputs in the kind of array that a run keeps its states in."""
+    return beside(outputs, states) if is_tensor(states) else as_values(outputs)

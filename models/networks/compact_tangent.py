@@ -16,6 +16,7 @@ from ...core.arrays import Array, Matrix, State, States
 from ...core.device import audit_mode, to_array
 from ...core.grid import Grid
 from ...core.operator import Derivation, Operator, Tangent
+from ...core.tensors import beside, to_device, to_numpy
 from ..autograd import dtype_name
 from .compact import Block, CompactIcon, Heads
 from .compact_jacobian import output_and_jacobian, without_denormals
@@ -41,10 +42,16 @@ class CompactOperator(Operator):
         self.dtype = dtype_name(demo_u.dtype)
         self.by_autograd = NetworkOperator(grid, network, lambda u: self._answer(u[None])[0])
 
+    @property
+    def device(self) -> torch.device | None:
+        return self._network.device_of_runs
+
     def __call__(self, states: States) -> States:
         with audit_mode(), torch.inference_mode():
             parts = self._network.tensor(states).split(self._together)
-            return to_array(torch.cat([self._answer(part) for part in parts]))
+            outputs = [self._answer(part) for part in parts]
+        # Joined outside inference mode, so that a run may write into the result.
+        return beside(torch.cat(outputs), states)
 
     def linearize(self, state: State) -> Tangent:
         return _CompactTangent(self, state)
@@ -59,9 +66,9 @@ class CompactOperator(Operator):
                 [self._forward_mode(some, part) for part in changes.split(self._together, 1)]
                 for some, changes in zip(u.split(batch), du.split(batch), strict=True)
             ]
-            outputs = torch.cat([parts[0][0] for parts in passes])
-            responses = torch.cat([torch.cat([d for _, d in parts], 1) for parts in passes])
-        return to_array(outputs), to_array(responses)
+        outputs = torch.cat([parts[0][0] for parts in passes])
+        responses = torch.cat([torch.cat([d for _, d in parts], 1) for parts in passes])
+        return beside(outputs, states), beside(responses, directions)
 
     def jacobian(self, state: State) -> tuple[State, Matrix]:
         network = self._network
@@ -99,6 +106,7 @@ class _CompactTangent(Tangent):
         super().__init__(state, Derivation("forward_mode", operator.dtype))
         self._operator = operator
         self._state = state
+        self.takes_tensors, self.device = True, operator.device
         del self.output
 
     @cached_property
@@ -108,9 +116,16 @@ class _CompactTangent(Tangent):
         return np.asarray(output)
 
     def apply(self, directions: States) -> States:
-        outputs, responses = self._operator.push_forward(self._state[None], directions[None])
-        check_finite(vars(self).setdefault("output", outputs[0]))
-        return np.asarray(responses[0])
+        outputs, responses = self._operator.push_forward(self._sent[None], directions[None])
+        if "output" not in vars(self):
+            self.output = to_numpy(outputs[0])
+        check_finite(self.output)
+        return responses[0]
+
+    @cached_property
+    def _sent(self) -> State:
+        """The state on the network's device, since an iteration pushes many times."""
+        return to_device(self._state, self.device)
 
     def matrix(self) -> Matrix:
         if self._state.size > _MULTIPLIED_OUT:
@@ -120,7 +135,11 @@ class _CompactTangent(Tangent):
         return jacobian
 
     def apply_transpose(self, directions: States) -> States:
-        return self._operator.by_autograd.linearize(self._state).pull(directions)
+        return self._by_autograd.pull(directions)
+
+    @cached_property
+    def _by_autograd(self) -> Tangent:
+        return self._operator.by_autograd.linearize(self._state)
 
 
 def _linear(layer: nn.Linear, x: Tensor, dx: Tensor) -> tuple[Tensor, Tensor]:

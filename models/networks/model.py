@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...core.arrays import Eta, State, States
-from ...core.device import audit_mode, to_array
+from ...core.arrays import Array, Eta, State, States
+from ...core.device import audit_mode
 from ...core.grid import Grid
+from ...core.memory import in_batches_that_fit
 from ...core.operator import Operator, Tangent
+from ...core.tensors import beside, is_tensor, largest, stacked
 from ...errors import NotFiniteError
 from ..architectures import Options
 from ..autograd import Passes, TorchTangent
@@ -54,19 +56,34 @@ class NetworkOperator(Operator):
         self._network = network
         self._encoded = encoded
 
+    @property
+    def device(self) -> torch.device | None:
+        return self._network.device_of_runs
+
     def __call__(self, states: States) -> States:
         with audit_mode(), torch.no_grad():
-            return np.array([to_array(self._encoded(u)) for u in self._network.tensor(states)])
+            return beside(torch.stack([*map(self._encoded, self._network.tensor(states))]), states)
 
     def linearize(self, state: State) -> Tangent:
         rows = self._network.rows_per_pass
         with audit_mode():
             query = self._network.tensor(state).requires_grad_()
-            tangent = TorchTangent(self._encoded(query), query, Passes(rows, rows))
+            tangent = TorchTangent(
+                self._encoded(query), query, Passes(rows, rows), keeps_output=is_tensor(state)
+            )
         check_finite(tangent.output)
         return tangent
 
+    def push_forward(self, states: States, directions: Array) -> tuple[States, Array]:
+        if not is_tensor(states):
+            return super().push_forward(states, directions)
+        outputs, responses = [], []
+        for tangent, own in zip(self.linearize_each(states), directions, strict=True):
+            outputs.append(tangent.output)
+            responses.append(in_batches_that_fit(tangent.apply, own))
+        return stacked(outputs), stacked(responses)
+
 
 def check_finite(output: State) -> None:
-    if not np.isfinite(output).all():
+    if not largest(output) < np.inf:
         raise NotFiniteError("the model gives NaN or infinity for this request")

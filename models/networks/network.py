@@ -94,8 +94,17 @@ class Network(nn.Module):
     ) -> dict[str, Any]:
         return {}
 
-    def tensor(self, values: np.ndarray) -> Tensor:
+    @property
+    def device_of_runs(self) -> torch.device | None:
+        """Where its runs keep their states. On the CPU they are in NumPy, which is quicker."""
+        device = next(self.parameters()).device
+        return None if device.type == "cpu" else device
+
+    def tensor(self, values: np.ndarray | Tensor) -> Tensor:
+        """A copy in the precision and on the device of the weights."""
         like = next(self.parameters())
+        if isinstance(values, Tensor):
+            return values.detach().to(like, copy=True)
         return torch.tensor(values, dtype=like.dtype, device=like.device)
 
     def forward(self, demo_u: Demos, demo_v: Demos, query: Function) -> Function:

@@ -47,3 +47,8 @@ def test_the_services_serve_an_audit_through_a_redis_that_has_no_port(needs_redi
         assert lab.tangentscope(*check).popen.wait() == 0
         assert http.get("/audit/burgers?c=0.02").json()["findings"][0]["code"] == "operator_matches"
         assert "tangentscope" in http.get("/").text
+
+
+def test_the_image_keeps_torch_from_triton_which_needs_a_compiler(pytestconfig):
+    lines = (pytestconfig.rootpath / "Dockerfile").read_text().splitlines()
+    assert "ENV TORCH_DISABLE_NATIVE_JIT=1" in lines

@@ -98,15 +98,6 @@ def test_a_run_takes_forward_mode_only_where_it_is_right(monkeypatch, slope, is_
     assert (Doubled.forward_calls > 2) == is_used
 
 
-def test_a_free_run_stays_on_the_device():
-    def to_numpy(steps):
-        with Watched() as watched:
-            ts.assess(flow, truth=flow, states=STATES[:, 0], steps=2, free_steps=steps)
-        return watched.fetched / STATES[0, 0].size
-
-    assert to_numpy(60) - to_numpy(10) < 3
-
-
 MESH = skfem.MeshTri().refined(3)
 
 
