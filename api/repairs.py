@@ -121,7 +121,7 @@ def repair(
 def _without_a_single_channel(model: ModelLike, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """A training set for an FNO has an axis for its one channel, which a solver is not given."""
     name = "inputs" if keywords.get("states") is None else "states"
-    shape = getattr(keywords.get(name), "shape", ())
+    shape: tuple[int, ...] = getattr(keywords.get(name), "shape", ())
     declared = [keywords.get(each) for each in ("space", "channels", "layout", "channels_last")]
     if any(declared) or getattr(model, "space", None) or len(shape) < 3 or shape[1] != 1:
         return dict(keywords)

@@ -1,7 +1,7 @@
 """The loss that needs no solver: it damps the model's tangent where the data is silent."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +23,8 @@ _UNROLLED_SHARE, _UNROLLED_CALLS = 0.25, 4
 _HELD_OUT_BATCHES = 4
 # The data's spectrum is that of this many batches of frames.
 _SPECTRUM_BATCHES = 16
+
+Windows = TypeVar("Windows", Array, Tensor)
 
 
 class _Batch(NamedTuple):
@@ -108,11 +110,12 @@ class DampedLoss(Loss):
                 errors.append(
                     mean_rms((written - call.native(space.filled(true))) * to_standard) / number
                 )
-                written = space.filled(written, window[:, -1:])
+                if space.mask is not None:  # a run keeps its masked values as they came
+                    written = torch.where(call.native(space.mask), written, window[:, -1:])
                 window = torch.cat([window, written], dim=1)[:, -self._framing.reads :]
         return torch.stack(errors).mean() + self.weight * response
 
-    def _query(self, windows: Array) -> Array:
+    def _query(self, windows: Windows) -> Windows:
         """As the model takes them: with no axis of frames, unless it has a history."""
         return windows if self._framing.history else windows[:, 0]
 
@@ -129,7 +132,7 @@ def _stretches(
     """`count` random stretches of `length` frames, and the cases at which they start."""
     starts = runs.subset(rng.integers(len(runs), size=count))
     starts.frames = rng.integers(runs.frame_count - length + 1, size=count)
-    places = zip(starts.rows, starts.frames, strict=True)
+    places = zip(starts.rows.tolist(), starts.frames.tolist(), strict=True)
     values = np.array([runs.runs.frames(row, first, first + length) for row, first in places])
     check_finite(values, runs.space.mask, "data: a value that was drawn for training, at index")
     return runs.in_space(values), starts

@@ -57,7 +57,9 @@ def parts_of(surrogate: Surrogate, seed: int) -> Parts:
     order = np.random.default_rng(seed).permutation(count)
     reported, choosing, training = np.split(order, [held, 2 * held])
     record |= {"states": len(training), "audited": reported.tolist()}
-    return Parts(*map(problem.subset, (training, choosing, reported)), record)
+    return Parts(
+        problem.subset(training), problem.subset(choosing), problem.subset(reported), record
+    )
 
 
 def _pieces_of_each_run(surrogate: Surrogate) -> int:

@@ -75,7 +75,8 @@ class Batch:
         for name in ("space", "output_space"):
             keywords[name] = keywords[name] or getattr(model, name, None)
         if not self.is_step:
-            return views_of(Problem(**keywords | {"inputs": self.named or self.first}))
+            keywords["inputs"] = self.named or self.first
+            return views_of(Problem(**keywords))
         states = np.asarray(self.first)
         if not (
             keywords["channels"] or keywords["space"] or getattr(keywords["truth"], "space", None)

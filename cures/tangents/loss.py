@@ -196,6 +196,6 @@ class TangentLoss:
 
 
 def _new_cache(view: Problem, framing: Framing, eta: Eta | None) -> TargetCache:
-    if view.equation and not view.given.solver:
+    if view.equation and not view.given.solver and eta is not None:
         view.equation.check(eta)
     return TargetCache(view.solver(eta=eta), replace(view.spaces.signature, framing=framing))
