@@ -77,7 +77,7 @@ def interrupted():
 
 @pytest.mark.parametrize(("gate", "expected"), [("", 130), ("--require forecast=good", 1)])
 def test_ctrl_c_saves_a_partial_card_that_passes_no_gate(run, gate, expected):
-    model = f"--model {__name__}:interrupted --data runs.npy"
+    model = f"--model stopped={__name__}:interrupted --data runs.npy"
     code, out, err = run(f"assess {model} --save card.tscope --json {gate}")
     assert "Stopped." in err
     assert (code, json.loads(out)["partial"]) == (expected, True)
