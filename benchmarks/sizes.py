@@ -55,6 +55,26 @@ def grid(shape, modes=None):
     ts.audit(model=model, truth=diffusion(0.1), base=state, modes=modes, max_mode=modes)
 
 
+def weather_card(shape):
+    """Two runs of 21 frames in float32, and a model that costs almost nothing."""
+    first = torch.randn(2, *shape)
+    runs = torch.stack([first.roll(step, -1) for step in range(21)], dim=1)
+    ts.assess(lambda u: 0.99 * u.roll(1, -1), data=runs, channels=shape[0], free_steps=100)
+
+
+def states_of_a_black_box(points):
+    """How many states a NumPy model is asked for, in a default card from 16 runs."""
+    first, count = np.random.default_rng(0).standard_normal((16, points, points)), 0
+
+    def model(u):
+        nonlocal count
+        count += np.size(u) // points**2
+        return np.roll(np.asarray(u), 1, -1) + 1e-3 * np.tanh(np.asarray(u))
+
+    ts.assess(model, data=np.stack([np.roll(first, step, -1) for step in range(51)], axis=1))
+    return count
+
+
 def _timed(case, warm, arguments):
     torch.set_num_threads(1)
     case(*warm)
@@ -70,6 +90,20 @@ def measured(case, warm, *arguments):
 
 
 def run():
+    coarse, fine = map(states_of_a_black_box, (24, 48))
+    yield (
+        "States that a black box is asked for in a card, on 24² and on 48²",
+        f"{coarse:,} and {fine:,}",
+        "under 25,000",
+        max(coarse, fine) < 25_000,
+    )
+    taken, peak = measured(weather_card, [(2, 16, 16)], (70, 121, 240))
+    yield (
+        "A card of 70 channels on 121 × 240 points",
+        f"{taken:.0f} s; peak {peak / 2**10:.2f} GiB",
+        "under 4 GiB",
+        peak < 4 * 2**10,
+    )
     for what, case, size in (
         ("states in a Burgers audit", test_set, 100),
         ("steps of a rollout", rollout, 200),

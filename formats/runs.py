@@ -115,7 +115,9 @@ class Runs:
         (10, 32)
     """
 
-    def __init__(self, sources: list[Any], options: Options, space: Space | None, every: int = 1) -> None:
+    def __init__(
+        self, sources: list[Any], options: Options, space: Space | None, every: int = 1
+    ) -> None:
         self._arguments = sources, options, space, every
         # A forked process, such as a DataLoader's, must not share a file's position.
         self._open = lru_cache(_OPEN_FILES)(lambda file, _process: Fields(sources[file], options))

@@ -82,7 +82,9 @@ class DataOptions(BaseModel):
 class CheckRequest(DataOptions):
     """Data, and one of `onnx`, `predictions` and `model`."""
 
-    data: UploadId | Literal["(script)"] | None = Field(None, description="The id of the uploaded data")
+    data: UploadId | Literal["(script)"] | None = Field(
+        None, description="The id of the uploaded data"
+    )
     onnx: UploadId | None = Field(None, description="The id of an uploaded ONNX file")
     predictions: UploadId | None = Field(None, description="Or of the model's saved outputs")
     model: Text | None = Field(None, description="Or a name from /models")

@@ -4,9 +4,9 @@ import numpy as np
 
 from ...core.arrays import Array, State
 from ...core.trees import Tree
+from ...formats.runs import Runs
 from ...problems.predictions import SavedPredictions
 from ...problems.specification import Specification
-from ...formats.runs import Runs
 from ..grades.scale import FAIR
 from ..record import Record
 from ..sections import plain

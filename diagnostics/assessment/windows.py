@@ -21,6 +21,8 @@ from ..grades.statistics import (
 
 # A window holds about this many values, in the first number of frames to the second.
 _HELD_VALUES, _FRAMES = 2**23, (16, 256)
+# Too few runs get no grade, so their window serves only the figure.
+_DRAWN_FRAMES = 4
 
 
 class Watch:
@@ -29,7 +31,10 @@ class Watch:
     def __init__(self, space: Space, runs: int, start: int, steps: int) -> None:
         self._space, self.end = space, start + steps
         self.runs = min(runs, max(LEAST_RUNS, _HELD_VALUES // (2 * _FRAMES[0] * space.size)))
-        count = min(steps, int(np.clip(_HELD_VALUES // (self.runs * space.size), *_FRAMES)))
+        least = _FRAMES[0] if runs >= LEAST_RUNS else _DRAWN_FRAMES
+        count = min(
+            steps, int(np.clip(_HELD_VALUES // (self.runs * space.size), least, _FRAMES[1]))
+        )
         # Drawn at random, since an even stride could keep time with a cycle.
         self._steps = {*(start + 1 + np.random.default_rng(0).choice(steps, count, replace=False))}
         self._frames = np.empty((self.runs, count, *space.state_shape))
