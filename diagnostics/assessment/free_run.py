@@ -59,6 +59,7 @@ class FreeRuns:
         self._range, self._longer = Range.of(space, extent), None
         if is_still_growing(space, extent, self.steps):
             self._longer = pieces.surrogate.true_trajectory(cases)
+            self._longer.on_device = True
         # For each run, the first step at which it was out of bounds, or too rough; else 0.
         self.blew_up_at, self.rough_at = 0 * cases, 0 * cases
         # The step at which it left the bounds of true runs that were themselves still growing.
