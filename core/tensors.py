@@ -64,6 +64,10 @@ def zeros_beside(other: Any, shape: Sequence[int]) -> Any:
     return other.new_zeros(shape) if is_tensor(other) else np.zeros(shape)
 
 
+def sorted_along(values: Any, axis: int) -> Any:
+    return values.sort(axis).values if is_tensor(values) else np.sort(values, axis)
+
+
 def largest(values: Any) -> float:
     """The largest absolute value, or NaN if any value is NaN."""
     return float(abs(values).max())

@@ -14,6 +14,7 @@ from ...core.space import Space
 from ...core.tensors import is_tensor, to_device, to_numpy
 from ...errors import ModelError, RequestError, SolverError
 from ...models.architectures import Options
+from ...models.model import Model
 from ...models.prompts import NO_PROMPT
 from ...models.signature import Signature
 from ...problems.cases import Cases
@@ -37,7 +38,7 @@ class Quantity:
 
         self.name = name
         self._model, self._asked = quantity_of(function, name)
-        self._near = partial(quantity_of, function, name)
+        self._near: Callable[[Any], tuple[Model, object]] = partial(quantity_of, function, name)
         self._of_runs: Operator | None = None
 
     def operator(self, space: Space, inputs: Mapping[str, Array]) -> Operator:

@@ -5,7 +5,7 @@ import numpy as np
 from ...core.arrays import Array, States
 from ...core.basis import Basis
 from ...core.space import Space
-from ...core.tensors import beside, is_tensor
+from ...core.tensors import beside, sorted_along
 from ..grades.forecast import vrmse
 from ..grades.motion import parts_of, sizes_of
 
@@ -72,8 +72,7 @@ def ensemble_scores(space: Space, members: Array, true: Array) -> dict[str, Arra
     # The fair CRPS, E|X − y| − E|X − X′| / 2, with the pairs summed through the sorted members.
     ranks = (2 * np.arange(count) - count + 1) / (count * (count - 1))
     ranks = beside(ranks.reshape(count, *[1] * len(space.state_shape)), errors)
-    in_order = errors.sort(2).values if is_tensor(errors) else np.sort(errors, axis=2)
-    crps = abs(errors).mean(axis=2) - (ranks * in_order).sum(axis=2)
+    crps = abs(errors).mean(axis=2) - (ranks * sorted_along(errors, 2)).sum(axis=2)
     return {
         "spread": np.sqrt(variance),
         "error_of_mean": parts_of(space, mean),
