@@ -112,7 +112,7 @@ def _opened(given: Any, problem: Problem) -> Any:
 
 
 def _with_members(values: Any, problem: Problem, digest: str) -> tuple[Saved, Saved | None]:
-    """The predictions with runs and members on one axis, and their other order if there may be one."""
+    """The predictions with runs and members on one axis, and any other order they may have."""
     runs, shape = len(problem.cases), problem.codomain.given_shape
     noun, axes = ("runs", "runs, frames") if problem.dt else ("cases", "cases")
     # Axes of length 1 in a state do not matter, so the leading axes are what the state leaves.
@@ -177,8 +177,8 @@ def _check_time_step(values: Any, problem: Problem) -> None:
     own, stated = getattr(values, "time_step", None), problem.given.time_step
     if own and stated and not math.isclose(own, stated, rel_tol=1e-3):
         raise RequestError(
-            f"the frames of `predictions` are {own:g} apart, and those of the data {stated:g}; give "
-            "the frames that match, as in `runs[:, ::2]`"
+            f"the frames of `predictions` are {own:g} apart, and those of the data {stated:g}; "
+            "give the frames that match, as in `runs[:, ::2]`"
         )
 
 

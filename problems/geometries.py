@@ -81,13 +81,13 @@ def _is_ragged(value: Any) -> bool:
     )
 
 
+def _is_stack(value: Any) -> bool:
+    return _is_list(value) or bool(getattr(value, "ndim", 0))
+
+
 def _common_length(lists: Mapping[str, Any]) -> int:
     """The number of cases. A single number, or a list of one, serves them all."""
-    lengths = {
-        name: len(value)
-        for name, value in lists.items()
-        if _is_list(value) or getattr(value, "ndim", 0)
-    }
+    lengths = {name: len(value) for name, value in lists.items() if _is_stack(value)}
     first, count = next(((name, n) for name, n in lengths.items() if n != 1), ("", 1))
     for name, length in lengths.items():
         if length != count and (length != 1 or name == "`outputs`"):
@@ -99,9 +99,8 @@ def _common_length(lists: Mapping[str, Any]) -> int:
 
 def _entry(values: Any, index: int, name: str) -> np.ndarray:
     """One case's array, as a stack of one."""
-    is_stack = _is_list(values) or getattr(values, "ndim", 0)
     try:
-        return as_array(values[index % len(values)] if is_stack else values)[None]
+        return as_array(values[index % len(values)] if _is_stack(values) else values)[None]
     except ValueError as error:
         raise RequestError(f"{name}: {error}") from None
 
@@ -109,13 +108,13 @@ def _entry(values: Any, index: int, name: str) -> np.ndarray:
 def _one_case(fields: Mapping[str, Any], index: int) -> dict[str, Any]:
     given = fields["inputs"] if isinstance(fields["inputs"], Mapping) else {None: fields["inputs"]}
     inputs = {name: _entry(values, index, name or "inputs") for name, values in given.items()}
-    case = dict(fields) | {"channels_last": True}
-    for name in _SPACES:
-        if _is_list(spaces := fields.get(name)):
+    case: dict[str, Any] = dict(fields) | {"channels_last": True}
+    for field in _SPACES:
+        if _is_list(spaces := fields.get(field, ())) and spaces:
             try:
-                case[name] = as_space(spaces[index % len(spaces)])
+                case[field] = as_space(spaces[index % len(spaces)])
             except ValueError as error:
-                raise RequestError(f"{name}: {error}") from None
+                raise RequestError(f"{field}: {error}") from None
     floats = [name for name, stack in inputs.items() if stack.dtype.kind in "fc" and stack.ndim > 1]
     if space := case.get("space"):
         on_points = [
@@ -153,8 +152,8 @@ def _cloud(stack: np.ndarray, name: str | None) -> Grid:
     """Points of equal weight. Their order means nothing, so their waves are never looked at."""
     if stack.ndim > 3 or stack.shape[1] < MIN_POINTS:
         raise RequestError(
-            f"{name or 'the input'} has the shape {stack.shape[1:]}; where the cases differ in size, "
-            f"it is (points,) or (points, components), with {MIN_POINTS} or more points"
+            f"{name or 'the input'} has the shape {stack.shape[1:]}; where the cases differ in "
+            f"size, it is (points,) or (points, components), with {MIN_POINTS} or more points"
         )
     return Grid(stack.shape[1])
 

@@ -163,8 +163,8 @@ class Given:
         """These arguments and the `others` of one call, with what the files say for this model."""
         if self.has_own_geometries:
             raise RequestError(
-                "these cases each have their own points, which only `assess` takes; for one of them "
-                "on a mesh, give `Problem(…).subset([case])`"
+                "these cases each have their own points, which only `assess` takes; for one of "
+                "them on a mesh, give `Problem(…).subset([case])`"
             )
         fields = with_file_fields(self.fields | without_none(others), lambda: model)
         for name in ("base", "states", "inputs", "outputs"):

@@ -37,7 +37,7 @@ from .windows import Windows
 _EXPLAINING = 0.3
 _TOO_LARGE = (
     "There is no audit to explain the grades: on states of this size it would cost far more than "
-    "the runs. `ts.audit` makes one."
+    "the runs. So slow growth was not looked for either. `ts.audit` makes one."
 )
 
 

@@ -49,14 +49,14 @@ class Quantity:
             return self._of_tensors(space, states, inputs)
         return np.asarray(self.operator(space, inputs)(states)[:, 0])
 
-    def _of_tensors(self, space: Space, states: States, inputs: Mapping[str, Array]) -> Array:
+    def _of_tensors(self, space: Space, states: Any, inputs: Mapping[str, Array]) -> Array:
         """A run's frames stay on their device, if the function can take them there."""
         if self._of_runs is None:
             model, _ = self._near(states.device)
             self._of_runs = model.mapping(Signature(space, Numbers()), NO_PROMPT, Options(), None)
         operator = self._of_runs.with_inputs(self._own(inputs))
         states = to_device(states, operator.device) if operator.device else to_numpy(states)
-        return to_numpy(operator(states))[:, 0]
+        return np.asarray(to_numpy(operator(states))[:, 0])
 
     def direct_derivative(self, space: Space, output: State, case: Cases) -> Array | float:
         """Its derivative in the input that `case` varies, with the output held fixed."""
@@ -198,10 +198,10 @@ def _yardstick(
         tangent = operator.linearize(state)
         if tangent.has_reverse_mode:
             gradient = space.physical(tangent.pull(np.ones((1, 1)))[0])
-            change = np.linalg.norm(gradient * space.per_channel(sizes))
+            change = float(np.linalg.norm(gradient * space.per_channel(sizes)))
         else:
             white = np.random.default_rng(0).standard_normal((_DIRECTIONS, *state.shape))
             change = rms(tangent.push(space.physical(white * space.per_channel(sizes))))
     except ModelError:
         change = 0.0
-    return float(change) or rms(true) or 1.0
+    return change or rms(true) or 1.0

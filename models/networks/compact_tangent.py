@@ -6,6 +6,7 @@ Each function takes a value and its changes. A test holds the result to autograd
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,7 +52,8 @@ class CompactOperator(Operator):
             parts = self._network.tensor(states).split(self._together)
             outputs = [self._answer(part) for part in parts]
         # Joined outside inference mode, so that a run may write into the result.
-        return beside(torch.cat(outputs), states)
+        joined: States = beside(torch.cat(outputs), states)
+        return joined
 
     def linearize(self, state: State) -> Tangent:
         return _CompactTangent(self, state)
@@ -120,10 +122,11 @@ class _CompactTangent(Tangent):
         if "output" not in vars(self):
             self.output = to_numpy(outputs[0])
         check_finite(self.output)
-        return responses[0]
+        pushed: States = responses[0]
+        return pushed
 
     @cached_property
-    def _sent(self) -> State:
+    def _sent(self) -> Any:
         """The state on the network's device, since an iteration pushes many times."""
         return to_device(self._state, self.device)
 

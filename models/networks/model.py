@@ -62,7 +62,9 @@ class NetworkOperator(Operator):
 
     def __call__(self, states: States) -> States:
         with audit_mode(), torch.no_grad():
-            return beside(torch.stack([*map(self._encoded, self._network.tensor(states))]), states)
+            stack = torch.stack([*map(self._encoded, self._network.tensor(states))])
+        outputs: States = beside(stack, states)
+        return outputs
 
     def linearize(self, state: State) -> Tangent:
         rows = self._network.rows_per_pass
