@@ -68,6 +68,9 @@ CHECK_LABELS = {
     "history": "Frames it reads",
     "steps": "Forecast steps",
     "free_steps": "Free steps",
+    "bounds": "Bounds of the values",
+    "noise": "Noise in the data",
+    "stationary": "The runs have settled",
 }
 # What the API calls a route or a function, and the page has a place for.
 _PLACES = {
@@ -82,6 +85,12 @@ _PLACES = {
     "`truth`": "solver",
     " to true": " to yes",
     " to false": " to no",
+}
+# Keywords that a card mentions, each with its field and its words where that has a control.
+_CARD_KEYWORDS = {
+    "give stationary=False": ("stationary", "set stationary to no"),
+    "`noise=`": ("noise", "`noise`"),
+    "`bounds`": ("bounds", "`bounds`"),
 }
 # pydantic's complaints, in plain words.
 _COMPLAINTS = {
@@ -128,6 +137,10 @@ def in_screen_words(message: str, labels: Mapping[str, str]) -> str:
         name = found[found.lastindex or 0]
         return f"“{labels[name].partition(', ')[0]}”" if name in labels else found[0]
 
+    for keyword, (name, on_the_page) in _CARD_KEYWORDS.items():
+        message = message.replace(
+            keyword, on_the_page if name in labels else f"{keyword} in Python"
+        )
     text = _NAME.sub(label, _PLACE.sub(lambda found: _PLACES[found[0]], message))
     for pattern, plain in _COMPLAINTS.items():
         text = re.sub(pattern, plain, text)

@@ -43,7 +43,9 @@ def python_of_a_check(check: CheckRequest, uploads: Uploads) -> str:
         return repr(upload.name if upload else "FILE")
 
     def keywords(*names: str) -> list[str]:
-        return [f"{name}={value!r}" for name in names if (value := getattr(check, name))]
+        return [
+            f"{name}={value!r}" for name in names if (value := getattr(check, name)) is not None
+        ]
 
     model = file(check.onnx) if check.onnx else "model"
     if check.history:
@@ -61,7 +63,7 @@ def python_of_a_check(check: CheckRequest, uploads: Uploads) -> str:
         thinning = f".every({check.every})" if check.every else ""
         lines.append(f"data = ts.read_runs({reading}){thinning}")
         truth = ["data=data", *([f"states={check.cases}"] if check.cases else [])]
-    arguments = ", ".join([model, *truth, *keywords("steps", "free_steps")])
+    arguments = ", ".join([model, *truth, *keywords(*check.card_settings)])
     return "\n".join([*lines, f"print(ts.assess({arguments}))"])
 
 

@@ -54,8 +54,10 @@ def card_markup(card: Assessment, reword: Callable[[str], str] = str) -> Markup:
     return Markup(render("card.html", **values))
 
 
-def cards_side_by_side(cards: Mapping[str, Assessment]) -> Markup:
+def cards_side_by_side(
+    cards: Mapping[str, Assessment], reword: Callable[[str], str] = str
+) -> Markup:
     """A table with a column for each card, and a row for each use."""
     by_use = {name: {tile.name: tile for tile in tiles(card)} for name, card in cards.items()}
     uses = [use for use in USES if any(use in card.uses for card in cards.values())]
-    return Markup(render("cards.html", cards=cards, tiles=by_use, uses=uses))
+    return Markup(render("cards.html", cards=cards, tiles=by_use, uses=uses, reword=reword))

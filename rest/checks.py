@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ..diagnostics.assessment.card import Assessment
 from ..diagnostics.sections import Geometry, Rows, Section, Values
@@ -19,6 +19,16 @@ DEFAULT_RUNS = 64
 
 UploadId = Annotated[str, Field(pattern=r"^[0-9a-f]{24}$")]
 Text = Annotated[str, Field(max_length=500)]
+
+
+def _two_ends(value: Any) -> Any:
+    """A pair from text such as `0, none`."""
+    if not isinstance(value, str):
+        return value
+    ends = [end.strip() for end in value.split(",")]
+    if len(ends) != 2:
+        raise ValueError("give the least and the largest value, as in 0, 1 or 0, none")
+    return [None if end.lower() in ("", "none") else end for end in ends]
 
 
 class Upload(BaseModel):
@@ -54,7 +64,7 @@ class Uploads(BaseModel):
 class DataOptions(BaseModel):
     """How to read a data set. What is left out is taken from the file."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     kind: Literal["runs", "pairs"] | None = Field(
         None, description="Runs in time, or a steady map's inputs and outputs"
@@ -93,6 +103,17 @@ class CheckRequest(DataOptions):
     history: int | None = Field(None, ge=1, le=64, description="Frames that an ONNX model reads")
     steps: int | None = Field(None, ge=1, le=2000, description="The length of a forecast")
     free_steps: int | None = Field(None, ge=1, le=20_000, description="The length of a free run")
+    bounds: Annotated[tuple[float | None, float | None], BeforeValidator(_two_ends)] | None = Field(
+        None, description="The least and the largest value that the physics allows, or null"
+    )
+    noise: float | None = Field(None, ge=0, description="The standard deviation of the data's noise")
+    stationary: bool | None = Field(None, description="Whether the true runs have settled")
+
+    @property
+    def card_settings(self) -> dict[str, Any]:
+        """The keywords of `assess` that are given."""
+        names = {"steps", "free_steps", "bounds", "noise", "stationary"}
+        return self.model_dump(include=names, exclude_none=True)
 
     @property
     def data_options(self) -> DataOptions:

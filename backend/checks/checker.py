@@ -65,7 +65,7 @@ class Checker:
             return self._advance(task)
         surrogate, settings = self._prepare(task)
         if task.task == "audit" and (modes := modes_to_audit(surrogate.problem)):
-            surrogate, _ = self._surrogate(task, modes=modes)
+            surrogate, _ = self._surrogate(task, modes=modes, max_mode=modes)
         with surrogate.running(), np.errstate(all="ignore"):
             if task.task == "run":
                 result: Any = played(surrogate, request.run, request.frame, settings.steps)
@@ -129,19 +129,19 @@ class Checker:
     def _arguments(self, task: CheckTask) -> tuple[Any, Problem | str | None, dict[str, Any]]:
         """The model, the problem and the keywords, as they would be given to `ts.assess`."""
         request, script = task.request, self._script
-        lengths = request.model_dump(include={"steps", "free_steps"}, exclude_none=True)
+        settings = request.card_settings
         if script and request.data == SCRIPT:
-            return script.model, script.problem, {**script.keywords, **lengths}
+            return script.model, script.problem, {**script.keywords, **settings}
         data = DataSet.open(str(request.data), request.data_options)
         if request.predictions:
             reading = request.prediction_variable, request.prediction_layout
             predictions = data.predictions(request.predictions, *reading)
             every_run = data.arguments() | {"states": None}
-            return NoModel(), None, every_run | lengths | {"predictions": predictions}
+            return NoModel(), None, every_run | settings | {"predictions": predictions}
         model = self._model(task)
         declared = getattr(model, "metadata", None) or getattr(model, "declared", None)
         data.check_fits(getattr(declared, "n", None))
-        keywords = data.arguments(getattr(declared, "horizon", None)) | lengths
+        keywords = data.arguments(getattr(declared, "horizon", None)) | settings
         keywords["channels_last"] = _takes_channels_last(model, data.channels) or None
         if script and request.model == SCRIPT:
             return model, None, keywords | {"device": script.keywords.get("device")}

@@ -18,6 +18,7 @@ from tangentscope.dashboard.labels import FILE_LABELS, LABELS, in_screen_words
         ("falls to 2% with length=4", "falls to 2% with “Domain length”=4"),
         ("`adjoint` shows it", "the adjoint in “Rollout” shows it"),
         ("demos: Input should be less than or equal to 64", "“Demos” must be at most 64"),
+        ("`bounds` gives a range", "`bounds` in Python gives a range"),
         ("the model has a length", "the model has a length"),
     ],
 )

@@ -74,6 +74,14 @@ def test_a_served_model_on_a_plane_keeps_its_states_and_is_never_swapped(session
     assert session.value("model") == "plane"
 
 
+def test_a_check_s_settings_survive_its_address(session):
+    session.change(view="check", **{"check.stationary": "False"})
+    session.enter("check.bounds", "0, none")
+    other = Session(api=None)
+    other.open_link(session.selection.query())
+    assert other.selection.check.card_settings == {"bounds": (0, None), "stationary": False}
+
+
 def test_what_was_deleted_and_comes_back_is_not_armed():
     deleting = Deleting(lambda: None)
 

@@ -80,7 +80,9 @@ class Cure:
                 button(f"Download {file.name}", None, "main", href=f"uploads/{file.id}"),
                 button("Check the cured file", partial(self._check_file, file.id)),
             ]
-        return [*shown, cards_side_by_side({"Before": cured.before, "After": cured.after})]
+        cards = {"Before": cured.before, "After": cured.after}
+        about = "Both cards are of the runs that did not choose the correction, numbered from 0."
+        return [*shown, cards_side_by_side(cards, self._session.in_screen_words), parts.hint(about)]
 
     async def _check_file(self, upload_id: str, _: Any) -> None:
         await self._session.read_catalog()

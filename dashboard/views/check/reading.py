@@ -17,9 +17,10 @@ from ...live import PlotGrid
 from ...selection import CHECK
 from ...session import Session
 from ...widgets import Control, button, html
-from .sources import Sources, choose
+from .sources import ABOUT_THE_DATA, Sources, choose
 
 _KINDS = {"work it out": "", "runs in time": "runs", "steady pairs": "pairs"}
+_YES_OR_NO = {"work it out": "", "yes": "True", "no": "False"}
 _MOST_ANSWERS = 12
 _WORDS = "An axis is one of sample, time, channel, x, y and z."
 
@@ -75,11 +76,26 @@ class Reading:
             ]
         self._plots.show(with_axis_names(charts, summary.axis_names if summary else ()))
         notes = summary.notes if summary else []
-        self._notes.write(*(parts.hint(in_screen_words(note, CHECK_LABELS)) for note in notes))
+        self._notes.write(
+            *(parts.hint(in_screen_words(note, CHECK_LABELS)) for note in notes),
+            *(self._known_facts(is_pairs=is_pairs) if summary else ()),
+        )
+
+    def _known_facts(self, *, is_pairs: bool) -> list[Control]:
+        """What the user may know of the data, and a card would otherwise estimate."""
+        session = self._session
+        bounds = typed(session, CHECK + "bounds", "such as 0, none", look="field")
+        if is_pairs:
+            return [bounds]
+        noise = typed(session, CHECK + "noise", "work it out", look="field")
+        return [bounds, noise, select(session, CHECK + "stationary", _YES_OR_NO, look="field")]
 
     def _set_kind(self, kind: str) -> None:
         """Choose runs or pairs, and drop the options of the other kind."""
-        choose(self._session, **dict.fromkeys(DataOptions.model_fields) | {"kind": kind or None})
+        choose(
+            self._session,
+            **dict.fromkeys([*DataOptions.model_fields, *ABOUT_THE_DATA]) | {"kind": kind or None},
+        )
 
     def _box(self, read: DataOptions, name: str, usual: str = "work it out") -> Control:
         """An option's box, which while it is empty shows what was taken from the file."""

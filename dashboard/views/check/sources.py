@@ -32,9 +32,22 @@ _PANEL = {
 }
 
 
+# Settings of a card that would not hold for other data.
+ABOUT_THE_DATA = ("steps", "free_steps", "bounds", "noise", "stationary")
+
+
 def choose(session: Session, **fields: Any) -> None:
     """Change some fields of the check."""
     session.change(**{CHECK + name: value for name, value in fields.items()})
+
+
+def _by_name(files: list[Upload]) -> dict[str, str]:
+    """The ids of the usable files. An older one of the same name also has its time and its id."""
+    ids: dict[str, str] = {}
+    for file in (each for each in files if not each.holds_weights):
+        older = f"{file.name} ({file.saved:%Y-%m-%d %H:%M}, {file.id[:4]})"
+        ids[older if file.name in ids else file.name] = file.id
+    return ids
 
 
 class Sources:
@@ -81,9 +94,7 @@ class Sources:
         if check.data == SCRIPT:
             name = "From your script"
         about = f"Runs in time or steady pairs: {_DATA_FORMATS}, up to {as_size(uploads.limit)}"
-        earlier = {
-            each.name: each.id for each in uploads.files if not (each.is_onnx or each.holds_weights)
-        }
+        earlier = _by_name([each for each in uploads.files if not each.is_onnx])
         if uploads.script and uploads.script.data:
             earlier = {"the script's": SCRIPT} | earlier
         label = "Hide how it was read" if self.shows_reading else "See or correct how it was read"
@@ -99,7 +110,7 @@ class Sources:
                 wants="" if name else f"^(?!.*({_MODEL_FILE}))",
             ),
             html(parts.hint(status), name="status") if status else None,
-            self._menu("earlier data", "Or an earlier file", earlier, check.data, self._use_data),
+            self._menu("earlier data", "Or one on the server", earlier, check.data, self._use_data),
             button(label, self._fold, "plain link", name="fold") if can_fold else None,
         ]
 
@@ -107,7 +118,7 @@ class Sources:
         if (upload := self._session.uploads.get(upload_id)) and upload.is_onnx:
             self._use_model(upload_id)  # it was dropped on the wrong box
             return
-        fields: dict[str, Any] = dict.fromkeys([*DataOptions.model_fields, "steps", "free_steps"])
+        fields: dict[str, Any] = dict.fromkeys([*DataOptions.model_fields, *ABOUT_THE_DATA])
         if upload_id == SCRIPT:
             fields |= dict.fromkeys(_OF_THE_MODEL) | {"model": SCRIPT}
         choose(self._session, **fields, data=upload_id or None)
@@ -129,11 +140,7 @@ class Sources:
         }
         if uploads.script:
             offered = {f"the script's: {uploads.script.model}": _SERVED + SCRIPT} | offered
-        offered |= {
-            each.name: each.id
-            for each in uploads.files
-            if each.id != check.data and not each.holds_weights
-        }
+        offered |= _by_name([each for each in uploads.files if each.id != check.data])
         name = self.name_of(check.onnx or check.predictions)
         if check.predictions:
             name += ", as predictions"
@@ -143,7 +150,7 @@ class Sources:
             name = f"{check.model}, served"
         about = "An ONNX file, or the model's predictions in the same form as the data"
         chosen = _SERVED + check.model if check.model else check.onnx or check.predictions
-        label = "Or choose from the server"
+        label = "Or one on the server"
         from_python = "From Python, `ts.explore(model, data=runs)` opens this page with no files."
         return [
             parts.step(2, "Model"),
