@@ -44,12 +44,12 @@ class LivePlot:
 
 
 class PlotGrid:
-    def __init__(
-        self, columns: int = 3, on_tap: OnTap | None = None, stretch: bool = False
-    ) -> None:
+    """Plots in a grid, which takes the options of `parts.grid`."""
+
+    def __init__(self, columns: int = 3, on_tap: OnTap | None = None, **options: Any) -> None:
         self._plots: list[LivePlot] = []
         self._on_tap = on_tap
-        self.layout = parts.grid(columns=columns, stretch=stretch)
+        self.layout = parts.grid(columns=columns, **options)
 
     def show(self, charts: Sequence[Chart]) -> None:
         charts = [chart for chart in charts if not chart.is_empty]
@@ -68,7 +68,7 @@ class Group:
         self, question: str, columns: int = 3, on_tap: OnTap | None = None, stretch: bool = False
     ) -> None:
         self._heading = parts.heading(question) if question else None
-        self._plots = PlotGrid(columns, on_tap, stretch)
+        self._plots = PlotGrid(columns, on_tap, stretch=stretch)
         self._top = Form(watches_screen=True, margin=(4, 0) if question else 0)
         self._top.on_screen = self._seen
         self._on_screen, self._waiting = False, list[Chart]()

@@ -18,6 +18,8 @@ from .labels import as_sentence
 _SEVERITIES = {"info": "note", "warning": "warning", "error": "serious"}
 # Three maps fit beside the sidebar in a window of 1,024 px.
 _NARROWEST_COLUMN = 236
+# Curves need more room, for their titles and ticks.
+ROOM_FOR_CURVES = 290
 
 
 def hint(text: str) -> Markup:

@@ -25,9 +25,8 @@ class ModelInfo(ModelMetadata):
 @routes.get("")
 async def list_models(service: TheService) -> list[ModelInfo]:
     """Bundled models, the user's checkpoints, and those that workers hold as code."""
-    models = {metadata.name: metadata for metadata in catalog.all_metadata()} | (
-        await service.records.offers()
-    ).models
+    offers = await service.records.offers()
+    models = {metadata.name: metadata for metadata in catalog.all_metadata()} | offers.models
     return [*map(ModelInfo.of, models.values())]
 
 

@@ -69,7 +69,7 @@ class Rollout(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._verdict, self._controls, self._frame, self._notes = (Form() for _ in range(4))
-        self._runs, self._curves = PlotGrid(), PlotGrid()
+        self._runs, self._curves = PlotGrid(), PlotGrid(narrowest=parts.ROOM_FOR_CURVES)
         self._jobs = Jobs(
             session, "rollout", lambda: requests_for(session.selection, _cost(session))
         )

@@ -38,7 +38,7 @@ class Studies(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._controls, self._list, self._heading = Form(), Form(), Form()
-        self._plots = PlotGrid()
+        self._plots = PlotGrid(narrowest=parts.ROOM_FOR_CURVES)
         self._jobs: dict[str, Job] = {}
         self._last_choice: StudyChoice | None = None
         self._starting = asyncio.Lock()

@@ -35,6 +35,7 @@ KEEPING = {
 }
 MORE_TRAINING = "Train it for longer, or on more data."
 _UNROLLED = "Train it for longer, with a loss over several steps in a row."
+_CLEAN_PROMPT = "Give it a clean prompt."
 
 
 class Adviser:
@@ -53,6 +54,8 @@ class Adviser:
 
     @property
     def _repair(self) -> str:
+        if self._corruption:
+            return _CLEAN_PROMPT
         if self._found.saved:
             return _UNROLLED if self._problem.dt else MORE_TRAINING
         if not self._problem.has_tangents or self._found.surrogate.model.metadata.hidden:
@@ -97,7 +100,7 @@ class Adviser:
         if "setup_mismatch" in self._findings:
             return self._findings["setup_mismatch"], None
         if level := self._corruption:
-            return f"Its prompt was corrupted, at the level {level:g}.", "Give it a clean prompt."
+            return f"Its prompt was corrupted, at the level {level:g}.", _CLEAN_PROMPT
         return self._jacobian, MORE_TRAINING
 
     @property

@@ -173,9 +173,10 @@ class Sources:
         boxes = []
         is_steady = summary is not None and summary.options.kind == "pairs"
         if check.has_model and not is_steady:
-            boxes.append(box(CHECK + "steps", "up to 50"))
+            is_scripts = check.data == SCRIPT
+            boxes.append(box(CHECK + "steps", "as given" if is_scripts else "up to 50"))
             if not check.predictions:
-                boxes.append(box(CHECK + "free_steps", "1000"))
+                boxes.append(box(CHECK + "free_steps", "as given" if is_scripts else "1000"))
             if check.onnx:
                 boxes.append(box(CHECK + "history", "1"))
         if check.predictions:
