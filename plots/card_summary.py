@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics.assessment.card import USES, Assessment, Use
+from ..diagnostics.assessment.card import PARTIAL, USES, Assessment, Use
 from ..diagnostics.grades.scale import FAIR, GOOD
 from ..diagnostics.titles import unusual_settings
 from ..formats.resampling import WARNING
@@ -71,7 +71,8 @@ def tiles(card: Assessment) -> list[Tile]:
 def _tile(card: Assessment, name: str) -> Tile:
     grade, zones = card.grades[name], _zones(name)
     if name not in card.uses:
-        unit = "a steady map makes no runs" if is_steady(card) else "not measured"
+        needs_runs = name in ("stability", "statistics") and is_steady(card)
+        unit = "a steady map makes no runs" if needs_runs else "not measured"
         return Tile(name, QUESTIONS[name], None, "–", unit, zones, None)
     number, unit, place = "–", "not measured", _MIDDLE_OF.get(grade or "")
     if name == "stability":
@@ -91,7 +92,7 @@ def _tile(card: Assessment, name: str) -> Tile:
             place = place and _place(error, good, fair, place)
         elif grade:
             unit = "a run blew up" if card.scores.blew_up_at else "see below"
-        elif name == "gradients" and not card.fixed.get("truth"):
+        elif name == "gradients" and not card.fixed.get("truth") and not card.partial:
             unit = "needs a solver" if card.audit else "needs a model and a solver"
     return Tile(name, QUESTIONS[name], grade, number, unit, zones, place)
 
@@ -135,6 +136,8 @@ def full_title(card: Assessment) -> str:
 def caveats(card: Assessment) -> list[str]:
     """What a reader must know before the grades."""
     found = [card.opening] if card.has_older_rules else []
+    if card.partial:
+        found.append(PARTIAL)
     if _has_prompt(card) and (level := card.fixed.get("corruption")):
         found.append(
             f"The prompt was corrupted ({card.fixed.get('corruption_kind')}, level {level:g}). "

@@ -47,6 +47,13 @@ def test_only_the_settings_that_applied_are_listed(card):
     }
 
 
+def test_a_card_that_lacks_some_uses_says_so():
+    model = ts.FixedOperator(lambda u: np.roll(u, 1), arrays="numpy")
+    card = ts.assess(model, data=RUNS, uses=["forecast"])
+    assert {tile.unit for tile in tiles(card)[1:]} == {"not measured"}
+    assert "This card is partial" in card_page(card.model_copy(update={"partial": True}))
+
+
 def test_a_corrupted_prompt_is_named():
     card = ts.assess("advection", c=0.7, corruption=0.5, states=2, steps=2, free_steps=2)
     assert full_title(card).endswith("c = 0.7, corruption 0.5 (mismatch)")
