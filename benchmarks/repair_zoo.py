@@ -1,8 +1,8 @@
 """Repairs of the zoo's surrogates, judged by plain loops from states that they never saw.
 
-`python -m benchmarks.repair_zoo [data | solver] [design]` prints a row for each model of the
-held-out half, or of the design half, and then the totals. The rows are kept beside the zoo, so a
-run can be resumed; delete them to measure again.
+`python -m benchmarks.repair_zoo [data | solver] [design] [some]` prints a row for each model of the
+held-out half, or of the design half, and then the totals. With `some` it takes every second model.
+The rows are kept beside the zoo, so a run can be resumed; delete them to measure again.
 """
 
 import math
@@ -108,11 +108,11 @@ def with_a_solver(surrogate):
     return row
 
 
-def rows_of(kind, half):
+def rows_of(kind, half, stride):
     models = [each for each in zoo() if each.half == half]
     if kind == "solver":
         models = [each for each in models if len(FLOWS[each.flow].shape) == 1][::EVERY]
-    for surrogate in models[::2] + models[1::2]:  # so that half a run has every kind
+    for surrogate in models[::stride]:
         measure = partial(from_data if kind == "data" else with_a_solver, surrogate)
         row = cached(f"repair-{kind}-{surrogate.name}", measure)
         print(surrogate.name, row, file=sys.stderr, flush=True)
@@ -140,11 +140,11 @@ def totals(rows, label):
         yield f"Lines that improve their use, {label}", text, "4 in 5", met
 
 
-def run(kinds=("data", "solver"), half="held out"):
+def run(kinds=("data", "solver"), half="held out", stride=1):
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     for kind in kinds:
-        rows = list(rows_of(kind, half))
+        rows = list(rows_of(kind, half, stride))
         yield from totals(rows, f"from {kind}" if kind == "data" else "with a solver")
         yield from totals([row for row in rows if row["is_plane"]], "of those in 2-D")
     torch.set_num_threads(threads)
@@ -152,5 +152,6 @@ def run(kinds=("data", "solver"), half="held out"):
 
 if __name__ == "__main__":
     chosen = [kind for kind in ("data", "solver") if kind in sys.argv] or ("data", "solver")
-    for line in run(chosen, "design" if "design" in sys.argv else "held out"):
+    half = "design" if "design" in sys.argv else "held out"
+    for line in run(chosen, half, 2 if "some" in sys.argv else 1):
         print(*line, sep=" | ", flush=True)
