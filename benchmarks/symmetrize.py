@@ -5,6 +5,7 @@ plain loops on 16 other runs. A model is sound if that error is under 30%.
 `python -m benchmarks.symmetrize design` measures only that half.
 """
 
+import math
 import sys
 
 import pandas
@@ -17,6 +18,10 @@ from .surrogate_outcomes import run_outcomes
 FREE_STEPS = 100
 
 
+def card_error(card):
+    return card.scores.anomaly_error or math.inf
+
+
 def measured(surrogate):
     net, flow = surrogate.load(), surrogate.flow
     result = ts.symmetrize(net, data=runs_of(flow, "judging"), free_steps=FREE_STEPS, quiet=True)
@@ -24,7 +29,8 @@ def measured(surrogate):
     return surrogate._asdict() | {
         "symmetries": "; ".join(result.symmetries),
         "calls": result.calls,
-        "is_advised": "ts.symmetrize" in str(result.before),
+        "is_advised": "ts.symmetrize" in (result.before.uses["forecast"].next_step or ""),
+        "card_ratio": card_error(result.after) / card_error(result.before),
         "error_20": before["error_20"],
         "ratio_20": after["error_20"] / before["error_20"],
         "ratio_50": after["error_50"] / before["error_50"],
@@ -47,6 +53,10 @@ def scores(table):
     what = "The same for the worst sound model"
     yield line(what, lambda p: p.ratio_20[p.error_20 < 0.3].max(), "under 1.3", lambda v: v < 1.3)
     yield line("Share of the cards that advise it", lambda p: p.is_advised.mean())
+    what = "Of those, the share whose `anomaly_error` falls on the card"
+    yield line(
+        what, lambda p: (p.card_ratio < 1)[p.is_advised].mean(), "0.8", lambda v: not v < 0.8
+    )
     what = "Of those, the share whose error falls at steps 20 and 50"
     yield line(
         what,

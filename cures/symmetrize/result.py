@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...diagnostics.assessment.card import Assessment
+from ...diagnostics.symmetries.pairs import Pairs
 from ...diagnostics.symmetries.search import Symmetries
 from ...diagnostics.wording import percent
 from ...wording import plural
@@ -73,6 +74,12 @@ def notes_on_a_change(
     for change in changes(before, after):
         now = "as before" if change.old == change.new else f"and now {change.new}"
         yield f"  {change.use:11} {change.old}, {now}"
+
+
+def notes_on_constant_inputs(pairs: Pairs) -> Iterator[str]:
+    for name, values in pairs.arguments.items():
+        if name != pairs.first and (values == values[0]).all():
+            yield f"`{name}` had one value throughout, and the average holds only for that value."
 
 
 def note_on_no_change(found: Symmetries, harm: list[str], max_calls: int) -> str:

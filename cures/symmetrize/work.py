@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ...diagnostics.assessment.assess import assess
 from ...diagnostics.settings import CardSettings
 from ...diagnostics.symmetries.sampling import pairs_of
@@ -17,12 +19,19 @@ from ..cure import harms
 from ..splitting import split
 from .averaged import averaged
 from .choosing import Average, averages_of, best_of, card_error, forecast_error, map_error
-from .result import Symmetrization, note_on_no_change, notes_on_a_change, notes_on_the_search
+from .result import (
+    Symmetrization,
+    note_on_no_change,
+    notes_on_a_change,
+    notes_on_constant_inputs,
+    notes_on_the_search,
+)
 
 _PAIRS = 32
 # The shares of the work that are done after the first card, and after the choice.
 _FIRST_CARD, _CHOSEN = 0.2, 0.3
 _RANDOM = "The model is unchanged, since it is random, and a mean would shrink its spread."
+_NOT_FINITE = "The model is unchanged, since it gives NaN or infinity for some true states."
 
 
 def symmetrize(
@@ -40,6 +49,8 @@ def symmetrize(
         return Symmetrization(given, cards, None, [_RANDOM])
     wrapper = external_model(given, inputs=problem.given.input_names).wrapper
     pairs = pairs_of(chooser, _PAIRS)
+    if not np.isfinite(pairs.errors).all():
+        return Symmetrization(given, cards, None, [_NOT_FINITE])
 
     def model_with(average: Average) -> Model:
         model = model_of(averaged(wrapper, average.transforms, pairs), problem.given.device)
@@ -66,6 +77,7 @@ def symmetrize(
         if not harm:
             cured = averaged(wrapper, average.transforms, pairs)
             notes += notes_on_a_change(average, before, after, len(judging))
+            notes += notes_on_constant_inputs(pairs)
             model = cured if isinstance(given, ContextModel) else cured.function
             return Symmetrization(model, cards | {"after": after}, average, notes)
     return Symmetrization(given, cards, None, [*notes, note_on_no_change(found, harm, max_calls)])

@@ -113,7 +113,8 @@ class Monitor:
             if steps not in (None, 1):
                 raise RequestError("a steady map takes no steps; leave `steps` out")
             return self._of_cases(start, given, runner)
-        steps = self.steps if steps is None else _checked_steps(steps)
+        steps = self.steps if steps is None else _whole_number(steps, "steps", least=1)
+        seed = _whole_number(seed, "seed", least=0) % 2**32
         first, is_batch = arguments.read_start(start)
         timelines = arguments.read_inputs(given, len(first), steps, is_batch=is_batch)
         frames = [like(frame, first) for frame in first.swapaxes(0, 1)]
@@ -268,7 +269,7 @@ def _merged(inputs: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str
     return {POSITIONAL: inputs, **named}  # a map's one input, as `monitor` takes it
 
 
-def _checked_steps(steps: Any) -> int:
-    if isinstance(steps, bool) or not isinstance(steps, int | np.integer) or steps < 1:
-        raise RequestError(f"steps must be a whole number from 1 up, got {steps!r:.40}")
-    return int(steps)
+def _whole_number(value: Any, name: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise RequestError(f"{name} must be a whole number from {least} up, got {value!r:.40}")
+    return int(value)

@@ -59,6 +59,18 @@ def test_further_steps_and_directions_bring_back_only_reduced_results(fields):
     assert many - few < 6
 
 
+def test_a_monitored_run_brings_back_only_its_signals():
+    runs = np.stack([STATES[:, 0], 0.9 * STATES[:, 0]], axis=1).repeat(2, axis=0).repeat(5, axis=1)
+    watch = ts.monitor(flow, data=runs, symmetries=False)
+
+    def fetched(steps):
+        with Watched() as watched:
+            watch.run(torch.tensor(STATES[0, 0]), steps)
+        return watched.fetched / STATES[0, 0].size
+
+    assert (fetched(9) - fetched(1)) / 8 < 0.05
+
+
 @pytest.mark.parametrize("history", [None, 2])
 def test_exponents_and_gradients_bring_back_no_directions(history):
     model = FixedOperator(lambda u: 1.01 * flow(u[-1] if history else u), history=history)
