@@ -86,13 +86,13 @@ class Adviser:
         return False
 
     def forecast(self) -> Advice:
-        """A small gain from symmetries does not displace another cure."""
+        """A small gain from symmetries is the next step only where slight errors add up."""
         cause, next_step = self._forecast()
         if "setup_mismatch" in self._findings or self._blows_up_in_the_forecast:
             return cause, next_step
         if self._corruption or not (gain := SymmetryGain.of(self._found)):
             return cause, next_step
-        if gain.is_large or next_step not in (self._stabilize, self._repair):
+        if gain.is_large or next_step == _UNROLLED:
             next_step = f"better = {call_of('symmetrize', self._found.surrogate, 'test_u')}"
         return " ".join(filter(None, [cause, gain.text])), next_step
 
