@@ -56,4 +56,4 @@ def bound_chart(run: MonitoredRun) -> Curves:
 
 
 def _shown(values: Array) -> Array:
-    return np.minimum(values, _TOP)
+    return np.asarray(np.minimum(values, _TOP))

@@ -205,5 +205,5 @@ def like(states: Array, other: Any) -> Any:
     if not is_tensor(other):
         return np.asarray(to_numpy(states), dtype=np.float32 if is_single else np.float64)
     torch = library_of(other)
-    tensor = states if is_tensor(states) else torch.from_numpy(np.array(states))
+    tensor: Any = states if is_tensor(states) else torch.from_numpy(np.array(states))
     return tensor.to(other.device, torch.float32 if is_single else torch.float64)

@@ -162,7 +162,7 @@ def record_in(file: SavedFile) -> Record:
         spaces = {name: each.space() for name, each in body.spaces.items()}
         example = {name: file.array(f"argument_{i}") for i, name in enumerate(spaces)}
         defaults = {name: example[name][0] for name in body.defaults}
-        output_space = body.output_space and body.output_space.space()
+        output_space = body.output_space.space() if body.output_space else None
         arguments = Arguments(spaces, output_space, body.framing, defaults)
         output = file.array("output")
         _check_shapes(arguments, example | {OUTPUT: output}, body.transforms)

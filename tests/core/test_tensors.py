@@ -68,6 +68,7 @@ def test_a_monitored_run_brings_back_only_its_signals():
             watch.run(torch.tensor(STATES[0, 0]), steps)
         return watched.fetched / STATES[0, 0].size
 
+    fetched(9)  # the adapter now and then checks that the model still gives its first output
     assert (fetched(9) - fetched(1)) / 8 < 0.05
 
 
