@@ -106,7 +106,7 @@ def _program(module: nn.Module, example: Example) -> torch.export.ExportedProgra
     module = copy.deepcopy(module).cpu().eval()
     if not example.is_batch:
         example = _as_batch(module.model if isinstance(module, Stabilized) else module, example)
-    shapes = torch.export.ShapesCollection()
+    shapes: Any = torch.export.ShapesCollection()  # `export` takes it, though its types omit it
     if example.is_batch:
         for value in _tensors_in(*example.arguments, example.keywords):
             shapes[value] = {0: torch.export.Dim.AUTO}
@@ -189,7 +189,9 @@ def joined(graph: OnnxGraph, correction: Correction | None, layout: Layout) -> b
     for name, port in zip((graph.inputs[0].name, plain), tail.graph.input, strict=True):
         rows = f"{port.name}_shape"
         size = port.type.tensor_type.shape.dim[1].dim_value
-        model.graph.initializer.append(numpy_helper.from_array(np.int64([-1, size]), rows))
+        model.graph.initializer.append(
+            numpy_helper.from_array(np.array([-1, size], np.int64), rows)
+        )
         model.graph.node.append(helper.make_node("Reshape", [name, rows], [port.name]))
     model.graph.node.extend(tail.graph.node)
     model.graph.initializer.extend(tail.graph.initializer)

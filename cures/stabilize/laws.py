@@ -61,7 +61,8 @@ def without_fronts(space: Space, kept: Kept, broken: list[Violation], runs: Arra
         change = np.maximum(change, space.by_channel(np.abs(run - run[0])))
     has_moved = change > _MOVED * space.scale[:, None]
     late = 3 * len(has_moved) // 4
-    has_front = (has_moved[late:].any(axis=0) & ~has_moved[:late].any(axis=0)).any(axis=1)
+    moves_late = np.any(has_moved[late:], axis=0) & ~np.any(has_moved[:late], axis=0)
+    has_front = np.any(moves_late, axis=-1)
     is_released = has_front & _is_broken(space, broken, "held")
     return kept._replace(held=kept.held & ~space.per_channel(is_released))
 

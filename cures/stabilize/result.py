@@ -98,6 +98,7 @@ class Stabilization(Cure):
                 "here; call torch's exporter yourself, or save it as .safetensors"
             )
         module = self.model.function if isinstance(self.model, ContextModel) else self.model
+        assert isinstance(module, nn.Module)
         return module, self._example
 
     def _tensors(self) -> dict[str, torch.Tensor]:

@@ -38,7 +38,7 @@ class CorrectionModule(nn.Module):
         settings = {"version": FORMAT_VERSION, "plan": asdict(self.plan), "layout": asdict(layout)}
         text = json.dumps(settings).ljust(_SETTINGS_BYTES).encode()
         self.register_buffer(CORRECTION_SETTINGS, torch.tensor(list(text), dtype=torch.uint8))
-        self.register_load_state_dict_post_hook(_follow_loaded_settings)
+        self.register_load_state_dict_post_hook(_follow_loaded_settings)  # type: ignore[no-untyped-call]
 
     def forward(self, state: Tensor, output: Tensor) -> Tensor:
         correction = Correction.of(self.plan, {name: getattr(self, name) for name in self._names})
