@@ -2,6 +2,7 @@
 
 import numpy as np
 import safetensors.torch
+from own_code import trainable
 
 import tangentscope
 
@@ -28,3 +29,17 @@ def test_a_model_is_repaired_from_a_file_of_runs(tmp_path, run):
     weights = safetensors.torch.load_file(tmp_path / "fixed.safetensors")
     outputs = states @ weights["weight"].numpy().T + weights["bias"].numpy()
     assert np.std(outputs - 0.9 * states) < 0.2 * states.std()
+
+
+def test_rejected_weights_are_written_beside_the_unchanged_ones(tmp_path, run, monkeypatch):
+    monkeypatch.setattr("tangentscope.cures.repair.run.harm_of", lambda *_: ["it got worse"])
+    np.save("inputs.npy", tangentscope.random_states(0, 10, 16, bandwidth=2))
+    command = "repair --model net=own_code:trainable --truth own_code:halve --inputs inputs.npy"
+    code, _, err = run(f"{command} --steps 10 --rate 0.01 --out fixed.safetensors")
+    assert code == 0, err
+    kept, rejected = (
+        safetensors.torch.load_file(tmp_path / name)["weight"]
+        for name in ("fixed.safetensors", "fixed-rejected.safetensors")
+    )
+    assert kept.equal(trainable().function.weight)
+    assert not rejected.equal(kept)
