@@ -106,7 +106,9 @@ class CheckRequest(DataOptions):
     bounds: Annotated[tuple[float | None, float | None], BeforeValidator(_two_ends)] | None = Field(
         None, description="The least and the largest value that the physics allows, or null"
     )
-    noise: float | None = Field(None, ge=0, description="The standard deviation of the data's noise")
+    noise: float | None = Field(
+        None, ge=0, description="The standard deviation of the data's noise"
+    )
     stationary: bool | None = Field(None, description="Whether the true runs have settled")
 
     @property

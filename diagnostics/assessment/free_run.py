@@ -10,7 +10,7 @@ from ...core.trees import Tree
 from ...errors import ModelError, RequestError
 from ...problems.predictions import SavedPredictions
 from ...problems.surrogate import Surrogate
-from ..grades.stability import BLOWN_UP, ROUGHER, Range, extent_of, is_still_growing
+from ..grades.stability import BLOWN_UP, ROUGHER, Range, extent_of, fastest_growth, is_still_growing
 from .cycles import CycleFinder
 from .pieces import Pieces
 from .true_runs import TrueRuns
@@ -59,6 +59,7 @@ class FreeRuns:
         self._range, self._longer = Range.of(space, extent), None
         if is_still_growing(space, extent, self.steps):
             self._longer = pieces.surrogate.true_trajectory(cases)
+            self._growth = fastest_growth(space, extent)
             self._longer.on_device = True
         # For each run, the first step at which it was out of bounds, or too rough; else 0.
         self.blew_up_at, self.rough_at = 0 * cases, 0 * cases
@@ -108,11 +109,15 @@ class FreeRuns:
         if (is_out | is_rough).any() and self._longer and step > self._true.steps:
             if self.blew_up_at.any():  # the grade is settled, and more solving would not change it
                 return False
-            is_followed = self._follow_the_truth(step)
+            is_followed = not self.doubt_at and self._follow_the_truth(step)
             reach, is_out, is_rough = faults()
             if (is_out | is_rough).any() and not is_followed:
-                self.doubt_at = step
-                return False
+                # Only what outgrows the truth's own growth is still sure to be a blow-up.
+                self.doubt_at = self.doubt_at or step
+                excused = np.exp(self._growth * (step - self._true.steps))
+                if excused * self._range.width.max() > _OVERFLOWING:
+                    return False
+                is_out, is_rough = is_out & (reach > excused * BLOWN_UP), is_rough & False
         if is_out.any() and not self.blew_up_at.any():
             run = int(np.where(is_going, reach, 0).argmax())
             self._first_to_blow_up = run, np.array(to_numpy(runs.states[run]))

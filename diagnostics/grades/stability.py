@@ -102,3 +102,17 @@ def is_still_growing(space: Space, true: Extent, free_steps: int) -> bool:
     # An exponential that is slower than this stays within the limit for the whole free run.
     harmless = min(_STILL_GROWING, 0.25 * frames / free_steps)
     return bool((gains.mean(axis=1) > np.maximum(margin, harmless)).any())
+
+
+def fastest_growth(space: Space, true: Extent) -> float:
+    """The rate per step that longer true runs are granted: twice the fastest of any run's lately.
+
+    It is that of a run's distance from the middle of the range, its own width or its roughness.
+    """
+    whole, steps = Range.of(space, true), len(true.low) - 1
+    middle = (whole.low + whole.high) / 2
+    distance = np.maximum(true.high - middle, middle - true.low) / whole.width
+    sizes = np.array([distance, (true.high - true.low) / whole.width, true.roughness])
+    logs = np.log(np.maximum(sizes, 1e-300))
+    spans = {max(1, steps // 2), max(1, steps // 4)}
+    return 2 * max(0.0, *(float((logs[:, -1] - logs[:, -1 - span]).max()) / span for span in spans))

@@ -225,3 +225,10 @@ def test_a_wave_that_only_later_frames_hold_is_not_called_unseen():
     card = ts.assess(model, truth=truth, states=states, steps=18, free_steps=18)
     assert (card.growing.modes, card.growing.is_beyond_data) == ((13, 13), False)
     assert card.scalars()["unseen_share"] < 1e-6
+
+
+@pytest.mark.parametrize(("gain", "grade"), [(1.01, None), (1.015, None), (1.03, "poor")])
+def test_data_that_still_grows_excuses_only_growth_of_its_own_kind(gain, grade):
+    runs = np.stack([1.01**step * RUNS[:, 0] for step in range(51)], axis=1)
+    card = ts.assess(lambda u: gain * u, data=runs, uses="stability")
+    assert card.grades["stability"] == grade
