@@ -12,6 +12,7 @@ async function pump() {
   if (underWay || !outbox.size) return;
   [underWay] = outbox.values();
   outbox.delete(underWay.key);
+  sentDrag = underWay.drag;
   underWay.model.send_msg({name: underWay.name, value: underWay.value, number: ++sent});
 }
 
@@ -26,7 +27,7 @@ function renderForm({model, el, view}) {
     const {linked, kind} = model.items.find((item) => item.name === name) ?? {};
     if (linked) unconfirmed.set(linked, value);
     playing = kind === "player" ? playing || "started" : null;
-    outbox.set(keyOf(name), {key: keyOf(name), model, name, value, linked, done});
+    outbox.set(keyOf(name), {key: keyOf(name), model, name, value, linked, drag, done});
     pump();
   });
 

@@ -3,11 +3,13 @@
 const unconfirmed = new Map();
 // A player's steps are one entry in the history: "started" until that is made, then "remembered".
 let playing = null;
+// The drag of a slider that is going on, and the one that the latest message belongs to.
+let drag = null, sentDrag = null;
 let serverListens;
 const listening = new Promise((done) => (serverListens = done));
 
 function renderWindow({model, view}) {
-  let retry, pressed = false, lastChange = -Infinity;
+  let retry, rememberedDrag, lastChange = -Infinity;
   // Whether the next change amends the latest entry of the history, and makes no new one.
   let amends = true;
 
@@ -15,31 +17,29 @@ function renderWindow({model, view}) {
   function remember() {
     clearTimeout(retry);
     if (!model.query) return;
-    const goesOn = amends || playing === "remembered" || performance.now() - lastChange < 400;
+    // A slow server still answers a drag after the slider was let go.
+    const sameGesture = playing === "remembered" || (sentDrag && sentDrag === rememberedDrag);
+    const goesOn = amends || sameGesture || performance.now() - lastChange < 400;
     if (model.query !== location.search) {
       try {
         history[goesOn ? "replaceState" : "pushState"](null, "", model.query);
       } catch {}  // a browser refuses, aloud or in silence, if it is asked too often
       if (model.query !== location.search) retry = setTimeout(remember, 1000);
       playing &&= "remembered";
+      rememberedDrag = sentDrag;
       lastChange = performance.now();
     }
-    amends = pressed;
+    amends = false;
   }
   model.on("query", remember);
   addEventListener("pointerdown", (event) => {
-    pressed = event.composedPath()[0].type === "range";
-    if (!underWay && model.query) [amends, lastChange] = [false, -Infinity];
+    drag = event.composedPath()[0].type === "range" ? Symbol() : null;
+    if (!underWay && model.query) [amends, lastChange, sentDrag] = [false, -Infinity, null];
   }, true);
-  for (const end of ["pointerup", "pointercancel"]) {
-    addEventListener(end, () => {
-      if (pressed && !underWay) amends = false;
-      pressed = false;
-    }, true);
-  }
+  for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (drag = null), true);
   addEventListener("popstate", () => {
     clearTimeout(retry);
-    [playing, amends] = [null, true];
+    [playing, sentDrag, amends] = [null, null, true];
     listening.then(() => model.send_msg({name: "back", value: location.search}));
   });
   document.getElementById("unconnected")?.remove();
