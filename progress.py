@@ -14,8 +14,6 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from .wording import plural
-
 # Markup is off because users' names and paths are printed.
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 # In seconds: when a bar appears, and how long work must be to be announced.
@@ -88,5 +86,5 @@ def progress_if_long(label: str) -> Iterator[Callable[[int, int], None]]:
 
 def _duration(seconds: float) -> str:
     if seconds > 2 * 3600:
-        return plural(round(seconds / 3600), "hour")
-    return plural(round(seconds / 60), "minute")
+        return f"{seconds / 3600:.0f} hours"
+    return f"{seconds / 60:.0f} minutes" if seconds >= 90 else "a minute"
