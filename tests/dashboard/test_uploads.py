@@ -72,6 +72,7 @@ def test_formula_drawing_and_the_size_limit(new_tab, tmp_path):
     tab.type("Formula", "0.3*cos(4*pi*x)")
     tab.shows("What was read", 0.3 * np.cos(4 * np.pi * X), column="y")
     tab.type("Formula", "0.5*sin(200*pi*x)+0.2*sin(2*pi*x)")
+    tab.sees("86.2% of the energy was lost")
     tab.press("Store and audit it")
     expect(tab.page.locator(".box", has_text="not your state")).to_contain_text("86.2% of the")
     tab.press("Your state…")
