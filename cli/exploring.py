@@ -77,8 +77,9 @@ def explore(
 ) -> PageAddress:
     """Open the page "Check a model" on a model and data that are already in Python.
 
-    The server runs in a thread, listens on 127.0.0.1 only, and calls the model itself, so do not
-    train the model while the page computes. Reload the page to check its newest weights.
+    The server runs in a thread, listens on 127.0.0.1 only, and calls the model itself. Do not train
+    or assess the model while the page computes, since that may undo an update or leave it in eval
+    mode. Reload the page to check its newest weights.
 
     Args:
         model: Anything that `assess` takes.
