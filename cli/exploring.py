@@ -77,9 +77,9 @@ def explore(
 ) -> PageAddress:
     """Open the page "Check a model" on a model and data that are already in Python.
 
-    The server runs in a thread, listens on 127.0.0.1 only, and calls the model itself. Do not train
-    or assess the model while the page computes, since that may undo an update or leave it in eval
-    mode. Reload the page to check its newest weights.
+    The server runs in a thread, listens on 127.0.0.1 only, and checks a copy of a torch model, so
+    training may go on. Reload the page to check its newest weights. Any other model, and one that
+    cannot be copied, is called itself: leave it alone while the page computes.
 
     Args:
         model: Anything that `assess` takes.

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from ...api.calls import Call
+from ...cures.repair.copying import trainable_copy
 from ...cures.stabilize.result import Stabilization
 from ...cures.stabilize.work import stabilize
 from ...diagnostics.assessment.assess import DRAWN_STATES, assess
 from ...diagnostics.assessment.card import Assessment
 from ...diagnostics.settings import CardSettings
 from ...diagnostics.work import PERCENT, Work
-from ...errors import RequestError, TangentscopeError
+from ...errors import ModelError, RequestError, TangentscopeError
 from ...models.external.model import ExternalModel
 from ...models.external.onnx_function import OnnxFunction
 from ...models.external.wrappers import FixedOperator
@@ -41,6 +42,13 @@ class ScriptObjects:
     model: Any
     problem: Problem | str | None = None
     keywords: Mapping[str, Any] = field(default_factory=dict)
+
+    def copy_of_the_model(self) -> Any:
+        """A check puts back the weights that it found, and the script may be training them."""
+        try:
+            return trainable_copy(self.model)[0]
+        except ModelError:  # it has no torch weights, or cannot be copied
+            return self.model
 
 
 class Checker:
@@ -131,7 +139,7 @@ class Checker:
         request, script = task.request, self._script
         settings = request.card_settings
         if script and request.data == SCRIPT:
-            return script.model, script.problem, {**script.keywords, **settings}
+            return script.copy_of_the_model(), script.problem, {**script.keywords, **settings}
         data = DataSet.open(str(request.data), request.data_options)
         if request.predictions:
             reading = request.prediction_variable, request.prediction_layout
@@ -151,7 +159,7 @@ class Checker:
         request = task.request
         if not request.onnx:
             if self._script and request.model == SCRIPT:
-                return self._script.model
+                return self._script.copy_of_the_model()
             return self._served(str(request.model))
         name = task.names[request.onnx]
         if not name.lower().endswith(".onnx"):

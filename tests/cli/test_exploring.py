@@ -17,6 +17,8 @@ SCRIPT = {"data": "(script)", "model": "(script)"}
 def test_the_page_checks_a_live_model_against_a_solver_and_can_be_stopped():
     net = torch.nn.Linear(POINTS, POINTS, bias=False)
     net.weight.data = torch.tensor(0.9 * SHIFT).float()
+    called = set()
+    net.register_forward_hook(lambda module, *_: called.add(id(module)))
     problem = ts.Problem(truth=lambda u: u.roll(1, -1), states=RUNS[:, 0], steps=5, free_steps=5)
     expected = ts.assess(net, problem).scores.tangent_error
     with ts.explore(net, problem, quiet=True) as address:
@@ -26,7 +28,10 @@ def test_the_page_checks_a_live_model_against_a_solver_and_can_be_stopped():
         def scores():
             return finished(http, http.post("/checks", json=SCRIPT).json())["result"]["scores"]
 
+        called.clear()
         assert scores()["tangent_error"] == pytest.approx(expected)
+        assert called, "the page calls a copy, which has the same hook"
+        assert id(net) not in called
         net.weight.data = torch.tensor(SHIFT).float()
         assert scores()["tangent_error"] < 1e-5
         report = http.post("/checks/audit", json=SCRIPT | {"run": 1, "frame": 3}).json()
