@@ -92,7 +92,7 @@ def test_bounds_hold_for_their_own_channel():
     assert ts.assess(model, **given).grades["physics"] == "good"
     card = ts.assess(model, bounds={1: (-1, 1)}, **given)
     assert card.grades["physics"] != "good"
-    assert "of cloud passes a bound" in card.uses["physics"].text
+    assert "of channel 1 passes a bound" in card.uses["physics"].text
 
 
 def test_a_file_s_channels_go_by_their_names(tmp_path):
