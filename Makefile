@@ -18,9 +18,11 @@ test quick floors: export MALLOC_TRIM_THRESHOLD_ = 1073741824
 PYTEST = pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The library and the command line, without the service, the page, training or the paper's figures.
-QUICK := tests/core tests/solvers tests/formats tests/cures tests/diagnostics tests/plots \
+QUICK := tests/core tests/solvers tests/formats tests/diagnostics tests/plots \
+	tests/cures/test_repair_data.py tests/cures/test_stabilize_spaces.py \
 	tests/models/test_own_models.py tests/models/test_checkpoints.py \
-	tests/cli/test_commands.py tests/cli/test_table.py tests/test_public_names.py
+	tests/cli/test_commands.py tests/cli/test_table.py tests/test_public_names.py \
+	--ignore tests/core/test_on_a_device.py --ignore tests/diagnostics/test_symmetrize.py
 
 test: .venv/with-test
 	$(BIN)/$(PYTEST)
@@ -28,11 +30,12 @@ test: .venv/with-test
 quick: .venv/with-test
 	$(BIN)/$(PYTEST) $(QUICK)
 
-# With the released programs, and a file each for the service, the page, repair, DDP and Flax.
+# With the released programs, and a file each for the service, the page, repair, DDP, Flax and ONNX.
 floors: .venv/floors/ready
 	.venv/floors/bin/$(PYTEST) $(QUICK) tests/test_released.py \
 		tests/backend/test_own_setups.py tests/dashboard/test_assess.py tests/cures/test_repair.py \
-		tests/models/test_two_processes.py tests/models/test_flax.py
+		tests/models/test_two_processes.py tests/models/test_flax.py \
+		tests/models/test_onnx.py tests/cures/test_stabilize_files.py
 
 # The lowest version of each dependency that pyproject.toml allows, torch among them.
 .venv/floors/ready: .venv/with-test

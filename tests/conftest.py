@@ -11,7 +11,7 @@ from processes import Lab, chromium_path
 # The tests run JAX's programs once or twice, which does not repay optimising them.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 # Each of the two processes takes the next file when it is free, so the long files go first.
-LONG_FIRST = ("dashboard", "backend", "test_examples.py", "models", "cli", "diagnostics")
+LONG_FIRST = ("dashboard", "backend", "test_examples.py", "grades", "models", "cli", "diagnostics")
 
 
 def pytest_collection_modifyitems(items):
