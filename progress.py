@@ -50,8 +50,13 @@ def progress(
 
 
 @contextmanager
-def progress_if_long(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Nothing for short work. Longer work gets a bar, and a line if it will take over a minute."""
+def progress_if_long(
+    label: str, instead: Callable[[int, int], None] | None = None
+) -> Iterator[Callable[[int, int], None]]:
+    """A bar for long work, and a line if it will take over a minute, unless `instead` listens."""
+    if instead:
+        yield instead
+        return
     columns = (
         TextColumn(label, markup=False),
         BarColumn(),

@@ -1,7 +1,6 @@
 """A study in this process: each point of its plan in turn."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -58,7 +57,7 @@ def run_study(
 
     measurements, done = [], 0
     total = sum(map(plan.study.units, plan.points))
-    with nullcontext(on_progress) if on_progress else progress_if_long(name) as update:
+    with progress_if_long(name, on_progress) as update:
         for point in plan.points:
             surrogate = call.surrogate(models[point.model.name], point.asked)
             if objective is not None:

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from ..diagnostics.work import Work, finished
+from ..diagnostics.work import PERCENT, Work, finished
 from ..problems.keywords import OnProgress
 from ..problems.surrogate import Surrogate
 from ..progress import progress_if_long
@@ -14,7 +14,5 @@ _UNITS = 10**6
 
 def watched(label: str, work: Work[T], surrogate: Surrogate, on_progress: OnProgress | None) -> T:
     """Do the work to its end. Its progress goes to `on_progress`, or else to standard error."""
-    if on_progress:
-        return finished(work, surrogate, on_progress)
-    with progress_if_long(label) as update:
-        return finished(work, surrogate, update, _UNITS)
+    with progress_if_long(label, on_progress) as update:
+        return finished(work, surrogate, update, PERCENT if on_progress else _UNITS)

@@ -13,14 +13,13 @@ from ..grades.motion import WINDOW
 from ..settings import MAX_TIME_STEPS, CardSettings
 from ..studies.limits import forecast_steps
 from ..work import Work, finished, reported
-from .card import USES, Assessment
+from .card import LONG_USES, USES, Assessment
 from .grading import card_of
 from .measuring import MapMeasurements, Measurements, RunMeasurements
 
 FREE_STEPS = 1000
 # One named state says little about a model, so an equation draws this many.
 DRAWN_STATES = 8
-_LONG_USES = ("stability", "statistics")
 _OF_RUNS = ("steps", "free_steps", "threshold", "members", "stationary", "noise")
 
 
@@ -57,7 +56,7 @@ def measurements(
 
 def chosen_uses(uses: Collection[str] | None, *, is_stepper: bool) -> list[str]:
     """The uses that were asked for, in the card's order. By default they are all."""
-    known = [use for use in USES if is_stepper or use not in _LONG_USES]
+    known = [use for use in USES if is_stepper or use not in LONG_USES]
     if uses is None:
         return known
     asked = [uses] if isinstance(uses, str) else uses

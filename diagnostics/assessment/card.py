@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 USES = ("forecast", "stability", "statistics", "physics", "gradients")
+# Those that take a free run.
+LONG_USES = ("stability", "statistics")
 # Raised whenever the same measurements would get other numbers or grades.
 RULES = 2
 OLDER_RULES = (

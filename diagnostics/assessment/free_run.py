@@ -117,7 +117,8 @@ class FreeRuns:
                 excused = np.exp(self._growth * (step - self._true.steps))
                 if excused * self._range.width.max() > _OVERFLOWING:
                     return False
-                is_out, is_rough = is_out & (reach > excused * BLOWN_UP), is_rough & False
+                is_out &= reach > excused * BLOWN_UP
+                is_rough[:] = False
         if is_out.any() and not self.blew_up_at.any():
             run = int(np.where(is_going, reach, 0).argmax())
             self._first_to_blow_up = run, np.array(to_numpy(runs.states[run]))

@@ -23,6 +23,7 @@ from ..report import Report
 from ..settings import CardSettings
 from .allowance import Allowance
 from .by_channel import bounds_of, noise_of
+from .card import LONG_USES
 from .forecasting import CardForecasts
 from .free_run import FREE_RUNS, FreeRuns, cases_to_run
 from .growing import growing
@@ -165,7 +166,7 @@ class RunMeasurements(Measurements):
             Stage("quantities", forecasts if self.settings.quantities else 0, self._quantities),
             Stage("forecast", self.steps, self._second_opinions),
         ]
-        if "stability" in self.uses or "statistics" in self.uses:
+        if any(use in LONG_USES for use in self.uses):
             stages.append(Stage("true window", 0.1 * forecasts, self._true_window))
             stages.append(Stage("free runs", free_runs * self.free_steps, self._free_runs))
         return stages
