@@ -33,11 +33,16 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def in_batches_that_fit(function: Callable[[Array], Array], rows: Array) -> Array:
     """`function` of all the rows, in batches that are halved for as long as memory runs out."""
+    return in_slices_that_fit(lambda some: function(rows[some]), len(rows), len(rows))
+
+
+def in_slices_that_fit(function: Callable[[slice], Array], count: int, most: int) -> Array:
+    """The same for a function of a slice of `count` rows, which first gets `most` of them."""
     results: list[Array] = []
-    size, done = len(rows), 0
-    while done < len(rows) or not results:
+    size, done = min(count, most), 0
+    while done < count or not results:
         try:
-            results.append(function(rows[done : done + size]))
+            results.append(function(slice(done, done + size)))
             done += size
         except Exception as error:
             if size <= 1 or not is_out_of_memory(error):

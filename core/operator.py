@@ -13,7 +13,7 @@ from ..errors import RequestError
 from .arrays import Array, Matrix, State, States, flat
 from .memory import in_batches_that_fit
 from .space import Space
-from .tensors import beside, is_tensor, to_numpy
+from .tensors import beside, is_tensor, stacked, to_numpy
 
 # The most numbers in a state whose Jacobian may be held as a matrix, which then takes 128 MiB.
 MAX_DENSE = 4096
@@ -221,10 +221,14 @@ class MatrixTangent(Tangent):
     """A tangent whose Jacobian is at hand: `MatrixTangent(output, jacobian)`."""
 
     def __init__(
-        self, output: State, jacobian: Matrix, derivation: Derivation | None = None
+        self,
+        output: State,
+        jacobian: Matrix,
+        derivation: Derivation | None = None,
+        input_shape: tuple[int, ...] | None = None,
     ) -> None:
-        is_square = jacobian.shape[1] == output.size
-        super().__init__(output, derivation, None if is_square else jacobian.shape[1:])
+        usual = output.shape if jacobian.shape[1] == output.size else jacobian.shape[1:]
+        super().__init__(output, derivation, input_shape or usual)
         self._dense = jacobian
 
     def apply(self, directions: States) -> States:
@@ -305,6 +309,15 @@ class Operator(ABC):
             outputs.append(tangent.output)
             responses.append(tangent.push(own))
         return np.array(outputs), np.array(responses)
+
+    def pull_back(self, states: States, weights: Array) -> Array:
+        """Jᵀ w at each state, for the stack of weights that goes with it."""
+        pairs = zip(self.linearize_each(states), weights, strict=True)
+        return stacked([tangent.pull(own) for tangent, own in pairs])
+
+    def jacobians_together(self, states: States) -> list[Tangent] | None:
+        """Each state's tangent with its matrix formed, if that is quicker than one by one."""
+        return None
 
 
 def rows_of(inputs: Inputs, rows: Rows) -> Inputs:

@@ -81,6 +81,16 @@ class StandardOperator(Operator):
         outputs, responses = self._operator.push_forward(states, self.domain.physical(directions))
         return outputs, self.codomain.standard(responses)
 
+    def pull_back(self, states: States, weights: Array) -> Array:
+        if self._cancels:
+            return self._operator.pull_back(states, weights)
+        weights = weights * constant_beside(self.codomain.to_standard, weights)
+        return self.domain.physical(self._operator.pull_back(states, weights))
+
+    def jacobians_together(self, states: States) -> list[Tangent] | None:
+        tangents = self._operator.jacobians_together(states)
+        return tangents and [*map(self._scaled, tangents)]
+
     def _scaled(self, tangent: Tangent) -> Tangent:
         if self._cancels:
             return tangent

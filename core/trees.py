@@ -1,13 +1,15 @@
 """Nested dicts of arrays, in which results travel until they become JSON. NaN is undefined."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .arrays import Array
 
 Tree: TypeAlias = dict[str, Any]
+
+_WAITING_TREES = 32
 
 
 def map_leaves(function: Callable[..., Any], *trees: Any) -> Any:
@@ -29,31 +31,33 @@ class Moments:
     """The running mean and standard deviation of each leaf, over the values that are defined."""
 
     def __init__(self) -> None:
-        # Most audits have one sample, which is its own mean and needs no sums.
-        self._first: Any = None
-        self._sums: Any = None
+        # Trees are counted in a batch at a time, which is far quicker than one by one.
+        self._waiting: list[Any] = []
+        self._counted: Any = None
 
     def add(self, tree: Any) -> None:
-        if self._first is None:
-            self._first = tree
-        else:
-            self._sums = map_leaves(_welford, self._so_far(), tree)
+        self._waiting.append(tree)
+        if len(self._waiting) == _WAITING_TREES:
+            self._sums()
 
-    def _so_far(self) -> Any:
-        return self._sums or map_leaves(lambda leaf: _welford((0, 0, 0), leaf), self._first)
+    def _sums(self) -> Any:
+        if self._waiting:
+            new, self._waiting = combine(self._waiting, _Sums.of), []
+            self._counted = map_leaves(_Sums.joined, self._counted, new) if self._counted else new
+        return self._counted
 
     @property
     def mean(self) -> Any:
-        if self._sums is None:
-            return map_leaves(lambda leaf: np.asarray(leaf, dtype=float)[()], self._first)
-        return map_leaves(lambda sums: np.where(sums[0] > 0, sums[1], np.nan)[()], self._sums)
+        if len(self._waiting) == 1 and not self._counted:  # as in most audits
+            return map_leaves(lambda leaf: np.asarray(leaf, dtype=float)[()], self._waiting[0])
+        return map_leaves(lambda s: np.where(s.defined > 0, s.mean, np.nan)[()], self._sums())
 
     @property
     def deviation(self) -> Any:
         """The sample standard deviation, which is undefined for a single value."""
         return map_leaves(
-            lambda sums: np.sqrt(sums[2] / np.where(sums[0] > 1, sums[0] - 1, np.nan)),
-            self._so_far(),
+            lambda s: np.sqrt(s.squares / np.where(s.defined > 1, s.defined - 1, np.nan)),
+            self._sums(),
         )
 
     @classmethod
@@ -64,13 +68,26 @@ class Moments:
         return moments
 
 
-def _welford(sums: tuple[Any, Any, Any], leaf: Any) -> tuple[Any, Any, Any]:
-    """Welford's update of a count, a mean and a sum of squared deviations by one more value."""
-    count, average, squares = sums
-    values = np.asarray(leaf, dtype=float)
-    defined = ~np.isnan(values)
-    count = count + defined
-    with np.errstate(all="ignore"):
-        change = np.where(defined, values - average, 0)
-        step = change / np.maximum(count, 1)
-        return count, average + step, squares + change * (change - step)
+class _Sums(NamedTuple):
+    """How many values are defined, their mean, and the sum of their squared deviations."""
+
+    defined: Array
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "_Sums":
+        defined = ~np.isnan(values)
+        count = defined.sum(axis=0)
+        with np.errstate(all="ignore"):
+            mean = values.sum(axis=0, where=defined) / np.maximum(count, 1)
+            return cls(count, mean, ((values - mean) ** 2).sum(axis=0, where=defined))
+
+    def joined(self, other: "_Sums") -> "_Sums":
+        """Chan's formula for two sets of values."""
+        count = self.defined + other.defined
+        share = other.defined / np.maximum(count, 1)
+        with np.errstate(all="ignore"):
+            between = (other.mean - self.mean) ** 2 * self.defined * share
+            mean = (1 - share) * self.mean + share * other.mean
+        return _Sums(count, mean, self.squares + other.squares + between)

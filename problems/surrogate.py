@@ -8,10 +8,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..core.arrays import Array, Eta, State
-from ..core.operator import Held, Operator, Tangent
+from ..core.operator import MAX_DENSE, Held, Operator, Tangent
 from ..core.scaling import StandardOperator
 from ..core.state_form import StateForm
 from ..core.stepping import Framing, History, Identity
+from ..core.threads import one_blas_thread
 from ..models.architectures import Options
 from ..models.model import Model
 from ..models.prompts import Prompt
@@ -82,6 +83,8 @@ class Surrogate:
     def running(self) -> Iterator[None]:
         """Keep the user's modules in eval mode, and leave them as they were afterwards."""
         with ExitStack() as stack:
+            if self.problem.cases.space.size <= MAX_DENSE:
+                stack.enter_context(one_blas_thread())
             for function in (self.model, self.problem.given.solver):
                 if isinstance(function, Model):
                     stack.enter_context(function.running())

@@ -179,11 +179,12 @@ class CardForecasts:
         plain = few.trajectory(cases, start)
         twin = few.trajectory(cases, start, frames=noisy(few.first_frames(cases, start)))
         plain.on_device = twin.on_device = True
-        parts: list[Array] = []
-        while len(parts) < self.worst.length:
+        errors: list[Array] = []
+        while len(errors) < self.worst.length:
             if not (plain.advance() and twin.advance()):
                 return False
-            apart = twin.frame - noisy(plain.frame)
-            parts.append(parts_of(space, apart))
-        own = anomaly_errors(np.array(parts), self.yardsticks[cases])
-        return noise_explains(own, self.worst_errors)
+            apart = parts_of(space, twin.frame - noisy(plain.frame))
+            errors.append(anomaly_errors(apart, self.yardsticks[cases]))
+            if not noise_explains(np.array(errors), self.worst_errors):
+                return False
+        return True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.arrays import Array, State
-from ...core.growth import Growth
+from ...core.growth import Growth, most_pushes
 from ...core.mesh import Mesh
 from ...core.stepping import chained
 from ...core.trees import Tree
@@ -29,6 +29,8 @@ def growing(
     framing, space, basis = surrogate.framing, problem.domain, problem.weighting.basis
     read = window[framing.read_index] if framing.has_window else window
     fed_back = chained(*framing.cycle(read, surrogate.step([case], step).linearize(read)))
+    if fed_back.output.size <= most_pushes(fed_back.output.size):
+        fed_back.dense()  # one batch of directions, and the iteration then needs no more
     factor, vector = Growth(fed_back, dense=False).leading(space.anomalies(suspect))
     parts = np.array([vector.real, vector.imag]).reshape(2, *fed_back.input_shape)
     parts = framing.present(parts, len(space.state_shape))

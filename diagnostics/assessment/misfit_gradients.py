@@ -15,6 +15,7 @@ from ...problems.surrogate import Surrogate
 from ..grades.quantities import share_of_right_signs
 from ..stored_choices import stored_gradients
 from ..studies.gradients import (
+    Seed,
     Start,
     first_guess,
     gradients,
@@ -29,6 +30,7 @@ from .true_runs import UNSEEN, TrueRuns
 STEPS = 10
 # A function with no reverse mode is called twice for each value of a state, at each step.
 _STATES, _COSTLY_STATES, _CHEAP_VALUES = 8, 2, 256
+_VALUES_TOGETHER = 2**17
 _FAILURES = ModelError, RequestError, SolverError
 
 
@@ -69,7 +71,11 @@ class MisfitGradients:
         if allowance.is_black_box and not problem.has_tangents:
             cases = cases[: allowance.for_gradients(self._surrogate, self.steps)]
             self.is_left_out = not cases
-        parts = 2 * len(cases)
+        # The model's gradients are taken a batch at a time, unless each one costs many calls.
+        size = max(1, _VALUES_TOGETHER // problem.domain.size)
+        if allowance.is_black_box or not problem.is_stepper:
+            size = 1
+        waiting: list[State] = []
         for done, case in enumerate(cases):
             if done == _COSTLY_STATES and self._true and self._is_costly():
                 break
@@ -77,15 +83,19 @@ class MisfitGradients:
             lowest, guessed = self._lowest(problem.cases[case]), self._lowest(state)
             self.changes_sign |= bool(((lowest > 0) & (guessed <= 0)).any())
             try:
-                own = yield from as_part(self._model_gradient(case, state), 2 * done, parts)
+                if not waiting:
+                    batch = self._model_gradients(cases[done : done + size])
+                    waiting = yield from as_part(batch, 2 * done, 2 * len(cases))
             except _FAILURES as error:
                 self.obstacle, self._own, self._true = str(error), [], []
                 return
-            self._own.append(own)
+            self._own.append(waiting.pop(0))
+            if problem.is_stepper:
+                self._idle.append(self._seed(case)(self.steps, state))
             if problem.has_tangents and not self.obstacle:
                 try:
                     true = self._true_gradient(case, state)
-                    self._true.append((yield from as_part(true, 2 * done + 1, parts)))
+                    self._true.append((yield from as_part(true, 2 * done + 1, 2 * len(cases))))
                 except _FAILURES as error:
                     self.obstacle, self._true = str(error), []
 
@@ -98,17 +108,20 @@ class MisfitGradients:
             return False
         return not self.problem.true_tangents(0, self.problem.cases[0], 0, 1)[0].has_reverse_mode
 
-    def _model_gradient(self, case: int, state: State) -> Generator[float, None, State]:
+    def _model_gradients(self, cases: list[int]) -> Generator[float, None, list[State]]:
+        """The gradients of these cases, or of the first alone if one of their runs breaks down."""
         surrogate, problem = self._surrogate, self.problem
+        states = [first_guess(problem, case) for case in cases]
         if problem.is_stepper:
-            self._idle.append(misfit_seed(surrogate, case, self.steps)(self.steps, state))
-            found = yield from self._through_a_run(model_start(surrogate, case, state), case)
-            return np.full(state.shape, np.nan) if found is None else found
+            found = yield from self._through_runs(model_start(surrogate, cases, states), cases)
+            if not found and len(cases) > 1:
+                return (yield from self._model_gradients(cases[:1]))
+            return found or [np.full(states[0].shape, np.nan)]
         # It pulls the true residual, so that an error of its output is none of its gradient.
         has_solver = problem.has_tangents and not self.obstacle
-        reached = problem.solver([case])(state[None])[0] if has_solver else None
+        reached = problem.solver(cases)(np.array(states))[0] if has_solver else None
         yield 0.0
-        return self._through_a_map(surrogate.step([case]), case, state, reached)
+        return [self._through_a_map(surrogate.step(cases), cases[0], states[0], reached)]
 
     def _true_gradient(self, case: int, state: State) -> Generator[float, None, State]:
         """The truth's gradient, which the problem keeps for the cards of other models."""
@@ -121,20 +134,24 @@ class MisfitGradients:
             return found
         if problem.is_stepper:
             start = true_start(self._surrogate, case, state)
-            found = yield from self._through_a_run(start, case)
-            if found is None:
+            if not (lasted := (yield from self._through_runs(start, [case]))):
                 raise SolverError(f"the truth {start.run.ended}")
+            [found] = lasted
         else:
             found = self._through_a_map(problem.solver([case]), case, state, None)
         problem.truth.cache.put(key, found, found.size)
         return found
 
-    def _through_a_run(self, start: Start, case: int) -> Generator[float, None, State | None]:
-        """The gradient at the run's first state, or None if the run ended too soon."""
-        seed = misfit_seed(self._surrogate, case, self.steps)
-        found = yield from gradients(start, self.steps, seed, every_step=False)
-        self.is_detached |= found.is_detached
-        return found.directions[0] * np.exp(min(found.logs[0], 300)) if len(found.logs) else None
+    def _through_runs(self, start: Start, cases: list[int]) -> Generator[float, None, list[State]]:
+        """The gradient at each run's first state. There are none if a run ended too soon."""
+        seeds = [self._seed(case) for case in cases]
+        found = yield from gradients(start, self.steps, seeds, every_step=False)
+        self.is_detached |= any(each.is_detached for each in found)
+        lasted = (each for each in found if len(each.logs))
+        return [each.directions[0] * np.exp(min(each.logs[0], 300)) for each in lasted]
+
+    def _seed(self, case: int) -> Seed:
+        return misfit_seed(self._surrogate, case, self.steps)
 
     def _through_a_map(
         self, operator: Operator, case: int, state: State, reached: State | None

@@ -43,13 +43,18 @@ class TrueCall:
     radii: Array | None
 
     @classmethod
-    def at(cls, surrogate: Surrogate, case: int, dense: bool) -> "TrueCall":
+    def at(
+        cls, surrogate: Surrogate, case: int, dense: bool, step: Tangent | None = None
+    ) -> "TrueCall":
+        """`step` is the true tangent, if a single step is all and it is at hand."""
         problem, framing = surrogate.problem, surrogate.framing
         history, steps = surrogate.history(case), []
-        if problem.has_tangents:
+        if step:
+            steps, outputs = [step], step.output[None]
+        elif problem.has_tangents:
             start = history.to_truth.output
             steps = problem.true_tangents(case, start, framing.reads - 1, framing.writes)
-            outputs = np.array([step.output for step in steps])
+            outputs = np.array([each.output for each in steps])
         elif problem.is_stepper:
             outputs = problem.true_frames([case], framing.reads, framing.window + 1)[0]
         else:
@@ -84,13 +89,16 @@ class Comparison:
         true: The same for the truth, or None for data.
     """
 
-    def __init__(self, probes: Probes, truth: TrueCall, surrogate: Surrogate) -> None:
+    def __init__(
+        self, probes: Probes, truth: TrueCall, surrogate: Surrogate, step: Tangent | None = None
+    ) -> None:
+        """`step` is the model's tangent, if it is at hand."""
         self.truth, self.problem = truth, surrogate.problem
         self._framing, self._space = surrogate.framing, surrogate.problem.codomain
         # With a hidden state, no later step repeats the first, so nothing follows from its powers.
         self._is_fed_back = self.problem.is_stepper and not surrogate.model.metadata.hidden
         history = truth.history
-        self.step = surrogate.step([truth.case]).linearize(history.to_model.output)
+        self.step = step or surrogate.step([truth.case]).linearize(history.to_model.output)
         self.model = model = chained(history.to_model, self.step)
         self.true = true = truth.last if truth.steps else None
         if self._framing.predicts:

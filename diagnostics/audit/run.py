@@ -23,6 +23,8 @@ from .probes import Probes
 from .responses import GOOD, worst_of
 from .shown import geometry_of, shown_sections
 
+# The Jacobians that are formed together hold this many values.
+_JACOBIAN_VALUES = 2**21
 _NO_SOLVER = "Only a solver gives the true Jacobian; give one as `truth`."
 _OF_THE_TRUE_JACOBIAN = (
     "tangent_error",
@@ -84,11 +86,20 @@ def audit(surrogate: Surrogate, focus: Focus, most_columns: int | None = None) -
     return report.model_copy(update={"findings": findings(report, evidence)})
 
 
-def comparisons(surrogate: Surrogate) -> Iterator[Comparison]:
+def comparisons(surrogate: Surrogate, probes: Probes | None = None) -> Iterator[Comparison]:
     """The comparison at each case, under the surrogate's own prompt."""
-    probes = Probes(surrogate.problem, surrogate.framing.window)
-    for case in range(len(surrogate.problem.cases)):
-        yield Comparison(probes, TrueCall.at(surrogate, case, probes.dense), surrogate)
+    problem = surrogate.problem
+    probes = probes or Probes(problem, surrogate.framing.window)
+    for cases in problem.cases.batches(_JACOBIAN_VALUES // problem.codomain.size):
+        own = true = None
+        if probes.dense and len(cases) > 1 and not surrogate.framing.has_window:
+            states = problem.cases.stack(cases)
+            if problem.has_tangents:
+                true = problem.solver(cases).jacobians_together(states)
+            own = surrogate.step(cases).jacobians_together(states)
+        for index, case in enumerate(cases.tolist()):
+            truth = TrueCall.at(surrogate, case, probes.dense, true[index] if true else None)
+            yield Comparison(probes, truth, surrogate, own[index] if own else None)
 
 
 @dataclass
@@ -144,16 +155,14 @@ class _Pass:
         # A test set reuses each encoded prompt, and a single state lets go of it at once.
         if len(problem.cases) > 1:
             others = list(others)
-        for case in range(len(problem.cases)):
-            truth, one = TrueCall.at(self.surrogate, case, probes.dense), None
-            for surrogate in chain([self.surrogate], others):
-                comparison = Comparison(probes, truth, surrogate)
-                one = one or _StateAudit(comparison)
+        for first in comparisons(self.surrogate, probes):
+            one = _StateAudit(first)
+            further = (Comparison(probes, first.truth, surrogate) for surrogate in others)
+            for comparison in chain([first], further):
                 measured = _measure(comparison)
                 one.results.add(measured)
                 self.overall.add(measured)
                 self.evidence.add(comparison)
-            assert one
             yield one
 
 

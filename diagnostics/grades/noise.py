@@ -63,7 +63,7 @@ def noise_explains(twin: Array, errors: Array) -> bool:
     """Whether the twin has half of the error, both where that first passes 10% and at its peak.
 
     Both have the shape (steps, runs, channels). The twin is the model against itself, with the
-    noise on its start and on its frames.
+    noise on its start and on its frames. One that has fewer steps is judged as far as it goes.
     """
     own, noisy = errors.mean(axis=1), twin.mean(axis=1)
     if not (own >= GOOD).any():  # one run is at fault
@@ -73,7 +73,7 @@ def noise_explains(twin: Array, errors: Array) -> bool:
     for channel in np.flatnonzero((own >= GOOD).any(axis=0)):
         for step in (own[:, channel] >= GOOD).argmax(), own[:, channel].argmax():
             # In chaos, another draw of the noise gets there a little sooner or later.
-            later = min(step + step // 8, len(reached) - 1)
-            if not reached[later, channel] >= own[step, channel] / 2:
+            later = min(step + step // 8, len(own) - 1)
+            if later < len(reached) and not reached[later, channel] >= own[step, channel] / 2:
                 return False
     return True

@@ -71,12 +71,12 @@ def _measure(surrogate: Surrogate, point: Point) -> Work[Measurement]:
     for case in range(count):
         state = first_guess(problem, case) if is_misfit else problem.cases[case]
         seed = misfit_seed(surrogate, case, steps) if is_misfit else plain_seed
-        starts = model_start(surrogate, case, state), true_start(surrogate, case, state)
+        starts = model_start(surrogate, [case], [state]), true_start(surrogate, case, state)
         first = starts[1].run.frame[0]
         found: list[Gradients] = []
         for who, start in zip(ended, starts, strict=True):
-            sweep = as_part(gradients(start, steps, seed), 2 * case + len(found), 2 * count)
-            found.append((yield from reported(sweep, so_far if case else None)))
+            sweep = as_part(gradients(start, steps, [seed]), 2 * case + len(found), 2 * count)
+            found += yield from reported(sweep, so_far if case else None)
             ended[who] = ended[who] or start.run.ended
         learned, exact = found
         row = compared(learned, exact) | {"anomaly_error": _errors(space, first, learned, exact)}

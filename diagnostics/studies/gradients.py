@@ -1,6 +1,6 @@
 """The gradient, with respect to the first state, of a number that is made from a later one."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -27,12 +27,12 @@ Seed: TypeAlias = Callable[[int, State], State]
 
 
 class Start(NamedTuple):
-    """One run, and the derivative of its first window with respect to the state it came from."""
+    """Some runs, and the derivative of each first window with respect to the state it came from."""
 
     run: Trajectory
-    tangent: Tangent
-    # For a model with a hidden state: its run of so many steps, as a function of the first state.
-    unrolled: Callable[[int], Operator] | None = None
+    tangents: list[Tangent]
+    # For a model with a hidden state: each run of so many steps, as a function of its first state.
+    unrolled: list[Callable[[int], Operator]] | None = None
 
 
 class Gradients(NamedTuple):
@@ -71,61 +71,73 @@ def misfit_seed(surrogate: Surrogate, case: int, steps: int) -> Seed:
     return lambda step, state: domain.standard(state - targets[min(step, run.steps)][0])
 
 
-def model_start(surrogate: Surrogate, case: int, state: State) -> Start:
-    """The model's run from `state`, with this case's inputs."""
-    to_model = surrogate.history(case, state).to_model
-    run = surrogate.trajectory([case], frames=to_model.output.reshape(1, -1, *state.shape))
-    unrolled = partial(surrogate.unrolled, case) if surrogate.model.metadata.hidden else None
-    return Start(run, surrogate.framing.first_window(to_model), unrolled)
+def model_start(surrogate: Surrogate, cases: Sequence[int], states: Sequence[State]) -> Start:
+    """The model's runs from these states, each with the inputs of its case."""
+    to_model = [surrogate.history(*pair).to_model for pair in zip(cases, states, strict=True)]
+    frames = np.array([each.output.reshape(-1, *states[0].shape) for each in to_model])
+    start = Start(
+        surrogate.trajectory(cases, frames=frames), [*map(surrogate.framing.first_window, to_model)]
+    )
+    if surrogate.model.metadata.hidden:
+        return start._replace(unrolled=[partial(surrogate.unrolled, case) for case in cases])
+    return start
 
 
 def true_start(surrogate: Surrogate, case: int, state: State) -> Start:
-    """The solver's run that goes with the model's."""
+    """The solver's run that goes with one of the model's."""
     to_truth, earlier = surrogate.history(case, state).to_truth, surrogate.framing.reads - 1
-    return Start(
-        surrogate.problem.solver_trajectory([case], to_truth.output[None], earlier), to_truth
-    )
+    run = surrogate.problem.solver_trajectory([case], to_truth.output[None], earlier)
+    return Start(run, [to_truth])
 
 
 def gradients(
-    start: Start, steps: int, seed: Seed, *, every_step: bool = True
-) -> Generator[float, None, Gradients]:
-    """The gradient of the objective at every step, or at the last. Yields the share that is done.
+    start: Start, steps: int, seeds: Sequence[Seed], *, every_step: bool = True
+) -> Generator[float, None, list[Gradients]]:
+    """Each run's gradient at every step, or at the last. Yields the share that is done.
 
     One sweep backwards serves every step: each adds its own gradient to those being pulled.
     """
     run = start.run
     run.on_device = True
-    windows = [run.states[0]]
+    taken = [run.states]
     for _ in run.until(steps):
-        windows.append(to_numpy(run.states[0]))
+        taken.append(to_numpy(run.states))
         yield run.steps / (2 * steps)
-    states = np.array([run.present(window) for window in windows[1:]])
-    if not (run.steps if every_step else run.steps == steps):
-        return Gradients(np.zeros((0, *start.tangent.input_shape)), np.zeros(0), states, run.ended)
-    count = run.steps if every_step else 1
+    # These have the axes (runs, steps).
+    windows = np.stack(taken, axis=1)
+    states = run.present(windows[:, 1:])
+    count = run.steps if every_step else int(run.steps == steps)
+    if not count:
+        nothing = np.zeros((0, *start.tangents[0].input_shape)), np.zeros(0)
+        return [Gradients(*nothing, own, run.ended) for own in states]
     if start.unrolled:
-        return _through_the_memory(start.unrolled(run.steps), windows[0], run, count, seed)
+        return [
+            _through_the_memory(unrolled(run.steps), first, run, count, seed)
+            for unrolled, first, seed in zip(start.unrolled, taken[0], seeds, strict=True)
+        ]
     # The gradients wait on the model's device, and the states, which seed them, in NumPy.
-    pulled = to_device(np.zeros((count, *windows[0].shape)), run.step_at(0).device)
-    logs = np.zeros(count)
+    pulled = to_device(np.zeros((len(seeds), count, *windows.shape[2:])), run.step_at(0).device)
+    logs = np.zeros((len(seeds), count))
     for step in reversed(range(run.steps)):
         first = step if every_step else 0
         try:
             if every_step or step == run.steps - 1:
-                present = (first, run.framing.reads - 1) if run.framing.has_window else first
-                pulled[present] = beside(seed(step + 1, states[step]), pulled)
-                _normalise(pulled[first : first + 1], logs[first : first + 1])
-            pulled[first:] = run.operator_at(step).linearize(windows[step]).pull(pulled[first:])
+                seeded = [
+                    seed(step + 1, own[step]) for seed, own in zip(seeds, states, strict=True)
+                ]
+                run.present(pulled)[:, first] = beside(np.array(seeded), pulled)
+                _normalise(pulled[:, first : first + 1], logs[:, first : first + 1])
+            pulled[:, first:] = run.operator_at(step).pull_back(windows[:, step], pulled[:, first:])
         except ModelError:
             if not (step and run.ended):  # only the last steps before a blow-up are excused
                 raise
-            pulled[first:] = np.nan
-        _normalise(pulled[first:], logs[first:])
+            pulled[:, first:] = np.nan
+        _normalise(pulled[:, first:], logs[:, first:])
         yield 1 - step / (2 * steps)
-    pulled = start.tangent.pull(to_numpy(pulled))
+    pairs = zip(start.tangents, to_numpy(pulled), strict=True)
+    pulled = np.array([tangent.pull(own) for tangent, own in pairs])
     _normalise(pulled, logs)
-    return Gradients(pulled, logs, states, run.ended)
+    return [Gradients(*each, run.ended) for each in zip(pulled, logs, states, strict=True)]
 
 
 def _through_the_memory(
@@ -151,7 +163,7 @@ def _through_the_memory(
 
 def _normalise(gradients: States, logs: Array) -> None:
     """Scale each gradient to size 1, in place, so that no length of run overflows it."""
-    axes = tuple(range(1, gradients.ndim))
+    axes = tuple(range(logs.ndim, gradients.ndim))
     sizes = np.sqrt(to_numpy((gradients**2).sum(axes)))
     gradients /= beside(np.expand_dims(np.where(sizes > 0, sizes, 1), axes), gradients)
     logs += np.log(sizes)

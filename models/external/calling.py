@@ -171,7 +171,7 @@ class Call:
 
     def form_of(self, space: Space) -> StateForm:
         is_last = self.wants_channels_last(space) and space.has_channel_axis
-        return replace(space.form, channels_last=is_last)
+        return StateForm(is_last, space.form.fields)
 
     def for_function(self, states: Native, space: Space) -> Native:
         """States of this space, as the function takes them."""

@@ -28,7 +28,7 @@ class Generator:
     def position(self) -> bytes:
         """Its state as bytes, which change with every draw."""
         state = self.get_state()
-        return bytes(state.tolist()) if torch.is_tensor(state) else pickle.dumps(state)
+        return state.numpy().tobytes() if torch.is_tensor(state) else pickle.dumps(state)
 
 
 def generators_among(items: Iterable[object]) -> list[Generator]:

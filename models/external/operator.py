@@ -48,6 +48,13 @@ class ExternalOperator(Operator):
         outputs, responses = super().push_forward(to_numpy(states), to_numpy(directions))
         return beside(outputs, states), beside(responses, states)
 
+    def pull_back(self, states: States, weights: Array) -> Array:
+        together = self.adapter.pull_together(states, weights, self.held)
+        return super().pull_back(states, weights) if together is None else together
+
+    def jacobians_together(self, states: States) -> list[Tangent] | None:
+        return self.adapter.jacobians_together(states, self.held)
+
     def linearize_each(self, states: States) -> Iterator[Tangent]:
         for row, state in enumerate(states):
             yield self.adapter.linearize(state, self.held.rows([row]))
@@ -74,6 +81,9 @@ class RecurrentOperator(ExternalOperator):
 
     def holding(self, held: Held) -> "RecurrentOperator":
         return RecurrentOperator(self.adapter, self._of_runs, held)
+
+    def jacobians_together(self, states: States) -> None:
+        return None
 
     def advance(self, states: States, hidden: Hidden) -> tuple[States, Hidden]:
         adapter, inputs = self._of_runs, self.held.inputs

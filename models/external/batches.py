@@ -1,12 +1,14 @@
-"""Many states' outputs and responses in one pass, as a run with tangents needs them."""
+"""The derivatives of a torch function at many states in one pass."""
 
 import math
 import warnings
 from contextlib import suppress
 
+import numpy as np
 import torch
 
-from ...core.arrays import Array, States
+from ...core.arrays import Array, States, flat
+from ...core.memory import in_slices_that_fit
 from ...core.operator import Derivation, Held
 from ...core.tensors import beside, is_tensor
 from ..autograd import Passes, TorchTangent
@@ -15,6 +17,8 @@ from .calling import Batching, Call
 
 # Forward mode builds no graph, which repays its overhead for a few directions of a large state.
 _FORWARD_UP_TO, _FORWARD_FROM_VALUES = 8, 1024
+# The rows of small Jacobians are quickest in passes of this many times the usual size.
+_LARGER_PASSES = 4
 
 
 class BatchPush:
@@ -37,7 +41,8 @@ class BatchPush:
             if forward and call.batching in self._forward_agrees:
                 return forward
             self._forward_agrees[call.batching] = False
-        reverse = _by_reverse_mode(checked, call, states, pushed, held)
+        tangent = tangent_of_batch(checked, call, states, held)
+        reverse = tangent.output, tangent.apply(pushed)
         if forward:
             self._forward_agrees[call.batching] = _agree(call, forward[1], reverse[1])
         return reverse
@@ -56,21 +61,37 @@ def _by_forward_mode(
     return beside(outputs[0], states), beside(responses, states)
 
 
-def _by_reverse_mode(
-    checked: TorchLinearizer, call: Call, states: States, directions: Array, held: Held
+def tangent_of_batch(
+    checked: TorchLinearizer, call: Call, states: States, held: Held
+) -> TorchTangent:
+    """The derivative of the whole stack. Its directions have the axes (directions, states)."""
+    together = max(1, checked.passes.pushed_together // len(states))
+    passes, graph = Passes(together, together), _graph_of(call, states, held)
+    return TorchTangent(*graph, passes, checked.running, keeps_output=is_tensor(states))
+
+
+def jacobians_of_batch(
+    call: Call, states: States, held: Held, pass_values: int
 ) -> tuple[States, Array]:
+    """Each state's output and Jacobian. No state affects another, so one pull serves them all."""
+    shape, size = call.signature.output_shape, states[0].size
+    units = np.eye(math.prod(shape)).reshape(-1, 1, *shape)
+
+    def of_rows(rows: slice) -> Array:
+        count = len(states[rows])
+        together = max(2, _LARGER_PASSES * pass_values // (count * size))
+        tangent = TorchTangent(*_graph_of(call, states[rows], held.rows(rows)), Passes(together, 0))
+        pulled = tangent.apply_transpose(units.repeat(count, axis=1)).reshape(-1, count, size)
+        return np.dstack([flat(tangent.output), pulled.swapaxes(0, 1)])
+
+    both = in_slices_that_fit(of_rows, len(states), max(1, pass_values // size))
+    return both[..., 0].reshape(-1, *shape), np.ascontiguousarray(both[..., 1:])
+
+
+def _graph_of(call: Call, states: States, held: Held) -> tuple[torch.Tensor, torch.Tensor]:
     queries = call.native(states).requires_grad_()
     with call.quoting():
-        outputs = call.batch(queries.clone(), call.native_held(held, None, len(states)))
-    together = max(1, checked.passes.pushed_together // len(states))
-    tangent = TorchTangent(
-        outputs,
-        queries,
-        Passes(together, together),
-        checked.running,
-        keeps_output=is_tensor(states),
-    )
-    return tangent.output, tangent.apply(directions)
+        return call.batch(queries.clone(), call.native_held(held, None, len(states))), queries
 
 
 def _agree(call: Call, first: Array, second: Array) -> bool:
