@@ -1,92 +1,79 @@
-"""Progress on standard error, for the command line and for long Python calls."""
+"""Progress on standard error, in a terminal, a notebook or a log."""
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TaskProgressColumn,
-    TextColumn,
-    TimeRemainingColumn,
-)
+from tqdm import tqdm
 
 # Markup is off because users' names and paths are printed.
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 # In seconds: when a bar appears, and how long work must be to be announced.
 BAR_AFTER, ANNOUNCED_FROM = 2.0, 60.0
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
 
 
 @contextmanager
 def progress(
-    label: str, instead: Callable[[int, int], None] | None = None
+    label: str, instead: Callable[[int, int], None] | None = None, *, logged: bool = True
 ) -> Iterator[Callable[..., None]]:
-    """A bar in a terminal, or a line every tenth of the way in a log, unless `instead` listens."""
+    """A bar for long work, and a line if it will take over a minute, unless `instead` listens.
+
+    A log has no bar. If the work is `logged`, it gets a line every tenth of the way.
+    """
     if instead:
         yield instead
         return
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-    )
-    shows_bar = messages.is_terminal or messages.is_jupyter
-    with Progress(*columns, console=messages, disable=not shows_bar) as bar:
-        task = bar.add_task(label, total=None)
-        logged = 0
+    has_bar = messages.is_terminal or messages.is_jupyter
+    pace, tenths = _Pace(), 0
+    # A bar of plain text, since a notebook's widgets may not be installed.
+    with tqdm(
+        desc=label,
+        total=1,
+        bar_format=_BAR,
+        delay=BAR_AFTER,
+        miniters=0,
+        smoothing=0.05,
+        leave=False,
+        disable=not has_bar,
+    ) as bar:
 
         def update(done: int, total: int, note: str = "") -> None:
-            nonlocal logged
-            bar.update(task, completed=done, total=total, description=f"{label} {note}")
-            if bar.disable and 10 * done // total > logged:
-                logged = 10 * done // total
+            nonlocal tenths
+            bar.set_postfix_str(note, refresh=False)
+            bar.update(done / total - bar.n)
+            if left := pace.seconds_to_announce(done / total):
+                bar.clear()
+                messages.print(f"{label} will take about {_duration(left)} more.")
+            if logged and not has_bar and 10 * done // total > tenths:
+                tenths = 10 * done // total
                 messages.print(f"{label} {done}/{total} {note}".rstrip())
 
         yield update
 
 
-@contextmanager
-def progress_if_long(
-    label: str, instead: Callable[[int, int], None] | None = None
-) -> Iterator[Callable[[int, int], None]]:
-    """A bar for long work, and a line if it will take over a minute, unless `instead` listens."""
-    if instead:
-        yield instead
-        return
-    columns = (
-        TextColumn(label, markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-    )
-    bar = Progress(*columns, console=messages, transient=True, redirect_stdout=False)
-    task = bar.add_task(label, total=1)
-    # The time and the share at the start of each stretch of a few seconds.
-    marks: list[tuple[float, float]] = []
-    is_announced, shown = False, ExitStack()
+class _Pace:
+    """How quickly the work goes, over stretches of a few seconds."""
 
-    def update(done: int, total: int) -> None:
-        nonlocal is_announced
-        now, share = time.monotonic(), done / total
-        bar.update(task, completed=share)
+    def __init__(self) -> None:
+        # The time and the share at the start of each stretch.
+        self._marks: list[tuple[float, float]] = []
+        self._is_announced = False
+
+    def seconds_to_announce(self, share: float) -> float | None:
+        """The time that is left, the first time that it is found to be long."""
+        now, marks = time.monotonic(), self._marks
         if marks and not (now - marks[-1][0] >= BAR_AFTER and marks[-1][1] < share < 1):
-            return
+            return None
         marks.append((now, share))
         # The first stretch says little: in it the data is read, and a model may be compiled.
-        if len(marks) > 2 and not is_announced:
-            then, before = marks[-2]
-            left = (now - then) * (1 - share) / (share - before)
-            if is_announced := left > ANNOUNCED_FROM:
-                messages.print(f"{label} will take about {_duration(left)} more.")
-        if len(marks) == 2 and (messages.is_terminal or messages.is_jupyter):
-            shown.enter_context(bar)
-
-    with shown:
-        yield update
+        if len(marks) <= 2 or self._is_announced:
+            return None
+        then, before = marks[1]
+        left = (now - then) * (1 - share) / (share - before)
+        self._is_announced = left > ANNOUNCED_FROM
+        return left if self._is_announced else None
 
 
 def _duration(seconds: float) -> str:

@@ -1,23 +1,27 @@
 """What a model is good for."""
 
-from collections.abc import Collection, Mapping
-from typing import Unpack
+from collections.abc import Callable, Collection, Mapping
+from typing import TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..diagnostics.assessment import assess as assessment
 from ..diagnostics.assessment.card import Assessment
-from ..diagnostics.assessment.geometries import assess_each
+from ..diagnostics.assessment.geometries import CaseMeasurements, card_of_cases
 from ..diagnostics.assessment.grading import card_of
+from ..diagnostics.assessment.measuring import Measurements
 from ..diagnostics.work import reported
 from ..errors import RequestError
 from ..problems.keywords import CardKeywords, DataLike, ModelLike, OnProgress, spelled_out
 from ..problems.predictions import NoModel, SavedPredictions, saved_for_each
 from ..problems.problem import Problem
+from ..problems.surrogate import Surrogate
 from ..progress import messages
 from .calls import Call
 from .watching import watched
+
+Found = TypeVar("Found", Measurements, CaseMeasurements)
 
 
 @spelled_out
@@ -66,13 +70,22 @@ def assess(
         surrogates, settings = call.for_each_geometry()
         if predictions is not None:
             surrogates = saved_for_each(predictions, surrogates)
-        return watched(
-            "assess", assess_each(surrogates, settings, uses), surrogates[0], on_progress
-        )
+        cases = CaseMeasurements(surrogates, settings, uses)
+        return _card_so_far(cases, card_of_cases, surrogates[0], on_progress)
     surrogate, settings, focus = call.for_a_card(assessment.DRAWN_STATES)
     if predictions is not None:
         surrogate = SavedPredictions.of(predictions, surrogate)
     found = assessment.measurements(surrogate, settings, focus, uses)
+    return _card_so_far(found, card_of, surrogate, on_progress)
+
+
+def _card_so_far(
+    found: Found,
+    graded: Callable[[Found], Assessment],
+    surrogate: Surrogate,
+    on_progress: OnProgress | None,
+) -> Assessment:
+    """Take the measurements until they end or Ctrl-C is pressed, and grade them."""
     try:
         watched("assess", reported(found.take()), surrogate, on_progress)
     except KeyboardInterrupt:
@@ -80,4 +93,4 @@ def assess(
             raise
         messages.print("Stopped. The card holds what was measured so far.")
     with surrogate.running(), np.errstate(all="ignore"):
-        return card_of(found)
+        return graded(found)

@@ -16,7 +16,7 @@ from ..models.loading import named_apart, objective_of
 from ..problems.keywords import ModelLike, OnProgress
 from ..problems.problem import Problem
 from ..problems.references.reference import Reference
-from ..progress import progress_if_long
+from ..progress import progress
 from .calls import Call
 
 
@@ -57,7 +57,7 @@ def run_study(
 
     measurements, done = [], 0
     total = sum(map(plan.study.units, plan.points))
-    with progress_if_long(name, on_progress) as update:
+    with progress(name, on_progress, logged=False) as update:
         for point in plan.points:
             surrogate = call.surrogate(models[point.model.name], point.asked)
             if objective is not None:

@@ -37,11 +37,11 @@ class StepUnderWay:
         if cases:
             if step.predictions is not None:
                 cases = saved_for_each(step.predictions, cases)
-            self._work = assess_each(cases, CardSettings.of(step.settings))
+            self._work = assess_each(cases, CardSettings.of(step.settings), step.uses)
         elif step.study == "assess":
             if step.predictions is not None:
                 surrogate = SavedPredictions.of(step.predictions, surrogate)
-            self._work = assess(surrogate, CardSettings.of(step.settings), asked.focus)
+            self._work = assess(surrogate, CardSettings.of(step.settings), asked.focus, step.uses)
         else:
             point = Point(step.label, surrogate.model.metadata, asked, step.settings)
             self._work = measure(step.study, surrogate, point)

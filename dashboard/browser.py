@@ -2,11 +2,13 @@
 
 import base64
 import inspect
+import json
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import panel as pn
 import param
 from markupsafe import Markup
@@ -38,7 +40,8 @@ class Form(JSComponent):
     Panel's own text panes would lay out every plot again whenever their text changed.
     """
 
-    items = param.List()
+    # As JSON. Bokeh would search a list value by value, several times at each change.
+    items = param.String("[]")
     # The number of the browser's last message that has been acted on.
     answered = param.Integer()
     watches_screen = param.Boolean()
@@ -54,7 +57,8 @@ class Form(JSComponent):
     def write(self, *content: Control | Markup | None) -> None:
         controls = [html(each) if isinstance(each, str) else each for each in content if each]
         self._acts = {each.name: each.act for each in controls if each.act}
-        self.items = [each.described(place) for place, each in enumerate(controls)]
+        described = [each.described(place) for place, each in enumerate(controls)]
+        self.items = json.dumps(described, allow_nan=False, default=np.generic.item)
         # An empty form would still take up its margins.
         self.visible = bool(controls) or self.watches_screen
 

@@ -259,11 +259,11 @@ class Choices:
         fields = self.selection.fields
         if name in Look.model_fields or name in fields:
             return fields[name] if name in fields else getattr(self.selection.look, name)
-        values = dict(AuditRequest(model=fields.get("equation"))) | dict(self.options())
-        usual = defaults(self.equation, self.metadata, self.grid)
-        if resolved := self.resolved:
-            usual = {field: getattr(resolved, field) for field in usual}
-        return (values | usual | self.implied)[name]
+        if name in self.implied:
+            return self.implied[name]
+        if name in (usual := defaults(self.equation, self.metadata, self.grid)):
+            return getattr(self.resolved, name) if self.resolved else usual[name]
+        return (dict(AuditRequest(model=fields.get("equation"))) | dict(self.options()))[name]
 
 
 def suits(model: ModelMetadata, equation: Equation[Any]) -> bool:

@@ -92,7 +92,7 @@ def _backward(result: Tensor, source: Tensor, directions: States, together: int)
     def one(direction: Tensor) -> Tensor:
         return torch.autograd.grad(result, source, direction, retain_graph=True)[0]
 
-    rows = (directions if torch.is_tensor(directions) else torch.tensor(directions)).to(result)
+    rows = to_device(directions, result.device).to(result.dtype)
     if together == 1 or len(rows) == 1:
         return beside(torch.stack([one(row) for row in rows]), directions)
     with warnings.catch_warnings():

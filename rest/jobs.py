@@ -29,6 +29,7 @@ class Step(BaseModel):
     # How many units of progress it has.
     units: int
     predictions: Predictions | None = None
+    uses: list[str] | None = None
     # Where each case has its own points: the request of each.
     cases: list[Record] = []
 
@@ -51,6 +52,8 @@ class JobPlan:
             if request.study != "assess" or fixed.model:
                 raise RequestError("`predictions` are for `assess`, in place of `model`")
             names = [SAVED.name]
+        if request.uses is not None and request.study != "assess":
+            raise RequestError(f"the {request.study} study takes no uses; only assess takes them")
         self.models = [metadata_of(name) for name in names]
         self._plan: Plan | None = None
         if request.study == "assess":
@@ -86,6 +89,7 @@ class JobPlan:
             settings=settings.given(),
             units=PERCENT,
             predictions=request.predictions,
+            uses=assess.chosen_uses(request.uses, is_stepper=bool(record.horizon)),
             cases=[case.resolve(model, truth) for case in cases],
         )
 

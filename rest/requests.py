@@ -1,10 +1,11 @@
 """What a client asks for: the library's arguments as one flat JSON object, with models by name."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from ..diagnostics.assessment.card import USES
 from ..diagnostics.record import Record
 from ..diagnostics.settings import CardSettings, StudySettings
 from ..diagnostics.studies.result import StudyName
@@ -22,6 +23,10 @@ from ..solvers.registry import get_equation
 MAX_JACOBIAN_VALUES = 1024
 
 JobName = StudyName | Literal["assess"]
+
+
+def _listed(names: object) -> object:
+    return names.split(",") if isinstance(names, str) else names
 
 
 class AuditRequest(Focus, Prompting, Definition):
@@ -69,6 +74,11 @@ class StudyRequest(StudySettings, CardSettings):
         None,
         description="For `assess`, in place of `model`: its saved runs or outputs, in the shape of "
         "the data, or their id",
+    )
+    uses: Annotated[list[str], BeforeValidator(_listed)] | None = Field(
+        None,
+        max_length=len(USES),
+        description=f"For `assess`: which of {', '.join(USES)} to grade; all by default",
     )
 
     @property

@@ -161,3 +161,21 @@ def test_the_plates_are_judged_by_their_flux(tmp_path):
     assert "8 cases with their own points" in out
     assert float(re.search(r"correlation\s+(\S+)\.\s", out)[1]) > 0.5
     assert (tmp_path / "plates.png").exists()
+
+
+def test_long_work_shows_a_bar_in_a_notebook_without_widgets():
+    code = """
+import sys, time
+sys.modules["ipywidgets"] = None
+from tangentscope import progress
+progress.BAR_AFTER = 0.01
+with progress.progress("assess", logged=False) as update:
+    for done in (1, 2):
+        time.sleep(0.15)
+        update(done, 4)
+"""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    NotebookClient(notebook).execute()
+    shown = "".join(out.text for out in notebook.cells[0].outputs)
+    assert re.search(r"\rassess  50%\|.*\| \d\d:\d\d left", shown)
+    assert "Warning" not in shown

@@ -24,7 +24,7 @@ function renderForm({model, el, view}) {
   const isIdle = (name) => underWay?.key !== keyOf(name) && !outbox.has(keyOf(name));
 
   const sender = (name) => (value) => new Promise((done) => {
-    const {linked, kind} = model.items.find((item) => item.name === name) ?? {};
+    const {linked, kind} = JSON.parse(model.items).find((item) => item.name === name) ?? {};
     if (linked) unconfirmed.set(linked, value);
     playing = kind === "player" ? playing || "started" : null;
     outbox.set(keyOf(name), {key: keyOf(name), model, name, value, linked, drag, done});
@@ -38,11 +38,11 @@ function renderForm({model, el, view}) {
       underWay = null;
       pump();
     }
-    const keys = model.items.map((item) => `${item.kind} ${item.name}`);
+    const items = JSON.parse(model.items), keys = items.map((item) => `${item.kind} ${item.name}`);
     for (const [key, [element]] of controls) {
       if (!keys.includes(key)) { element.remove(); controls.delete(key); }
     }
-    model.items.forEach((item, place) => {
+    items.forEach((item, place) => {
       if (!controls.has(keys[place])) controls.set(keys[place], MAKERS[item.kind](sender(item.name)));
       const [element, show] = controls.get(keys[place]), classes = `${item.kind} ${item.look}`;
       if (element.className !== classes) element.className = classes;

@@ -141,7 +141,7 @@ class Results(View):
         more["titles"] = [*map(title_of, self._columns)]
         more["sort"] = order["sort"]
         more["order"] = "descending" if order["descending"] else "ascending"
-        # As one text, the rows cost Bokeh no time.
+        # As one text, the browser can tell at a glance whether the rows have changed.
         table = Control(
             "results", "table", "Saved results", json.dumps(rows), self._pressed, more=more
         )

@@ -27,11 +27,12 @@ def assess(
     surrogate: Surrogate,
     settings: CardSettings,
     focus: Focus | None = None,
+    uses: Collection[str] | None = None,
     *,
     explains: bool = True,
 ) -> Work[Assessment]:
     """Measure and grade each use. Without `explains` there is no audit, and so no causes."""
-    found = measurements(surrogate, settings, focus, explains=explains)
+    found = measurements(surrogate, settings, focus, uses, explains=explains)
     yield from reported(found.take())
     return card_of(found)
 

@@ -35,7 +35,7 @@ from .misfit_gradients import states_for
 from .per_run import where_to_trust, with_inputs
 from .quantities import DIFFERENTIATED_CASES, Quantities
 from .quantity_grades import limited_by, sections_of
-from .uses import FAIR_GRADIENT, Graded, graded_outputs, graded_violations
+from .uses import FAIR_GRADIENT, NOT_REACHED, Graded, graded_outputs, graded_violations
 
 _OF_ONE_CASE = ("states", "inputs", "outputs", "space", "output_space")
 _SHARED = ("equation", "truth", "eta", "model", "seed")
@@ -46,18 +46,21 @@ def assess_each(
     surrogates: Sequence[Surrogate], settings: CardSettings, uses: Collection[str] | None = None
 ) -> Work[Assessment]:
     """Measure and grade one model on problems of one case each."""
-    first = surrogates[0]
-    settings = completed(settings, first.problem.definition, first.model.metadata)
-    found = _Measurements(surrogates, settings, chosen_uses(uses, is_stepper=False))
+    found = CaseMeasurements(surrogates, settings, uses)
     yield from reported(found.take())
-    return _card_of(found)
+    return card_of_cases(found)
 
 
-class _Measurements:
+class CaseMeasurements:
+    """Every case's output first, and then the gradients of a few."""
+
     def __init__(
-        self, surrogates: Sequence[Surrogate], settings: CardSettings, uses: list[str]
+        self, surrogates: Sequence[Surrogate], settings: CardSettings, uses: Collection[str] | None
     ) -> None:
-        self.surrogates, self.settings, self.uses = surrogates, settings, uses
+        self.surrogates, first = surrogates, surrogates[0]
+        self.settings = completed(settings, first.problem.definition, first.model.metadata)
+        self.uses = chosen_uses(uses, is_stepper=False)
+        self.unfinished = {"forecast", *{"gradients"}.intersection(self.uses)}
         self.quantities = Quantities(settings.quantities)
         self.scores: list[CaseScores] = []
         self.vrmse: list[float] = []
@@ -68,26 +71,34 @@ class _Measurements:
         self.obstacle: str | None = None
 
     def take(self) -> Generator[float, None, None]:
-        count = len(self.surrogates)
-        most = DIFFERENTIATED_CASES if "gradients" in self.uses else 0
-        differentiated = np.linspace(0, count - 1, min(count, most)).astype(int)
+        count, stages = len(self.surrogates), len(self.unfinished)
         for index, surrogate in enumerate(self.surrogates):
             with about_case(index):
                 self._score(surrogate)
-                if index in differentiated and not self.quantities.obstacle:
-                    yield from (index / count for _ in self.quantities.differentiate(surrogate))
+            yield (index + 1) / count / stages
+        self.unfinished.remove("forecast")
+        if self.unfinished:
+            yield from ((1 + index / count) / stages for index in self._gradients())
+            self.unfinished.clear()
+
+    def _gradients(self) -> Iterator[int]:
+        """Take the gradients, and yield the number of the case in hand."""
+        count = len(self.surrogates)
+        differentiated = np.linspace(0, count - 1, min(count, DIFFERENTIATED_CASES)).astype(int)
+        for index, surrogate in enumerate(self.surrogates):
+            if index in differentiated and not self.quantities.obstacle:
+                with about_case(index):
+                    yield from (index for _ in self.quantities.differentiate(surrogate))
             if self.has_gradients and not self.obstacle:
                 try:
-                    yield from (index / count for _ in self._differentiate(surrogate))
+                    yield from (index for _ in self._differentiate(surrogate))
                 except (ModelError, RequestError, SolverError) as error:
                     self.obstacle = str(error)
-            yield (index + 1) / count
 
     @property
     def has_gradients(self) -> bool:
         first = self.surrogates[0]
-        can = first.problem.has_tangents and not isinstance(first, SavedPredictions)
-        return can and "gradients" in self.uses
+        return first.problem.has_tangents and not isinstance(first, SavedPredictions)
 
     def _score(self, surrogate: Surrogate) -> None:
         problem, space = surrogate.problem, _points_of(surrogate)
@@ -144,7 +155,7 @@ def _outputs_of(surrogate: Surrogate) -> tuple[State, State]:
     return model, surrogate.problem.true_output([0])[0]
 
 
-def _graded_gradients(found: _Measurements) -> Graded:
+def _graded_gradients(found: CaseMeasurements) -> Graded:
     if not found.has_gradients:
         return Graded(None, "It takes the model itself, and a solver as `truth`.")
     errors = {name: _gradient_error(pairs) for name, pairs in found.gradients.items() if pairs}
@@ -176,7 +187,7 @@ def _gradient_error(pairs: list[tuple[State, State]]) -> float:
     return float((apart[sizes > 0] / sizes[sizes > 0]).mean())
 
 
-def _card_of(found: _Measurements) -> Assessment:
+def card_of_cases(found: CaseMeasurements) -> Assessment:
     surrogates, first = found.surrogates, found.surrogates[0]
     errors, yardstick = found.errors()
     broken = violations_of(found.scores, bounds_of(first.problem, found.settings.bounds))
@@ -187,10 +198,11 @@ def _card_of(found: _Measurements) -> Assessment:
         "physics": graded_violations(
             broken, _points_of(first), lambda: (None, KEEPING[broken[0].law])
         ),
-        "gradients": _graded_gradients(found),
     }
+    if "gradients" in found.uses and not found.unfinished:
+        graded["gradients"] = _graded_gradients(found)
     graded = limited_by(found.quantities, graded, is_map=True)
-    graded = {name: graded[name] for name in found.uses}
+    graded = {name: graded.get(name, NOT_REACHED) for name in found.uses}
     worst_errors = np.fmax.reduce(errors, axis=-1)
     sizes = [each.problem.cases.space.points for each in surrogates]
     rows = [
@@ -217,6 +229,7 @@ def _card_of(found: _Measurements) -> Assessment:
         read=f"Read as {plural(len(surrogates), 'case')} with their own points, from "
         f"{min(sizes):,} to {max(sizes):,} in each.",
         rules=RULES,
+        partial=bool(found.unfinished),
         uses={name: each.use() for name, each in graded.items()},
         trust=where_to_trust(runs, inputs, "case"),
         notes=notes,

@@ -22,7 +22,7 @@ from .long_runs import LongRuns
 from .measuring import MapMeasurements, Measurements, RunMeasurements
 from .per_run import runs_of_a_map, runs_of_a_stepper, where_to_trust
 from .quantity_grades import limited_by, sections_of
-from .uses import Graded, forecast, gradients, outputs, physics
+from .uses import NOT_REACHED, Graded, forecast, gradients, outputs, physics
 
 # Findings of the audit that also bear on the card's own numbers.
 _DOUBTS = (
@@ -41,7 +41,6 @@ _CHANGES_SIGN = (
     "Gradients are taken at displaced states, and there a positive field turned negative. If it "
     "must stay positive, as a permeability must, give its logarithm in its place."
 )
-_NOT_REACHED = Graded(None, "The work was stopped before this was measured.")
 
 
 def card_of(found: Measurements) -> Assessment:
@@ -53,7 +52,7 @@ def card_of(found: Measurements) -> Assessment:
         assert isinstance(found, MapMeasurements)
         graded, parts = _of_a_map(found)
     graded = limited_by(found.quantities, graded, is_map=not problem.dt)
-    graded = {name: graded.get(name, _NOT_REACHED) for name in found.uses}
+    graded = {name: graded.get(name, NOT_REACHED) for name in found.uses}
     parts["quantities"] = sections_of(found.quantities)
     scores = {name: value for each in graded.values() for name, value in each.scores.items()}
     if audit:

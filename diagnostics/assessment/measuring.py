@@ -34,8 +34,8 @@ from .quantities import Quantities
 from .true_runs import TrueRuns
 from .windows import Windows
 
-# About how long the audit takes beside the runs, and the gradients too.
-_EXPLAINING = 0.3
+# About how long the audit and the gradients take beside the runs.
+_AUDITING, _DIFFERENTIATING = 0.15, 0.05
 _TOO_LARGE = (
     "There is no audit to explain the grades: on states of this size it would cost far more than "
     "the runs. So slow growth was not looked for either. `ts.audit` makes one."
@@ -86,9 +86,9 @@ class Measurements:
         run_calls = sum(stage.calls for stage in stages)
         self._allowance = Allowance(self.surrogate, round(run_calls))
         if self.explains and not self.saved:
-            stages.append(Stage("audit", _EXPLAINING * run_calls, self._audit))
+            stages.append(Stage("audit", _AUDITING * run_calls, self._audit))
         if "gradients" in self.uses:
-            stages.append(Stage("gradients", _EXPLAINING * run_calls, self._gradients))
+            stages.append(Stage("gradients", _DIFFERENTIATING * run_calls, self._gradients))
         self.unfinished = {stage.name for stage in stages}
         done, total = 0.0, sum(stage.calls for stage in stages)
         for stage in stages:

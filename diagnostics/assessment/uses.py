@@ -39,6 +39,9 @@ class Graded:
         return Use(grade=self.grade, text=self.text, cause=cause, next_step=next_step)
 
 
+NOT_REACHED = Graded(None, "The work was stopped before this was measured.")
+
+
 def outputs(found: MapMeasurements, adviser: Adviser) -> Graded:
     outputs, moves = found.outputs, found.outputs.variation.motion.moves.any()
     scores = {"vrmse": outputs["vrmse"].mean(), "crps": outputs["absolute"].mean(axis=0).max()}

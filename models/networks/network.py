@@ -105,7 +105,7 @@ class Network(nn.Module):
         like = next(self.parameters())
         if isinstance(values, Tensor):
             return values.detach().to(like, copy=True)
-        return torch.tensor(values, dtype=like.dtype, device=like.device)
+        return torch.tensor(np.ascontiguousarray(values), dtype=like.dtype, device=like.device)
 
     def forward(self, demo_u: Demos, demo_v: Demos, query: Function) -> Function:
         shapes = [tuple(part.shape) for part in (demo_u, demo_v, query)]

@@ -99,3 +99,17 @@ def test_an_assessment_is_a_job_that_gives_python_s_card(http):
     assert (job["progress"], job["result"]["grades"]) == (1, own.grades)
     assert job["result"]["scores"] == pytest.approx(dict(own.scores))
     assert http.get(f"/jobs/{job['id']}/csv").text.startswith("forecast,stability")
+
+
+def test_a_job_grades_only_the_uses_that_it_names(http):
+    fields = OWN | {"study": "assess", "states": STACK.tolist(), "steps": 5}
+    job = finished(http, http.post("/jobs", json=fields | {"uses": "physics,forecast"}).json())
+    assert list(job["result"]["uses"]) == ["forecast", "physics"]
+    assert job["result"]["free_run"] is None
+    for wrong, cause in (
+        ({"uses": ["speed"]}, "uses must be some of forecast"),
+        ({"uses": ["forecast"], "study": "rollout"}, "takes no uses"),
+    ):
+        refusal = http.post("/jobs", json=fields | wrong)
+        assert refusal.status_code == 422
+        assert cause in refusal.json()["detail"]

@@ -82,9 +82,10 @@ def test_arnoldi_finds_one_growing_mode_among_many_that_turn():
     assert Growth(PushOnly(matrix), dense=False).first.value == pytest.approx(1.04, abs=2e-3)
 
 
-def test_running_moments_skip_what_is_undefined():
-    values = RNG.standard_normal((7, 3))
-    values[2, 1] = np.nan
+@pytest.mark.parametrize("count", [7, 70])
+def test_running_moments_skip_what_is_undefined(count):
+    values = 1e6 + np.random.default_rng(0).standard_normal((count, 3))
+    values[2, 1] = values[: count // 2, 2] = np.nan
     moments = Moments.of({"a": row} for row in values)
     assert moments.mean["a"] == pytest.approx(np.nanmean(values, axis=0))
     assert moments.deviation["a"] == pytest.approx(np.nanstd(values, axis=0, ddof=1))

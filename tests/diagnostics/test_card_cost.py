@@ -176,7 +176,7 @@ def test_only_long_work_is_announced(monkeypatch, capsys, seconds, said):
             return self.now
 
     monkeypatch.setattr(progress, "time", clock := Clock())
-    with progress.progress_if_long("assess") as update:
+    with progress.progress("assess", logged=False) as update:
         for done in range(1, 101):
             clock.now += seconds
             update(done, 100)

@@ -144,3 +144,18 @@ def test_the_first_mismatch_is_named(changes, message):
     given = {"inputs": {"pos": NODES, "width": WIDTHS}, "outputs": TRUE, "space": MESHES}
     with pytest.raises(ts.RequestError, match=message):
         ts.assess(**{"model": solver} | given | changes)
+
+
+def test_ctrl_c_during_the_gradients_leaves_the_forecast_s_grade():
+    def interrupted(pos, width):
+        if pos.requires_grad or width.requires_grad:
+            raise KeyboardInterrupt
+        return too_steep(pos, width)
+
+    given = {"inputs": {"width": WIDTHS, "pos": CLOUDS}, "truth": solver}
+    card, whole = ts.assess(interrupted, **given), ts.assess(too_steep, **given)
+    assert card.partial
+    assert not whole.partial
+    assert card.uses["forecast"] == whole.uses["forecast"]
+    assert card.grades["gradients"] is None
+    assert "stopped" in card.uses["gradients"].text
