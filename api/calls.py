@@ -10,7 +10,8 @@ from ..diagnostics.assessment.assess import check_one_prompt, draws_its_states
 from ..diagnostics.settings import CardSettings
 from ..errors import RequestError
 from ..models import catalog
-from ..models.external.dispatch import dispatch_for, dispatched
+from ..models.external.dispatch import dispatch_for
+from ..models.external.model import dispatched
 from ..models.loading import model_of
 from ..models.model import Model
 from ..problems.checked import without_none

@@ -19,9 +19,8 @@ from ..diagnostics.reference.rechecking import Recheck
 from ..diagnostics.reference.tasks import Task, Tasks
 from ..errors import ModelError, RequestError
 from ..formats.tscope import SavedFile
-from ..models.external.calling import Dispatch
-from ..models.external.dispatch import InTurn, dispatched
-from ..models.external.model import ExternalModel
+from ..models.external.dispatch import Dispatch, InTurn
+from ..models.external.model import ExternalModel, dispatched
 from ..models.external.operator import ExternalOperator
 from ..models.external.solver_hash import solver_hash
 from ..models.signature import Signature

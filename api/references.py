@@ -15,7 +15,8 @@ from ..diagnostics.reference.cost import Forecast
 from ..diagnostics.saved import Result, result_in
 from ..errors import RequestError
 from ..formats.tscope import SavedFile
-from ..models.external.dispatch import dispatch_for, dispatched
+from ..models.external.dispatch import dispatch_for
+from ..models.external.model import dispatched
 from ..models.loading import truth_of
 from ..problems.checked import without_none
 from ..problems.keywords import FilePath, ModelLike, OnProgress, StatesLike, spelled_out

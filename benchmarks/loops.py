@@ -148,7 +148,7 @@ def run():
         ratio = ours / plain
         yield (
             what,
-            f"{ours:.2g} s against {plain:.2g} s: {ratio:.1f}×",
+            f"{ours:.2g} s against {plain:.2g} s: {ratio:.2f}×",
             f"{target}×",
             ratio <= target,
         )

@@ -49,4 +49,4 @@ def run():
     opening = statistics.median(seconds for seconds, _ in visits)
     step = statistics.median(seconds for _, steps in visits for seconds in steps)
     yield "Opening the page, to the first map", f"{opening:.1f} s", "", None
-    yield "Slider to paint", f"{1000 * step:.0f} ms", "", None
+    yield "Slider to paint", f"{1000 * step:.0f} ms", "120 ms", step <= 0.12

@@ -11,9 +11,9 @@ import torch
 from torch import nn
 
 from ..errors import ModelError
-from ..models.external.calling import Native
+from ..models.external.arguments import arguments_of
+from ..models.external.native import Native
 from ..models.external.onnx_function import OnnxFunction
-from ..models.external.wrappers import arguments_of
 
 
 class ForwardLikeTheModel:

@@ -19,18 +19,12 @@ from ..storage import claimed, write_atomically
 from . import catalog, onnx_graph
 from .architectures import PAPER_PAIRS
 from .checkpoint import load_checkpoint, restore_network, save_checkpoint
+from .external.arguments import arguments_of, takes_any_keyword
 from .external.inspection import weights_digest
 from .external.model import ExternalModel
 from .external.onnx_function import OnnxFunction
 from .external.parallel import refuse_sharded
-from .external.wrappers import (
-    ContextModel,
-    FixedOperator,
-    arguments_of,
-    as_declared,
-    takes_any_keyword,
-    wrap_hint,
-)
+from .external.wrappers import ContextModel, FixedOperator, as_declared, wrap_hint
 from .header import FOREIGN, Header, for_changed_weights, read_header
 from .metadata import ModelMetadata
 from .model import Model

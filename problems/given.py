@@ -198,7 +198,8 @@ def _meshes_in(data: Any, outputs: Any) -> Any:
 
 def _solver_of(truth: Any, workers: Any, executor: Any) -> Model | Reference | None:
     # These load torch, which the service's API process does without.
-    from ..models.external.dispatch import dispatch_for, dispatched
+    from ..models.external.dispatch import dispatch_for
+    from ..models.external.model import dispatched
     from ..models.loading import truth_of
 
     dispatch = dispatch_for(workers, executor)

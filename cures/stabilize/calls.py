@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ...core.state_form import StateForm
-from ...models.external.calling import Native
+from ...models.external.native import Native
 from ...models.external.outputs import as_values
 from ..wrapping import cast, check_shape
 from .correction import Correction

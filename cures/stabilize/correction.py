@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ...models.external.calling import Native
+from ...models.external.native import Native
 from .waves import Waves, library_of
 
 

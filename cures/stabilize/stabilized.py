@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from ...errors import CheckpointError
-from ...models.external.calling import Native
+from ...models.external.native import Native
 from ...models.external.wrappers import ContextModel
 from ...models.state_dicts import CORRECTION_SETTINGS
 from ..wrapping import ForwardLikeTheModel, argument_names, signature_of

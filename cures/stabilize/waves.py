@@ -12,7 +12,7 @@ from scipy import fft
 from ...core.arrays import Array
 from ...core.basis import BasisName
 from ...core.space import Space
-from ...models.external.calling import Native
+from ...models.external.native import Native
 
 # An axis of up to this many points is transformed by a matrix, which every exporter takes. So is a
 # longer one that is no power of two, since onnxruntime's FFT of such lengths loses four digits.

@@ -13,8 +13,7 @@ from ...diagnostics.grades.physics import kept_by
 from ...diagnostics.settings import CardSettings
 from ...diagnostics.work import Progress, Work, between
 from ...errors import RequestError
-from ...models.external.dispatch import dispatched_like
-from ...models.external.model import ExternalModel
+from ...models.external.model import ExternalModel, dispatched_like
 from ...models.external.wrappers import ContextModel, FixedOperator
 from ...models.loading import external_model, model_of
 from ...problems.specification import Focus

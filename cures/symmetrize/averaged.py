@@ -16,7 +16,7 @@ from ...core.state_form import StateForm
 from ...core.tensors import to_device
 from ...diagnostics.symmetries.pairs import POSITIONAL, Pairs
 from ...diagnostics.symmetries.transforms import Action, Transform
-from ...models.external.calling import Native
+from ...models.external.native import Native
 from ...models.external.wrappers import ContextModel, FixedOperator
 from ..wrapping import ForwardLikeTheModel, argument_names, check_shape, signature_of
 

@@ -10,7 +10,7 @@ from ...diagnostics.settings import CardSettings
 from ...diagnostics.symmetries.sampling import pairs_of
 from ...diagnostics.symmetries.search import find_symmetries
 from ...diagnostics.work import Progress, Work, between
-from ...models.external.dispatch import dispatched_like
+from ...models.external.model import dispatched_like
 from ...models.external.wrappers import ContextModel
 from ...models.loading import external_model, model_of
 from ...models.model import Model

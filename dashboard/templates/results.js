@@ -29,7 +29,7 @@ Object.assign(MAKERS, {
     function writeRows(item) {
       const focused = element.getRootNode().activeElement, before = new Map(rows);
       rows.clear();
-      for (const [file, spoken, ...cells] of JSON.parse(item.value)) {
+      for (const [file, spoken, ...cells] of item.value) {
         const content = JSON.stringify([spoken, cells, item.columns]), known = before.get(file);
         rows.set(file, known?.content === content ? known
           : {content, row: newRow(file, spoken, cells, item.columns)});
@@ -54,7 +54,7 @@ Object.assign(MAKERS, {
     };
     return [element, (item) => {
       table.ariaLabel = item.label;
-      const names = JSON.stringify(item.columns), content = names + item.value;
+      const names = JSON.stringify(item.columns), content = names + JSON.stringify(item.value);
       if (names !== columns) {
         const [first, ...others] = item.columns.map((name, at) => make("th", {scope: "col"}, plain(
           item.titles[at], {value: name, ariaLabel: `Sort by ${item.titles[at]}`, onclick: () => send({sort: name})})));

@@ -1,6 +1,5 @@
 """Results: a table of saved results, their curves over epochs, and any one or two in full."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -141,10 +140,7 @@ class Results(View):
         more["titles"] = [*map(title_of, self._columns)]
         more["sort"] = order["sort"]
         more["order"] = "descending" if order["descending"] else "ascending"
-        # As one text, the browser can tell at a glance whether the rows have changed.
-        table = Control(
-            "results", "table", "Saved results", json.dumps(rows), self._pressed, more=more
-        )
+        table = Control("results", "table", "Saved results", rows, self._pressed, more=more)
         self._table.write(table if rows else None)
 
     def _write_problems(self, found: Listing) -> None:

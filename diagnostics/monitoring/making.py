@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import RequestError
-from ...models.external.dispatch import in_this_process
+from ...models.external.model import in_this_process
 from ...problems.making_truth import eta_for
 from ...problems.references.reference import Reference
 from ...problems.surrogate import Surrogate

@@ -13,7 +13,7 @@ from ...core.arrays import Array
 from ...core.operator import Held
 from ...errors import RequestError, SavedFileError, StorageError
 from ...formats.tscope import array_bytes, array_of
-from ...models.external.calling import Arguments, Dispatch
+from ...models.external.dispatch import Arguments, Dispatch
 from ...problems.old_references import Answer
 from ...problems.references.matching import as_point
 from ...problems.references.table import Row, Table, name_of

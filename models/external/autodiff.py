@@ -15,8 +15,9 @@ from ...core.device import values_in_a_pass
 from ...core.operator import MAX_DENSE, Derivation, Held, Tangent
 from ...errors import ModelError
 from ..autograd import Passes, TorchTangent
-from .calling import Call, Native, NativeHeld
+from .calling import Call
 from .eval_mode import EvalMode
+from .native import Native, NativeHeld
 
 Linearizer: TypeAlias = Callable[[State, Held], Tangent]
 # From a query, the held inputs and a stack of directions to the stack of their images.

@@ -5,13 +5,12 @@
 
 import sys
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -24,62 +23,19 @@ from ...core.tensors import to_device
 from ...errors import ModelError
 from ..signature import Signature
 from .autocast import WithoutAutocast
+from .dispatch import Arguments, Dispatch
 from .generators import Generator, seed_apart, states_kept
+from .native import Arrays, Native, NativeHeld, each_array, first_array, kind_of
 from .nnx import unharmed
 from .outputs import as_values, checked_output, described
-from .wrappers import Arrays, ContextModel, FixedOperator, Function
+from .wrappers import ContextModel, FixedOperator
 
-# An array of the function's own framework.
-Native: TypeAlias = Any
 # An index that adds axes of length 1 to an array.
 Index: TypeAlias = tuple[slice | None, ...]
 # How a batch is passed: as it is, with an axis for one channel, through vmap, or state by state.
 Batching: TypeAlias = Literal["own_axis", "with_channel", "vmap", "functional_vmap", "loop"]
 
 CPU = torch.device("cpu")
-
-
-# The arguments of one call that go by position, and those that go by name.
-Arguments: TypeAlias = tuple[list[Native], dict[str, Native]]
-# A call's index, with its output or its exception.
-Outcome: TypeAlias = tuple[int, Native | BaseException]
-
-
-class NativeHeld(NamedTuple):
-    """Held arguments in the function's own kind of array, as a tree that vmap and jit can take."""
-
-    # The state, if it is held.
-    by_position: list[Native]
-    by_name: dict[str, Native]
-
-    def map(self, function: Callable[[Native], Native]) -> "NativeHeld":
-        return NativeHeld(
-            [function(value) for value in self.by_position],
-            {name: function(value) for name, value in self.by_name.items()},
-        )
-
-
-class Dispatch(ABC):
-    """Makes the calls of a function that takes NumPy arrays."""
-
-    @abstractmethod
-    def outcomes(self, function: Function, calls: Sequence[Arguments]) -> Iterator[Outcome]:
-        """The outcome of each call, in the order in which they end."""
-
-    def outputs(self, function: Function, calls: Sequence[Arguments]) -> list[Native]:
-        """The output of each call. A failure is raised only when all the others have ended."""
-        outcomes = dict(self.outcomes(function, calls))
-        outputs = [outcomes[index] for index in range(len(calls))]
-        for outcome in outputs:
-            if isinstance(outcome, BaseException):
-                raise outcome
-        arrays = [each for each in map(first_array, outputs) if isinstance(each, np.ndarray)]
-        if len({each.ctypes.data for each in arrays}) < len(arrays):
-            raise ModelError(
-                "two calls on the executor's threads returned the same array, so one overwrote "
-                "the other; make a new array in each call, or use `workers` or `model_workers`"
-            )
-        return outputs
 
 
 @dataclass(frozen=True)
@@ -341,22 +297,3 @@ class Call:
         codomain = self.signature.codomain
         form = self.form_of(codomain) if codomain else StateForm()
         return checked_output(output, self.signature, form, self.role)
-
-
-def each_array(function: Callable[[Native], Native], state: Native) -> Native:
-    """Apply a function to a state that is one array, or to each field of one that is a dict."""
-    if isinstance(state, Mapping):
-        return {name: function(values) for name, values in state.items()}
-    return function(state)
-
-
-def kind_of(output: Native) -> Arrays:
-    output = first_array(output)
-    if torch.is_tensor(output):
-        return "torch"
-    jax = sys.modules.get("jax")
-    return "jax" if jax and isinstance(output, jax.Array) else "numpy"
-
-
-def first_array(state: Native) -> Native:
-    return next(iter(state.values()), None) if isinstance(state, Mapping) else state

@@ -6,23 +6,50 @@ import operator
 import os
 import pickle
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
-from ...errors import RequestError
-from ..model import Model
-from .calling import Arguments, Dispatch, Outcome
-from .model import ExternalModel
+import numpy as np
+
+from ...errors import ModelError, RequestError
+from .native import Native, first_array
 from .on_worker import call_kept, keep
 from .wrappers import Function
 
-AnyModel = TypeVar("AnyModel", bound=Model | None)
+# The arguments of one call that go by position, and those that go by name.
+Arguments: TypeAlias = tuple[list[Native], dict[str, Native]]
+# A call's index, with its output or its exception.
+Outcome: TypeAlias = tuple[int, Native | BaseException]
 
 MAX_WORKERS = 1024
 _IDLE_SECONDS = 20
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class Dispatch(ABC):
+    """Makes the calls of a function that takes NumPy arrays."""
+
+    @abstractmethod
+    def outcomes(self, function: Function, calls: Sequence[Arguments]) -> Iterator[Outcome]:
+        """The outcome of each call, in the order in which they end."""
+
+    def outputs(self, function: Function, calls: Sequence[Arguments]) -> list[Native]:
+        """The output of each call. A failure is raised only when all the others have ended."""
+        outcomes = dict(self.outcomes(function, calls))
+        outputs = [outcomes[index] for index in range(len(calls))]
+        for outcome in outputs:
+            if isinstance(outcome, BaseException):
+                raise outcome
+        arrays = [each for each in map(first_array, outputs) if isinstance(each, np.ndarray)]
+        if len({each.ctypes.data for each in arrays}) < len(arrays):
+            raise ModelError(
+                "two calls on the executor's threads returned the same array, so one overwrote "
+                "the other; make a new array in each call, or use `workers` or `model_workers`"
+            )
+        return outputs
 
 
 class InTurn(Dispatch):
@@ -135,27 +162,3 @@ def dispatch_for(workers: object, executor: object, prefix: str = "") -> Dispatc
             f"{prefix}workers must be from 1 to {MAX_WORKERS:,}, got {workers!r:.40}"
         )
     return OnWorkers(count) if count > 1 else None
-
-
-def dispatched(function: AnyModel, dispatch: Dispatch | None) -> AnyModel:
-    """A user's model or solver with its calls spread out. Our own make no such calls."""
-    if not (dispatch and isinstance(function, ExternalModel)):
-        return function
-    if function.metadata.hidden:
-        raise RequestError(
-            "a model with a hidden state runs in your own process; leave out `model_workers` and "
-            "`model_executor`"
-        )
-    return function.with_dispatch(dispatch)
-
-
-def dispatched_like(model: Model, other: Model) -> Model:
-    """A model whose calls are made where those of another are, as a cured one's should be."""
-    return dispatched(model, other.dispatch if isinstance(other, ExternalModel) else None)
-
-
-def in_this_process(model: Model) -> Model:
-    """For a model that is kept, and may be called after its executor has been shut down."""
-    if isinstance(model, ExternalModel) and model.dispatch:
-        return model.with_dispatch(None)
-    return model

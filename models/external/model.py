@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -25,7 +25,8 @@ from ..model import Model
 from ..prompts import NO_PROMPT, Prompt
 from ..signature import Signature
 from .adapter import Adapter
-from .calling import CPU, Call, Dispatch
+from .calling import CPU, Call
+from .dispatch import Dispatch
 from .eval_mode import EvalMode
 from .findings import Finder
 from .inspection import reachable, tensors_of, weights_digest
@@ -34,6 +35,8 @@ from .operator import TRIAL_STEPS, ExternalOperator, RecurrentOperator
 from .parallel import averaged_in_backward, refuse_sharded, unwrapped
 from .recurrence import RecurrentCall
 from .wrappers import ContextModel, FixedOperator, Function
+
+AnyModel = TypeVar("AnyModel", bound=Model | None)
 
 
 class ExternalModel(Model):
@@ -222,3 +225,27 @@ def _metadata_of(wrapper: ContextModel, name: str | None, held: list[Any]) -> Mo
         bases=space.basis_names if isinstance(space, Space) else (),
         **task,
     )
+
+
+def dispatched(function: AnyModel, dispatch: Dispatch | None) -> AnyModel:
+    """A user's model or solver with its calls spread out. Our own make no such calls."""
+    if not (dispatch and isinstance(function, ExternalModel)):
+        return function
+    if function.metadata.hidden:
+        raise RequestError(
+            "a model with a hidden state runs in your own process; leave out `model_workers` and "
+            "`model_executor`"
+        )
+    return function.with_dispatch(dispatch)
+
+
+def dispatched_like(model: Model, other: Model) -> Model:
+    """A model whose calls are made where those of another are, as a cured one's should be."""
+    return dispatched(model, other.dispatch if isinstance(other, ExternalModel) else None)
+
+
+def in_this_process(model: Model) -> Model:
+    """For a model that is kept, and may be called after its executor has been shut down."""
+    if isinstance(model, ExternalModel) and model.dispatch:
+        return model.with_dispatch(None)
+    return model

@@ -19,7 +19,8 @@ from ...core.arrays import States
 from ...core.operator import Held, Hidden
 from ...core.tensors import beside, is_tensor, stacked
 from ...errors import ModelError
-from .calling import Call, Index, Native, NativeHeld, kind_of
+from .calling import Call, Index
+from .native import Native, NativeHeld, kind_of
 from .outputs import as_values
 
 # From states, their held arguments and a hidden state to the next states and the next hidden state.

@@ -17,10 +17,11 @@ from ...core.operator import Derivation, Held
 from ...errors import ModelError
 from ..autograd import dtype_name
 from .autocast import WithoutAutocast
-from .calling import CPU, Batching, Call, Native, each_array, first_array, kind_of
+from .calling import CPU, Batching, Call
+from .native import Arrays, Native, each_array, first_array, kind_of
 from .onnx_function import OnnxFunction
 from .outputs import described
-from .wrappers import Arrays, FixedOperator
+from .wrappers import FixedOperator
 
 _PRECISIONS = ("bfloat16", "float16", "float32", "float64")
 _REAL_PART = {"complex64": "float32", "complex128": "float64"}

@@ -1,6 +1,5 @@
 """How users describe their own models and solvers."""
 
-import inspect
 import os
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -14,10 +13,9 @@ from ...errors import RequestError
 from ..architectures import MAX_DEMOS
 from ..onnx_graph import is_onnx_path, read_onnx
 from ..task import MIN_POINTS, Task
+from .arguments import arguments_of, asks_for_eta
+from .native import Arrays
 from .onnx_function import OnnxFunction
-from .parallel import unwrapped
-
-Arrays: TypeAlias = Literal["torch", "numpy", "jax"]
 
 # A user's model or solver, of whose arguments and output nothing is known yet.
 Function: TypeAlias = Callable[..., Any]
@@ -256,7 +254,7 @@ class FixedOperator(ContextModel):
             )
         if hidden and isinstance(function, OnnxFunction):
             raise RequestError("an ONNX file has one output here, so it returns no hidden state")
-        self.takes_eta = _asks_for_eta(self.arguments()) if takes_eta is None else takes_eta
+        self.takes_eta = asks_for_eta(self.arguments()) if takes_eta is None else takes_eta
 
 
 def _declaration(**fields: object) -> Declaration:
@@ -300,39 +298,3 @@ def as_declared(model: Function, inputs: Collection[str] = ()) -> ContextModel:
     required = [name for name, has_default in arguments_of(model) if not has_default]
     takes_a_prompt = len(required) == 3 and not any(name in inputs for name in required)
     return ContextModel(model) if takes_a_prompt else FixedOperator(model)
-
-
-def _asks_for_eta(arguments: list[tuple[str, bool]]) -> bool:
-    if len(arguments) < 2:
-        return False
-    name, has_default = arguments[1]
-    return name == "eta" or not has_default
-
-
-def takes_any_keyword(function: Function) -> bool:
-    """Whether it has `**keywords`."""
-    function = unwrapped(function)
-    try:
-        parameters = inspect.signature(getattr(function, "forward", function)).parameters
-    except (ValueError, TypeError):
-        return False
-    return any(each.kind == each.VAR_KEYWORD for each in parameters.values())
-
-
-def arguments_of(function: Function, *, keywords: bool = False) -> list[tuple[str, bool]]:
-    """The name of each argument that can go by position, and whether it has a default."""
-    function = unwrapped(function)
-    if isinstance(function, OnnxFunction):
-        return [(port.name, False) for port in function.graph.inputs]
-    forward = getattr(function, "forward", function)
-    if schema := getattr(forward, "schema", None):  # TorchScript has no Python signature
-        return [(a.name, a.has_default_value()) for a in schema.arguments if a.name != "self"]
-    try:
-        parameters = inspect.signature(forward).parameters.values()
-    except (ValueError, TypeError):
-        return []
-    return [
-        (p.name, p.default is not p.empty)
-        for p in parameters
-        if p.kind <= p.POSITIONAL_OR_KEYWORD or (keywords and p.kind == p.KEYWORD_ONLY)
-    ]
