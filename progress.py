@@ -36,6 +36,9 @@ def progress(
         miniters=0,
         smoothing=0.05,
         leave=False,
+        # tqdm would draw nothing in a terminal that does not tell its size.
+        ncols=min(messages.width - 1, 100),
+        nrows=messages.height,
         disable=not has_bar,
     ) as bar:
 
@@ -70,7 +73,7 @@ class _Pace:
         # The first stretch says little: in it the data is read, and a model may be compiled.
         if len(marks) <= 2 or self._is_announced:
             return None
-        then, before = marks[1]
+        then, before = marks[-2]
         left = (now - then) * (1 - share) / (share - before)
         self._is_announced = left > ANNOUNCED_FROM
         return left if self._is_announced else None

@@ -7,14 +7,16 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Matrix
 from ..diagnostics.audit import derivatives, evaluation
-from ..diagnostics.audit import run as auditing
+from ..diagnostics.audit.run import auditing
 from ..diagnostics.report import Report
 from ..diagnostics.sections import Response
 from ..diagnostics.table import Table
+from ..diagnostics.work import reported
 from ..errors import RequestError
 from ..problems.keywords import Keywords, ModelLike, OnProgress, spelled_out
 from ..problems.problem import Problem
 from .calls import Call
+from .watching import watched
 
 
 @spelled_out
@@ -23,6 +25,7 @@ def audit(
     problem: Problem | str | None = None,
     *,
     model: ModelLike | None = None,
+    on_progress: OnProgress | None = None,
     **keywords: Unpack[Keywords],
 ) -> Report:
     """Compare a model's tangent operator with the true one.
@@ -33,6 +36,7 @@ def audit(
         problem: A `Problem`, or the name of an equation whose solver is the truth. Leave it out to
             give the keywords of `Problem` here, such as `truth` and `states`.
         model: The model, if an equation's name comes first.
+        on_progress: Called with the work done and the work in all, in place of the progress bar.
         **keywords: A registered equation's parameter, under its own name.
 
     Returns:
@@ -44,7 +48,8 @@ def audit(
         0.01
     """
     call = Call.of(model_or_equation, problem, {**keywords, "model": model})
-    return auditing.audit(*call.for_an_audit())
+    surrogate, focus = call.for_an_audit()
+    return watched("audit", reported(auditing(surrogate, focus)), surrogate, on_progress)
 
 
 @spelled_out

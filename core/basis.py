@@ -38,7 +38,8 @@ class Basis(ABC):
     Attributes:
         waves: Each column's wave vector k, in cycles over the domain. Between walls it counts
             half cycles, and for a POD or a Laplacian it is the rank.
-        shells: Each column's `|k|`, rounded.
+        radii: Each column's `|k|`.
+        shells: The same, rounded.
         channel: The channel in which each column lies.
         is_sine: Whether each column is a sine. In the Fourier basis it follows its cosine.
 
@@ -57,8 +58,8 @@ class Basis(ABC):
         self.waves = waves
         self.channel = channel
         self.is_sine = is_sine
-        self._radii = np.sqrt((waves**2).sum(axis=1)) if radii is None else radii
-        self.shells = np.rint(self._radii).astype(int)
+        self.radii = np.sqrt((waves**2).sum(axis=1)) if radii is None else radii
+        self.shells = np.rint(self.radii).astype(int)
 
     @staticmethod
     def on(grid: Points, name: BasisName | None = None) -> "Basis":
@@ -78,7 +79,7 @@ class Basis(ABC):
 
     def up_to(self, radius: int) -> Array:
         """The indices of the columns with `0 < |k| ≤ radius`."""
-        return np.flatnonzero((self._radii > 0) & (self._radii <= radius))
+        return np.flatnonzero((self.radii > 0) & (self.radii <= radius))
 
     def columns(self, indices: Array) -> States:
         """The columns with these indices, as a stack of states."""

@@ -11,7 +11,9 @@ from ..audit.probes import Probes
 # The audit gets this share of the calls that the runs make, and so does an ungraded gradient.
 _SHARE = 0.2
 # Short runs still get an explanation: so many calls of a black box, or so many values of autodiff.
-_LEAST_CALLS, _LEAST_VALUES = 4000, 2**27
+_LEAST_CALLS, _LEAST_VALUES = 4000, 2**23
+# With autodiff, a single state is audited even beyond that, if it takes at most this many values.
+_VALUES_FOR_ONE_STATE = 2**27
 # The Jacobian only explains the grades, so a few states are enough for it.
 _AUDITED_STATES = 16
 
@@ -49,11 +51,14 @@ class Allowance:
             further = probes.total - probes.count
             if self._surrogate.problem.is_stepper:
                 further += COMPOUNDED_STEPS + most_pushes(self._size)
-        states = min(self._directions // (probes.count + further), _AUDITED_STATES)
+        directions, for_one = self._directions, probes.count + further
+        if not self.is_black_box:
+            directions = max(directions, min(for_one, _VALUES_FOR_ONE_STATE // self._size))
+        states = min(directions // for_one, _AUDITED_STATES)
         if states:
             is_ample = states == _AUDITED_STATES and not self.is_black_box
             return states, None if is_ample else probes.count
-        columns = self._directions - further
+        columns = directions - further
         return int(columns >= (probes.basis.shells <= 1).sum()), columns
 
     def for_gradients(self, view: Surrogate, steps: int) -> int:

@@ -15,7 +15,7 @@ from ...problems.predictions import SavedPredictions
 from ...problems.problem import Problem
 from ...problems.specification import Focus
 from ...problems.surrogate import Surrogate
-from ..audit.run import audit
+from ..audit.run import auditing
 from ..grades.forecast import forecast_grade
 from ..grades.physics import Kept, Violation, kept_by, violations
 from ..grades.stability import BLOWN_UP, ROUGHER, Range
@@ -35,7 +35,7 @@ from .true_runs import TrueRuns
 from .windows import Windows
 
 # About how long the audit and the gradients take beside the runs.
-_AUDITING, _DIFFERENTIATING = 0.15, 0.05
+_AUDITING, _DIFFERENTIATING = 0.25, 0.05
 _TOO_LARGE = (
     "There is no audit to explain the grades: on states of this size it would cost far more than "
     "the runs. So slow growth was not looked for either. `ts.audit` makes one."
@@ -117,7 +117,7 @@ class Measurements:
             return
         few = self.problem.first(max(states, (self.focus.shown or 0) + 1))
         try:
-            self.audit = audit(self.surrogate.on(few), self.focus, most_columns)
+            self.audit = yield from auditing(self.surrogate.on(few), self.focus, most_columns)
         except (ModelError, NotHeldError) as error:
             self.notes.append(f"There is no audit to explain the grades: {error}.")
 

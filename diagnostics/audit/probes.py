@@ -1,5 +1,6 @@
 """The directions that an audit pushes, which are the same for each state and prompt."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -63,7 +64,7 @@ class Probes:
         self.weights = spectrum.amplitudes / largest
         top = int(basis.shells.max())  # a pod basis ends at the rank of the states
         if most_columns is not None and most_columns < len(basis):
-            top = max(1, int(basis.shells[most_columns]) - 1)
+            top = max(1, math.ceil(basis.radii[most_columns]) - 1)
         radii = weighting.modes, weighting.max_mode, max(weighting.modes, weighting.max_mode)
         self.mapped, self.plotted, self.charted = (Columns(basis, min(r, top)) for r in radii)
         self.output_mapped = self.mapped

@@ -1,6 +1,6 @@
 """One audit: each state under each prompt, and the report that sums them up."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import chain
 
@@ -13,6 +13,7 @@ from ...problems.surrogate import Surrogate
 from ..record import Record
 from ..report import Report
 from ..sections import Metrics, plain
+from ..work import as_part, finished, reported
 from . import spectral
 from .causes import causes
 from .comparison import Comparison, TrueCall
@@ -24,7 +25,7 @@ from .responses import GOOD, worst_of
 from .shown import geometry_of, shown_sections
 
 # The Jacobians that are formed together hold this many values.
-_JACOBIAN_VALUES = 2**21
+_JACOBIAN_VALUES = 2**19
 _NO_SOLVER = "Only a solver gives the true Jacobian; give one as `truth`."
 _OF_THE_TRUE_JACOBIAN = (
     "tangent_error",
@@ -37,10 +38,17 @@ _OF_THE_TRUE_JACOBIAN = (
 )
 
 
-def audit(surrogate: Surrogate, focus: Focus, most_columns: int | None = None) -> Report:
+def audit(surrogate: Surrogate, focus: Focus) -> Report:
+    """The report, with no word of progress."""
+    return finished(reported(auditing(surrogate, focus)), surrogate)
+
+
+def auditing(
+    surrogate: Surrogate, focus: Focus, most_columns: int | None = None
+) -> Generator[float, None, Report]:
     """Compare the model's tangent with the true one, at every case and under every prompt.
 
-    `most_columns` makes it sparing, as `Probes` describes.
+    It yields the share that is done. `most_columns` makes it sparing, as `Probes` describes.
     """
     metadata = surrogate.model.metadata
     if metadata.hidden:  # only at the start of a run is an empty memory the right one
@@ -53,27 +61,25 @@ def audit(surrogate: Surrogate, focus: Focus, most_columns: int | None = None) -
     problem = surrogate.problem
     if focus.varied and problem.cases.varied is None:
         raise RequestError("this audit is about the state; `by_input` has each input's metrics")
-    with surrogate.running():
-        prompted, evidence = list(surrogate.under_each_prompt()), Evidence(metadata)
-        names = [focus.varied or problem.cases.varied]
-        if problem.has_tangents:
-            names += problem.cases.inputs.differentiated
-        passes = {
-            name: _Pass(prompted, name, focus.shown, evidence, most_columns)
-            for name in dict.fromkeys(names)
-        }
-        main = passes.get(focus.varied) or max(
-            passes.values(), key=lambda each: np.nan_to_num(each.metrics["tangent_error"], nan=-1)
-        )
-        first = main.shown.first
-        state, error = first.truth.state, main.metrics["tangent_error"]
-        case = first.truth.case
-        mismatches = find_mismatches(main.surrogate, case, error) if error >= GOOD else []
-        evidence.conclude(main.surrogate.problem, main.means["causes"], mismatches)
-        prompts = [each.prompt for each in prompted]
-        parts = _sections(main) | surrogate.model.report_sections(
-            prompts, surrogate.options, problem.definition.eta, state, first.truth.outputs[-1]
-        )
+    prompted, evidence = list(surrogate.under_each_prompt()), Evidence(metadata)
+    names = [focus.varied or problem.cases.varied]
+    if problem.has_tangents:
+        names += problem.cases.inputs.differentiated
+    passes = {name: _Pass(prompted, name, evidence) for name in dict.fromkeys(names)}
+    for index, each in enumerate(passes.values()):
+        yield from as_part(each.follow(focus.shown, most_columns), index, len(passes))
+    main = passes.get(focus.varied) or max(
+        passes.values(), key=lambda each: np.nan_to_num(each.metrics["tangent_error"], nan=-1)
+    )
+    first = main.shown.first
+    state, error = first.truth.state, main.metrics["tangent_error"]
+    case = first.truth.case
+    mismatches = find_mismatches(main.surrogate, case, error) if error >= GOOD else []
+    evidence.conclude(main.surrogate.problem, main.means["causes"], mismatches)
+    prompts = [each.prompt for each in prompted]
+    parts = _sections(main) | surrogate.model.report_sections(
+        prompts, surrogate.options, problem.definition.eta, state, first.truth.outputs[-1]
+    )
     parts |= {
         "request": Record.of_surrogate(surrogate, focus),
         "model": dict(metadata),
@@ -122,39 +128,21 @@ class _StateAudit:
 class _Pass:
     """The whole test set, with the argument `varied` varying."""
 
-    def __init__(
-        self,
-        prompted: list[Surrogate],
-        varied: str | None,
-        chosen: int | None,
-        evidence: Evidence,
-        most_columns: int | None,
-    ) -> None:
+    def __init__(self, prompted: list[Surrogate], varied: str | None, evidence: Evidence) -> None:
         self.surrogate, self.evidence = prompted[0].varying(varied), evidence
+        self._other_prompts = prompted[1:]
         self.overall = Moments()
         self.per_state: list[Tree] = []
-        has_tangents, shown = self.surrogate.problem.has_tangents, None
-        for one in self._audit_states(prompted, most_columns):
-            self.per_state.append(_metrics(one.results.mean, has_tangents))
-            is_worse = chosen is None and shown and one.badness > shown.badness
-            if shown is None or one.first.truth.case == chosen or is_worse:
-                shown = one
-        assert shown
-        self.shown, self.means = shown, self.overall.mean
-        self.metrics = _metrics(self.means, has_tangents)
-        # One state at which a perturbation grows is enough, so growth is not averaged.
-        growths = [row["excess_growth"] for row in self.per_state]
-        self.metrics["excess_growth"] = worst_of(np.array(growths))
 
-    def _audit_states(
-        self, prompted: list[Surrogate], most_columns: int | None
-    ) -> Iterator[_StateAudit]:
-        problem = self.surrogate.problem
+    def follow(self, chosen: int | None, most_columns: int | None) -> Generator[float, None, None]:
+        """Audit each state, and yield the share that is done. `chosen` is the one to show."""
+        problem, shown = self.surrogate.problem, None
         probes = Probes(problem, self.surrogate.framing.window, most_columns=most_columns)
-        others: Iterable[Surrogate] = (each.with_problem(problem) for each in prompted[1:])
+        others: Iterable[Surrogate] = (each.with_problem(problem) for each in self._other_prompts)
         # A test set reuses each encoded prompt, and a single state lets go of it at once.
         if len(problem.cases) > 1:
             others = list(others)
+        done, total = 0, len(problem.cases) * (1 + len(self._other_prompts))
         for first in comparisons(self.surrogate, probes):
             one = _StateAudit(first)
             further = (Comparison(probes, first.truth, surrogate) for surrogate in others)
@@ -163,7 +151,18 @@ class _Pass:
                 one.results.add(measured)
                 self.overall.add(measured)
                 self.evidence.add(comparison)
-            yield one
+                done += 1
+                yield done / total
+            self.per_state.append(_metrics(one.results.mean, problem.has_tangents))
+            is_worse = chosen is None and shown and one.badness > shown.badness
+            if shown is None or first.truth.case == chosen or is_worse:
+                shown = one
+        assert shown
+        self.shown, self.means = shown, self.overall.mean
+        self.metrics = _metrics(self.means, problem.has_tangents)
+        # One state at which a perturbation grows is enough, so growth is not averaged.
+        growths = [row["excess_growth"] for row in self.per_state]
+        self.metrics["excess_growth"] = worst_of(np.array(growths))
 
 
 def _sections(main: _Pass) -> Tree:

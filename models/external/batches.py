@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import torch
 
-from ...core.arrays import Array, States, flat
+from ...core.arrays import Array, Matrix, States, flat
 from ...core.memory import in_slices_that_fit
 from ...core.operator import Derivation, Held
 from ...core.tensors import beside, is_tensor
@@ -72,7 +72,7 @@ def tangent_of_batch(
 
 def jacobians_of_batch(
     call: Call, states: States, held: Held, pass_values: int
-) -> tuple[States, Array]:
+) -> tuple[States, list[Matrix]]:
     """Each state's output and Jacobian. No state affects another, so one pull serves them all."""
     shape, size = call.signature.output_shape, states[0].size
     units = np.eye(math.prod(shape)).reshape(-1, 1, *shape)
@@ -85,7 +85,8 @@ def jacobians_of_batch(
         return np.dstack([flat(tangent.output), pulled.swapaxes(0, 1)])
 
     both = in_slices_that_fit(of_rows, len(states), max(1, pass_values // size))
-    return both[..., 0].reshape(-1, *shape), np.ascontiguousarray(both[..., 1:])
+    # Copies, so that a tangent that is kept does not hold the whole batch.
+    return both[..., 0].reshape(-1, *shape).copy(), [each[:, 1:].copy() for each in both]
 
 
 def _graph_of(call: Call, states: States, held: Held) -> tuple[torch.Tensor, torch.Tensor]:

@@ -127,7 +127,8 @@ def assert_same_card(card, expected):
     assert card.grades == expected.grades
     assert card.scalars().keys() == expected.scalars().keys()
     found, wanted = (np.array([*each.scalars().values()], float) for each in (card, expected))
-    np.testing.assert_allclose(found, wanted, rtol=1e-6, atol=1e-9)
+    # An `unseen_share` of zero comes out as the root of a rounding error.
+    np.testing.assert_allclose(found, wanted, rtol=1e-6, atol=1e-7)
 
 
 @pytest.mark.parametrize(

@@ -72,15 +72,31 @@ def test_a_large_state_gets_fewer_modes_and_then_no_audit(monkeypatch):
         return 0.7 * u + 0.3 * torch.roll(u, 1, -1)
 
     given = {"data": runs_of(drift, (24, 24), count=2), "uses": "forecast"}
-    monkeypatch.setattr(allowance, "_LEAST_VALUES", 576 * 320)
+    monkeypatch.setattr(allowance, "_LEAST_VALUES", 0)
+    monkeypatch.setattr(allowance, "_VALUES_FOR_ONE_STATE", 576 * 320)
     fewer = ts.assess(net, **given)
     assert len(fewer.audit.per_state) == 1
     assert 1 <= max(fewer.audit.gains.k) < 6
-    monkeypatch.setattr(allowance, "_LEAST_VALUES", 576 * 100)
+    monkeypatch.setattr(allowance, "_VALUES_FOR_ONE_STATE", 576 * 100)
     none = ts.assess(net, **given)
     assert none.audit is None
     assert any("`ts.audit` makes one" in note for note in none.notes)
     assert none.grades["forecast"] == "good"
+
+
+def test_short_runs_of_a_mid_sized_state_pay_for_only_a_few_audited_states():
+    def net(u):
+        return 0.7 * u + 0.3 * torch.roll(u, 1, -1)
+
+    card = ts.assess(net, data=runs_of(drift, (96, 96), count=2, frames=10), uses="forecast")
+    assert len(card.audit.per_state) == 2
+    assert max(card.audit.gains.k) == 6
+
+
+def test_an_audit_reports_its_progress():
+    reports = []
+    ts.audit(drift, truth=drift, states=RUNS[:2, 0], on_progress=lambda *now: reports.append(now))
+    assert reports[-1] == (100, 100)
 
 
 def test_a_state_may_have_hundreds_of_channels():

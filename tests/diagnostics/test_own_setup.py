@@ -128,7 +128,8 @@ def test_memory_stays_flat_with_the_number_of_states():
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
     peak(2)
-    assert peak(40)[0] < 1.3 * peak(4)[0]
+    # Jacobians of this size are formed 32 at a time.
+    assert peak(128)[0] < 1.3 * peak(40)[0]
 
 
 def test_the_user_s_prompt_is_what_the_model_sees():

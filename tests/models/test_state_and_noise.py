@@ -344,7 +344,7 @@ def test_an_exception_in_a_later_derivative_is_quoted(fails_in):
         raise KeyError("no such table")
 
     def model(u):
-        if u.requires_grad and u.equal(torch.tensor(STATES[3])):
+        if u.equal(torch.tensor(STATES[3])) and u.requires_grad:
             fail() if fails_in == "forward" else u.register_hook(fail)
         return east(u)
 
