@@ -48,7 +48,7 @@ def progress(
             bar.update(done / total - bar.n)
             if left := pace.seconds_to_announce(done / total):
                 bar.clear()
-                messages.print(f"{label} will take about {_duration(left)} more.")
+                messages.print(f"{label} will take about {_duration(left)} more at this pace.")
             if logged and not has_bar and 10 * done // total > tenths:
                 tenths = 10 * done // total
                 messages.print(f"{label} {done}/{total} {note}".rstrip())

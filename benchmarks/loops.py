@@ -2,7 +2,7 @@
 
 The FNO is neuraloperator's, with random weights, of width 16 or 8 on 64 points and of width 64 on
 64 × 64. The truth is a shift, which costs almost nothing, or a short torch solver. Each figure is
-the median of five on both cores, in turns with the plain torch.
+a median on both cores, in turns with the plain torch: of 9 rounds, or of 41 for the short ones.
 """
 
 import warnings
@@ -137,14 +137,14 @@ def card_from_data():
 
 def run():
     warnings.filterwarnings("ignore", "There is a performance drop")
-    for what, case, target in (
-        ("Errors of 16 runs of a small FNO, against a batched loop", errors_of_a_run, 1.2),
-        ("A run with 4 tangents on 64², against vmap(jvp)", run_with_tangents, 1.2),
-        ("An audit on 64², against vmap(jvp) of 129 directions", large_audit, 1.3),
-        ("An audit of 16 small states, against vmap(jacfwd) and eigenvalues", small_audits, 2),
-        ("A card of a small FNO from data, against plain loops", card_from_data, 1.3),
+    for what, case, rounds, target in (
+        ("Errors of 16 runs of a small FNO, against a batched loop", errors_of_a_run, 41, 1.2),
+        ("A run with 4 tangents on 64², against vmap(jvp)", run_with_tangents, 9, 1.2),
+        ("An audit on 64², against vmap(jvp) of 129 directions", large_audit, 9, 1.3),
+        ("An audit of 16 small states, against vmap(jacfwd) and eigenvalues", small_audits, 41, 2),
+        ("A card of a small FNO from data, against plain loops", card_from_data, 9, 1.3),
     ):
-        plain, ours = medians_in_turns(case(), 5)
+        plain, ours = medians_in_turns(case(), rounds)
         ratio = ours / plain
         yield (
             what,

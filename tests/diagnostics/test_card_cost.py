@@ -183,7 +183,9 @@ def test_ctrl_c_before_the_forecast_is_an_interrupt():
         ts.assess(Counted(drift, 16, interrupt_at=100).function(), data=RUNS)
 
 
-@pytest.mark.parametrize(("seconds", "said"), [(0.1, ""), (60.0, "about 97 minutes more")])
+@pytest.mark.parametrize(
+    ("seconds", "said"), [(0.1, ""), (60.0, "about 97 minutes more at this pace")]
+)
 def test_only_long_work_is_announced(monkeypatch, capsys, seconds, said):
     class Clock:
         now = 0.0
