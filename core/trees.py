@@ -27,6 +27,36 @@ def mean(values: Array) -> Any:
     return values.mean(axis=0)
 
 
+class Tally(NamedTuple):
+    """The count, the mean and the summed squared deviations of the samples that are defined."""
+
+    count: Array  # type: ignore[assignment]
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, samples: Array) -> "Tally":
+        """The tally over the first axis."""
+        defined = ~np.isnan(samples)
+        count = defined.sum(axis=0)
+        mean = np.where(defined, samples, 0).sum(axis=0) / np.maximum(count, 1)
+        return cls(count, mean, (np.where(defined, samples - mean, 0) ** 2).sum(axis=0))
+
+    def joined(self, other: "Tally") -> "Tally":
+        count, apart = self.count + other.count, other.mean - self.mean
+        share = other.count / np.maximum(count, 1)
+        between = np.where(self.count * share > 0, apart**2 * self.count * share, 0)
+        return Tally(count, self.mean + apart * share, self.squares + other.squares + between)
+
+    @property
+    def defined_mean(self) -> Array:
+        return np.where(self.count > 0, self.mean, np.nan)
+
+    @property
+    def spread(self) -> Array:
+        return np.asarray(np.sqrt(self.squares / np.where(self.count > 1, self.count - 1, np.nan)))
+
+
 class Moments:
     """The running mean and standard deviation of each leaf, over the values that are defined."""
 
@@ -38,27 +68,26 @@ class Moments:
     def add(self, tree: Any) -> None:
         self._waiting.append(tree)
         if len(self._waiting) == _WAITING_TREES:
-            self._sums()
+            self._tallies()
 
-    def _sums(self) -> Any:
+    def _tallies(self) -> Any:
         if self._waiting:
-            new, self._waiting = combine(self._waiting, _Sums.of), []
-            self._counted = map_leaves(_Sums.joined, self._counted, new) if self._counted else new
+            with np.errstate(all="ignore"):
+                new = combine(self._waiting, Tally.of)
+                joined = map_leaves(Tally.joined, self._counted, new) if self._counted else new
+            self._counted, self._waiting = joined, []
         return self._counted
 
     @property
     def mean(self) -> Any:
         if len(self._waiting) == 1 and not self._counted:  # as in most audits
             return map_leaves(lambda leaf: np.asarray(leaf, dtype=float)[()], self._waiting[0])
-        return map_leaves(lambda s: np.where(s.defined > 0, s.mean, np.nan)[()], self._sums())
+        return map_leaves(lambda tally: tally.defined_mean[()], self._tallies())
 
     @property
     def deviation(self) -> Any:
         """The sample standard deviation, which is undefined for a single value."""
-        return map_leaves(
-            lambda s: np.sqrt(s.squares / np.where(s.defined > 1, s.defined - 1, np.nan)),
-            self._sums(),
-        )
+        return map_leaves(lambda tally: tally.spread[()], self._tallies())
 
     @classmethod
     def of(cls, trees: Any) -> "Moments":
@@ -66,28 +95,3 @@ class Moments:
         for tree in trees:
             moments.add(tree)
         return moments
-
-
-class _Sums(NamedTuple):
-    """How many values are defined, their mean, and the sum of their squared deviations."""
-
-    defined: Array
-    mean: Array
-    squares: Array
-
-    @classmethod
-    def of(cls, values: Array) -> "_Sums":
-        defined = ~np.isnan(values)
-        count = defined.sum(axis=0)
-        with np.errstate(all="ignore"):
-            mean = values.sum(axis=0, where=defined) / np.maximum(count, 1)
-            return cls(count, mean, ((values - mean) ** 2).sum(axis=0, where=defined))
-
-    def joined(self, other: "_Sums") -> "_Sums":
-        """Chan's formula for two sets of values."""
-        count = self.defined + other.defined
-        share = other.defined / np.maximum(count, 1)
-        with np.errstate(all="ignore"):
-            between = (other.mean - self.mean) ** 2 * self.defined * share
-            mean = (1 - share) * self.mean + share * other.mean
-        return _Sums(count, mean, self.squares + other.squares + between)

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -64,36 +64,6 @@ def mean_and_spread(samples: Array) -> tuple[Array, Array]:
             (samples - samples[0]).std(axis=0, ddof=1) if len(samples) > 1 else samples[0] * np.nan
         )
         return samples.mean(axis=0), spread
-
-
-class Tally(NamedTuple):
-    """The count, the mean and the summed squared deviations of the samples that are defined."""
-
-    count: Array  # type: ignore[assignment]
-    mean: Array
-    squares: Array
-
-    @classmethod
-    def of(cls, samples: Array) -> "Tally":
-        """The tally over the first axis."""
-        defined = ~np.isnan(samples)
-        count = defined.sum(axis=0)
-        mean = np.where(defined, samples, 0).sum(axis=0) / np.maximum(count, 1)
-        return cls(count, mean, (np.where(defined, samples - mean, 0) ** 2).sum(axis=0))
-
-    def joined(self, other: "Tally") -> "Tally":
-        count, apart = self.count + other.count, other.mean - self.mean
-        share = other.count / np.maximum(count, 1)
-        between = np.where(self.count * share > 0, apart**2 * self.count * share, 0)
-        return Tally(count, self.mean + apart * share, self.squares + other.squares + between)
-
-    @property
-    def defined_mean(self) -> Array:
-        return np.where(self.count > 0, self.mean, np.nan)
-
-    @property
-    def spread(self) -> Array:
-        return np.asarray(np.sqrt(self.squares / np.where(self.count > 1, self.count - 1, np.nan)))
 
 
 def frame(*data: Any, **options: Any) -> "DataFrame":

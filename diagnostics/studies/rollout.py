@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.trees import Tree, combine, mean
+from ...core.trees import Tally, Tree, combine, mean
 from ...errors import RequestError
 from ...problems.surrogate import Surrogate
 from ...wording import plural
 from ..grades.forecast import steps_before, valid_steps
 from ..grades.motion import anomaly_errors
 from ..grades.scale import FAIR
-from ..table import Table, Tally
+from ..table import Table
 from ..work import Progress, Work
 from .forecasts import Forecasts
 from .limits import forecast_steps

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.trees import Tally
 from ...models.metadata import ModelMetadata
 from ...solvers.registry import get_equation
 from ..record import Record
 from ..sections import plain
-from ..table import Row, Table, Tally, mean_and_spread
+from ..table import Row, Table, mean_and_spread
 from .result import StudyName, StudyResult
 from .study import Measurement, Point, Study
 
