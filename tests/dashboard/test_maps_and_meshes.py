@@ -64,7 +64,7 @@ def test_a_map_on_a_mesh_gets_a_stack_for_each_input_on_the_page(new_tab, server
     tab.press("Your state…")
     tab.upload("f.npy", as_file(F))
     tab.page.get_by_label("Use every sample").check()
-    tab.sees("3 states of 60 points")
+    tab.sees("f.npy: a test set, 3 states of 60 points")
     tab.press("Store and audit it")
     tab.sees("its tangent error for the input f is 30.0%")
     for gone in ("Rollout", "Excess growth", "Time of one step", "many steps", "Test set"):

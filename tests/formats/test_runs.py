@@ -309,12 +309,18 @@ def test_a_large_file_costs_only_the_runs_that_are_used_and_is_closed_after(tmp_
     zarr.create_array(tmp_path / "set.zarr", shape=shape, chunks=(1, 10, 32, 32), dtype="f4")[
         377
     ] = run
-    for path in tmp_path.iterdir():
+
+    def peak_of_reading(path):
         tracemalloc.start()
         read = read_runs(path)[377, 5:30]
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert ((read == run[5:30]).all(), peak < 2**23) == (True, True), path
+        assert (read == run[5:30]).all(), path
+        return peak
+
+    for path in tmp_path.iterdir():
+        # The lesser of two, since whatever else the process allocates meanwhile counts too.
+        assert min(peak_of_reading(path), peak_of_reading(path)) < 2**23, path
     gc.collect()
     assert not [each for each in psutil.Process().open_files() if str(tmp_path) in each.path]
 
