@@ -185,6 +185,8 @@ class CardForecasts:
                 return False
             apart = parts_of(space, twin.frame - noisy(plain.frame))
             errors.append(anomaly_errors(apart, self.yardsticks[cases]))
-            if not noise_explains(np.array(errors), self.worst_errors):
+            # Most twins fail early. Looking at 1, 2, 4, … steps keeps a long one cheap.
+            is_due = len(errors).bit_count() == 1
+            if is_due and not noise_explains(np.array(errors), self.worst_errors):
                 return False
-        return True
+        return noise_explains(np.array(errors), self.worst_errors)

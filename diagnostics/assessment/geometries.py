@@ -60,7 +60,7 @@ class CaseMeasurements:
         self.surrogates, first = surrogates, surrogates[0]
         self.settings = completed(settings, first.problem.definition, first.model.metadata)
         self.uses = chosen_uses(uses, is_stepper=False)
-        self.unfinished = {"forecast", *{"gradients"}.intersection(self.uses)}
+        self.unfinished = {"forecast", "gradients"} if "gradients" in self.uses else {"forecast"}
         self.quantities = Quantities(settings.quantities)
         self.scores: list[CaseScores] = []
         self.vrmse: list[float] = []
